@@ -1,0 +1,67 @@
+"""Differentially private bandits: under a budget, over matroids and across sites."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from quietarm.errors import (
+    BudgetExhausted,
+    BudgetReserved,
+    HorizonReached,
+    InvalidInput,
+    QuietarmError,
+)
+
+if TYPE_CHECKING:
+    from quietarm.constraints import AnyOf, Graphic, Matroid, Partition, Transversal, Uniform
+    from quietarm.live.budgeted import BudgetedBandit
+    from quietarm.live.contextual import ContextualBandit
+    from quietarm.live.federation import Federation
+    from quietarm.network.site import Site
+    from quietarm.privacy.settings import Privacy
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "AnyOf",
+    "BudgetExhausted",
+    "BudgetReserved",
+    "BudgetedBandit",
+    "ContextualBandit",
+    "Federation",
+    "Graphic",
+    "HorizonReached",
+    "InvalidInput",
+    "Matroid",
+    "Partition",
+    "Privacy",
+    "QuietarmError",
+    "Site",
+    "Transversal",
+    "Uniform",
+]
+
+# Loaded on first use, so that `quietarm --help` does not wait for Numba.
+_HOMES = {
+    "AnyOf": "constraints",
+    "BudgetedBandit": "live.budgeted",
+    "ContextualBandit": "live.contextual",
+    "Federation": "live.federation",
+    "Graphic": "constraints",
+    "Matroid": "constraints",
+    "Partition": "constraints",
+    "Privacy": "privacy.settings",
+    "Site": "network.site",
+    "Transversal": "constraints",
+    "Uniform": "constraints",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'quietarm' has no attribute {name!r}")
+    globals()[name] = value = getattr(import_module(f"quietarm.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

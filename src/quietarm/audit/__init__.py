@@ -1,0 +1,1 @@
+"""Empirical privacy tests and the link audit."""

@@ -1,0 +1,1 @@
+"""Which sets of arms may be played together."""

@@ -1,0 +1,53 @@
+"""Exceptions a user can act on. Each message names the place, the cause and the remedy."""
+
+
+class QuietarmError(Exception):
+    """The base of every deliberate error. A call refused with one changes nothing."""
+
+
+class InvalidInput(QuietarmError, ValueError):
+    """An argument, a setting or a file cannot be used as given."""
+
+
+class UnknownDecision(InvalidInput):
+    """No decision has this id, or it is too old to be remembered."""
+
+
+class Conflict(InvalidInput):
+    """A repeated call differs from the first one, or came after its deadline."""
+
+
+class LimitReached(QuietarmError):
+    """A stated limit, such as the number of open decisions, would be passed."""
+
+
+class VisitsUsed(QuietarmError):
+    """A person has had all the decisions that the guarantee covers."""
+
+
+class BudgetExhausted(QuietarmError):
+    """The campaign has stopped for lack of money. Only a top-up restarts it."""
+
+
+class BudgetReserved(QuietarmError):
+    """Open decisions hold the money that is left. Try again when some have closed."""
+
+
+class HorizonReached(QuietarmError):
+    """Every round of the campaign has been used."""
+
+
+class UnsafeUse(QuietarmError):
+    """The call would break the privacy guarantee."""
+
+
+class StoreError(QuietarmError):
+    """The store cannot be opened, read or written."""
+
+
+class MissingExtra(QuietarmError, ImportError):
+    """A feature needs an optional dependency."""
+
+
+class QuietarmWarning(UserWarning):
+    """The settings work, but probably not as well as their author hopes."""

@@ -1,0 +1,1 @@
+"""Schedules, graphs and aggregation of releases, without input or output."""

@@ -1,0 +1,1 @@
+"""Published algorithms that break the privacy contract, kept for comparison."""

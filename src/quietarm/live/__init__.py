@@ -1,0 +1,1 @@
+"""Bandits that decide for real people."""

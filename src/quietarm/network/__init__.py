@@ -1,0 +1,1 @@
+"""A federation whose sites run on separate machines."""

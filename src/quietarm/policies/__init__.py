@@ -1,0 +1,1 @@
+"""Rules for choosing, each a function of releases and the current context."""

@@ -1,0 +1,1 @@
+"""Policies that choose a set of arms under a budget."""

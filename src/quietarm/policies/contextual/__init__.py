@@ -1,0 +1,1 @@
+"""Policies that choose one action for a context."""

@@ -1,0 +1,1 @@
+"""Guarantees, their calibration, and the mechanisms that turn private sums into releases."""

@@ -1,0 +1,59 @@
+"""How much noise a guarantee needs.
+
+Discrete Laplace noise of scale Δ₁/ε gives ε-DP. Discrete Gaussian noise of scale Δ₂/√(2ρ) gives
+ρ-zCDP, which composes by addition and converts to (ε, δ)-DP; both facts are from Canonne, Kamath
+and Steinke (2020). They need integer values, so rounding must happen before the sensitivity is
+measured.
+"""
+
+import math
+from functools import lru_cache
+
+import numpy as np
+
+from quietarm.errors import InvalidInput
+from quietarm.privacy.guarantee import Mechanism
+
+# Scales are rounded up by this factor, so that floating point never errs towards less noise.
+_ROUND_UP = 1 + 1e-12
+# Every Rényi order gives a valid bound; a fine grid loses under 0.001% to the best one.
+_ORDERS = 1 + np.geomspace(1e-4, 1e9, 20_000)
+
+
+def _conversion_cost(delta: float) -> np.ndarray:
+    """What turning Rényi DP into (ε, δ)-DP adds to ε, at each order."""
+    return np.log1p(-1 / _ORDERS) - (math.log(delta) + np.log(_ORDERS)) / (_ORDERS - 1)
+
+
+@lru_cache(maxsize=256)
+def zcdp_rho(epsilon: float, delta: float) -> float:
+    """The largest ρ for which ρ-zCDP gives (ε, δ)-DP."""
+    if delta <= 0:
+        raise InvalidInput("delta is 0, but Gaussian noise needs one above 0, such as 1e-6.")
+    return float(np.max((epsilon - _conversion_cost(delta)) / _ORDERS))
+
+
+def zcdp_epsilon(rho: float, delta: float) -> float:
+    """The ε that ρ-zCDP gives at this δ."""
+    return max(0.0, float(np.min(rho * _ORDERS + _conversion_cost(delta))))
+
+
+def laplace(purpose: str, sensitivity: float, epsilon: float) -> Mechanism:
+    """Discrete Laplace noise for integer values with this ℓ₁ sensitivity."""
+    scale = sensitivity / epsilon * _ROUND_UP
+    return Mechanism(
+        purpose=purpose, noise="laplace", scale=scale, sensitivity=sensitivity, epsilon=epsilon
+    )
+
+
+def gaussian(purpose: str, sensitivity: float, epsilon: float, delta: float) -> Mechanism:
+    """Discrete Gaussian noise for integer values with this ℓ₂ sensitivity."""
+    scale = sensitivity / math.sqrt(2 * zcdp_rho(epsilon, delta)) * _ROUND_UP
+    return Mechanism(
+        purpose=purpose,
+        noise="gaussian",
+        scale=scale,
+        sensitivity=sensitivity,
+        epsilon=epsilon,
+        delta=delta,
+    )

@@ -1,0 +1,131 @@
+"""The one record that states what is promised, built by the calibration that sets the noise."""
+
+import json
+import math
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from quietarm._extras import require
+
+_PROTECTED = {
+    "person": "everything that one person's decision brings in",
+    "arm": "one arm's reward and cost in one round (not a person who meets several arms)",
+    "value": "one reward or one cost (not a whole person)",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Mechanism:
+    """One use of noise, and its part of the guarantee.
+
+    `noise` is "laplace", "gaussian" or "geometric", all on the integers. `scale` and `sensitivity`
+    share one unit. The sensitivity is the most that replacing one protected unit moves all the
+    noised values together: in the ℓ₂ norm for Gaussian noise, and in the ℓ₁ norm otherwise.
+    """
+
+    purpose: str
+    noise: str
+    scale: float
+    sensitivity: float
+    epsilon: float
+    delta: float = 0.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Guarantee:
+    """What an observer can learn about one person. `str()` says it in plain words.
+
+    `leaks` lists the ways in which a published algorithm breaks the contract; with any, `epsilon`
+    is only what its authors claim. Without privacy, `epsilon` is infinite.
+    """
+
+    epsilon: float
+    delta: float
+    unit: str
+    visits: int = 1
+    mechanisms: tuple[Mechanism, ...] = ()
+    trusted: str = "the operator, who receives the feedback, and the store"
+    not_covered: tuple[str, ...] = ()
+    leaks: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    expected_unspent: float | None = None
+
+    @property
+    def private(self) -> bool:
+        """Whether there is a guarantee, and it holds."""
+        return math.isfinite(self.epsilon) and not self.leaks
+
+    def headline(self) -> str:
+        """The guarantee in one sentence."""
+        if not math.isfinite(self.epsilon):
+            return "No privacy: decisions may reveal what any one person did."
+        claim = f"(ε = {self.epsilon:.4g}, δ = {self.delta:.3g})-differential privacy"
+        verb = "Claims, but does not deliver," if self.leaks else "Gives"
+        return f"{verb} {claim} for {_PROTECTED[self.unit]}."
+
+    def explanation(self) -> list[str]:
+        """The sentences that follow the headline."""
+        lines = [f"Leak: {leak}" for leak in self.leaks]
+        if self.private:
+            lines.append(self._meaning())
+        if math.isfinite(self.epsilon):
+            times = "once" if self.visits == 1 else f"at most {self.visits} times"
+            lines += [f"Each person is taken to appear {times}.", f"Trusted: {self.trusted}."]
+            lines += [
+                f"Noise for {part.purpose}: discrete {part.noise.capitalize()}, "
+                f"ε = {part.epsilon:.3g}, δ = {part.delta:.3g}."
+                for part in self.mechanisms
+            ]
+            hidden = (
+                "the number of decisions and when each was asked for",
+                "processing time",
+                *self.not_covered,
+            )
+            lines.append(f"Not covered: {'; '.join(hidden)}.")
+        return [*lines, *self.notes]
+
+    def _meaning(self) -> str:
+        factor = f"{math.exp(self.epsilon):.3g}" if self.epsilon < 20 else f"e^{self.epsilon:g}"
+        slack = f", give or take a chance of {self.delta:.3g}" if self.delta else ""
+        return (
+            "Had that data been different, whatever anyone else sees would be at most "
+            f"{factor} times more or less likely{slack}."
+        )
+
+    def __str__(self) -> str:
+        return "\n".join([self.headline(), *self.explanation()])
+
+    def as_dict(self) -> dict[str, Any]:
+        """The record as JSON values. An infinite ε becomes null."""
+        record = asdict(self) | {"private": self.private, "neighbours": "replace one"}
+        record["epsilon"] = self.epsilon if math.isfinite(self.epsilon) else None
+        return json.loads(json.dumps(record | {"text": str(self)}))
+
+    def to_json(self) -> str:
+        """The record as JSON text."""
+        return json.dumps(self.as_dict(), indent=2, ensure_ascii=False)
+
+    def to_dp_event(self) -> Any:
+        """The noise as a `dp_accounting` event.
+
+        Sensitivities already count the replacement of a person, so give the event to an accountant
+        with the default neighbour relation, which does not double them. A discrete Gaussian is
+        exported by its zCDP cost, and a pure mechanism by the worst case for its ε. The δ of the
+        private stop has no event, and must be added.
+        """
+        events = require("dp_accounting", "accounting").dp_event
+        if not self.private:
+            return events.NonPrivateDpEvent()
+        if not self.mechanisms:
+            return events.NoOpDpEvent()
+        return events.ComposedDpEvent(
+            [
+                events.ZCDpEvent((part.sensitivity / part.scale) ** 2 / 2)
+                if part.noise == "gaussian"
+                else events.DiscreteLaplaceDpEvent(part.sensitivity / part.scale, 1)
+                for part in self.mechanisms
+            ]
+        )
+
+
+NO_PRIVACY = Guarantee(epsilon=math.inf, delta=0.0, unit="person")

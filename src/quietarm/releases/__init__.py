@@ -1,0 +1,1 @@
+"""The noisy, public statistics that policies read, as plain data."""

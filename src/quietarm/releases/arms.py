@@ -1,0 +1,35 @@
+"""What a budgeted policy may know: the declared campaign, and noisy sums for each arm."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+# The two rows of every (2, arms) array.
+REWARD, COST = 0, 1
+
+
+class Campaign(NamedTuple):
+    """The public settings. A value x is scaled to (x - low) / span, which lies in [0, 1]."""
+
+    low: np.ndarray  # (2, arms)
+    span: np.ndarray  # (2, arms); 0 where the value is a known constant
+    active: np.ndarray  # (arms,) bool; False while an arm is paused
+    budget: float
+    horizon: int  # 0 if rounds are unlimited
+    epsilon: float  # what each single reward or cost gets; infinite without privacy
+
+
+class ArmReleases(NamedTuple):
+    """Noisy sums of scaled rewards and costs. A noisy mean is `sums / counts`."""
+
+    pulls: np.ndarray  # (arms,) int64: decisions that held the arm, answered or not
+    counts: np.ndarray  # (arms,) int64: observations that the sums cover
+    updates: np.ndarray  # (arms,) int64: releases so far; the sums change only with this
+    sums: np.ndarray  # (2, arms)
+    noise_variance: np.ndarray  # (arms,): the variance of the noise in each of an arm's sums
+
+
+def no_releases(arms: int) -> ArmReleases:
+    """The releases before anything has been observed."""
+    pulls, counts, updates = (np.zeros(arms, np.int64) for _ in range(3))
+    return ArmReleases(pulls, counts, updates, np.zeros((2, arms)), np.zeros(arms))

@@ -1,0 +1,1 @@
+"""Noise added on a person's own device."""

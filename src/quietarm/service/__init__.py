@@ -1,0 +1,1 @@
+"""A bandit behind HTTP."""
