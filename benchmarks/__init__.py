@@ -1,0 +1,1 @@
+"""Scripts that measure quietarm against its targets: `python -m benchmarks.<name>`."""
