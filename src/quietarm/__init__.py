@@ -13,11 +13,11 @@ from quietarm.errors import (
 
 if TYPE_CHECKING:
     from quietarm.constraints import AnyOf, Graphic, Matroid, Partition, Transversal, Uniform
-    from quietarm.live.budgeted import BudgetedBandit
+    from quietarm.live.budgeted.bandit import BudgetedBandit
     from quietarm.live.contextual import ContextualBandit
     from quietarm.live.federation import Federation
     from quietarm.network.site import Site
-    from quietarm.privacy.settings import Privacy
+    from quietarm.privacy.settings import LocalPrivacy, Privacy
 
 __version__ = "0.1.0"
 
@@ -31,6 +31,7 @@ __all__ = [
     "Graphic",
     "HorizonReached",
     "InvalidInput",
+    "LocalPrivacy",
     "Matroid",
     "Partition",
     "Privacy",
@@ -43,10 +44,11 @@ __all__ = [
 # Loaded on first use, so that `quietarm --help` does not wait for Numba.
 _HOMES = {
     "AnyOf": "constraints",
-    "BudgetedBandit": "live.budgeted",
+    "BudgetedBandit": "live.budgeted.bandit",
     "ContextualBandit": "live.contextual",
     "Federation": "live.federation",
     "Graphic": "constraints",
+    "LocalPrivacy": "privacy.settings",
     "Matroid": "constraints",
     "Partition": "constraints",
     "Privacy": "privacy.settings",

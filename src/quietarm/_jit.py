@@ -88,7 +88,8 @@ def _fingerprint(source: Path) -> str:
 def _read(source: Path) -> tuple[bytes, list[Path]]:
     """A module's digest, and the files of this package that it imports at the top level."""
     text = source.read_text(encoding="utf-8")
-    imported = []
+    # A registry imports its neighbours by listing its folder.
+    imported = list(source.parent.glob("*.py")) if source.name == "registry.py" else []
     for module, names in _IMPORT.findall(text):
         base = _PACKAGE.joinpath(*module.split("."))
         for stem in (base, *(base / name for name in re.findall(r"\w+", names))):

@@ -28,19 +28,37 @@ class Privacy:
     visits: int = 1
 
     def __post_init__(self) -> None:
-        epsilon, delta = positive(self.epsilon, "epsilon"), number(self.delta, "delta")
-        low, high = EPSILON_RANGE
-        if not low <= epsilon <= high:
-            raise InvalidInput(
-                f"epsilon is {epsilon:g}, outside {low:g} to {high:g}. "
-                "To turn privacy off, pass privacy=None."
-            )
+        epsilon, delta = _checked_epsilon(self.epsilon), number(self.delta, "delta")
         if not 0 <= delta < 1:
             raise InvalidInput(f"delta is {delta:g}. It must be at least 0 and below 1.")
         one_of(self.unit, UNITS, "unit")
         object.__setattr__(self, "epsilon", epsilon)
         object.__setattr__(self, "delta", delta)
         object.__setattr__(self, "visits", whole(self.visits, "visits"))
+
+
+@dataclass(frozen=True)
+class LocalPrivacy:
+    """Rewards get their noise on each person's own device, and costs are public.
+
+    >>> LocalPrivacy(2)
+    LocalPrivacy(epsilon=2.0)
+    """
+
+    epsilon: float = 1.0
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "epsilon", _checked_epsilon(self.epsilon))
+
+
+def _checked_epsilon(value: object) -> float:
+    epsilon, (low, high) = positive(value, "epsilon"), EPSILON_RANGE
+    if not low <= epsilon <= high:
+        raise InvalidInput(
+            f"epsilon is {epsilon:g}, outside {low:g} to {high:g}. "
+            "To turn privacy off, pass privacy=None."
+        )
+    return epsilon
 
 
 def checked_privacy(privacy: object) -> Privacy | None:
