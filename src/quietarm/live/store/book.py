@@ -1,0 +1,132 @@
+"""What a desk needs from an engine, and from the place that keeps its records."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from quietarm.privacy.guarantee import Guarantee
+
+# Keys and closed decisions are remembered until at least this many more decisions have been made.
+WINDOW = 100_000
+
+# The answer of a decision that was cancelled, or that reached its deadline unanswered.
+NO_ANSWER = b""
+
+
+class Engine(Protocol):
+    """The sums, releases and money of one bandit. The desk calls it inside a transaction."""
+
+    @property
+    def guarantee(self) -> Guarantee:
+        """What is promised now. A store keeps each version in its ledger."""
+
+    @property
+    def releases_made(self) -> int:
+        """How many releases there have been, for the ledger."""
+
+    def state(self) -> dict[str, np.ndarray]:
+        """Everything that changes, as plain arrays. They are read at once, so need no copy.
+
+        A read-only array must never change. While the same object is given, a store skips it.
+        """
+
+    def restore(self, state: dict[str, np.ndarray]) -> None:
+        """Take on a state, whose arrays are fresh and writable, and drop anything cached."""
+
+    def default(self, ticket: bytes) -> bytes:
+        """The outcome of a decision that got no answer."""
+
+    def absorb(self, ticket: bytes, outcome: bytes) -> None:
+        """Add a closed decision to the sums, and make any release that is due. Never refuses."""
+
+    def absorb_many(self, tickets: Sequence[bytes], outcomes: Sequence[bytes]) -> None:
+        """The same for one or more decisions, in order."""
+
+
+class Entry(NamedTuple):
+    """A decision with its outcome, which is the default unless `answered`."""
+
+    id: int
+    ticket: bytes
+    outcome: bytes
+    answered: bool
+
+
+class Book(Protocol):
+    """A desk's records. A decision is waiting, then held (only with a deadline), then closed."""
+
+    secret: bytes
+    issued: int  # also the latest id
+    closed: int
+    time: float  # the latest reading of the clock
+    next_due: float  # the earliest deadline of a decision that is not closed, or infinity
+
+    def begin(self) -> None:
+        """Lock the records and bring the engine up to date."""
+
+    def commit(self) -> None:
+        """Make the records and the engine's state durable together."""
+
+    def rollback(self) -> None:
+        """Forget the transaction. The next `begin` restores the engine."""
+
+    def disconnect(self, *, forked: bool = False) -> None:
+        """Let go of the database. After a fork, leave the parent's connection untouched."""
+
+    def fingerprint(self, data: bytes) -> int:
+        """A short hash by which a repeated call is recognised."""
+
+    def add(self, tickets: Sequence[bytes], due: float | None) -> None:
+        """Record new waiting decisions under the next ids."""
+
+    def waiting(self, id: int) -> bytes | None:
+        """The ticket of a waiting decision."""
+
+    def waiting_many(self, ids: Sequence[int]) -> list[bytes | None]:
+        """The same for each id."""
+
+    def answered(self, id: int) -> tuple[int, bytes] | None:
+        """The answer's fingerprint and what is left of the ticket, if held or lately closed."""
+
+    def hold(self, ids: Sequence[int], answers: Sequence[bytes]) -> None:
+        """Keep the answers of waiting decisions until their deadlines."""
+
+    def held(self) -> list[tuple[int, bytes, bytes]]:
+        """Each held decision's id, ticket and answer."""
+
+    def overdue(self) -> tuple[range, list[bytes], list[bytes]]:
+        """The ids, tickets and answers of the decisions now due, which the caller must close."""
+
+    def close(self, id: int, answer: bytes, stub: bytes) -> None:
+        """Replace a waiting decision's ticket by `stub`, and keep its answer's fingerprint."""
+
+    def close_many(self, ids: Sequence[int], answers: Sequence[bytes], keep: bool) -> None:
+        """Close waiting or held decisions, and drop their tickets unless told to `keep` them."""
+
+    def reply(self, key: bytes) -> tuple[int, int, bytes] | None:
+        """The request's fingerprint, the id and the reply kept under a hashed key."""
+
+    def keep_reply(self, key: bytes, request: int, id: int, reply: bytes) -> None:
+        """Keep a reply under a new hashed key."""
+
+    def visits(self, people: Sequence[bytes]) -> dict[bytes, int]:
+        """The number of visits of each hashed person."""
+
+    def set_visits(self, visits: dict[bytes, int]) -> None:
+        """Record numbers of visits."""
+
+    def blob(self, name: str) -> bytes | None:
+        """A named blob."""
+
+    def blob_names(self, prefix: str) -> list[str]:
+        """The names that start with `prefix`, in order."""
+
+    def put_blob(self, name: str, data: bytes | None) -> None:
+        """Write a named blob, or delete it."""
+
+    def add_to_log(self, entries: Sequence[Entry]) -> None:
+        """Append to the operator's log."""
+
+    def log(self) -> list[Entry]:
+        """The operator's log, in id order."""

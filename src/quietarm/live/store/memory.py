@@ -1,0 +1,129 @@
+"""Records that last as long as the process. `Book` documents each method."""
+
+import math
+import secrets
+import zlib
+from collections import deque
+from collections.abc import Iterable, Sequence
+from itertools import repeat
+
+from quietarm.live.store.book import NO_ANSWER, Entry
+
+
+class MemoryBook:
+    """Dictionaries. What must be forgotten lives in two generations, of which the older is dropped
+    whole after every `window` decisions."""
+
+    fingerprint = staticmethod(zlib.crc32)
+
+    def __init__(self, window: int) -> None:
+        self.secret = secrets.token_bytes(32)
+        self.issued = self.closed = 0
+        self.time, self.next_due = -math.inf, math.inf
+        self._window = self._next_turn = window
+        self._waiting: dict[int, bytes] = {}
+        self._held: dict[int, tuple[bytes, bytes]] = {}
+        self._deadlines: deque[tuple[float, int]] = deque()  # each with the last id that it covers
+        self._closed: dict[int, tuple[int, bytes]] = {}
+        self._closed_before: dict[int, tuple[int, bytes]] = {}
+        self._replies: dict[bytes, tuple[int, int, bytes]] = {}
+        self._replies_before: dict[bytes, tuple[int, int, bytes]] = {}
+        self._visits: dict[bytes, int] = {}
+        self._blobs: dict[str, bytes] = {}
+        self._log: list[Entry] = []
+
+    def begin(self) -> None:
+        """The desk's thread lock is all that memory needs."""
+
+    commit = rollback = begin
+
+    def disconnect(self, *, forked: bool = False) -> None:
+        """There is no connection."""
+
+    def add(self, tickets: Sequence[bytes], due: float | None) -> None:
+        if self.issued >= self._next_turn:
+            self._closed_before, self._closed = self._closed, {}
+            self._replies_before, self._replies = self._replies, {}
+            self._next_turn = self.issued + self._window
+        if len(tickets) == 1:
+            self._waiting[self.issued + 1] = tickets[0]
+        else:
+            self._waiting.update(enumerate(tickets, self.issued + 1))
+        self.issued += len(tickets)
+        if due is not None:
+            self._deadlines.append((due, self.issued))
+            self.next_due = self._deadlines[0][0]
+
+    def waiting(self, id: int) -> bytes | None:
+        return self._waiting.get(id)
+
+    def waiting_many(self, ids: Sequence[int]) -> list[bytes | None]:
+        return list(map(self._waiting.get, ids))
+
+    def answered(self, id: int) -> tuple[int, bytes] | None:
+        if id in self._held:
+            ticket, answer = self._held[id]
+            return zlib.crc32(answer), ticket
+        return self._closed.get(id) or self._closed_before.get(id)
+
+    def hold(self, ids: Sequence[int], answers: Sequence[bytes]) -> None:
+        for id, answer in zip(ids, answers, strict=True):
+            self._held[id] = self._waiting.pop(id), answer
+
+    def held(self) -> list[tuple[int, bytes, bytes]]:
+        return [(id, *record) for id, record in sorted(self._held.items())]
+
+    def overdue(self) -> tuple[range, list[bytes], list[bytes]]:
+        last = self.closed
+        while self._deadlines and self._deadlines[0][0] <= self.time:
+            last = self._deadlines.popleft()[1]
+        self.next_due = self._deadlines[0][0] if self._deadlines else math.inf
+        ids, answers = range(self.closed + 1, last + 1), []
+        for id in ids:
+            answer = NO_ANSWER
+            if id in self._held:
+                self._waiting[id], answer = self._held.pop(id)
+            answers.append(answer)
+        return ids, [self._waiting[id] for id in ids], answers
+
+    def close(self, id: int, answer: bytes, stub: bytes) -> None:
+        del self._waiting[id]
+        self._closed[id] = zlib.crc32(answer), stub
+        self.closed += 1
+
+    def close_many(self, ids: Sequence[int], answers: Sequence[bytes], keep: bool) -> None:
+        tickets = list(map(self._waiting.pop, ids))
+        stubs: Iterable[bytes] = tickets if keep else repeat(b"")
+        records = zip(map(zlib.crc32, answers), stubs, strict=False)
+        self._closed.update(zip(ids, records, strict=True))
+        self.closed += len(ids)
+
+    def reply(self, key: bytes) -> tuple[int, int, bytes] | None:
+        return self._replies.get(key) or self._replies_before.get(key)
+
+    def keep_reply(self, key: bytes, request: int, id: int, reply: bytes) -> None:
+        self._replies[key] = request, id, reply
+
+    def visits(self, people: Sequence[bytes]) -> dict[bytes, int]:
+        return {person: self._visits.get(person, 0) for person in people}
+
+    def set_visits(self, visits: dict[bytes, int]) -> None:
+        self._visits.update(visits)
+
+    def blob(self, name: str) -> bytes | None:
+        return self._blobs.get(name)
+
+    def blob_names(self, prefix: str) -> list[str]:
+        return sorted(name for name in self._blobs if name.startswith(prefix))
+
+    def put_blob(self, name: str, data: bytes | None) -> None:
+        if data is None:
+            self._blobs.pop(name, None)
+        else:
+            self._blobs[name] = data
+
+    def add_to_log(self, entries: Sequence[Entry]) -> None:
+        self._log.extend(entries)
+
+    def log(self) -> list[Entry]:
+        return sorted(self._log)

@@ -1,0 +1,118 @@
+"""The lock and the transaction of a desk, and its refusal to exist twice."""
+
+import os
+import threading
+import weakref
+from collections.abc import Callable
+from typing import Any, Self
+
+from quietarm.errors import QuietarmError, StoreError, UnsafeUse
+from quietarm.live.store.book import Book
+
+_ALIVE: "weakref.WeakSet[Transactional]" = weakref.WeakSet()
+_TWICE = (
+    "A private bandit in memory cannot be {}: the copy would add new noise to the same sums, which "
+    'spends privacy twice. Pass store="campaign.db", and open that store wherever it is needed.'
+)
+
+
+class Transactional:
+    """`with self:` is one re-entrant transaction. `Desk` says what it promises."""
+
+    def __init__(
+        self, book: Book, *, stored: bool, private: bool, clock: Callable[[], float] | None
+    ) -> None:
+        self._book, self._stored, self._private, self._clock = book, stored, private, clock
+        self._lock = threading.RLock()
+        self._depth = 0
+        self._spoilt = False
+        self._refusal: tuple[type[QuietarmError], str] | None = None
+        _ALIVE.add(self)
+
+    def _absorb_overdue(self) -> None:
+        raise NotImplementedError
+
+    def __enter__(self) -> Self:
+        self._lock.acquire()
+        self._depth += 1
+        if self._depth == 1 and (self._stored or self._clock or self._refusal):
+            try:
+                self._begin()
+            except BaseException:
+                self._end(keep=False)
+                raise
+        return self
+
+    def __exit__(self, kind: Any, error: BaseException | None, trace: Any) -> None:
+        if not self._stored:
+            self._depth -= 1
+            self._lock.release()
+            return
+        deliberate = isinstance(error, QuietarmError) and not isinstance(error, StoreError)
+        self._end(keep=error is None or deliberate)
+
+    def _begin(self) -> None:
+        if self._refusal:
+            raise self._refusal[0](self._refusal[1])
+        book = self._book
+        book.begin()
+        if self._clock:
+            book.time = max(book.time, self._clock())
+            if book.next_due <= book.time:
+                self._absorb_overdue()
+
+    def _end(self, *, keep: bool) -> None:
+        try:
+            if self._depth > 1:
+                self._spoilt |= not keep
+                return
+            spoilt, self._spoilt = self._spoilt, False
+            if keep and not spoilt:
+                self._book.commit()
+                return
+            self._book.rollback()
+            if keep:
+                raise StoreError("A step of this call failed, so none of it was kept. Try again.")
+        finally:
+            self._depth -= 1
+            self._lock.release()
+
+    def close(self) -> None:
+        """Let go of the store, and refuse further calls. In memory this does nothing."""
+        with self._lock:
+            if self._stored:
+                self._refusal = StoreError, "This bandit is closed. Open its store again."
+                self._book.disconnect()
+
+    def check_copy(self) -> None:
+        """Refuse, unless a copy or a pickle would be harmless."""
+        if self._stored:
+            raise UnsafeUse(
+                "A bandit with a store cannot be pickled or copied. "
+                "Open the same store= wherever it is needed."
+            )
+        if self._private:
+            raise UnsafeUse(_TWICE.format("pickled or copied"))
+
+    def __getstate__(self) -> dict[str, Any]:
+        self.check_copy()
+        return vars(self) | {"_lock": None, "_depth": 0}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _lock=threading.RLock())
+        _ALIVE.add(self)
+
+    def _after_fork(self) -> None:
+        self._lock, self._depth, self._spoilt = threading.RLock(), 0, False
+        self._book.disconnect(forked=True)
+        if self._private and not self._stored:
+            self._refusal = UnsafeUse, _TWICE.format("used after a fork")
+
+
+def _after_fork() -> None:
+    for desk in list(_ALIVE):
+        desk._after_fork()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
