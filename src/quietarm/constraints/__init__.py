@@ -1,1 +1,25 @@
-"""Which sets of arms may be played together."""
+"""Which sets of arms may be played together: matroids, greedy and the best-ratio set."""
+
+from quietarm.constraints.base import Constraint
+from quietarm.constraints.matroids import (
+    AnyOf,
+    Graphic,
+    Matroid,
+    Partition,
+    Transversal,
+    Uniform,
+    constraint_from,
+)
+from quietarm.constraints.names import Arm
+
+__all__ = [
+    "AnyOf",
+    "Arm",
+    "Constraint",
+    "Graphic",
+    "Matroid",
+    "Partition",
+    "Transversal",
+    "Uniform",
+    "constraint_from",
+]
