@@ -1,0 +1,103 @@
+"""What every command shows: progress on standard error, and its result on standard output."""
+
+import re
+import shutil
+import sys
+import tempfile
+import textwrap
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from quietarm.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from quietarm.report.page import Report
+
+_SECONDS_BETWEEN_LINES = 5
+
+
+def prepare(out: Path | None) -> None:
+    """Make the folder for `--out`. Called before long work, it refuses a bad one in good time."""
+    if out is None:
+        return
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=out).close()
+    except OSError as error:
+        raise InvalidInput(
+            f"--out {out} cannot be used ({error.strerror}). Name a folder that you can write to."
+        ) from None
+
+
+def finish(report: "Report", *, as_json: bool, out: Path | None) -> None:
+    """Write the report's files to `out`, if given, and print its answer or its JSON."""
+    prepare(out)
+    page = report.write(out) if out is not None else None
+    if as_json:
+        print(report.to_json())
+    else:
+        width = min(shutil.get_terminal_size().columns, 100) if sys.stdout.isatty() else 10**6
+        warnings = [f"Warning: {warning}" for warning in report.warnings]
+        for paragraph in (report.title, *report.answer, *warnings):
+            print(textwrap.fill(_printable(paragraph), width), end="\n\n")
+    if page is not None:
+        print(_printable(f"Report: {page}"), file=sys.stderr if as_json else sys.stdout)
+    elif not as_json:
+        print("Add --out DIR for the full report.")
+
+
+def _printable(text: str) -> str:
+    """Text with no terminal control codes, and nothing that the terminal cannot encode."""
+    encoding = sys.stdout.encoding or "utf-8"
+    text = re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text)
+    if "ε".encode(encoding, "ignore") == b"":
+        text = text.replace("ε", "epsilon").replace("δ", "delta")
+    return text.encode(encoding, "replace").decode(encoding)
+
+
+class Bar:
+    """Call it to advance by some steps, or give `update` the steps done and the total."""
+
+    def __init__(self, description: str, total: float | None, display: Any) -> None:
+        self._description, self._total, self._done = description, total, 0.0
+        self._display, self._printed = display, time.monotonic()
+        self._task = display.add_task(description, total=total)
+
+    def advance(self, steps: float = 1) -> None:
+        """Count some more steps as done."""
+        self.update(self._done + steps)
+
+    __call__ = advance
+
+    def update(self, done: float, total: float | None = None) -> None:
+        """Set the steps done, and the total if it has changed."""
+        self._done, self._total = done, total or self._total
+        self._display.update(self._task, completed=done, total=self._total)
+        if self._display.disable and time.monotonic() > self._printed + _SECONDS_BETWEEN_LINES:
+            self._printed = time.monotonic()
+            total_text = f" of {self._total:,.0f}" if self._total else ""
+            print(f"{self._description}: {done:,.0f}{total_text}", file=sys.stderr)
+
+
+@contextmanager
+def progress(description: str, total: float | None = None) -> Iterator[Bar]:
+    """A bar on standard error. Where that is not a terminal, a line every few seconds."""
+    from rich import progress as rich
+    from rich.console import Console
+
+    console = Console(stderr=True)
+    with rich.Progress(
+        rich.SpinnerColumn(),
+        rich.TextColumn("{task.description}", markup=False),
+        rich.BarColumn(),
+        rich.MofNCompleteColumn(),
+        rich.TimeElapsedColumn(),
+        console=console,
+        transient=True,
+        redirect_stdout=False,
+        disable=not console.is_terminal,
+    ) as display:
+        yield Bar(description, total, display)
