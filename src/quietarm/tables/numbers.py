@@ -1,0 +1,88 @@
+"""Numbers as people write them: 1,234.5 and 1.234,5, $12, (3), 25%, yes."""
+
+from typing import NamedTuple
+
+import polars as pl
+
+# What stands for "no value" in a column of numbers. In a column of names these stay names.
+GAPS = ["", "?", "na", "n/a", "n.a.", "nan", "null", "none", "nil", "-", "--", "–", "—", "."]
+GAPS += ["#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!", "<na>", "\\n"]
+
+_WORDS = {"yes": 1.0, "no": 0.0, "true": 1.0, "false": 0.0}
+_LETTERS = {"y": 1.0, "n": 0.0, "t": 1.0, "f": 0.0}
+_CURRENCY = r"(?:us|r|a|c|ca|au|nz|hk)?\p{Sc}|usd|eur|gbp|chf|jpy|cny|inr|cad|aud|sek|kr\.?|zł"
+
+
+class Readings(NamedTuple):
+    """Each cell's value if the decimal mark is a point, and if it is a comma; else null."""
+
+    point: pl.Series
+    comma: pl.Series
+    currency: pl.Series
+    percent: pl.Series
+
+    def marks(self) -> set[str]:
+        """The decimal marks that some cell needs in order to be a number."""
+        point, comma = self.point.is_not_null(), self.comma.is_not_null()
+        needs = {".": point & ~comma, ",": comma & ~point}
+        return {mark for mark, cells in needs.items() if cells.any()}
+
+    def either(self) -> pl.Series:
+        """A value for each cell that is a number under some decimal mark."""
+        return self.point.fill_null(self.comma)
+
+
+def tidy(cells: pl.Series) -> pl.Series:
+    """Text without the spaces and invisible marks around it. An empty cell becomes ""."""
+    return cells.fill_null("").str.strip_chars().str.strip_chars("\u200b\u200e\u200f\u2060")
+
+
+def is_gap(cells: pl.Series) -> pl.Series:
+    """Which cells say that there is no number."""
+    return tidy(cells).str.to_lowercase().is_in(GAPS)
+
+
+def _under(decimal: str, thousands: str) -> pl.Expr:
+    """The value of the column "digits" under one convention. Indian grouping is understood."""
+    grouped = rf"[1-9][0-9]{{0,2}}(?:(?:[{thousands}][0-9]{{2}})*|(?:[{thousands} '][0-9]{{3}})*)"
+    whole = rf"(?:[0-9]+|{grouped}[{thousands} '][0-9]{{3}})"
+    form = rf"^(?:{whole}(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+)(?:e[+-]?[0-9]+)?$"
+    digits = pl.col("digits")
+    plain = digits.str.replace_all(f"[{thousands} ']", "").str.replace(decimal, ".", literal=True)
+    # Shifting the exponent gives 7% the very value of 0.07, which dividing by 100 does not.
+    shifts = pl.col("percent") & ~digits.str.contains("e", literal=True)
+    value = pl.when(shifts).then(plain + "e-2").otherwise(plain).cast(pl.Float64, strict=False)
+    value = pl.when(pl.col("percent") & ~shifts).then(value / 100).otherwise(value)
+    signed = pl.when(pl.col("negative")).then(0.0 - value).otherwise(value)
+    return pl.when(digits.str.contains(form) & value.is_finite()).then(signed).otherwise("word")
+
+
+def readings(cells: pl.Series) -> Readings:
+    """Read text cells as numbers under both conventions."""
+    text = tidy(cells).str.normalize("NFKC").str.to_lowercase()
+    letters = (text.is_in(list(_LETTERS)) | text.is_in(GAPS)).all()
+    cell = pl.col("text").str.replace_many({"−": "-", "–": "-", "’": "'"}).str.strip_prefix("'")
+    bare = cell.str.replace(_CURRENCY, "").str.replace(r"%(\)?)$", "$1").str.strip_chars()
+    inside = r"^(?:\((.*)\)|[+-](.*)|(.*)-|(.*))$"
+    frame = pl.LazyFrame({"text": text}).select(
+        bare=bare,
+        currency=cell.str.extract(_CURRENCY, 0),
+        percent=cell.str.contains(r"%\)?$"),
+        word=pl.col("text").replace_strict(
+            _LETTERS if letters else _WORDS, default=None, return_dtype=pl.Float64
+        ),
+    )
+    frame = frame.with_columns(
+        negative=pl.col("bare").str.contains(r"^\(.*\)$|^-|-$"),
+        digits=pl.col("bare").str.replace(inside, "${1}${2}${3}${4}").str.strip_chars(),
+    )
+    found = frame.select("currency", "percent", point=_under(".", ","), comma=_under(",", "."))
+    return Readings(**found.collect().to_dict())
+
+
+def plain_numbers(cells: pl.Series) -> pl.Series | None:
+    """The values, if every cell is a finite number as a program writes it."""
+    if cells.head(100).cast(pl.Float64, strict=False).has_nulls():
+        return None
+    values = cells.cast(pl.Float64, strict=False)
+    return None if values.has_nulls() or not values.is_finite().all() else values

@@ -1,0 +1,221 @@
+"""A table whose columns become numbers, names or times only when they are asked for."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from copy import copy
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+import polars as pl
+
+from quietarm._checks import shown
+from quietarm.errors import InvalidInput
+from quietarm.tables.columns import CellError, Converter
+from quietarm.tables.files import check_shape
+from quietarm.tables.options import ReadOptions, setting
+
+Kind = Literal["number", "name", "time"]
+EMPTY_NAME = "(empty)"
+
+
+def counted(count: int, thing: str) -> str:
+    """A count with its noun: "1 row", "2,000 rows"."""
+    return f"{count:,} {thing}{'s' * (count != 1)}"
+
+
+def _key(name: str) -> str:
+    return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFKC", name)).casefold()
+
+
+class Table:
+    """Rows of a user's data. Columns are found whatever their letter case and spacing.
+
+    `notes` holds a sentence for each thing that was left out, filled in or guessed. Under
+    `missing="skip"`, call `complete` with the columns that will be used; otherwise a gap in any
+    column drops its row.
+
+    >>> from quietarm.tables import read_table
+    >>> cells = {"Arm ": ["007", "NA", "x"], "Cost": ["$1,200.50", "(3)", "n/a"]}
+    >>> table = read_table(pl.DataFrame(cells), ReadOptions(missing="skip"))
+    >>> table.names("arm").tolist(), table.numbers("cost").tolist()
+    (['007', 'NA'], [1200.5, -3.0])
+    >>> table.notes
+    ["The data frame: left out 1 row with no number in 'Cost' (the first is row 3)."]
+    """
+
+    def __init__(
+        self,
+        cells: pl.DataFrame,
+        name: str,
+        options: ReadOptions,
+        *,
+        lines: np.ndarray | None = None,
+        notes: Iterable[str] = (),
+        usual_decimal: str | None = ".",
+    ) -> None:
+        if cells.is_empty():
+            raise InvalidInput(f"{name} has no rows of data. Export it again.")
+        check_shape(name, *cells.shape)
+        self.name, self.options, self._cells, self._notes = name, options, cells, list(notes)
+        self._lines = np.arange(1, cells.height + 1, dtype=np.int32) if lines is None else lines
+        self._converter = Converter(cells, options, usual_decimal)
+        self._converted: dict[tuple[str, Kind], pl.Series] = {}
+        self._gaps_decided = options.missing != "skip"
+
+    @property
+    def columns(self) -> list[str]:
+        """The names of the columns, as the file spells them."""
+        return self._cells.columns
+
+    @property
+    def rows(self) -> int:
+        """The number of rows in use."""
+        return self._in_use._cells.height
+
+    @property
+    def notes(self) -> list[str]:
+        """What was left out, filled in or guessed so far."""
+        return list(dict.fromkeys(self._in_use._notes + self._converter.notes))
+
+    def find(self, *candidates: str) -> str | None:
+        """The first of these columns that exists, as the file spells it."""
+        for candidate in map(str, candidates):
+            if candidate in self._cells.schema:
+                return candidate
+            alike = [column for column in self.columns if _key(column) == _key(candidate)]
+            if len(alike) > 1:
+                raise InvalidInput(
+                    f"{self.name} has columns {' and '.join(map(shown, alike))}. "
+                    f"Spell the one that {shown(candidate)} means exactly."
+                )
+            if alike:
+                return alike[0]
+        return None
+
+    def column(self, name: str) -> str:
+        """A column's name as the file spells it. One that is absent is refused."""
+        if (found := self.find(name)) is None:
+            raise InvalidInput(f"{self.name} has no column {shown(name)}. {self.listing()}")
+        return found
+
+    def listing(self) -> str:
+        """A sentence that lists the columns."""
+        more = f" and {len(self.columns) - 60:,} more" if len(self.columns) > 60 else ""
+        return f"Its columns are {', '.join(map(shown, self.columns[:60]))}{more}."
+
+    def place(self, index: int, column: str) -> str:
+        """Where the cell at `index` of a returned array stands in the file, for a message."""
+        return self._in_use._place(index, self.column(column))
+
+    def is_numeric(self, column: str) -> bool:
+        """Whether the column holds numbers or yes and no. Codes such as 007 are names."""
+        return self._converter.is_numeric(self._cells[self.column(column)])
+
+    def numbers(self, column: str, *, gaps: bool = False) -> np.ndarray:
+        """A column as finite floats. With `gaps`, a cell that says "no value" is NaN."""
+        return self._in_use._values(column, "number", gaps).to_numpy(writable=True)
+
+    def names(self, column: str, *, gaps: bool = False) -> np.ndarray:
+        """A column as an array of str objects. With `gaps`, an empty cell is "(empty)"."""
+        return self._in_use._values(column, "name", gaps).to_numpy()
+
+    def categories(self, column: str, *, gaps: bool = False) -> tuple[list[str], np.ndarray]:
+        """A column's distinct names in sorted order, and each row's index into them."""
+        names = self._in_use._values(column, "name", gaps)
+        distinct = names.unique().sort()
+        codes = names.cast(pl.Enum(distinct)).to_physical()
+        return distinct.to_list(), codes.to_numpy().astype(np.int64)
+
+    def times(self, column: str) -> np.ndarray:
+        """A column as seconds: since 1970 in UTC for dates, and as they stand for numbers."""
+        return self._in_use._values(column, "time", False).to_numpy(writable=True)
+
+    def cells(self, column: str) -> pl.Series:
+        """A column as it was read, for lists and other values that need no conversion."""
+        return self._in_use._cells[self.column(column)]
+
+    def complete(
+        self, *, numbers: Iterable[str] = (), names: Iterable[str] = (), times: Iterable[str] = ()
+    ) -> "Table":
+        """The table with `missing` applied to just these columns. The others are still there."""
+        table = copy(self)
+        table.__dict__.pop("_without_gaps", None)
+        table._gaps_decided, table._notes = True, list(self._notes)
+        used: dict[Kind, Iterable[str]] = {"number": numbers, "name": names, "time": times}
+        for kind, columns in used.items():
+            for column in [self.column(column) for column in columns]:
+                if self.options.missing != "skip":
+                    continue
+                present = table._convert(column, kind).is_not_null().to_numpy()
+                table = table._where(present, f"with no {kind} in {shown(column)}")
+        return table
+
+    def where(self, kept: np.ndarray, why: str) -> "Table":
+        """The table with only the `kept` rows. A note counts the rest, as "rows `why`"."""
+        return self._in_use._where(kept, why)
+
+    def _where(self, kept: np.ndarray, why: str) -> "Table":
+        if kept.all():
+            return self
+        if not kept.any():
+            raise InvalidInput(f"{self.name} has no rows left without those {why}.")
+        table = copy(self)
+        table._cells, table._lines = self._cells.filter(kept), self._lines[kept]
+        table._converted = {key: values.filter(kept) for key, values in self._converted.items()}
+        dropped = counted(int((~kept).sum()), "row")
+        first = f"(the first is row {self._lines[kept.argmin()]})"
+        table._notes = [*self._notes, f"{self.name}: left out {dropped} {why} {first}."]
+        return table
+
+    @property
+    def _in_use(self) -> "Table":
+        return self if self._gaps_decided else self._without_gaps
+
+    @cached_property
+    def _without_gaps(self) -> "Table":
+        used = [
+            column for column in self.columns if self._converter.has_values(self._cells[column])
+        ]
+        numbers = [column for column in used if self.is_numeric(column)]
+        return self.complete(numbers=numbers, names=[c for c in used if c not in numbers])
+
+    def _place(self, index: int, column: str) -> str:
+        return f"{self.name}, row {self._lines[index]}, column {shown(column)}"
+
+    def _convert(self, column: str, kind: Kind) -> pl.Series:
+        """The column's values, with null wherever there is none."""
+        if (column, kind) not in self._converted:
+            convert = getattr(self._converter, f"{kind}s")
+            try:
+                self._converted[column, kind] = convert(self._cells[column])
+            except CellError as error:
+                raise InvalidInput(f"{self._place(error.index, column)}: {error}") from None
+        return self._converted[column, kind]
+
+    def _values(self, column: str, kind: Kind, gaps: bool) -> pl.Series:
+        column = self.column(column)
+        values = self._convert(column, kind)
+        if not values.has_nulls():
+            return values
+        bad, filler = values.is_null(), EMPTY_NAME if kind == "name" else 0.0
+        if gaps and kind == "name":
+            return values.fill_null(filler)
+        if gaps and self.options.missing == "refuse":
+            bad &= ~self._converter.gaps(self._cells[column])
+        if gaps and (self.options.missing != "refuse" or not bad.any()):
+            return values
+        if self.options.missing == "zero" and kind != "time" and not bad.all():
+            cells = counted(values.null_count(), "cell")
+            self._notes.append(f"{self.name}: {cells} of {shown(column)} read as {filler!r}.")
+            return values.fill_null(filler)
+        index = bad.arg_true()[0]
+        cell = self._cells[column][index]
+        cause = "the cell is empty"
+        if cell is not None and str(cell).strip():
+            cause = f"{shown(cell)} is not a {kind}"
+        remedy = f"Fix the cell, or set {setting('missing', 'skip')}."
+        if bad.all() or self.options.missing != "refuse":
+            remedy = f"Use a column of {kind}s, with no units or remarks in its cells."
+        raise InvalidInput(f"{self._place(index, column)}: {cause}. {remedy}")
