@@ -7,6 +7,7 @@ from typing import Any
 
 from quietarm._extras import require
 
+_NOISES = {"laplace": "discrete Laplace", "gaussian": "discrete Gaussian", "geometric": "geometric"}
 _PROTECTED = {
     "person": "everything that one person's decision brings in",
     "arm": "one arm's reward and cost in one round (not a person who meets several arms)",
@@ -72,7 +73,7 @@ class Guarantee:
             times = "once" if self.visits == 1 else f"at most {self.visits} times"
             lines += [f"Each person is taken to appear {times}.", f"Trusted: {self.trusted}."]
             lines += [
-                f"Noise for {part.purpose}: discrete {part.noise.capitalize()}, "
+                f"Noise for {part.purpose}: {_NOISES[part.noise]}, "
                 f"ε = {part.epsilon:.3g}, δ = {part.delta:.3g}."
                 for part in self.mechanisms
             ]

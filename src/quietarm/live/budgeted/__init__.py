@@ -1,0 +1,1 @@
+"""The budgeted bandit, and the parts that it shares with the simulator."""
