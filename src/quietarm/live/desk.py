@@ -190,14 +190,14 @@ class Desk(Transactional):
     def replay(self, key: Name, request: bytes = b"") -> tuple[int, bytes] | None:
         """The id and reply remembered under a key. It is refused with a different `request`."""
         known = self._book.reply(self._hashed(key, "key"))
-        if known and known[0] != self._book.fingerprint(request):
+        if known and known[0] != self._book.fingerprint(request, known[1]):
             raise Conflict("This key was used for a different request. Use a new key for each.")
         return known[1:] if known else None
 
     def remember(self, key: Name, request: bytes, id: int, reply: bytes) -> None:
         """Keep a reply for `replay`. A batch keeps its first id and its whole reply."""
         book = self._book
-        book.keep_reply(self._hashed(key, "key"), book.fingerprint(request), id, reply)
+        book.keep_reply(self._hashed(key, "key"), book.fingerprint(request, id), id, reply)
 
     def covered(self, people: Sequence[Name | None]) -> list[bool]:
         """Whether the guarantee covers one more visit by each in turn. None is a stranger."""
@@ -256,9 +256,9 @@ class Desk(Transactional):
 
     def _check_repeat(self, id: int, answer: bytes) -> None:
         first = self._answered(id)[0]
-        if first == self._book.fingerprint(answer):
+        if first == self._book.fingerprint(answer, id):
             return
-        if first != self._book.fingerprint(NO_ANSWER):
+        if first != self._book.fingerprint(NO_ANSWER, id):
             cause = "already has different feedback" if answer else "already has feedback"
         elif self.deadline and id <= self.closed:
             cause = f"was not answered within its deadline of {self.deadline:g} s"

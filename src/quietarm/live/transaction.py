@@ -34,8 +34,11 @@ class Transactional:
 
     def __enter__(self) -> Self:
         self._lock.acquire()
+        if self._refusal:
+            self._lock.release()
+            raise self._refusal[0](self._refusal[1])
         self._depth += 1
-        if self._depth == 1 and (self._stored or self._clock or self._refusal):
+        if self._depth == 1 and (self._stored or self._clock):
             try:
                 self._begin()
             except BaseException:
@@ -52,8 +55,6 @@ class Transactional:
         self._end(keep=error is None or deliberate)
 
     def _begin(self) -> None:
-        if self._refusal:
-            raise self._refusal[0](self._refusal[1])
         book = self._book
         book.begin()
         if self._clock:
@@ -102,17 +103,40 @@ class Transactional:
         vars(self).update(state, _lock=threading.RLock())
         _ALIVE.add(self)
 
-    def _after_fork(self) -> None:
-        self._lock, self._depth, self._spoilt = threading.RLock(), 0, False
-        self._book.disconnect(forked=True)
-        if self._private and not self._stored:
-            self._refusal = UnsafeUse, _TWICE.format("used after a fork")
+
+# A connection must not cross a fork: SQLite's locks are not inherited, and a PostgreSQL socket
+# would have two writers. So stored desks hang up just before one, and each side reconnects later.
+_FORKING = threading.local()
+_INHERITED: list[Book] = []  # kept, since closing one would end the parent's transaction
 
 
-def _after_fork() -> None:
+def _before_fork() -> None:
+    stored = [desk for desk in list(_ALIVE) if desk._stored]
+    _FORKING.locked = [desk for desk in stored if desk._lock.acquire(timeout=30)]
+    for desk in _FORKING.locked:
+        if not desk._depth:
+            desk._book.disconnect()
+
+
+def _after_fork_in_parent() -> None:
+    while _FORKING.locked:
+        _FORKING.locked.pop()._lock.release()
+
+
+def _after_fork_in_child() -> None:
     for desk in list(_ALIVE):
-        desk._after_fork()
+        if desk._stored and desk._depth:
+            _INHERITED.append(desk._book)
+            desk._stored = False
+            desk._refusal = StoreError, "The process forked during a call. Fork between calls."
+        elif desk._private and not desk._stored:
+            desk._refusal = UnsafeUse, _TWICE.format("used after a fork")
+        desk._lock, desk._depth = threading.RLock(), 0
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+    os.register_at_fork(
+        before=_before_fork,
+        after_in_parent=_after_fork_in_parent,
+        after_in_child=_after_fork_in_child,
+    )

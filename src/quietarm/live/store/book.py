@@ -71,11 +71,11 @@ class Book(Protocol):
     def rollback(self) -> None:
         """Forget the transaction. The next `begin` restores the engine."""
 
-    def disconnect(self, *, forked: bool = False) -> None:
-        """Let go of the database. After a fork, leave the parent's connection untouched."""
+    def disconnect(self) -> None:
+        """Let go of the database until the next `begin`."""
 
-    def fingerprint(self, data: bytes) -> int:
-        """A short hash by which a repeated call is recognised."""
+    def fingerprint(self, data: bytes, id: int, /) -> int:
+        """A short hash by which a repeated call about decision `id` is recognised."""
 
     def add(self, tickets: Sequence[bytes], due: float | None) -> None:
         """Record new waiting decisions under the next ids."""

@@ -35,10 +35,7 @@ class MemoryBook:
     def begin(self) -> None:
         """The desk's thread lock is all that memory needs."""
 
-    commit = rollback = begin
-
-    def disconnect(self, *, forked: bool = False) -> None:
-        """There is no connection."""
+    commit = rollback = disconnect = begin
 
     def add(self, tickets: Sequence[bytes], due: float | None) -> None:
         if self.issued >= self._next_turn:
@@ -63,7 +60,7 @@ class MemoryBook:
     def answered(self, id: int) -> tuple[int, bytes] | None:
         if id in self._held:
             ticket, answer = self._held[id]
-            return zlib.crc32(answer), ticket
+            return zlib.crc32(answer, id), ticket
         return self._closed.get(id) or self._closed_before.get(id)
 
     def hold(self, ids: Sequence[int], answers: Sequence[bytes]) -> None:
@@ -88,13 +85,13 @@ class MemoryBook:
 
     def close(self, id: int, answer: bytes, stub: bytes) -> None:
         del self._waiting[id]
-        self._closed[id] = zlib.crc32(answer), stub
+        self._closed[id] = zlib.crc32(answer, id), stub
         self.closed += 1
 
     def close_many(self, ids: Sequence[int], answers: Sequence[bytes], keep: bool) -> None:
         tickets = list(map(self._waiting.pop, ids))
         stubs: Iterable[bytes] = tickets if keep else repeat(b"")
-        records = zip(map(zlib.crc32, answers), stubs, strict=False)
+        records = zip(map(zlib.crc32, answers, ids), stubs, strict=False)
         self._closed.update(zip(ids, records, strict=True))
         self.closed += len(ids)
 

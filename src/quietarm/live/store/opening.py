@@ -1,0 +1,225 @@
+"""Making a store, recognising one, and checking that it is the one that was meant."""
+
+import hashlib
+import hmac
+import json
+import os
+import secrets
+import tempfile
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.exc import SQLAlchemyError
+
+from quietarm._checks import shown
+from quietarm.errors import InvalidInput, StoreError
+from quietarm.live.store import schema
+from quietarm.live.store.database import Database
+
+SECRET_VARIABLE = "QUIETARM_SECRET"
+
+_MIGRATING = threading.Lock()  # Alembic keeps its context in module globals
+_MAKERS_LOCK = "SELECT pg_advisory_xact_lock(8175556583026029165)"  # "quietarm" as an integer
+
+
+def open_store(
+    database: Database, settings: Mapping[str, Any], fill: Callable[[Database], None]
+) -> bytes:
+    """Check the store against `settings`, and give the key of its hashes.
+
+    A store that is not there is made whole or not at all, with `fill` writing its first state.
+    """
+    text = json.dumps(settings)
+    if database.path and not _file_exists(database.path):
+        _make_file(database.path, text, fill)
+    with _transaction(database):
+        if not _has_tables(database):
+            _make_tables(database, text, fill)
+        origin = _origin(database)
+        if found := list(differences(json.loads(origin.settings), json.loads(text))):
+            more = f" (and {len(found) - 3} more)" if len(found) > 3 else ""
+            raise InvalidInput(
+                f"The store {database.name} was made with other settings: "
+                f"{'; '.join(found[:3])}{more}. Pass the same settings, or use a new store."
+            )
+        secret = _secret(origin.salt, origin.outside_secret)
+        if not hmac.compare_digest(hashlib.sha256(secret).digest(), origin.secret_check):
+            raise StoreError(
+                f"The store {database.name} hashes ids with a secret from {SECRET_VARIABLE}. "
+                "Set that variable to the value that it had when the store was made."
+            )
+    if database.path:
+        database.run("PRAGMA journal_mode = WAL")
+    return secret
+
+
+def read_settings(store: object) -> dict[str, Any] | None:
+    """The settings that a store was made with, or None if it has not been made."""
+    with _looking(store) as database:
+        return json.loads(_origin(database).settings) if database else None
+
+
+def read_ledger(store: object) -> list[dict[str, Any]]:
+    """Each guarantee that has been in force, with the decisions and releases made before it."""
+    with _looking(store) as database:
+        query = sa.select(schema.ledger).order_by(schema.ledger.c.written)
+        return [
+            {"decisions": decisions, "releases": releases, "guarantee": json.loads(guarantee)}
+            for _, decisions, releases, guarantee in (database.run(query) if database else [])
+        ]
+
+
+def differences(kept: Any, given: Any, place: str = "") -> Iterator[str]:
+    """A phrase for each place at which two JSON values differ."""
+    if kept == given:
+        return
+    if isinstance(kept, dict) and isinstance(given, dict):
+        other_kind = kept.get("kind") != given.get("kind")
+        for key in ["kind"] if other_kind else kept | given:
+            yield from differences(kept.get(key), given.get(key), f"{place}.{key}".lstrip("."))
+    elif isinstance(kept, list) and isinstance(given, list) and len(kept) == len(given) > 2:
+        for index, pair in enumerate(zip(kept, given, strict=True)):
+            yield from differences(*pair, f"{place}[{index}]")
+    else:
+        yield f"{place} is {shown(kept)} there and {shown(given)} here"
+
+
+@contextmanager
+def _transaction(database: Database) -> Iterator[None]:
+    try:
+        database.begin()
+        if not database.path:
+            database.run(_MAKERS_LOCK)
+        yield
+        database.commit()
+    except SQLAlchemyError as error:
+        raise database.failure(error) from error
+    except BaseException:
+        database.disconnect()
+        raise
+
+
+@contextmanager
+def _looking(store: object) -> Iterator[Database | None]:
+    database = Database(store)
+    if database.path and not _file_exists(database.path):
+        yield None
+        return
+    with _transaction(database):
+        yield database if _has_tables(database) else None
+    database.disconnect()
+
+
+def _file_exists(path: Path) -> bool:
+    """Whether there is a file that is safe to hand to SQLite, which takes a stump for a new one."""
+    # In this order, a file that another process is just making does not look lost.
+    has_log = os.path.exists(f"{path}-wal")
+    if not os.path.exists(path):
+        if has_log:
+            raise StoreError(
+                f"The store {path} is gone, but {path.name}-wal is left. "
+                "Put the store back, or delete that file to start a new campaign."
+            )
+        return False
+    if not path.is_file():
+        raise StoreError(f"The store {path} is not a file. Name one, such as campaign.db.")
+    size = path.stat().st_size
+    if size < 512 or (size % 4096 and not has_log):
+        raise StoreError(
+            f"The file {path} is {'truncated, or not a quietarm store' if size else 'empty'}. "
+            "If it held a campaign, use a backup. To start one, name a file that does not exist."
+        )
+    return True
+
+
+def _make_file(path: Path, settings: str, fill: Callable[[Database], None]) -> None:
+    """Build the store under another name, so that a file at `path` is always a whole one."""
+    try:
+        with tempfile.TemporaryDirectory(prefix=".quietarm-", dir=path.parent) as folder:
+            draft = Path(folder) / path.name
+            draft.touch(0o600)
+            database = Database(draft)
+            database.name = str(path)
+            database.run("PRAGMA page_size = 4096")
+            with _transaction(database):
+                _make_tables(database, settings, fill)
+            database.run("PRAGMA journal_mode = WAL")
+            database.disconnect()
+            _publish(draft, path)
+    except OSError as error:
+        raise StoreError(
+            f"The store {path} cannot be made: {error.strerror}. "
+            "Its folder must exist, have room and be writable."
+        ) from None
+
+
+def _publish(draft: Path, path: Path) -> None:
+    try:
+        os.link(draft, path)  # unlike a rename, this never replaces another process's store
+    except FileExistsError:
+        pass
+    except OSError:
+        if not path.exists():  # on a file system without hard links
+            draft.rename(path)
+
+
+def _make_tables(database: Database, settings: str, fill: Callable[[Database], None]) -> None:
+    _migrate(database, None)
+    salt, outside = secrets.token_bytes(32), bool(os.environ.get(SECRET_VARIABLE))
+    check = hashlib.sha256(_secret(salt, outside)).digest()
+    row = {"settings": settings, "salt": salt, "outside_secret": outside, "secret_check": check}
+    database.run(schema.origin.insert(), row)
+    fill(database)
+
+
+def _has_tables(database: Database) -> bool:
+    """Whether the store has been made. An older one is upgraded, and any other is refused."""
+    tables = sa.inspect(database.connection).get_table_names()
+    versions = []
+    if schema.VERSION_TABLE in tables:
+        versions = database.run(f"SELECT version_num FROM {schema.VERSION_TABLE}")
+    if not versions:
+        # A PostgreSQL database may be shared with other programs, but a file is not.
+        if database.path or any(table.startswith("quietarm_") for table in tables):
+            raise StoreError(
+                f"The database {database.name} is not a quietarm store. "
+                "It was left as it was. Name a store, or one that does not exist yet."
+            )
+        return False
+    if versions[0][0] != schema.VERSION:
+        _migrate(database, versions[0][0])
+    return True
+
+
+def _migrate(database: Database, version: str | None) -> None:
+    from alembic import command
+    from alembic.config import Config
+    from alembic.script import ScriptDirectory
+
+    config = Config(attributes={"connection": database.connection})
+    folder = str(Path(__file__).with_name("migrations"))
+    config.set_main_option("script_location", folder.replace("%", "%%"))
+    with _MIGRATING:
+        known = [each.revision for each in ScriptDirectory.from_config(config).walk_revisions()]
+        if version is not None and version not in known:
+            raise StoreError(
+                f"The store {database.name} has schema version {version}, and this quietarm reads "
+                f"up to {schema.VERSION}. It was left as it was. Install a newer quietarm."
+            )
+        command.upgrade(config, schema.VERSION)
+
+
+def _origin(database: Database) -> Any:
+    rows = database.run(sa.select(schema.origin))
+    if len(rows) != 1:
+        raise StoreError(f"The store {database.name} has lost its settings. Use a backup.")
+    return rows[0]
+
+
+def _secret(salt: bytes, outside: bool) -> bytes:
+    extra = os.environ.get(SECRET_VARIABLE, "") if outside else ""
+    return hmac.digest(salt, extra.encode(errors="surrogateescape"), "sha256")

@@ -1,0 +1,278 @@
+"""Records in SQLite or PostgreSQL. `Book` documents each method."""
+
+import hashlib
+import json
+import math
+import secrets
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import sqlalchemy as sa
+
+from quietarm.errors import StoreError
+from quietarm.live.store import schema
+from quietarm.live.store.book import NO_ANSWER, Engine, Entry
+from quietarm.live.store.database import Database
+from quietarm.live.store.opening import open_store
+from quietarm.live.store.schema import blobs, decisions, head, people, replies
+from quietarm.live.store.state import StoredState
+
+SCRUB_EVERY = 60.0  # seconds
+_FORGET_EVERY = 512  # decisions
+
+_AMONG: Any = sa.bindparam("among", expanding=True)
+_THIS = decisions.c.id == sa.bindparam("this")
+_LOCK_HEAD = sa.select(head).with_for_update()
+_WRITE_HEAD = head.update()
+_ADD = decisions.insert()
+_FIND = sa.select(decisions.c.id, decisions.c.fingerprint, decisions.c.ticket)
+_FIND_ONE, _FIND_MANY = _FIND.where(_THIS), _FIND.where(decisions.c.id.in_(_AMONG))
+_CHANGE = decisions.update().where(_THIS)
+_AFTER = (
+    sa.select(decisions.c.id, decisions.c.ticket, decisions.c.answer, decisions.c.due)
+    .where(decisions.c.id > sa.bindparam("after"))
+    .order_by(decisions.c.id)
+)
+_NEXT = _AFTER.where(decisions.c.id <= sa.bindparam("last"))
+_REPLY = sa.select(replies.c.request, replies.c.decision, replies.c.reply).where(
+    replies.c.key == sa.bindparam("key")
+)
+_KEEP_REPLY = replies.insert()
+_VISITS = sa.select(people).where(people.c.person.in_(_AMONG))
+_ADD_TO_LOG = schema.log.insert()
+
+
+class SqlBook:
+    """Every transaction locks the one row of `head`, so processes that share a store take turns."""
+
+    def __init__(
+        self, store: object, engine: Engine, settings: Mapping[str, Any], window: int
+    ) -> None:
+        self._database, self._engine, self._window = Database(store), engine, window
+        self.issued = self.closed = 0
+        self.time, self.next_due = -math.inf, math.inf
+        self.secret = open_store(self._database, settings, self._fill)
+        self._state = StoredState(self._database)
+        self._guarantee = engine.guarantee
+        self._set_visits = self._database.upsert(people)
+        self._found: dict[int, tuple[int | None, bytes] | None] = {}  # in this transaction
+        self._wrote = False
+        self._identity: int | None = None
+        self._commits_seen = 0
+        self._scrub_at = math.inf
+        try:
+            self.begin()
+            self._database.rollback()
+        except BaseException:
+            self._database.disconnect()
+            raise
+
+    def begin(self) -> None:
+        was_connected = self._database.connected
+        self._database.begin()
+        try:
+            rows = self._database.run(_LOCK_HEAD)
+        except StoreError as error:
+            # The server may have restarted since the last call.
+            if not (was_connected and getattr(error.__cause__, "connection_invalidated", False)):
+                raise
+            rows = self._database.run(_LOCK_HEAD)
+        row = rows[0] if len(rows) == 1 else None
+        if (
+            not row
+            or self._identity not in (None, row.identity)
+            or row.commits < self._commits_seen
+        ):
+            raise StoreError(
+                f"The store {self._database.name} was emptied, replaced or set back while in use. "
+                "Going on could spend money or privacy twice. Find out why before you reopen it."
+            )
+        self._identity, self._commits_seen = row.identity, row.commits
+        self.issued, self.closed = row.issued, row.closed
+        self.time = self.time if row.time is None else max(self.time, row.time)
+        self.next_due = math.inf if row.next_due is None else row.next_due
+        self._found, self._wrote = {}, False
+        if row.commits != self._state.commits:
+            self._engine.restore(self._state.load(row.commits, row.checksum))
+            self._guarantee = self._engine.guarantee
+
+    def commit(self) -> None:
+        state = self._state
+        try:
+            if state.save(self._engine.state()) or self._wrote:
+                state.commits += 1
+                self._database.run(_WRITE_HEAD, self._head(state))
+                guarantee = self._engine.guarantee
+                if guarantee is not self._guarantee and guarantee != self._guarantee:
+                    self._add_to_ledger(self._database, state)
+                self._guarantee = guarantee
+                self._scrub_at = min(self._scrub_at, time.monotonic() + SCRUB_EVERY)
+            self._database.commit()
+        except BaseException:
+            self.rollback()
+            raise
+        self._commits_seen, self._found = state.commits, {}
+        if time.monotonic() >= self._scrub_at:
+            self._scrub_at = math.inf if self._database.scrub() else time.monotonic() + SCRUB_EVERY
+
+    def rollback(self) -> None:
+        self._state = StoredState(self._database)
+        self._database.rollback()
+
+    def disconnect(self) -> None:
+        if self._scrub_at < math.inf:
+            self._database.scrub()
+        self._database.disconnect()
+
+    def fingerprint(self, data: bytes, id: int, /) -> int:
+        # With the id hashed in, equal answers cannot be matched by one who lacks the secret.
+        digest = hashlib.blake2b(b"%d:%b" % (id, data), key=self.secret, digest_size=8).digest()
+        return int.from_bytes(digest, "little", signed=True)
+
+    def add(self, tickets: Sequence[bytes], due: float | None) -> None:
+        before, self.issued = self.issued, self.issued + len(tickets)
+        numbered = enumerate(tickets, before + 1)
+        self._write(_ADD, [{"id": id, "ticket": ticket, "due": due} for id, ticket in numbered])
+        self._found = {}
+        if due is not None:
+            self.next_due = min(self.next_due, due)
+        if before // _FORGET_EVERY != self.issued // _FORGET_EVERY or self._window < _FORGET_EVERY:
+            old = before - self._window
+            self._write(
+                decisions.delete().where(decisions.c.id <= old, decisions.c.closed_at <= old)
+            )
+            self._write(replies.delete().where(replies.c.made_at <= old))
+
+    def waiting(self, id: int) -> bytes | None:
+        return self.waiting_many((id,))[0]
+
+    def waiting_many(self, ids: Sequence[int]) -> list[bytes | None]:
+        return [record[1] if record and record[0] is None else None for record in self._find(ids)]
+
+    def answered(self, id: int) -> tuple[int, bytes] | None:
+        record = self._find((id,))[0]
+        return (record[0], record[1]) if record and record[0] is not None else None
+
+    def hold(self, ids: Sequence[int], answers: Sequence[bytes]) -> None:
+        self._answer(ids, answers, held=True)
+
+    def held(self) -> list[tuple[int, bytes, bytes]]:
+        query = _AFTER.where(decisions.c.answer.is_not(None))
+        return [row[:3] for row in self._database.run(query, {"after": self.closed})]
+
+    def overdue(self) -> tuple[range, list[bytes], list[bytes]]:
+        # Deadlines rise with ids, so read ever longer stretches until one is not yet due.
+        rows: list[Any] = []
+        self.next_due, step = math.inf, 8
+        while self.next_due == math.inf and (after := self.closed + len(rows)) < self.issued:
+            stretch = self._database.run(_NEXT, {"after": after, "last": after + step})
+            if len(stretch) != min(step, self.issued - after):
+                raise StoreError(f"The store {self._database.name} has lost rows. Use a backup.")
+            rows += [row for row in stretch if row.due <= self.time]
+            self.next_due = next((row.due for row in stretch if row.due > self.time), math.inf)
+            step *= 8
+        ids = range(self.closed + 1, self.closed + len(rows) + 1)
+        return ids, [row.ticket for row in rows], [row.answer or NO_ANSWER for row in rows]
+
+    def close(self, id: int, answer: bytes, stub: bytes) -> None:
+        self.close_many((id,), (answer,), bool(stub))
+
+    def close_many(self, ids: Sequence[int], answers: Sequence[bytes], keep: bool) -> None:
+        self._answer(ids, answers, closed_at=self.issued, **({} if keep else {"ticket": b""}))
+        self.closed += len(ids)
+
+    def reply(self, key: bytes) -> tuple[int, int, bytes] | None:
+        rows = self._database.run(_REPLY, {"key": key})
+        return tuple(rows[0]) if rows else None
+
+    def keep_reply(self, key: bytes, request: int, id: int, reply: bytes) -> None:
+        row = {"key": key, "request": request, "decision": id, "reply": reply}
+        self._write(_KEEP_REPLY, row | {"made_at": self.issued})
+
+    def visits(self, people: Sequence[bytes]) -> dict[bytes, int]:
+        return dict.fromkeys(people, 0) | dict(self._database.among(_VISITS, people))
+
+    def set_visits(self, visits: dict[bytes, int]) -> None:
+        rows = [{"person": person, "visits": count} for person, count in visits.items()]
+        self._write(self._set_visits, rows)
+
+    def blob(self, name: str) -> bytes | None:
+        rows = self._database.run(sa.select(blobs.c.data).where(blobs.c.name == name))
+        return rows[0].data if rows else None
+
+    def blob_names(self, prefix: str) -> list[str]:
+        query = sa.select(blobs.c.name).where(
+            sa.func.substr(blobs.c.name, 1, len(prefix)) == prefix
+        )
+        return sorted(row.name for row in self._database.run(query))
+
+    def put_blob(self, name: str, data: bytes | None) -> None:
+        if data is None:
+            self._write(blobs.delete().where(blobs.c.name == name))
+        else:
+            self._write(self._database.upsert(blobs), {"name": name, "data": data})
+
+    def add_to_log(self, entries: Sequence[Entry]) -> None:
+        self._write(_ADD_TO_LOG, [entry._asdict() for entry in entries])
+
+    def log(self) -> list[Entry]:
+        query = sa.select(schema.log).order_by(schema.log.c.id)
+        return [Entry(*row) for row in self._database.run(query)]
+
+    def _write(self, statement: Any, values: Any = None) -> None:
+        self._wrote = self._wrote or values != []
+        self._database.run(statement, values)
+
+    def _find(self, ids: Sequence[int]) -> list[tuple[int | None, bytes] | None]:
+        found = self._found
+        if missing := [id for id in ids if id not in found and 1 <= id <= self.issued]:
+            if len(missing) == 1:
+                rows = self._database.run(_FIND_ONE, {"this": missing[0]})
+            else:
+                rows = self._database.among(_FIND_MANY, missing)
+            found.update(dict.fromkeys(missing))
+            found.update((id, (fingerprint, ticket)) for id, fingerprint, ticket in rows)
+        return list(map(found.get, ids))
+
+    def _answer(
+        self, ids: Sequence[int], answers: Sequence[bytes], *, held: bool = False, **more: Any
+    ) -> None:
+        rows = [
+            {
+                "this": id,
+                "fingerprint": self.fingerprint(answer, id),
+                "answer": answer if held else None,
+                **more,
+            }
+            for id, answer in zip(ids, answers, strict=True)
+        ]
+        self._write(_CHANGE, rows)
+        self._found = {}
+
+    def _fill(self, database: Database) -> None:
+        state = StoredState(database)
+        state.save(self._engine.state())
+        state.commits = 1
+        database.run(head.insert(), self._head(state) | {"identity": secrets.randbits(63)})
+        self._add_to_ledger(database, state)
+
+    def _head(self, state: StoredState) -> dict[str, Any]:
+        return {
+            "commits": state.commits,
+            "issued": self.issued,
+            "closed": self.closed,
+            "releases": int(self._engine.releases_made),
+            "time": self.time if math.isfinite(self.time) else None,
+            "next_due": self.next_due if math.isfinite(self.next_due) else None,
+            "checksum": state.checksum,
+        }
+
+    def _add_to_ledger(self, database: Database, state: StoredState) -> None:
+        row = {
+            "written": state.commits,
+            "decisions": self.issued,
+            "releases": int(self._engine.releases_made),
+            "guarantee": json.dumps(self._engine.guarantee.as_dict()),
+        }
+        database.run(schema.ledger.insert(), row)

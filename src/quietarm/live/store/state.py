@@ -1,0 +1,127 @@
+"""An engine's arrays in a store, of which a commit writes only what changed.
+
+The writable arrays are laid end to end in one *image*: four bytes of length, a JSON list of each
+array's [name, dtype, shape, stamp], then their bytes. The image is cut into pages. A read-only
+array has a row of its own, and its stamp is the commit that wrote it and its checksum.
+"""
+
+import json
+import zlib
+from typing import Any
+
+import numpy as np
+import sqlalchemy as sa
+
+from quietarm.errors import StoreError
+from quietarm.live.store.database import Database
+from quietarm.live.store.schema import arrays, pages
+
+# Two fit in a page of SQLite, and PostgreSQL keeps one inside its row.
+PAGE = 1920
+
+_NEWER_PAGES = sa.select(pages.c.number, pages.c.data).where(
+    pages.c.written > sa.bindparam("since")
+)
+_REWRITE_PAGE = pages.update().where(pages.c.number == sa.bindparam("page"))
+
+
+class StoredState:
+    """What one process knows the store to hold. After a failure, start a new one."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._image = b""
+        self._layout: list[tuple[Any, ...]] | None = None
+        self._header = b""
+        self._fixed: dict[str, tuple[np.ndarray, list[int]]] = {}
+        self.commits = 0
+        self.checksum = 0
+
+    def load(self, commits: int, checksum: int) -> dict[str, np.ndarray]:
+        """The arrays at a later commit, read as far as they differ."""
+        image = bytearray(self._image)
+        for number, data in sorted(self._database.run(_NEWER_PAGES, {"since": self.commits})):
+            image[number * PAGE : (number + 1) * PAGE] = data
+        self._verify(image, checksum)
+        offset = 4 + int.from_bytes(image[:4], "little")
+        state, fixed = {}, {}
+        for name, dtype, shape, stamp in json.loads(image[4:offset]):
+            if stamp:
+                state[name] = self._load_fixed(name, dtype, shape, stamp)
+                fixed[name] = state[name], stamp
+            else:
+                state[name] = np.ndarray(shape, dtype, image, offset).copy()
+                offset += state[name].nbytes
+        self._image, self._fixed = bytes(image), fixed
+        self.commits, self.checksum = commits, checksum
+        return state
+
+    def save(self, state: dict[str, np.ndarray]) -> bool:
+        """Write what differs as the next commit, and say whether anything did."""
+        layout, parts = [], []
+        for name, array in state.items():
+            # A NumPy scalar is read-only too, but is new every time.
+            fixed = not array.flags.writeable and array.ndim > 0
+            stamp = self._save_fixed(name, array) if fixed else None
+            layout.append((name, array.dtype, array.shape, stamp))
+            if not fixed:
+                parts.append(array.tobytes())
+        if layout != self._layout:
+            self._lay_out(layout)
+        image = b"".join([self._header, *parts])
+        # The image never shrinks, so no page has to be deleted.
+        image = image.ljust(max(-(-len(image) // PAGE) * PAGE, len(self._image)), b"\0")
+        if image == self._image:
+            return False
+        self._save_pages(image)
+        self._image, self.checksum = image, zlib.crc32(image)
+        return True
+
+    def _lay_out(self, layout: list[tuple[Any, ...]]) -> None:
+        if any(dtype.kind in "OV" for _, dtype, _, _ in layout):
+            raise TypeError("An engine's state must be arrays of plain numbers or text.")
+        text = json.dumps([(name, kind.str, *rest) for name, kind, *rest in layout]).encode()
+        self._layout, self._header = layout, len(text).to_bytes(4, "little") + text
+        for name in self._fixed.keys() - {name for name, _, _, stamp in layout if stamp}:
+            self._database.run(arrays.delete().where(arrays.c.name == name))
+            del self._fixed[name]
+
+    def _save_pages(self, image: bytes) -> None:
+        def row(key: str, number: int) -> dict[str, Any]:
+            data = image[number * PAGE : (number + 1) * PAGE]
+            return {key: number, "written": self.commits + 1, "data": data}
+
+        before = np.frombuffer(self._image, np.uint64).reshape(-1, PAGE // 8)
+        after = np.frombuffer(image, np.uint64).reshape(-1, PAGE // 8)
+        changed = (before != after[: len(before)]).any(axis=1).nonzero()[0].tolist()
+        self._database.run(_REWRITE_PAGE, [row("page", number) for number in changed])
+        if added := range(len(before), len(after)):
+            self._database.run(pages.insert(), [row("number", number) for number in added])
+
+    def _save_fixed(self, name: str, array: np.ndarray) -> list[int]:
+        known, stamp = self._fixed.get(name, (None, []))
+        if known is array:
+            return stamp
+        data = array.tobytes()
+        if known is None or known.tobytes() != data:
+            self._database.run(self._database.upsert(arrays), {"name": name, "data": data})
+            stamp = [self.commits + 1, zlib.crc32(data)]
+        self._fixed[name] = array, stamp
+        return stamp
+
+    def _load_fixed(self, name: str, dtype: str, shape: list[int], stamp: list[int]) -> np.ndarray:
+        known, known_stamp = self._fixed.get(name, (None, []))
+        if known is not None and known_stamp == stamp:
+            same = known.shape == tuple(shape) and known.dtype == dtype
+            return known if same else np.ndarray(shape, dtype, known.tobytes())
+        rows = self._database.run(sa.select(arrays.c.data).where(arrays.c.name == name))
+        data = rows[0].data if rows else b""
+        self._verify(data, stamp[1])
+        return np.ndarray(shape, dtype, data)
+
+    def _verify(self, data: bytes | bytearray, checksum: int) -> None:
+        if zlib.crc32(data) != checksum:
+            raise StoreError(
+                f"The store {self._database.name} is damaged: its state does not match its "
+                "checksum. It was left as it was. Use a backup."
+            )

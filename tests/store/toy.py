@@ -1,0 +1,60 @@
+"""The least engine that shows what a desk does with it."""
+
+import numpy as np
+
+from quietarm.live.desk import Desk
+from quietarm.privacy.guarantee import NO_PRIVACY
+
+
+class Tape:
+    """Writes down the first byte of each ticket and outcome that it absorbs."""
+
+    guarantee = NO_PRIVACY
+
+    def __init__(self):
+        self.arrays = {"tape": np.empty((0, 2), np.uint8), "count": np.zeros(1, np.int64)}
+
+    @property
+    def releases_made(self):
+        return len(self.arrays.get("tape", ()))
+
+    def state(self):
+        return self.arrays
+
+    def restore(self, state):
+        self.arrays = state
+
+    def default(self, ticket):
+        return b"-"
+
+    def absorb(self, ticket, outcome):
+        pair = np.array([[ticket[0], outcome[0]]], np.uint8)
+        self.arrays["tape"] = np.concatenate([self.arrays["tape"], pair])
+
+    def absorb_many(self, tickets, outcomes):
+        for pair in zip(tickets, outcomes, strict=True):
+            self.absorb(*pair)
+
+
+class Clock:
+    def __init__(self):
+        self.now = 1000.0
+
+    def __call__(self):
+        return self.now
+
+
+def new_desk(store=None, **options):
+    options = {"kind": "tape", "settings": {"size": 1}, "visits": 1} | options
+    return Desk(Tape(), store=store, **options)
+
+
+def tape(desk):
+    with desk:
+        return desk.engine.arrays["tape"].tobytes().decode()
+
+
+def call(desk, method, *arguments):
+    """One method in a transaction of its own."""
+    with desk:
+        return getattr(desk, method)(*arguments)
