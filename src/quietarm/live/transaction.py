@@ -10,6 +10,7 @@ from quietarm.errors import QuietarmError, StoreError, UnsafeUse
 from quietarm.live.store.book import Book
 
 _ALIVE: "weakref.WeakSet[Transactional]" = weakref.WeakSet()
+_SPOILT = "A step of this transaction failed, so none of it was kept. Try again."
 _TWICE = (
     "A private bandit in memory cannot be {}: the copy would add new noise to the same sums, which "
     'spends privacy twice. Pass store="campaign.db", and open that store wherever it is needed.'
@@ -34,9 +35,10 @@ class Transactional:
 
     def __enter__(self) -> Self:
         self._lock.acquire()
-        if self._refusal:
+        if self._refusal or self._spoilt:
+            kind, message = self._refusal or (StoreError, _SPOILT)
             self._lock.release()
-            raise self._refusal[0](self._refusal[1])
+            raise kind(message)
         self._depth += 1
         if self._depth == 1 and (self._stored or self._clock):
             try:
@@ -73,7 +75,7 @@ class Transactional:
                 return
             self._book.rollback()
             if keep:
-                raise StoreError("A step of this call failed, so none of it was kept. Try again.")
+                raise StoreError(_SPOILT)
         finally:
             self._depth -= 1
             self._lock.release()
@@ -131,7 +133,7 @@ def _after_fork_in_child() -> None:
             desk._refusal = StoreError, "The process forked during a call. Fork between calls."
         elif desk._private and not desk._stored:
             desk._refusal = UnsafeUse, _TWICE.format("used after a fork")
-        desk._lock, desk._depth = threading.RLock(), 0
+        desk._lock, desk._depth, desk._spoilt = threading.RLock(), 0, False
 
 
 if hasattr(os, "register_at_fork"):

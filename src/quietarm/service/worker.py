@@ -1,0 +1,120 @@
+"""The one thread that talks to the bandit, so that requests that wait together commit together."""
+
+import asyncio
+import logging
+import threading
+import time
+from collections.abc import Callable
+from queue import Empty, SimpleQueue
+from typing import Any, TypeVar
+
+from quietarm.errors import LimitReached, QuietarmError, StoreError
+from quietarm.live.desk import Desk
+
+MOST_WAITING = 2048
+_GROUP = 64
+_TICK = 1.0  # seconds
+
+Result = TypeVar("Result")
+_Job = tuple[Callable[[], Any], asyncio.Future[Any]]
+_log = logging.getLogger("quietarm.service")
+
+
+class Worker:
+    """Runs calls in shared transactions, and lets no result or refusal out before its commit.
+
+    It also opens a transaction every second, so deadlines pass when there are no requests.
+    """
+
+    def __init__(self, desk: Desk) -> None:
+        self._desk = desk
+        self._jobs: SimpleQueue[_Job | None] = SimpleQueue()
+        self._thread: threading.Thread | None = None
+        self._failing = False
+
+    def start(self) -> None:
+        """Start the thread, unless it is running."""
+        if self._thread is None:
+            self._thread = threading.Thread(target=self._work, name="quietarm-desk", daemon=True)
+            self._thread.start()
+
+    def stop(self) -> None:
+        """Finish the calls that are waiting, and end the thread."""
+        if self._thread is not None:
+            self._jobs.put(None)
+            self._thread.join()
+            self._thread = None
+
+    async def run(self, call: Callable[[], Result]) -> Result:
+        """The result of `call`, once it is durable."""
+        if self._jobs.qsize() >= MOST_WAITING:
+            raise LimitReached(f"{MOST_WAITING:,} requests are waiting. Try again shortly.")
+        self.start()
+        future = asyncio.get_running_loop().create_future()
+        self._jobs.put((call, future))
+        return await future
+
+    def _work(self) -> None:
+        tick_at = time.monotonic() + _TICK
+        while True:
+            if time.monotonic() >= tick_at:
+                self._tick()
+                tick_at = time.monotonic() + _TICK
+            try:
+                group = [self._jobs.get(timeout=max(tick_at - time.monotonic(), 0))]
+            except Empty:
+                continue
+            while len(group) < _GROUP and not self._jobs.empty():
+                group.append(self._jobs.get())
+            self._commit([job for job in group if job])
+            if None in group:
+                return
+
+    def _commit(self, jobs: list[_Job]) -> None:
+        results: list[Any] = []
+        try:
+            with self._desk:
+                results = [_attempt(self._desk, call) for call, _ in jobs]
+        except Exception as error:
+            # Nothing was kept. A call that was itself the cause keeps its own error.
+            causes = [each if _is_fault(each) else error for each in results]
+            results = causes or [error] * len(jobs)
+        for (_, future), result in zip(jobs, results, strict=True):
+            if not future.get_loop().is_closed():
+                future.get_loop().call_soon_threadsafe(_deliver, future, result)
+
+    def _tick(self) -> None:
+        """Outages are logged from here, on the clock, since a request's time can be a secret."""
+        try:
+            with self._desk:
+                pass
+        except Exception as error:
+            if not self._failing:
+                _log.error("%s", error, exc_info=not isinstance(error, QuietarmError))
+            self._failing = True
+        else:
+            if self._failing:
+                _log.warning("The store is back.")
+            self._failing = False
+
+
+def _attempt(desk: Desk, call: Callable[[], Any]) -> Any:
+    try:
+        with desk:
+            return call()
+    except Exception as error:
+        return error
+
+
+def _is_fault(result: Any) -> bool:
+    deliberate = isinstance(result, QuietarmError) and not isinstance(result, StoreError)
+    return isinstance(result, Exception) and not deliberate
+
+
+def _deliver(future: asyncio.Future[Any], result: Any) -> None:
+    if future.cancelled():
+        return
+    if isinstance(result, Exception):
+        future.set_exception(result)
+    else:
+        future.set_result(result)
