@@ -1,0 +1,50 @@
+"""FedUCB (Dubey and Pentland, 2020). The slides give no constants, so these are reconstructed."""
+
+import math
+
+from quietarm.leaky.local_ucb import RAW_DATA_LEAK, Constants
+from quietarm.policies.contextual.linucb import FAILURE
+from quietarm.privacy.settings import Privacy
+from quietarm.privacy.tree import tree_depth
+
+LEAKS = (
+    "A site asks for a sync when its raw data has grown enough, so the time of each message tells "
+    "other sites about its people (Zhou and Chowdhury, 2024).",
+    RAW_DATA_LEAK,
+)
+
+
+def constants(
+    privacy: Privacy | None,
+    sites: int,
+    rounds: float,
+    dim: int,
+    *,
+    shift: float = 1.0,
+    threshold: float | None = None,
+    syncs: int | None = None,
+) -> Constants:
+    """For `sites` that each give one estimator `rounds` records. `shift` multiplies Λ."""
+    if threshold is None:
+        threshold = rounds * math.log(1 + sites * rounds) / (dim * sites)
+    if syncs is None:
+        # A sync needs rounds × growth > D, and over a run both factors have bounded sums.
+        growth = dim * math.log(1 + sites * rounds / dim)
+        syncs = math.ceil(min(2 * math.sqrt(rounds * growth / threshold), sites * rounds)) + 4
+    if privacy is None:
+        return Constants(syncs=syncs, threshold=threshold)
+    depth = tree_depth(syncs)
+    # σ² = 16m(L² + 1)² ln²(2/δ) / ε², with L = 1.
+    sigma = 8 * math.sqrt(depth) * math.log(2 / privacy.delta) * privacy.visits / privacy.epsilon
+    tail = 2 * math.log(2 * syncs * sites / FAILURE)
+    bound = shift * sigma * math.sqrt(2 * depth) * (4 * math.sqrt(dim) + tail)  # Λ
+    kappa = shift * sigma * math.sqrt(depth / bound) * (math.sqrt(dim) + math.sqrt(tail))
+    return Constants(
+        regulariser=2 * sites * bound,
+        floor=sites * bound,
+        bias=math.sqrt(3 * sites * bound) + kappa * math.sqrt(sites),
+        sigma=sigma,
+        diagonal=math.sqrt(2),
+        syncs=syncs,
+        threshold=threshold,
+    )

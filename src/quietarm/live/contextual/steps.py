@@ -1,0 +1,58 @@
+"""The compiled halves of `decide` and `feedback`, for one decision or many."""
+
+from typing import Any
+
+import numpy as np
+
+from quietarm._jit import kernel
+from quietarm.federation.kernels import chances, learn, mix_uniform, pick
+from quietarm.policies.contextual.voting import VOTERS
+from quietarm.privacy.linear_sums import scale_rows
+
+# A ticket is a row of floats: these fields, and then the chosen action's scaled features.
+ACTION, PROBABILITY, COVERED, FEATURES = range(4)
+
+
+@kernel
+def decide_rows(
+    state: Any,
+    draw: tuple[int, int, int],
+    settings: tuple[float, float, float],
+    raw: np.ndarray,
+    allowed: np.ndarray,
+    probabilities: np.ndarray,
+    tickets: np.ndarray,
+) -> int:
+    """Fill in a ticket for each of `raw`. Gives the first that is not finite, or -1.
+
+    `allowed` and `probabilities` have a row for each decision, or one row for all.
+    """
+    seed, site, first_id = draw
+    max_norm, constant, uniform = settings
+    rows = np.empty((raw.shape[1], tickets.shape[1] - FEATURES))
+    work = np.empty((allowed.shape[1] + 2, VOTERS))
+    for i in range(len(raw)):
+        if not scale_rows(raw[i], max_norm, constant, rows):
+            return i
+        offered, out = allowed[i % len(allowed)], probabilities[i % len(probabilities)]
+        chances(state, site, rows, offered, work, out)
+        mix_uniform(out, offered, uniform)
+        action = pick(out, seed, site, first_id + i)
+        tickets[i, ACTION], tickets[i, PROBABILITY], tickets[i, COVERED] = action, out[action], 1.0
+        for j in range(rows.shape[1]):
+            tickets[i, FEATURES + j] = rows[action % len(rows), j]
+    return -1
+
+
+@kernel
+def learn_rows(
+    state: Any, site: int, per_arm: bool, tickets: np.ndarray, rewards: np.ndarray
+) -> tuple[int, bool]:
+    """Learn until the site asks for a sync. Gives how many were learnt, and whether it asked."""
+    for i in range(len(tickets)):
+        features = tickets[i, FEATURES:]
+        if not tickets[i, COVERED]:
+            features = np.zeros(len(features))
+        if learn(state, site, int(tickets[i, ACTION]) * per_arm, features, rewards[i]):
+            return i + 1, True
+    return len(tickets), False

@@ -1,0 +1,140 @@
+"""`Federation`: several sites in one process, which learn together and sync themselves."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from quietarm._checks import whole
+from quietarm.errors import InvalidInput
+from quietarm.federation.default import DefaultGroup
+from quietarm.federation.plan import Plan, Sharing
+from quietarm.federation.topology import Topology
+from quietarm.federation.traffic import Traffic
+from quietarm.live.contextual.bandit import ContextualBandit, start_shared
+from quietarm.live.contextual.model import Arm, Model
+from quietarm.live.features import listed
+from quietarm.privacy.guarantee import Guarantee
+from quietarm.privacy.noise import Noise
+from quietarm.privacy.settings import Privacy
+
+
+class Federation:
+    """Sites that share noisy sums, through a coordinator or along a NetworkX `graph`.
+
+    Each of `sites` is a `ContextualBandit`. `horizon` is the decisions expected at each site, or a
+    list of them. Syncs follow the count of closed decisions at all sites together, so a quiet site
+    holds no one up. docs/federation.md has every argument.
+
+    >>> import quietarm as qa
+    >>> federation = qa.Federation(sites=3, dim=2, horizon=100, privacy=qa.Privacy(1.0))
+    >>> site = federation.sites[0]
+    >>> decision = site.decide(actions=[[1, 0], [0, 1]])
+    >>> site.feedback(decision.id, reward=1.0)
+    >>> federation.traffic
+    Traffic(syncs=1, messages=6, bytes=240)
+    """
+
+    def __init__(
+        self,
+        sites: int,
+        dim: int | None = None,
+        *,
+        privacy: Privacy | None,
+        arms: Iterable[Arm] | None = None,
+        features: Mapping[str, Any] | None = None,
+        horizon: int | Sequence[int] | None = None,
+        reward_range: tuple[float, float] = (0, 1),
+        max_norm: float = 1.0,
+        intercept: bool | None = None,
+        graph: Any = None,
+        hops: int | None = None,
+        aggregation: str = "plain",
+        colluders: int = 1,
+        quorum: int | None = None,
+        policy: str = "auto",
+        options: Mapping[str, float] | None = None,
+        allow_leaks: bool = False,
+        seed: int | None = None,
+        default_reward: float | None = None,
+        max_open: int | None = None,
+        log: bool = False,
+        _noise: Noise | None = None,
+    ) -> None:
+        sharing = Sharing(sites=sites, aggregation=aggregation, colluders=colluders, quorum=quorum)
+        model = Model(dim, arms, features, reward_range, max_norm, intercept)
+        horizons = _horizons(horizon, sharing.sites)
+        plan = Plan(
+            shape=model.shape,
+            privacy=privacy,
+            decisions=None if horizons is None else sum(horizons),
+            topology=Topology(sharing.sites, graph, hops),
+            sharing=sharing,
+            policy=policy,
+            options=options,
+        )
+        shared = start_shared(plan, allow_leaks, seed, _noise)
+        self._group = shared.group
+        if aggregation == "secure" and isinstance(shared.group, DefaultGroup):
+            shared.group.add_up = _MaskedSum(sharing.sites)
+        declared = model.settings() | {"features": model.features and model.features.describe()}
+        self.sites = tuple(
+            ContextualBandit(
+                **declared,
+                privacy=privacy,
+                horizon=(horizons[site] or None) if horizons else None,
+                default_reward=default_reward,
+                max_open=max_open,
+                log=log,
+                _member=(shared, site),
+            )
+            for site in range(sharing.sites)
+        )
+
+    @property
+    def guarantee(self) -> Guarantee:
+        """What is promised to a person at any one site."""
+        return self.sites[0].guarantee
+
+    @property
+    def traffic(self) -> Traffic:
+        """The `syncs`, `messages` and `bytes` so far."""
+        return self._group.traffic
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        self.sites[0].desk.check_copy()
+        return super().__reduce_ex__(protocol)
+
+
+class _MaskedSum:
+    """Adds vectors up as a coordinator would: it sees each only under pairwise masks."""
+
+    def __init__(self, sites: int) -> None:
+        from quietarm.federation.masks import Masker
+
+        self._maskers = [Masker() for _ in range(sites)]
+
+    def __call__(self, vectors: np.ndarray, sync: int) -> np.ndarray:
+        from quietarm.federation.masks import add_up
+
+        roster = [masker.public_key for masker in self._maskers]
+        return add_up(
+            [
+                masker.mask(vector, sync=sync, roster=roster, quorum=len(roster))
+                for masker, vector in zip(self._maskers, vectors, strict=True)
+            ]
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _MaskedSum, (len(self._maskers),)
+
+
+def _horizons(horizon: Any, sites: int) -> list[int] | None:
+    if horizon is None:
+        return None
+    if np.isscalar(horizon):
+        return [whole(horizon, "horizon")] * sites
+    horizons = [whole(each, "Each horizon", least=0) for each in listed(horizon, "horizon")]
+    if len(horizons) != sites or not any(horizons):
+        raise InvalidInput(f"horizon must be one number, or {sites} that are not all zero.")
+    return horizons

@@ -1,0 +1,1 @@
+"""Simulating contextual bandits, alone and federated."""

@@ -1,0 +1,124 @@
+"""Contextual problems: the sphere, and a user's table."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from quietarm._checks import whole
+from quietarm.errors import InvalidInput
+from quietarm.privacy.linear_sums import Scaling, scaling_for
+from quietarm.releases.linear import Shape
+from quietarm.simulate.contextual.loop import World
+
+MOST_DECISIONS = 500_000_000
+# The sphere's actions come from this many uniform points, which is far faster than fresh draws.
+_POOL = 16_384
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Problem(ABC):
+    """`sites` that make `horizon` decisions each, on average. `traffic` gives their shares."""
+
+    name: str
+    sites: int = 10
+    horizon: int = 10_000
+    traffic: tuple[float, ...] | None = None
+    scaling: Scaling = field(default_factory=lambda: scaling_for(1, (-1.0, 1.0), 1.0, False))
+
+    def __post_init__(self) -> None:
+        decisions = whole(self.sites, "sites") * whole(self.horizon, "horizon")
+        if decisions > MOST_DECISIONS:
+            raise InvalidInput(
+                f"sites × horizon is {decisions:,}, and the most is {MOST_DECISIONS:,}. Lower one."
+            )
+        shares = np.array(self.traffic or [1.0], float)
+        if not (np.isfinite(shares).all() and shares.min() >= 0 and shares.max() > 0):
+            raise InvalidInput("traffic must hold shares of at least 0, and not all 0.")
+
+    def horizons(self) -> np.ndarray:
+        """Each site's decisions. With more sites than shares of traffic, the shares repeat."""
+        shares = np.resize(np.array(self.traffic or [1.0], float), self.sites)
+        edges = np.rint(shares.cumsum() / (shares.sum() or 1) * self.sites * self.horizon)
+        return np.diff(edges, prepend=0).astype(np.int64)
+
+    def arrivals(self) -> np.ndarray:
+        """The site of each decision. Every site's decisions are spread evenly over the run."""
+        horizons, sites = self.horizons(), np.arange(self.sites, dtype=np.int32)
+        if (horizons == self.horizon).all():
+            return np.tile(sites, self.horizon)
+        times = np.concatenate([(np.arange(count) + 0.5) / max(count, 1) for count in horizons])
+        return np.repeat(sites, horizons)[np.argsort(times, kind="stable")]
+
+    @property
+    @abstractmethod
+    def shape(self) -> Shape:
+        """The linear models to learn."""
+
+    @abstractmethod
+    def world(self, seed: int) -> World:
+        """The people of one run."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Sphere(Problem):
+    """True weights and each action's features are uniform on the unit sphere. Rewards are ±1."""
+
+    name: str = "the sphere problem"
+    dim: int = 10
+    actions: int = 10
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        whole(self.dim, "dim")
+        whole(self.actions, "actions")
+
+    @property
+    def shape(self) -> Shape:
+        """One model for all actions."""
+        return Shape(1, self.dim)
+
+    def world(self, seed: int) -> World:
+        """New weights and a new pool of actions for each seed."""
+        points = np.random.default_rng([seed, 1]).standard_normal((_POOL + 1, self.dim))
+        points /= np.linalg.norm(points, axis=1, keepdims=True)
+        spans = np.tile([0, _POOL], (self.sites, 1))
+        means = points[1:] @ points[0][:, None]
+        return World(points[1:], means, spans, self.actions, False, True, seed)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Tabular(Problem):
+    """People are drawn, with replacement, from their site's rows of a table.
+
+    `rows` and `rewards` are already scaled by `scaling`. `origin` gives each row's site, as a
+    position in `site_names`; without it, each seed deals the rows out at random. With more sites
+    than names, the further sites are like the first ones.
+    """
+
+    rows: np.ndarray
+    rewards: np.ndarray
+    arms: tuple[str, ...]
+    origin: np.ndarray | None = None
+    site_names: tuple[str, ...] = ()
+    labelled: bool = False  # whether the reward is 1 for the right label, and so an accuracy
+    notes: tuple[str, ...] = ()
+
+    @property
+    def shape(self) -> Shape:
+        """One model an arm."""
+        return Shape(len(self.arms), self.rows.shape[1])
+
+    def world(self, seed: int) -> World:
+        """The table, sorted by site."""
+        if self.origin is None:
+            order = np.random.default_rng([seed, 1]).permutation(len(self.rows))
+            edges = np.append(0, self.horizons().cumsum()) * len(order) // self.horizons().sum()
+            starts = np.minimum(edges[:-1], len(order) - 1)
+            spans = np.column_stack([starts, np.maximum(edges[1:], starts + 1)])
+        else:
+            order = np.argsort(self.origin, kind="stable")
+            edges = np.append(0, np.bincount(self.origin).cumsum())
+            spans = np.resize(np.column_stack([edges[:-1], edges[1:]]), (self.sites, 2))
+        rows, rewards = self.rows[order], self.rewards[order]
+        return World(rows, rewards, spans, len(self.arms), True, False, seed)
