@@ -1,12 +1,14 @@
-"""From a path to UTF-8 bytes: size limits, gzip, encodings."""
+"""From a path to UTF-8 bytes: size limits, compression, encodings."""
 
+import bz2
 import codecs
 import gzip
 import io
+import lzma
 import re
 import zlib
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from quietarm.errors import InvalidInput
 from quietarm.tables.options import setting
@@ -17,6 +19,11 @@ MAX_COLUMNS = 10_000
 MAX_CELLS = 500_000_000
 
 _BLOCK = 2**24
+_PACKINGS: dict[str, tuple[bytes, Any]] = {
+    "gzip": (rb"\x1f\x8b", gzip.open),
+    "bzip2": (rb"BZh[1-9]1AY&SY", bz2.open),
+    "xz": (rb"\xfd7zXZ\x00", lzma.open),
+}
 _BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
@@ -47,7 +54,7 @@ def check_shape(name: str, rows: int, columns: int) -> None:
 
 
 def read_bytes(path: Path) -> bytes:
-    """The contents of a file, unpacked if it is gzip."""
+    """The contents of a file, unpacked if it is gzip, bzip2 or xz."""
     try:
         check_bytes(path.name, path.stat().st_size)
         with path.open("rb") as file:
@@ -58,18 +65,21 @@ def read_bytes(path: Path) -> bytes:
         raise InvalidInput(f"{path} is a folder. Name a file in it.") from None
     except OSError as error:
         raise InvalidInput(f"{path} cannot be read: {error.strerror}.") from None
-    if data.startswith(b"\x1f\x8b"):
-        try:
-            with gzip.open(io.BytesIO(data)) as packed:
-                data = _drain(packed, path.name)
-        except (OSError, EOFError, zlib.error):
-            raise InvalidInput(f"{path.name} is a damaged gzip file. Copy it again.") from None
+    for kind, (mark, unpack) in _PACKINGS.items():
+        if re.match(mark, data):
+            try:
+                with unpack(io.BytesIO(data)) as packed:
+                    data = _drain(packed, path.name)
+            except (OSError, EOFError, zlib.error, lzma.LZMAError):
+                raise InvalidInput(
+                    f"{path.name} is a damaged {kind} file. Copy it again."
+                ) from None
     if not data or data.isspace():
         raise InvalidInput(f"{path.name} is empty. Export it again.")
     return data
 
 
-def _drain(stream: IO[bytes] | gzip.GzipFile, name: str) -> bytes:
+def _drain(stream: IO[bytes], name: str) -> bytes:
     """A stream of unknown length, given up as soon as it passes the limit."""
     held = io.BytesIO()
     while block := stream.read(_BLOCK):
@@ -141,5 +151,5 @@ def _legacy_encoding(sample: bytes) -> str:
 
 
 def read_text(path: Path, encoding: str | None = None) -> str:
-    """The text of a file in any encoding, plain or gzip, with Unix line ends."""
+    """The text of a file in any encoding, plain or packed, with Unix line ends."""
     return as_utf8(read_bytes(path), path.name, encoding, []).decode().replace("\r\n", "\n")
