@@ -6,7 +6,7 @@ import sys
 import tempfile
 import textwrap
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -32,8 +32,10 @@ def prepare(out: Path | None) -> None:
         ) from None
 
 
-def finish(report: "Report", *, as_json: bool, out: Path | None) -> None:
-    """Write the report's files to `out`, if given, and print its answer or its JSON."""
+def finish(
+    report: "Report", *, as_json: bool, out: Path | None, details: Sequence[str] = ()
+) -> None:
+    """Write the report to `out`, if given, and print its JSON, or its answer and `details`."""
     prepare(out)
     page = report.write(out) if out is not None else None
     if as_json:
@@ -43,6 +45,8 @@ def finish(report: "Report", *, as_json: bool, out: Path | None) -> None:
         warnings = [f"Warning: {warning}" for warning in report.warnings]
         for paragraph in (report.title, *report.answer, *warnings):
             print(textwrap.fill(_printable(paragraph), width), end="\n\n")
+        if details:
+            print(*map(_printable, details), sep="\n", end="\n\n")
     if page is not None:
         print(_printable(f"Report: {page}"), file=sys.stderr if as_json else sys.stdout)
     elif not as_json:

@@ -65,7 +65,8 @@ def canvas(*, x_label: str = "", y_label: str = "", height: float = 3.5) -> tupl
 def legend(figure: Figure, handles: Sequence[Any], labels: Sequence[str]) -> None:
     """Put a key above the plot, and make room for it."""
     labels = [shortened(label, 56) for label in labels]
-    columns = max(1, min(len(labels), 64 // (max(map(len, labels)) + 6)))
+    widths = [len(label) + 6 for label in labels]
+    columns = len(labels) if sum(widths) <= 66 else max(1, 66 // max(widths))
     with mpl.rc_context(_STYLE):
         key = figure.legend(
             handles,
@@ -106,6 +107,7 @@ def lines(
         style: Any = {"color": colour, "linewidth": 1.8, "linestyle": "--" if dashed else "-"}
         if np.ndim(curve.y) == 0:
             handles.append(axes.axhline(curve.y, **style))
+            axes.autoscale(axis="y")
             continue
         marker = "o" if len(curve.y) <= 16 and not curve.dashed else ""
         handles += axes.plot(curve.x, curve.y, marker=marker, markersize=4.5, **style)

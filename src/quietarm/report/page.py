@@ -18,6 +18,10 @@ from quietarm.report.formats import figure, json_values, write_csv
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+RAW_DATA = (
+    "This is a simulation, computed from raw data. The guarantee is the live policy's: this report "
+    "is not private, so share it only with those who may see the data."
+)
 _MOST_ROWS = 200
 Format = str | Callable[[Any], str]
 
@@ -113,6 +117,16 @@ class Report:
     def figure(self, figure: "Figure | Callable[[], Figure]", *, caption: str) -> Self:
         """Add a plot. Given a function, it is drawn only if the page is written."""
         return self._add("figure", figure=figure, text=caption)
+
+    def include(self, other: "Report", *, name: str) -> Self:
+        """Add a whole report as a chapter. Its tables' files get `name` as a prefix."""
+        self._add("chapter", text=other.title, lines=other.answer)
+        self._blocks += other._blocks
+        self.warnings += other.warnings
+        self.summary[name] = other.summary
+        for table, frame in other.exports.items():
+            self.export(frame, f"{name}-{table}", parquet=table in other._parquet)
+        return self
 
     def to_json(self) -> str:
         """The summary, with the answer and the warnings, as strict JSON."""

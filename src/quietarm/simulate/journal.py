@@ -1,8 +1,8 @@
 """Finished runs on disk, so that an interrupted sweep goes on where it stopped.
 
-The file has a line a run: its key, then JSON. A run's key is a digest of the package's source and of all its
-inputs, so a result is never reused after either has changed, and a sweep that only gains values
-keeps what it had.
+The file has a line a run: its key, then JSON. The key is a digest of the package's source and of
+all the run's inputs, so a result is never reused after either has changed, and a sweep that only
+gains values keeps what it had.
 """
 
 import dataclasses

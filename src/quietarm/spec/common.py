@@ -1,7 +1,7 @@
 """Values and sections that several kinds of spec share."""
 
 from collections.abc import Sequence
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, model_validator
 
@@ -10,9 +10,13 @@ from quietarm.constraints import AnyOf, Constraint, Graphic, Partition, Transver
 from quietarm.errors import InvalidInput
 from quietarm.privacy.settings import Privacy
 from quietarm.spec.load import Spec, SpecPath
-from quietarm.tables import ReadOptions, Table, read_table
+from quietarm.tables.options import ReadOptions
+
+if TYPE_CHECKING:
+    from quietarm.tables.table import Table
 
 Item = TypeVar("Item")
+MOST_RUNS = 100_000
 
 
 def _listed(value: Any) -> Any:
@@ -76,13 +80,46 @@ class PrivacySweep(_Protection):
         return [self.at(epsilon) for epsilon in self.epsilon]
 
 
+class PlanSection(Spec):
+    """`[plan]`: the share of the reward to keep, and how far to look for a size that keeps it."""
+
+    keep: float = Field(0.95, gt=0, lt=1)
+    largest: float = Field(64, ge=1, le=2**20)
+
+
+class SimulationSpec(Spec):
+    """The keys that both jobs' simulations take. `about` says what is real and what is not."""
+
+    title: str | None = None
+    about: str | None = None
+    policy: OneOrMore[str] = Field(["auto"])
+    runs: Count = 20
+    seeds: OneOrMore[Seed] | None = None
+    privacy: PrivacySweep = PrivacySweep()
+    plan: PlanSection = PlanSection()
+
+    @model_validator(mode="after")
+    def _runs_or_seeds(self) -> Self:
+        if {"runs", "seeds"} <= self.model_fields_set:
+            raise InvalidInput("runs = N means the seeds 0 to N - 1. Give runs or seeds, not both.")
+        if self.runs > MOST_RUNS:
+            raise InvalidInput(f"runs is {self.runs:,}, past the limit of {MOST_RUNS:,}. Lower it.")
+        return self
+
+    def all_seeds(self) -> list[int]:
+        """The seed of each run."""
+        return self.seeds or list(range(self.runs))
+
+
 class DataSection(Spec, ReadOptions):
     """`[data]`: a table's path, and how to read it."""
 
     path: SpecPath
 
-    def read(self) -> Table:
+    def read(self) -> "Table":
         """The table."""
+        from quietarm.tables.read import read_table
+
         return read_table(self.path, self)
 
 

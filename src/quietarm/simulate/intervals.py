@@ -1,0 +1,36 @@
+"""Means over runs, with 95% intervals from Student's t."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import stdtrit
+
+
+class Estimate(NamedTuple):
+    """A mean and its interval. One run gives no interval, and its ends are then NaN."""
+
+    mean: float
+    low: float
+    high: float
+
+
+def mean_of(values: Any) -> Estimate:
+    """The mean of one value a run."""
+    count, mean = len(values), float(np.mean(values))
+    if count < 2:
+        return Estimate(mean, math.nan, math.nan)
+    reach = float(stdtrit(count - 1, 0.975) * np.std(values, ddof=1)) / math.sqrt(count)
+    return Estimate(mean, mean - reach, mean + reach)
+
+
+def ratio_of(values: Any, references: Any) -> Estimate:
+    """The ratio of two means over the same seeds, or NaN unless the second is above zero.
+
+    The interval is the delta method's, in which luck that a pair of runs shares cancels out.
+    """
+    values, references = np.asarray(values), np.asarray(references)
+    if (base := references.mean()) <= 0:
+        return Estimate(math.nan, math.nan, math.nan)
+    ratio = values.mean() / base
+    return mean_of(ratio + (values - ratio * references) / base)

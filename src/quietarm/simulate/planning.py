@@ -1,0 +1,189 @@
+"""Searching for the ε, or the size, at which a private policy keeps a share of the reward."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from quietarm.errors import InvalidInput
+from quietarm.privacy.guarantee import Guarantee
+from quietarm.privacy.settings import Privacy
+from quietarm.simulate.intervals import Estimate, mean_of, ratio_of
+from quietarm.spec.common import SimulationSpec
+
+EPSILONS = (0.001, 100.0)
+_SMALLEST_SCALE = 2.0**-10
+_STEPS_PAST = 2  # how far the search goes on below its first failure, for the plot's sake
+_REFINEMENTS = 2
+
+
+class Size(NamedTuple):
+    """Multiples of the spec's campaign: in the people at each site, and in the number of sites."""
+
+    people: float = 1.0
+    sites: float = 1.0
+
+
+class Outcome(NamedTuple):
+    """The reward of each seed's run, and the mean number of people that a run met."""
+
+    rewards: np.ndarray
+    people: float
+    guarantee: Guarantee
+
+
+class CannotStart(InvalidInput):
+    """The campaign is refused at this ε and size."""
+
+
+# Runs a policy on every seed. "random" is a policy too.
+Trial = Callable[[str, Privacy | None, Size], Outcome]
+
+
+class Point(NamedTuple):
+    """One place that was tried. `kept` and `random` are shares of the reward without privacy."""
+
+    x: float
+    kept: Estimate
+    random: float
+    beats_random: bool
+    people: float
+    refused: str | None = None
+
+
+@dataclass(frozen=True)
+class Search:
+    """Points in rising order, and where they pass `keep` for good.
+
+    `needed` comes from the mean and from the two ends of its band. It is 0 where every point
+    passes, and infinite where the last one does not.
+    """
+
+    points: list[Point]
+    needed: Estimate
+
+    def people_at(self, x: float) -> float:
+        """The people met at `x`, read between the points that could start."""
+        known = np.array([(point.x, point.people) for point in self.points if not point.refused])
+        return x * float(np.interp(x, known[:, 0], known[:, 1] / known[:, 0]))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    """The answers for one spec. `size` is in multiples of it, and `sites` in sites."""
+
+    spec: SimulationSpec
+    now: Point
+    guarantee: Guarantee | None
+    learning_helps: bool
+    epsilon: Search
+    size: Search
+    sites: Search | None
+    notes: list[str]
+    warnings: list[str]
+
+
+def make_plan(
+    spec: SimulationSpec,
+    trial: Trial,
+    *,
+    sites: range | None = None,
+    sites_now: int = 1,
+    notes: list[str],
+    warnings: list[str],
+) -> Plan:
+    """Plan for the spec's first policy and ε. `sites` holds the counts that the problem allows."""
+    if len(spec.all_seeds()) < 3:
+        raise InvalidInput("A plan needs at least 3 runs for its intervals. Raise runs.")
+    policy, privacy, keep = spec.policy[0], spec.privacy.build()[0], spec.plan.keep
+    trial = cache(trial)
+    plain, random = (trial(name, None, Size()).rewards for name in (policy, "random"))
+    if plain.mean() <= 0:
+        raise InvalidInput(
+            f"Even without privacy the reward is {plain.mean():.3g}, so a share of it means "
+            "nothing. Count rewards from a lower baseline, or use `quietarm simulate`."
+        )
+
+    def point(x: float, privacy: Privacy, size: Size) -> Point:
+        try:
+            mine = trial(policy, privacy, size)
+            plain, random = (trial(name, None, size).rewards for name in (policy, "random"))
+        except CannotStart as error:
+            return Point(x, Estimate(0.0, 0.0, 0.0), math.nan, False, math.nan, str(error))
+        kept, beats = ratio_of(mine.rewards, plain), mean_of(mine.rewards - random).low > 0
+        return Point(x, kept, ratio_of(random, plain).mean, beats, mine.people)
+
+    now, by_sites = point(privacy.epsilon, privacy, Size()), None
+    limits = min(EPSILONS[0], privacy.epsilon), max(EPSILONS[1], privacy.epsilon)
+    by_epsilon = search(lambda x: point(x, spec.privacy.at(x), Size()), now.x, limits, keep)
+    limits = _SMALLEST_SCALE, spec.plan.largest
+    by_size = search(lambda x: point(x, privacy, Size(people=x)), 1.0, limits, keep)
+    if sites is not None:
+        limits = sites[0], min(sites[-1], math.floor(sites_now * spec.plan.largest))
+        by_sites = search(
+            lambda x: point(x, privacy, Size(sites=x / sites_now)), sites_now, limits, keep, round
+        )
+    return Plan(
+        spec=spec,
+        now=now,
+        guarantee=None if now.refused else trial(policy, privacy, Size()).guarantee,
+        learning_helps=mean_of(plain - random).low > 0,
+        epsilon=by_epsilon,
+        size=by_size,
+        sites=by_sites,
+        notes=notes,
+        warnings=warnings,
+    )
+
+
+def search(
+    measure: Callable[[float], Point],
+    start: float,
+    limits: tuple[float, float],
+    keep: float,
+    rounded: Callable[[float], float] = float,
+) -> Search:
+    """Double until `keep` is surely met, halve until it surely is not, then bisect the crossing."""
+    points: dict[float, Point] = {}
+
+    def at(x: float) -> Point:
+        if (x := rounded(min(max(x, limits[0]), limits[1]))) not in points:
+            points[x] = measure(x)
+        return points[x]
+
+    # A tiny campaign can keep its share only because nothing is learnt with or without privacy.
+    top = bottom = at(start)
+    while not (top.kept.low >= keep and top.random < keep) and top.x < limits[1]:
+        if top.kept.low >= keep and top.x >= 4 * start:
+            break
+        top = at(top.x * 2)
+    failures = sum(point.kept.high < keep for point in points.values())
+    while failures <= _STEPS_PAST and bottom.x > limits[0] and not bottom.refused:
+        bottom = at(bottom.x / 2)
+        failures += not bottom.kept.high >= keep
+    for _ in range(_REFINEMENTS):
+        tried = sorted(points)
+        failing = [x for x in tried if not points[x].kept.mean >= keep]
+        if failing and failing[-1] < tried[-1]:
+            at(math.sqrt(failing[-1] * tried[tried.index(failing[-1]) + 1]))
+    ordered = [points[x] for x in sorted(points)]
+    mean, low, high = np.nan_to_num([point.kept for point in ordered]).T
+    # The top of the band crosses first, and so gives the low end of the answer.
+    return Search(ordered, Estimate(*(_crossing(ordered, y, keep) for y in (mean, high, low))))
+
+
+def _crossing(points: list[Point], shares: np.ndarray, keep: float) -> float:
+    """Where the shares rise through `keep` for the last time, linear in the logarithm of x."""
+    failing = np.flatnonzero(shares < keep)
+    if not len(failing):
+        return 0.0
+    if (last := failing[-1]) == len(points) - 1:
+        return math.inf
+    below, above = points[last], points[last + 1]
+    if below.refused:
+        return above.x
+    part = (keep - shares[last]) / (shares[last + 1] - shares[last])
+    return float(below.x * (above.x / below.x) ** part)
