@@ -27,16 +27,41 @@ def kernel(function: F) -> F:
     folder is named after the sources of every module that the kernel's module imports, however
     indirectly. Division by zero follows NumPy: it gives an infinity or NaN.
     """
+    return _compiled(function, counts_references=True)
+
+
+def lean(function: F) -> F:
+    """A `kernel` that neither makes nor returns arrays, and so need not count references to them.
+
+    That counting can be most of a small kernel's time. Views are allowed; `a[:] = b` is not.
+    """
+    return _compiled(function, counts_references=False)
+
+
+def _compiled(function: F, *, counts_references: bool) -> F:
     source = Path(inspect.getfile(function))
     root = _cache_root() if source.is_relative_to(_PACKAGE) else None
-    if root is None:
-        return cast(F, numba.njit(nogil=True, error_model="numpy")(function))
     config: Any = numba.config
-    usual, config.CACHE_DIR = config.CACHE_DIR, str(root / _fingerprint(source))
+    usual = config.CACHE_DIR
+    if root is not None:
+        config.CACHE_DIR = str(root / _fingerprint(source))
     try:
-        return cast(F, numba.njit(nogil=True, error_model="numpy", cache=True)(function))
+        result = numba.njit(
+            nogil=True,
+            error_model="numpy",
+            cache=root is not None,
+            no_cfunc_wrapper=True,
+            _nrt=counts_references,
+        )(function)
     finally:
         config.CACHE_DIR = usual
+    if hasattr(result, "get_call_template"):
+        # Numba would compile a kernel, and all that it calls, again for each constant argument.
+        template = result.get_call_template
+        result.get_call_template = lambda arguments, named: template(
+            tuple(map(numba.types.unliteral, arguments)), named
+        )
+    return cast(F, result)
 
 
 def generic(declaration: F) -> Any:

@@ -45,6 +45,14 @@ class StoreError(QuietarmError):
     """The store cannot be opened, read or written."""
 
 
+class AccessDenied(QuietarmError):
+    """A service refused a token."""
+
+
+class ServiceError(QuietarmError):
+    """A service cannot be reached, or gave no usable reply."""
+
+
 class MissingExtra(QuietarmError, ImportError):
     """A feature needs an optional dependency."""
 
