@@ -23,7 +23,6 @@ from quietarm.tables.options import ReadOptions, setting
 
 _SAMPLE_BYTES = 2**22
 _BATCH = 50_000
-_FENCE = re.compile(rb"\s*```[^\n]*\n")
 _SEPARATOR_LINE = re.compile(rb'"?sep=([^\r\n"])"?\r?\n', re.IGNORECASE)
 
 
@@ -79,9 +78,7 @@ def _separator(text: str) -> str:
 
 
 def _unwrapped(data: bytes) -> tuple[bytes, str | None]:
-    """The text with a code fence or Excel's "sep=" line blanked, and the separator so named."""
-    if fence := _FENCE.match(data):
-        data = b"\n" * fence[0].count(b"\n") + data[fence.end() :].rstrip().removesuffix(b"```")
+    """The text with Excel's "sep=" line blanked, and the separator so named."""
     if named := _SEPARATOR_LINE.match(data):
         return b"\n" + data[named.end() :], named[1].decode("latin-1")
     return data, None
@@ -165,6 +162,6 @@ def read_delimited(data: bytes, name: str, options: ReadOptions) -> Grid:
     decimal = "." if separator == "," else None
     if (cells := _split_regular(data, above, separator, len(first))) is not None:
         lines = np.arange(above + 1, above + 1 + cells.height, dtype=np.int32)
-        return Grid(cells, lines, layout.header, titles, usual_decimal=decimal)
+        return Grid(cells, lines, layout, titles, usual_decimal=decimal)
     cells, lines, widths = _split_irregular(data, above, separator, name)
-    return Grid(cells, lines, layout.header, titles, widths=widths, usual_decimal=decimal)
+    return Grid(cells, lines, layout, titles, widths=widths, usual_decimal=decimal)

@@ -19,6 +19,7 @@ MAX_COLUMNS = 10_000
 MAX_CELLS = 500_000_000
 
 _BLOCK = 2**24
+_FENCE = re.compile(rb"\s*```[^\n]*\n")
 _PACKINGS: dict[str, tuple[bytes, Any]] = {
     "gzip": (rb"\x1f\x8b", gzip.open),
     "bzip2": (rb"BZh[1-9]1AY&SY", bz2.open),
@@ -104,6 +105,8 @@ def as_utf8(data: bytes, name: str, encoding: str | None, notes: list[str]) -> b
     if b"\r" in data and data.count(b"\r") != data.count(b"\r\n"):
         data = re.sub(rb"\r*\n|\r", b"\n", data)
     data = data.removesuffix(b"\x1a")
+    if fence := _FENCE.match(data):  # Copied from a README. Blank lines keep the rows' numbers.
+        data = b"\n" * fence[0].count(b"\n") + data[fence.end() :].rstrip().removesuffix(b"```")
     if not data or data.isspace():
         raise InvalidInput(f"{name} is empty. Export it again.")
     return data

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from quietarm.errors import InvalidInput
+from quietarm.tables.layout import Layout
 from quietarm.tables.numbers import readings, tidy
 from quietarm.tables.options import ReadOptions, setting
 from quietarm.tables.table import Table, counted
@@ -26,7 +27,7 @@ class Grid:
 
     cells: pl.DataFrame
     lines: np.ndarray
-    header: bool
+    layout: Layout
     titles: int
     widths: np.ndarray | None = None
     usual_decimal: str | None = None
@@ -87,11 +88,11 @@ def _width(grid: Grid, kept: np.ndarray) -> int:
     width = grid.cells.width
     while width > 1:
         filled = _filled(grid.cells[:1000, width - 1]).to_numpy()
-        beyond_header = grid.header and grid.widths is not None and width > grid.widths[0]
+        beyond_header = grid.layout.header and grid.widths is not None and width > grid.widths[0]
         if filled[0] or (not beyond_header and filled.sum() > kept[:1000].sum() / 2):
             break
         usual = grid.widths is None or width <= np.median(grid.widths[kept])
-        if not grid.header and usual and _filled(grid.cells[:, width - 1]).any():
+        if not grid.layout.header and usual and _filled(grid.cells[:, width - 1]).any():
             break
         width -= 1
     return width
@@ -117,11 +118,13 @@ def table_from_grid(grid: Grid, name: str, options: ReadOptions, notes: list[str
     footer = _footer(grid, kept, width)
     kept[footer], left_out["of remarks below the table"] = False, len(footer)
     cells = grid.cells[:, :width]
-    header = [cell or "" for cell in cells.row(0)] if grid.header else [""] * width
-    if grid.header:
+    header = [cell or "" for cell in cells.row(0)] if grid.layout.header else [""] * width
+    if grid.layout.header:
         repeats = _rows_where_all(cells, header)
         kept[repeats], kept[0] = False, False
         left_out["repeating the header"] = max(len(repeats) - 1, 0)
+        if grid.layout.units:
+            kept[1], left_out["of units below the header"] = False, 1
     else:
         notes.append(f"{name} has no header, so its columns are column1 to column{width}.")
     ragged = _ragged(grid, width, options) & kept

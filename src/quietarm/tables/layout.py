@@ -17,10 +17,11 @@ _TIME = r"^\s*(?:\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}|\d{1,2}:\d\d|\d{1,2}[ -]\p{L}{3
 
 
 class Layout(NamedTuple):
-    """The index of the table's first row, and whether that row is a header."""
+    """The index of the table's first row, whether that is a header, and whether units follow it."""
 
     start: int
     header: bool
+    units: bool
 
 
 class _Row(NamedTuple):
@@ -112,6 +113,17 @@ def _has_header(first: _Row, below: list[_Row], typed: set[int]) -> bool | None:
     return None if counts else False
 
 
+def _starts_with_units(body: list[_Row], typed: set[int]) -> bool:
+    """Whether the first row has words over columns of numbers, and nothing that could be data."""
+    if len(body) < 2 or body[0].values or not body[0].words & typed:
+        return False
+    words = {column: body[0].cells[column] for column in body[0].words}
+    return len(body[1].cells) > 1 and all(
+        word[0] in "([" or (column in typed and not any(map(str.isdigit, word)))
+        for column, word in words.items()
+    )
+
+
 def find_layout(grid: Sequence[Sequence[str]], name: str, options: ReadOptions) -> Layout:
     """Lay out a table from its first rows, those that `skip_rows` names already left out."""
     rows = _classified(grid)
@@ -135,4 +147,4 @@ def find_layout(grid: Sequence[Sequence[str]], name: str, options: ReadOptions) 
             f"{name}, row {row}: {shown(', '.join(first.cells.values()))} is not plainly a header "
             f"or data. {other} If it names the columns, set {setting('header', True)}."
         )
-    return Layout(start, header)
+    return Layout(start, header, header and _starts_with_units(rows[start + 1 :], typed))

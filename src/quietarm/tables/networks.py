@@ -10,9 +10,10 @@ from xml.etree.ElementTree import ParseError
 
 import networkx as nx
 
+from quietarm._checks import shown
 from quietarm.errors import InvalidInput
 from quietarm.tables.files import as_utf8, read_bytes
-from quietarm.tables.options import ReadOptions
+from quietarm.tables.options import ReadOptions, setting
 from quietarm.tables.read import is_binary_table, table_from_bytes
 from quietarm.tables.records import parsed_json
 from quietarm.tables.table import Table
@@ -116,11 +117,18 @@ def _edge_table(data: bytes, name: str, options: ReadOptions) -> Table:
     if table and _named_ends(table):
         return table
     bare = table_from_bytes(data, name, options.model_copy(update={"header": False}))
+    first = [bare.names(column, gaps=True)[0] for column in bare.columns[:2]]
+    if bare.rows == 1 and tuple(map(str.lower, first)) in _ENDS:
+        raise InvalidInput(f"{name} has a header and no rows. Export it again.")
     if table and len(table.columns) > 1:
-        nodes = {*table.names(table.columns[0]), *table.names(table.columns[1])}
-        # A first row that touches no other link is a header, or else an island: ask the layout.
-        if not nodes & set(table.columns[:2]):
-            return table_from_bytes(data, name, options)
+        others = {node for column in bare.columns[:2] for node in bare.names(column, gaps=True)[1:]}
+        if others.isdisjoint(first):  # The first row is a header, or an island.
+            if any(map(table.is_numeric, table.columns)):
+                return table_from_bytes(data, name, options)
+            raise InvalidInput(
+                f"{name}: {shown(first)} could be a header or a link. "
+                f"Set {setting('header', True)} or {setting('header', False)}."
+            )
     return bare
 
 

@@ -34,7 +34,7 @@ class Readings(NamedTuple):
 
 def tidy(cells: pl.Series) -> pl.Series:
     """Text without the spaces and invisible marks around it. An empty cell becomes ""."""
-    return cells.fill_null("").str.strip_chars().str.strip_chars("\u200b\u200e\u200f\u2060")
+    return cells.fill_null("").str.strip_chars("\0\u200b\u200e\u200f\u2060").str.strip_chars()
 
 
 def is_gap(cells: pl.Series) -> pl.Series:

@@ -16,7 +16,7 @@ from quietarm.tables.records import from_pandas, read_json, read_parquet
 from quietarm.tables.table import Table
 
 _WORKBOOK = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-_JSON = re.compile(rb'\s*(?:\[\s*[\]{]|\{\s*["}])')
+_JSON = re.compile(rb'\s*(?:(?://|#).*\n\s*){0,50}(?:\[\s*[\]{]|\{\s*["}])')
 _MARKUP = re.compile(rb"\s*<(?:\?xml|!doctype|html|table)", re.IGNORECASE)
 
 

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -26,6 +27,7 @@ def parsed_json(text: str, name: str, first_line: int = 1) -> Any:
 def json_records(text: str, name: str) -> Iterator[tuple[int, dict[str, Any]]]:
     """Each object of JSON Lines with its line, or of a JSON array with its position."""
     records: Any
+    text = re.sub(r"(?m)^[ \t]*(?://|#).*", "", text)
     if text.lstrip().startswith("["):
         records = enumerate(parsed_json(text, name), 1)
     else:

@@ -217,5 +217,5 @@ class Table:
             cause = f"{shown(cell)} is not a {kind}"
         remedy = f"Fix the cell, or set {setting('missing', 'skip')}."
         if bad.all() or self.options.missing != "refuse":
-            remedy = f"Use a column of {kind}s, with no units or remarks in its cells."
+            remedy = f"Use a column that holds only {kind}s."
         raise InvalidInput(f"{self._place(index, column)}: {cause}. {remedy}")

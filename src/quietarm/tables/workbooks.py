@@ -70,4 +70,4 @@ def read_workbook(data: bytes, name: str, options: ReadOptions) -> Grid:
     cells = cells[layout.start :]
     cells = cells.select(column for column in cells if column.null_count() < cells.height)
     lines = np.arange(cells.height) + skipped + layout.start + 1
-    return Grid(cells, lines, layout.header, titles, usual_decimal=".")
+    return Grid(cells, lines, layout, titles, usual_decimal=".")

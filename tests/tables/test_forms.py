@@ -1,0 +1,153 @@
+"""One small table, saved in many ways, always reads the same."""
+
+import bz2
+import gzip
+import lzma
+from datetime import date
+
+import pandas as pd
+import polars as pl
+import pytest
+import xlsxwriter
+
+from quietarm.tables import read_table
+
+CLEAN = """\
+arm,reward,cost,day
+007,1,1234.5,2024-03-01
+NA,0,12.25,2024-03-14
+Zürich,1,-2,2024-03-05
+007,0,25000,2024-03-25
+"""
+ARMS, REWARDS, COSTS = ["007", "NA", "Zürich", "007"], [1, 0, 1, 0], [1234.5, 12.25, -2, 25000]
+DAYS = [date(2024, 3, day) for day in (1, 14, 5, 25)]
+HEADER, *ROWS = CLEAN.splitlines(keepends=True)
+BODY, SEMICOLONS = "".join(ROWS), CLEAN.replace(",", ";")
+COLUMNS = {"arm": ARMS, "reward": REWARDS, "cost": COSTS, "day": DAYS}
+JSON_LINES = pl.DataFrame(COLUMNS, strict=False).write_ndjson()
+
+
+def with_costs(*costs, text=SEMICOLONS):
+    for old, new in zip(("1234.5", "12.25", "-2", "25000"), costs, strict=True):
+        text = text.replace(f";{old};", f";{new};")
+    return text
+
+
+TEXTS = {
+    "clean": CLEAN,
+    "windows line ends": CLEAN.replace("\n", "\r\n"),
+    "doubled carriage returns": CLEAN.replace("\n", "\r\r\n"),
+    "old mac line ends": CLEAN.replace("\n", "\r"),
+    "no last line end": CLEAN.rstrip(),
+    "semicolons": SEMICOLONS,
+    "tabs": CLEAN.replace(",", "\t"),
+    "bars": CLEAN.replace(",", "|"),
+    "aligned with spaces": CLEAN.replace(",", "   "),
+    "spaces after commas": CLEAN.replace(",", ", "),
+    "quoted": "".join('"' + '","'.join(line.split(",")) + '"\n' for line in CLEAN.splitlines()),
+    "quoted loosely": CLEAN.replace("NA,", '"NA" ,').replace(",12.25", ', "12.25"'),
+    "separator line": "sep=;\n" + SEMICOLONS,
+    "code fence": f"```csv\n{CLEAN}```\n",
+    "trailing separators": CLEAN.replace("\n", ",\n"),
+    "trailing separators below the header": HEADER + BODY.replace("\n", ",\n"),
+    "header in capitals with spaces": " ARM , Reward,COST ,Day\n" + BODY,
+    "title": "March campaign\n\n" + CLEAN,
+    "padded title": "March campaign,,,\n,,,\n" + CLEAN,
+    "title with commas": "Calls, by arm, in March\n" + CLEAN,
+    "export details": "Exported,2024-04-01\nRows,4\n\n" + CLEAN,
+    "group names": "Choice,Money,,When\n" + CLEAN,
+    "units": HEADER + ",(yes/no),EUR,\n" + BODY,
+    "empty rows": HEADER + ROWS[0] + "\n,,,\n  \n" + "".join(ROWS[1:]) + "\n\n,,,\n",
+    "totals": CLEAN + "Total,2,26244.75,\n",
+    "remark below": CLEAN + "\nSource: billing\n",
+    "two exports joined": HEADER + "".join(ROWS[:2]) + HEADER + "".join(ROWS[2:]),
+    "decimal commas": SEMICOLONS.replace(".", ","),
+    "thousands points": with_costs("1.234,5", "12,25", "-2", "25.000"),
+    "thousands commas": with_costs("1,234.5", "12.25", "-2", "25,000"),
+    "thousands spaces": with_costs("1\u00a0234,5", "12,25", "−2", "25\u202f000"),
+    "swiss": with_costs("CHF 1'234.50", "CHF 12.25", "CHF -2", "CHF 25’000"),
+    "dollars": with_costs("$1,234.50", "$12.25", "($2.00)", "$25,000"),
+    "euros": with_costs("1.234,50 €", "12,25 €", "2- €", "25.000 €"),
+    "percent": with_costs("123450%", "1225 %", "-200%", "2.5e6%"),
+    "yes and no": CLEAN.replace(",1,", ",Yes,").replace(",0,", ",NO,"),
+    "true and false": CLEAN.replace(",1,", ",TRUE,").replace(",0,", ",false,"),
+    "y and n": CLEAN.replace(",1,", ",Y,").replace(",0,", ",N,"),
+    "separate accents": CLEAN.replace("ü", "u\u0308"),
+    "json lines": JSON_LINES,
+    "json lines with a comment": "// March\n" + JSON_LINES + "\n",
+    "json array": "[" + ",\n".join(JSON_LINES.splitlines()) + "]",
+}
+BYTES = {name: text.encode() for name, text in TEXTS.items()} | {
+    "gzip": gzip.compress(CLEAN.encode()),
+    "bzip2": bz2.compress(CLEAN.encode()),
+    "xz": lzma.compress(CLEAN.encode()),
+    **{
+        name: CLEAN.encode(name)
+        for name in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+    },
+}
+
+
+def check(table):
+    assert table.names("arm").tolist() == ARMS
+    assert table.numbers("reward").tolist() == REWARDS
+    assert table.numbers("cost").tolist() == COSTS
+    assert (table.times("day") / 86400).tolist() == [(d - date(1970, 1, 1)).days for d in DAYS]
+    assert [table.is_numeric(column) for column in COLUMNS] == [False, True, True, False]
+
+
+@pytest.mark.parametrize("form", BYTES)
+def test_every_form_gives_the_same_values(form, tmp_path):
+    (path := tmp_path / "export [1].dat").write_bytes(BYTES[form])
+    check(read_table(path))
+
+
+@pytest.mark.parametrize(
+    ("form", "note"),
+    [
+        ("export details", "2 rows above the table"),
+        ("units", "1 row of units"),
+        ("empty rows", "3 rows with no cells filled"),
+        ("totals", "1 row of totals"),
+        ("remark below", "1 row of remarks"),
+        ("two exports joined", "1 row repeating the header"),
+        ("cp1252", "read as cp1252"),
+    ],
+)
+def test_what_is_left_out_or_guessed_is_noted(form, note, tmp_path):
+    (path := tmp_path / "a.csv").write_bytes(BYTES[form])
+    assert note in " ".join(read_table(path).notes)
+
+
+def test_frames_and_parquet(tmp_path):
+    frame = pl.DataFrame(COLUMNS, strict=False)
+    frame.write_parquet(tmp_path / "a.parquet")
+    pandas = pd.DataFrame(COLUMNS).astype({"day": "datetime64[s]", "arm": "category"})
+    for source in (frame, frame.lazy(), tmp_path / "a.parquet", pandas, pandas.set_index("arm")):
+        check(table := read_table(source))
+        assert table.notes == []
+
+
+def test_a_workbook_with_a_title_and_a_sheet_of_notes(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "a.xlsx", {"default_date_format": "dd/mm/yy"}) as book:
+        book.add_worksheet("Notes").write(0, 0, "Made in March")
+        sheet = book.add_worksheet("Calls")
+        sheet.write(1, 1, "March campaign")
+        for place, (name, values) in enumerate((COLUMNS | {"tiny": [1 / 3e11] * 4}).items(), 1):
+            sheet.write_column(3, place, [name, *values])
+    check(table := read_table(tmp_path / "a.xlsx"))
+    assert table.numbers("tiny")[0] == pytest.approx(1 / 3e11, rel=1e-14, abs=0)
+    assert table.place(0, "ARM") == "a.xlsx, row 5, column 'arm'"
+
+
+@pytest.mark.parametrize(
+    ("encoding", "names"),
+    [
+        ("cp1251", ["Москва и область", "Новосибирск", "Нижний Новгород"]),
+        ("cp932", ["東京のお客さま", "大阪のセール", "ありがとうございます"]),
+    ],
+)
+def test_windows_encodings_of_other_scripts(encoding, names, tmp_path):
+    text = "arm,reward\n" + "".join(f"{name},1\n" for name in names * 5)
+    (path := tmp_path / "a.csv").write_bytes(text.encode(encoding))
+    assert read_table(path).names("arm").tolist() == names * 5
