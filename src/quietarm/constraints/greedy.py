@@ -5,7 +5,7 @@ Ties go to the earlier member, and no result depends on what the scratch space h
 
 import numpy as np
 
-from quietarm._jit import kernel
+from quietarm._jit import lean
 from quietarm.constraints.oracle import ask
 from quietarm.constraints.structure import (
     ABOVE,
@@ -33,7 +33,7 @@ from quietarm.constraints.structure import (
 )
 
 
-@kernel
+@lean
 def part_greedy(
     structure: Structure, part: int, weights: np.ndarray, active: np.ndarray, chosen: np.ndarray
 ) -> int:
@@ -50,7 +50,7 @@ def part_greedy(
     return count
 
 
-@kernel
+@lean
 def _heaviest(
     structure: Structure, start: int, stop: int, weights: np.ndarray, active: np.ndarray
 ) -> int:
@@ -62,7 +62,7 @@ def _heaviest(
     return best
 
 
-@kernel
+@lean
 def _gather(
     structure: Structure, part: int, start: int, stop: int, weights: np.ndarray, active: np.ndarray
 ) -> int:
@@ -76,7 +76,7 @@ def _gather(
     return np.int64(size)
 
 
-@kernel
+@lean
 def _fill_groups(
     structure: Structure, part: int, weights: np.ndarray, active: np.ndarray, chosen: np.ndarray
 ) -> int:
@@ -99,7 +99,7 @@ def _fill_groups(
     return count
 
 
-@kernel
+@lean
 def _cut(keys: np.ndarray, size: int, wanted: int) -> tuple[float, int]:
     """The `wanted`-th largest key, and how many keys equal to it are among the `wanted` largest.
 
@@ -123,7 +123,7 @@ def _cut(keys: np.ndarray, size: int, wanted: int) -> tuple[float, int]:
             source, size, wanted = BELOW, np.int64(below), wanted - size + np.int64(below)
 
 
-@kernel
+@lean
 def _fill_in_order(
     structure: Structure, part: int, weights: np.ndarray, active: np.ndarray, chosen: np.ndarray
 ) -> int:
@@ -148,7 +148,7 @@ def _fill_in_order(
     return count
 
 
-@kernel
+@lean
 def _sort(work: np.ndarray, keys: np.ndarray, size: int) -> None:
     """Sort the row ORDER by falling key: a stable merge sort in the scratch rows."""
     order, spare_order, key, spare_key = ORDER, QUEUE, KEYS, ABOVE
@@ -175,7 +175,7 @@ def _sort(work: np.ndarray, keys: np.ndarray, size: int) -> None:
         run *= 2
 
 
-@kernel
+@lean
 def _join(work: np.ndarray, left: int, right: int) -> bool:
     """Join two nodes' trees unless they are one. A root's OWNER is minus the size of its tree."""
     while work[OWNER, left] >= 0:
@@ -191,7 +191,7 @@ def _join(work: np.ndarray, left: int, right: int) -> bool:
     return True
 
 
-@kernel
+@lean
 def _seat(structure: Structure, member: int, seated: int) -> bool:
     """Give `member` a slot, moving others along an augmenting path found breadth first.
 

@@ -7,7 +7,7 @@ played. No number may be NaN.
 
 import numpy as np
 
-from quietarm._jit import kernel
+from quietarm._jit import lean
 from quietarm.constraints.greedy import part_greedy
 from quietarm.constraints.structure import (
     ARM,
@@ -24,7 +24,7 @@ from quietarm.constraints.structure import (
 LARGEST = 1e150  # the product of two numbers up to this is finite
 
 
-@kernel
+@lean
 def greedy(
     structure: Structure, weights: np.ndarray, active: np.ndarray, chosen: np.ndarray
 ) -> int:
@@ -38,7 +38,7 @@ def greedy(
     return count
 
 
-@kernel
+@lean
 def best_ratio(
     structure: Structure,
     values: np.ndarray,
@@ -61,7 +61,7 @@ def best_ratio(
     return count, best
 
 
-@kernel
+@lean
 def checked_best_ratio(
     parts: np.ndarray,
     members: np.ndarray,
@@ -95,13 +95,13 @@ def checked_best_ratio(
     return copy_set(work[CANDIDATE], count, chosen)
 
 
-@kernel
+@lean
 def ratio_of(value: float, cost: float) -> float:
     """value / cost, where a set that costs nothing has the ratio +∞, 0 or -∞ by its value."""
     return 0.0 if value == 0 else value / abs(cost)
 
 
-@kernel
+@lean
 def total(numbers: np.ndarray, arms: np.ndarray, count: int) -> float:
     """The sum of `numbers` over the first `count` of `arms`."""
     result = 0.0
@@ -110,7 +110,7 @@ def total(numbers: np.ndarray, arms: np.ndarray, count: int) -> float:
     return result
 
 
-@kernel
+@lean
 def copy_set(arms: np.ndarray, count: int, chosen: np.ndarray) -> int:
     """Copy the first `count` of `arms` into `chosen`, and return `count`."""
     for i in range(count):
@@ -118,7 +118,7 @@ def copy_set(arms: np.ndarray, count: int, chosen: np.ndarray) -> int:
     return count
 
 
-@kernel
+@lean
 def _part_ratio(
     structure: Structure,
     part: int,
@@ -146,7 +146,7 @@ def _part_ratio(
     return int(best >= 0), most
 
 
-@kernel
+@lean
 def _best_basis(
     structure: Structure,
     part: int,

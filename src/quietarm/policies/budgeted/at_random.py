@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from quietarm._jit import kernel
+from quietarm._jit import lean
 from quietarm._random import below, uniform
 from quietarm.constraints.greedy import part_greedy
 from quietarm.constraints.structure import Structure
@@ -21,7 +21,7 @@ def start(campaign: Campaign) -> AtRandom:
 
 
 @choose.register(AtRandom)
-@kernel
+@lean
 def _choose(
     state: AtRandom,
     structure: Structure,

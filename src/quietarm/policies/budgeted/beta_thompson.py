@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from quietarm._jit import kernel as lean
+from quietarm._jit import lean
 from quietarm._random import normal, uniform
 from quietarm.constraints.structure import Structure
 from quietarm.policies.budgeted.common import best_scaled_ratio

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from quietarm._jit import kernel as lean
+from quietarm._jit import lean
 from quietarm.constraints.greedy import part_greedy
 from quietarm.constraints.search import best_ratio, copy_set, total
 from quietarm.constraints.structure import ARM, START, STOP, TRIAL, Structure

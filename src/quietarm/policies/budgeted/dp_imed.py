@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from quietarm._jit import kernel as lean
+from quietarm._jit import lean
 from quietarm.constraints.search import greedy, total
 from quietarm.constraints.structure import Structure
 from quietarm.policies.budgeted.common import heaviest_with, noisy_mean, try_unseen

@@ -11,8 +11,7 @@ import numba
 import numpy as np
 
 from quietarm._checks import one_of, positive
-from quietarm._jit import kernel
-from quietarm._jit import kernel as lean
+from quietarm._jit import kernel, lean
 from quietarm.constraints.linear_program import best_ratio_by_lp
 from quietarm.constraints.search import copy_set
 from quietarm.constraints.structure import Structure

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from quietarm._checks import positive
-from quietarm._jit import kernel as lean
+from quietarm._jit import lean
 from quietarm.constraints.structure import Structure
 from quietarm.policies.budgeted.common import best_scaled_ratio, noisy_mean, try_unseen
 from quietarm.policies.budgeted.interface import Policy, choose

@@ -10,8 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from quietarm._checks import one_of, positive
-from quietarm._jit import kernel
-from quietarm._jit import kernel as lean
+from quietarm._jit import kernel, lean
 from quietarm.constraints.structure import ARM, Structure
 from quietarm.policies.budgeted.common import heaviest_with, noisy_mean, try_unseen
 from quietarm.policies.budgeted.interface import Policy, choose

@@ -9,8 +9,7 @@ the chapter's φ and β.
 
 import numpy as np
 
-from quietarm._jit import kernel
-from quietarm._jit import kernel as lean
+from quietarm._jit import kernel, lean
 from quietarm.constraints.greedy import part_greedy
 from quietarm.constraints.search import best_ratio, copy_set, ratio_of, total
 from quietarm.constraints.structure import BASES, CANDIDATE, Structure

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from quietarm._jit import kernel as lean
+from quietarm._jit import lean
 from quietarm.constraints.search import greedy
 from quietarm.constraints.structure import Structure
 from quietarm.policies.budgeted.common import noisy_mean, try_unseen
