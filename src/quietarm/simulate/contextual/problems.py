@@ -25,6 +25,9 @@ class Problem(ABC):
     horizon: int = 10_000
     traffic: tuple[float, ...] | None = None
     scaling: Scaling = field(default_factory=lambda: scaling_for(1, (-1.0, 1.0), 1.0, False))
+    site_names: tuple[str, ...] = ()
+    labelled: bool = False  # whether the reward is 1 for the right label, and so an accuracy
+    notes: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         decisions = whole(self.sites, "sites") * whole(self.horizon, "horizon")
@@ -100,9 +103,6 @@ class Tabular(Problem):
     rewards: np.ndarray
     arms: tuple[str, ...]
     origin: np.ndarray | None = None
-    site_names: tuple[str, ...] = ()
-    labelled: bool = False  # whether the reward is 1 for the right label, and so an accuracy
-    notes: tuple[str, ...] = ()
 
     @property
     def shape(self) -> Shape:

@@ -1,0 +1,175 @@
+"""The runs that answer "should we federate?"."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from quietarm.federation.plan import DEFAULT
+from quietarm.federation.topology import Topology
+from quietarm.privacy.guarantee import Guarantee
+from quietarm.privacy.settings import Privacy
+from quietarm.simulate.contextual.from_spec import problem_from, setting_from
+from quietarm.simulate.contextual.problems import Problem
+from quietarm.simulate.contextual.run import run_once
+from quietarm.simulate.runner import Runner
+from quietarm.spec.contextual import ContextualSpec
+
+ALONE, PLAIN, SECURE = "alone", "plain", "secure"
+_NO_NOISE = ("linucb", "random")
+
+
+class Case(NamedTuple):
+    """One setting, which is run with every seed. `way` is "alone", or the aggregation."""
+
+    policy: str
+    epsilon: float | None
+    way: str
+    sites: int
+    syncs: int | None = None
+    on_graph: bool = False
+
+
+@dataclass(frozen=True)
+class Result:
+    """A case's runs. Each array has a row a seed; the first three have a column a site."""
+
+    earned: np.ndarray
+    best: np.ndarray
+    chance: np.ndarray
+    curve: np.ndarray
+    syncs: np.ndarray
+    messages: np.ndarray
+    bytes: np.ndarray
+    guarantee: Guarantee
+
+    @property
+    def regret(self) -> np.ndarray:
+        """Each run's group regret."""
+        return (self.best - self.earned).sum(axis=1)
+
+
+@dataclass(frozen=True)
+class Study:
+    """`main` is the case that the spec asks about. The other fields are lists of cases to show."""
+
+    spec: ContextualSpec
+    problem: Problem
+    topology: Topology
+    main: Case
+    ways: list[Case]
+    policies: list[Case]
+    by_epsilon: list[Case]
+    by_sites: list[Case]
+    by_syncs: list[Case]
+    results: dict[Case, Result]
+
+
+def run_study(spec: ContextualSpec, runner: Runner | None = None) -> Study:
+    """Run every case with the same seeds, so that comparisons are paired."""
+    problem = problem_from(spec)
+    setting = setting_from(spec, problem)
+    topology = Topology(problem.sites, setting["graph"], setting["hops"])
+    study = _design(spec, problem, topology)
+    lists = study.ways, study.policies, study.by_epsilon, study.by_sites, study.by_syncs
+    cases = list(dict.fromkeys([study.main, *(case for each in lists for case in each)]))
+    seeds = spec.all_seeds()
+    # The graph travels as plain links, which a resumed sweep can recognise.
+    links = []
+    if topology.graph is not None:
+        place = {node: site for site, node in enumerate(topology.nodes)}
+        links = [(place[a], place[b]) for a, b in topology.graph.edges()]
+    tasks = [(tuple(case), seed) for seed in seeds for case in cases]
+    shared = problem, links, _Fixed.of(spec)
+    records = (runner or Runner()).map(_run, shared, tasks)
+    for place, case in enumerate(cases):
+        own = records[place :: len(cases)]
+        arrays = {key: np.array([run[key] for run in own]) for key in own[0] if key != "guarantee"}
+        study.results[case] = Result(**arrays, guarantee=own[0]["guarantee"])
+    return study
+
+
+def _design(spec: ContextualSpec, problem: Problem, topology: Topology) -> Study:
+    policies = list(dict.fromkeys(map(_resolved, spec.policy)))
+    policy = next((name for name in policies if name not in _NO_NOISE), DEFAULT)
+    epsilons, sites, on_graph = spec.privacy.epsilon, problem.sites, topology.graph is not None
+    main = Case(policy, epsilons[0], spec.federation.aggregation, sites, None, on_graph)
+
+    def ways(case: Case) -> list[Case]:
+        """The same case alone and federated; with masks too, where they can be used."""
+        masks = case.policy == DEFAULT and case.sites > spec.federation.colluders
+        secure = [case._replace(way=SECURE)] if masks and not case.on_graph else []
+        return [case._replace(way=ALONE, on_graph=False), case._replace(way=PLAIN), *secure]
+
+    if len(epsilons) == 1:
+        epsilons = [e for e in np.multiply(epsilons[0], [0.1, 1, 10]).tolist() if 1e-3 < e < 1e6]
+    counts = spec.sweep.sites
+    if counts is None:
+        counts = sorted({max(1, round(sites**power)) for power in (0, 1 / 3, 2 / 3, 1)})
+    plain = main._replace(way=PLAIN)
+    others = [
+        plain._replace(policy=name, epsilon=None if name in _NO_NOISE else main.epsilon)
+        for name in policies
+        if name != policy
+    ]
+    # FedUCB's syncs follow its data, so it has no schedule to vary.
+    schedules = [] if policy == "feducb" or sites == 1 else sorted(set(spec.sweep.syncs))
+    return Study(
+        spec=spec,
+        problem=problem,
+        topology=topology,
+        main=main,
+        ways=[*ways(main), *ways(main._replace(epsilon=None))[:2]],
+        policies=[main, *others] if others else [],
+        by_epsilon=[case for e in sorted(epsilons) for case in ways(main._replace(epsilon=e))],
+        by_sites=[
+            case
+            for count in (sorted(set(counts)) if len(set(counts)) > 1 else [])
+            for case in ways(main._replace(sites=count, on_graph=False))
+        ],
+        by_syncs=[main._replace(syncs=syncs) for syncs in schedules],
+        results={},
+    )
+
+
+def _resolved(policy: str) -> str:
+    return DEFAULT if policy == "auto" else policy
+
+
+@dataclass(frozen=True)
+class _Fixed:
+    """What all runs share of the spec. The rest of it can change without voiding a resume."""
+
+    protection: dict[str, Any]
+    hops: int | None
+    colluders: int
+    options: dict[str, dict[str, float]]
+
+    @staticmethod
+    def of(spec: ContextualSpec) -> "_Fixed":
+        options = {_resolved(policy): own for policy, own in spec.options.items()}
+        protection = spec.privacy.model_dump(exclude={"epsilon"})
+        return _Fixed(protection, spec.federation.hops, spec.federation.colluders, options)
+
+
+def _run(shared: tuple[Problem, Any, _Fixed], task: tuple[Any, int]) -> dict[str, Any]:
+    (problem, links, fixed), case, graph = shared, Case(*task[0]), None
+    if case.on_graph:
+        import networkx as nx
+
+        graph = nx.empty_graph(case.sites)
+        graph.add_edges_from(links)
+    run = run_once(
+        replace(problem, sites=case.sites),
+        privacy=None if case.epsilon is None else Privacy(case.epsilon, **fixed.protection),
+        policy=case.policy,
+        seed=task[1],
+        alone=case.way == ALONE,
+        graph=graph,
+        hops=fixed.hops if case.on_graph else None,
+        aggregation=SECURE if case.way == SECURE else PLAIN,
+        colluders=fixed.colluders,
+        options=fixed.options.get(case.policy, {}) | ({"syncs": case.syncs} if case.syncs else {}),
+    )
+    own = {name: getattr(run, name) for name in ("earned", "best", "chance", "curve", "guarantee")}
+    return own | {name: getattr(run.traffic, name) for name in ("syncs", "messages", "bytes")}
