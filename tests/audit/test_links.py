@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from quietarm.audit.links import MessageLog, audit_links, correlate, relayed_conversations
 from quietarm.audit.links.correlate import Features
 from quietarm.audit.links.findings import BY_SIZE, COLD, PLAIN
-from quietarm.audit.links.traffic import padded, scheduled
+from quietarm.audit.links.traffic import defended
 from quietarm.audit.links.wavelets import entropy_depth, signals_of, weighted_levels
 from quietarm.errors import InvalidInput
 
@@ -55,18 +55,18 @@ def test_the_true_links_do_not_change_the_candidates(chat):
 
 
 def test_blocks_do_not_change_the_candidates(chat, monkeypatch):
-    whole = audit_links(padded(chat[0])).candidates()
+    whole = audit_links(defended(chat[0], pad=True)).candidates()
     monkeypatch.setattr(correlate, "_CELLS", 30_000)
-    assert audit_links(padded(chat[0])).candidates() == whole
+    assert audit_links(defended(chat[0], pad=True)).candidates() == whole
 
 
 def test_padding_alone_is_not_enough(chat):
-    findings = audit_links(padded(chat[0]), links=chat[1])
+    findings = audit_links(defended(chat[0], pad=True), links=chat[1])
     assert findings.attack == COLD and findings.hit_rates()[COLD] > 0.7
 
 
 def test_padding_on_a_schedule_leaves_only_chance(chat):
-    findings = audit_links(scheduled(chat[0], 2.0, cell=1500), links=chat[1])
+    findings = audit_links(defended(chat[0], pad=True, every=2.0), links=chat[1])
     assert list(findings.hit_rates().values()) == pytest.approx([10 / 199] * 4)
     assert findings.volume_leak() == 0
 

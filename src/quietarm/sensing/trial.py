@@ -23,6 +23,8 @@ from quietarm.sensing.tasks import Sensor
 MOST_TRAINING_ROWS = 1_500
 MOST_TEST_ROWS = 1_000
 SPLITS = 5
+# With fewer wrong bits than this expected, a measured error would be mostly luck.
+_FEWEST_FLIPS = 100
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,8 @@ class Trial:
                 binned.histogram(binned.respond(column, noise, rounding))
                 for _ in range(-(-repeats // bins))
             ]
+            flips = binned.flip_chance * self.people * bins * len(histograms)
+            measured = _root_mean_square(np.array(histograms) - exact)
             rows.append(
                 {
                     "epsilon": epsilon,
@@ -66,7 +70,7 @@ class Trial:
                     "average_predicted": average_error(plain, people=self.people),
                     "average_measured": _root_mean_square(np.array(means) - mean),
                     "histogram_predicted": histogram_error(binned, people=self.people),
-                    "histogram_measured": _root_mean_square(np.array(histograms) - exact),
+                    "histogram_measured": measured if flips >= _FEWEST_FLIPS else np.nan,
                     "reconstruction": reconstruction_error(plain),
                 }
             )

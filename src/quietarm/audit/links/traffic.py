@@ -1,6 +1,7 @@
-"""Made-up conversations through a relay, and the defences that a relay can apply to them."""
+"""Made-up logs, of a relay or of a federation, and the defences that can be applied to them."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from quietarm.audit.links.log import MessageLog
 from quietarm.errors import InvalidInput
 
 _RESEND_SECONDS = 1.0
+_MOST_MESSAGES = 50_000_000
 
 
 def relayed_conversations(
@@ -32,6 +34,7 @@ def relayed_conversations(
         raise InvalidInput(f"partners is {partners:g}. Choose from 1 to half of the members.")
     if not 0 <= number(loss, "loss") <= 1:
         raise InvalidInput(f"loss is {loss:g}. It is a share, from 0 to 1.")
+    _check_size(members * partners * max(seconds, 120) / 16, "Ask for fewer members or seconds.")
     random = np.random.default_rng(whole(seed, "seed", least=0))
     links = _links(members, partners, random)
     link, sent = _talk(len(links), seconds, random)
@@ -56,8 +59,7 @@ def relayed_conversations(
     order = np.argsort(times)
     names = np.array([f"m{index:0{len(str(members - 1))}d}" for index in range(members)])
     log = MessageLog.of(names[who[order]].tolist(), times[order].round(3), sizes[order])
-    present = set(log.members)
-    return log, [(a, b) for a, b in names[links].tolist() if a in present and b in present]
+    return log, _logged(log, names[links].tolist())
 
 
 def _links(members: int, partners: float, random: np.random.Generator) -> np.ndarray:
@@ -83,21 +85,63 @@ def _sizes(count: int, random: np.random.Generator) -> np.ndarray:
     return np.minimum(60 + random.lognormal(4.0, 0.8, count), 1_500).round()
 
 
-def padded(log: MessageLog) -> MessageLog:
-    """The same messages, each as large as the largest."""
-    return replace(log, sizes=np.full_like(log.sizes, log.sizes.max()))
+def defended(log: MessageLog, *, pad: bool = False, every: float | None = None) -> MessageLog:
+    """The log if messages are padded to the largest size, or wait for a tick `every` so often.
 
-
-def scheduled(log: MessageLog, interval: float, *, cell: float | None = None) -> MessageLog:
-    """Messages wait for the next tick, and travel together.
-
-    With `cell`, every member moves exactly that many bytes at every tick: filler when there is
-    less to send, while anything more waits its turn.
+    With both, each member moves exactly one such message at every tick: filler when there is
+    nothing to send, while anything more waits its turn.
     """
-    ticks = np.ceil(log.seconds / positive(interval, "interval"))
-    if cell is None:
-        return replace(log, seconds=ticks * interval)
-    times = np.arange(ticks.min(), ticks.max() + 1) * interval
-    who = np.tile(np.arange(len(log.members)), len(times))
-    sizes = np.full(len(who), positive(cell, "cell"))
-    return MessageLog(log.members, who, np.repeat(times, len(log.members)), sizes)
+    if pad:
+        log = replace(log, sizes=np.full_like(log.sizes, log.sizes.max()))
+    if every is None:
+        return log
+    ticks, members = np.ceil(log.seconds / positive(every, "every")), len(log.members)
+    if not pad:
+        return replace(log, seconds=ticks * every)
+    _check_size(np.ptp(ticks) * members, "Lengthen the schedule's step.")
+    times = np.arange(ticks.min(), ticks.max() + 1) * every
+    who = np.tile(np.arange(members), len(times))
+    return MessageLog(log.members, who, times.repeat(members), np.full(len(who), log.sizes[0]))
+
+
+def _check_size(messages: float, remedy: str) -> None:
+    if messages > _MOST_MESSAGES:
+        raise InvalidInput(f"That log would have {messages:.2g} messages, too many. {remedy}")
+
+
+def federation_messages(
+    sites: int = 60, *, policy: str = "auto", seed: int = 0
+) -> tuple[MessageLog, list[tuple[str, str]]]:
+    """What the sites of a simulated private federation send, and the links between them.
+
+    The sites form a small world, where each talks to its neighbours and decides once a second.
+    """
+    import networkx as nx
+
+    from quietarm.privacy.settings import Privacy
+    from quietarm.simulate.contextual.problems import Sphere
+    from quietarm.simulate.contextual.run import run_once
+
+    sites, seed = whole(sites, "members", least=5), whole(seed, "seed", least=0)
+    graph = nx.connected_watts_strogatz_graph(sites, 4, 0.3, seed=seed)
+    # With its printed constants, private FedUCB would never ask for a sync in so short a run.
+    options = {"shift": 0.01, "threshold": 5, "syncs": 64} if policy == "feducb" else None
+    problem = Sphere(sites=sites, horizon=2_000, dim=5)
+    run = run_once(
+        problem,
+        privacy=Privacy(1.0),
+        policy=policy,
+        graph=graph,
+        hops=1,
+        options=options,
+        seed=seed,
+    )
+    decisions, senders, sizes = run.traffic.log()
+    log = MessageLog.of([f"site{sender}" for sender in senders], decisions / sites, sizes)
+    return log, _logged(log, [(f"site{a}", f"site{b}") for a, b in graph.edges])
+
+
+def _logged(log: MessageLog, links: list[Any]) -> list[tuple[str, str]]:
+    """The links whose ends both appear in the log."""
+    present = set(log.members)
+    return [(a, b) for a, b in links if a in present and b in present]

@@ -1,0 +1,1 @@
+"""Empirical tests of privacy claims. They can refute a claim, and never prove one."""

@@ -1,0 +1,125 @@
+"""Contextual bandits and federations: their messages in bulk, and the live objects."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from quietarm.audit.privacy.checks import GAUSSIAN_GROUP, AuditNoise, Check, checkpoint, group_size
+from quietarm.federation.default import DefaultGroup
+from quietarm.federation.plan import Plan
+from quietarm.federation.schedule import PRIVATE_SYNCS, sync_counts
+from quietarm.federation.topology import Topology
+from quietarm.federation.traffic import Traffic
+from quietarm.live.contextual.bandit import ContextualBandit
+from quietarm.live.federation import Federation
+from quietarm.privacy.linear_sums import add_record
+from quietarm.privacy.settings import Privacy
+
+# The two records that lie furthest apart: unit features at 60°, with opposite rewards.
+_FEATURES, _REWARDS = np.array([[1.0, 0.0], [0.5, math.sqrt(0.75)]]), (1.0, -1.0)
+# The draws that one input of a quick check may use, and that are held at once.
+_WORK, _AT_ONCE = 5_000_000, 2_000_000
+
+
+def _record(plan: Plan, side: int) -> np.ndarray:
+    sums, features = np.zeros(plan.shape.size, np.int64), np.ones(1)
+    if plan.shape.dim > 1:
+        features = np.pad(_FEATURES[side], (0, plan.shape.dim - 2))
+    add_record(sums, 0, features, _REWARDS[side])
+    return sums
+
+
+def messages_check(name: str, plan: Plan) -> Check:
+    """Every message of a site whose first batch holds the people who differ.
+
+    Sites draw their noise apart, so each site of one large group is a run. Under secure
+    aggregation a run is the sum of the honest sites, as a coordinator and its colluders know it.
+    """
+    privacy, honest, size = plan.privacy, plan.sharing.shares, plan.shape.size
+    assert privacy is not None
+    people = group_size(privacy.epsilon, GAUSSIAN_GROUP)
+    syncs = len(sync_counts(plan.decisions, plan.option("syncs", PRIVATE_SYNCS)))
+    direction, draws = (_record(plan, 1) - _record(plan, 0)).astype(float), honest * size * syncs
+
+    def experiment(side: int, runs: int, noise: AuditNoise) -> np.ndarray:
+        rows, step = [], max(_AT_ONCE // draws, 1)
+        for start in range(0, runs, step):
+            count = min(step, runs - start)
+            group = DefaultGroup(replace(plan, topology=Topology(count * honest)), noise, 0)
+            group.arrays.unsent[::honest] = _record(plan, side) * people * privacy.visits
+            messages = np.array([group.close() @ direction for _ in range(syncs)])
+            rows.append(messages.T.reshape(count, honest, syncs).sum(axis=1))
+        return np.vstack(rows)
+
+    return Check(
+        name=name,
+        sees=f"all {syncs} releases of a site" if honest == 1 else f"all {syncs} unmasked sums",
+        experiment=experiment,
+        epsilon=privacy.epsilon,
+        delta=privacy.delta,
+        runs=int(np.clip(_WORK / draws, 300, 20_000)),
+        people=people,
+        gaussian=True,
+    )
+
+
+def live_check(name: str, privacy: Privacy, *, sites: int = 1) -> Check:
+    """The people who differ come first. Then a bystander at each site completes the first batch."""
+    people = group_size(privacy.epsilon, GAUSSIAN_GROUP)
+    horizon = next(
+        total
+        for total in range(0, 10**9, 100 * sites)
+        if total and sync_counts(total, PRIVATE_SYNCS)[0] >= people + sites
+    )
+    settings: dict[str, Any] = {"dim": 2, "privacy": privacy, "reward_range": (-1, 1), "seed": 0}
+
+    def experiment(side: int, runs: int, noise: AuditNoise) -> np.ndarray:
+        if sites > 1:
+            members = Federation(sites, horizon=horizon // sites, _noise=noise, **settings).sites
+        else:
+            members = (ContextualBandit(horizon=horizon, _noise=noise, **settings),)
+        site, group, rows = members[0], members[0]._engine.group, []
+        assert isinstance(group, DefaultGroup)
+        sent: list[np.ndarray] = []
+
+        def tap(vectors: np.ndarray, sync: int) -> np.ndarray:
+            sent.append(vectors[0])
+            return vectors.sum(axis=0)
+
+        group.add_up, restore = tap, checkpoint(group)
+        # Features and rewards lie beyond their declared bounds, so that clipping is tested too.
+        actions, rewards = (
+            np.tile(9 * _FEATURES[side], (people, 1, 1)),
+            [9 * _REWARDS[side]] * people,
+        )
+        for _ in range(runs):
+            group.traffic = Traffic()
+            restore()
+            site.feedback_many(site.decide_many(actions=actions).ids, rewards=rewards)
+            before = _bystander(site)
+            while not sent:
+                member = members[group.seen % sites]
+                member.feedback(member.decide(actions=[[0.0, 0.0]]).id, reward=0.0)
+            wire = group.seen, group.traffic.messages, group.traffic.bytes
+            rows.append([before, _bystander(members[-1]), *wire, *sent.pop()])
+        return np.array(rows)
+
+    return Check(
+        name=name,
+        sees="others' decisions, and the first "
+        + ("message, time and size" if sites > 1 else "release"),
+        experiment=experiment,
+        epsilon=privacy.epsilon,
+        delta=privacy.delta,
+        runs=1_000,
+        people=people,
+        gaussian=True,
+    )
+
+
+def _bystander(site: ContextualBandit) -> float:
+    """The chance that someone else is given the first of two opposite actions."""
+    decision = site.decide(actions=[[1.0, 0.0], [-1.0, 0.0]])
+    return 1 - decision.probability if decision.arm else decision.probability

@@ -1,0 +1,106 @@
+"""The checks for a user's own spec: one that is simulated, or one that is served."""
+
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+
+from quietarm.audit.privacy.budgeted_live import design_of
+from quietarm.audit.privacy.budgeted_parts import releases_check, stop_check
+from quietarm.audit.privacy.checks import Check
+from quietarm.audit.privacy.contextual import messages_check
+from quietarm.errors import InvalidInput, QuietarmWarning
+from quietarm.federation.plan import Plan, Sharing
+from quietarm.federation.protocols import start_group
+from quietarm.live.budgeted.bandit import BudgetedBandit
+from quietarm.live.budgeted.design import Design
+from quietarm.live.contextual.bandit import ContextualBandit
+from quietarm.policies.budgeted.registry import policy_named
+from quietarm.privacy.noise import SecureNoise
+from quietarm.privacy.settings import Privacy
+from quietarm.simulate.budgeted import from_spec as budgeted
+from quietarm.simulate.budgeted.run import design_for
+from quietarm.simulate.contextual import from_spec as contextual
+from quietarm.spec.budgeted import BudgetedSpec
+from quietarm.spec.contextual import ContextualSpec
+from quietarm.spec.load import job_of, load_spec, read_toml
+from quietarm.spec.service import BudgetedService, load_service
+
+# Below the first, runs take too long. Above the second, not even a certain leak can be shown.
+LEAST_EPSILON, MOST_EPSILON = 1e-3, 7.0
+
+
+def checks_for(path: Path) -> tuple[list[Check], list[str]]:
+    """The checks of each private policy and ε in a spec, and warnings about what they leave out."""
+    checks, notes = [], []
+    for setting in _simulated(path) if "problem" in read_toml(path) else _served(path):
+        if not isinstance(privacy := setting.privacy, Privacy):
+            continue
+        if isinstance(setting, Design):
+            name, guarantee = setting.policy.name, setting.guarantee()
+        else:
+            name, guarantee = setting.policy, start_group(setting, SecureNoise(), 0).guarantee
+        if guarantee.leaks:
+            notes.append(f"{name} is not audited, as it declares a leak: {guarantee.leaks[0]}")
+        elif not LEAST_EPSILON <= privacy.epsilon <= MOST_EPSILON:
+            notes.append(
+                f"ε = {privacy.epsilon:g} is not audited: sampling can test an ε from "
+                f"{LEAST_EPSILON:g} to {MOST_EPSILON:g}."
+            )
+        else:
+            checks += _checks(f"{name} at ε = {privacy.epsilon:g}", setting)
+    notes = list(dict.fromkeys(notes))
+    if not checks:
+        why = " ".join(notes) or "It needs a [privacy] section and a private policy."
+        raise InvalidInput(f"{path} has no claim to audit. {why}")
+    return checks, notes
+
+
+def _checks(name: str, setting: Design | Plan) -> Iterator[Check]:
+    if isinstance(setting, Plan):
+        yield messages_check(f"{name}, releases", setting)
+        return
+    if (setting.high > setting.low).any():
+        yield releases_check(f"{name}, releases", setting)
+    if setting.exposure and setting.exposure.money:
+        yield stop_check(f"{name}, {setting.stop} stop", setting)
+
+
+def _simulated(path: Path) -> Iterator[Design | Plan]:
+    if job_of(path) == "budgeted":
+        campaign = load_spec(path, BudgetedSpec)
+        names = [name for name in campaign.policy if policy_named(name).releases != "exact"]
+        problem = budgeted.problem_from(campaign).problem
+        for name in names:
+            for privacy in campaign.privacy.build():
+                yield design_for(problem, policy=name, privacy=privacy, stop=campaign.stop)
+        return
+    spec = load_spec(path, ContextualSpec)
+    sites = contextual.problem_from(spec)
+    chosen = spec.federation.model_dump(include={"aggregation", "colluders"})
+    for name in [name for name in spec.policy if name not in ("linucb", "random")]:
+        for privacy in spec.privacy.build():
+            yield Plan(
+                shape=sites.shape,
+                privacy=privacy,
+                decisions=int(sites.horizons().sum()),
+                sharing=Sharing(sites=sites.sites, **chosen),
+                policy=name,
+                options=spec.options.get(name),
+            )
+
+
+def _served(path: Path) -> Iterator[Design | Plan]:
+    """The bandit is made in memory, so the service's own store is never opened."""
+    spec = load_service(path)
+    arguments = spec.arguments() | {"store": None, "allow_leaks": True}
+    if isinstance(spec, BudgetedService):
+        with warnings.catch_warnings(action="ignore", category=QuietarmWarning):
+            design = design_of(BudgetedBandit(**arguments))
+        yield design
+    elif spec.federation is None:
+        yield ContextualBandit(**arguments)._engine.group.plan
+    else:
+        raise InvalidInput(
+            f"{path} takes its settings from a manifest, which the audit does not read. "
+            "Audit a simulation spec with the same sites, privacy and aggregation."
+        )
