@@ -1,0 +1,98 @@
+"""`quietarm federation`: keys, the manifest, the coordinator and a demonstration."""
+
+import json
+import logging
+import time
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from quietarm.cli.app import Json, app
+from quietarm.errors import InvalidInput
+
+group = typer.Typer(no_args_is_help=True, help="Learn together with other organisations.")
+app.add_typer(group, name="federation")
+
+ManifestFile = Annotated[Path, typer.Argument(metavar="MANIFEST.json", help="The manifest.")]
+
+
+@group.command()
+def keys(
+    name: Annotated[str, typer.Argument(help="The name of the site or the coordinator.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write them.")] = Path(),
+) -> None:
+    """Make one party's keys: NAME.key to keep, and NAME.pub to hand out."""
+    from quietarm.network.keys import make_keys
+
+    private = make_keys(name, out).path
+    print(f"Keep {private} secret. Send {private.with_suffix('.pub')} to whoever writes the plan.")
+
+
+@group.command()
+def manifest(
+    plan: Annotated[Path, typer.Argument(metavar="PLAN.toml", help="What the members agree on.")],
+    path: Annotated[
+        Path | None,
+        typer.Argument(metavar="[MANIFEST.json]", help="By default, manifest.json by the plan."),
+    ] = None,
+    amend: Annotated[
+        bool, typer.Option("--amend", help="Change the future members of an existing manifest.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Write the manifest that every party keeps a copy of."""
+    from quietarm.network.describe import as_text, summary
+    from quietarm.network.drafting import read_plan
+    from quietarm.network.manifest import read_manifest
+
+    path = path or plan.with_name("manifest.json")
+    if path.exists() and not amend:
+        raise InvalidInput(f"{path} exists. Pass --amend, or name a new file for a new federation.")
+    drafted = read_plan(plan, amends=read_manifest(path) if amend else None, now=time.time())
+    shown = json.dumps(summary(drafted), indent=2) if as_json else as_text(drafted, time.time())
+    path.write_text(drafted.to_json(), encoding="utf-8")
+    typer.echo(f"Wrote {path}. Give every party a copy.", err=True)
+    print(shown)
+
+
+@group.command()
+def show(path: ManifestFile, as_json: Json = False) -> None:
+    """Print a manifest's fingerprint, members, schedule and guarantee."""
+    from quietarm.network.describe import as_text, summary
+    from quietarm.network.manifest import read_manifest
+
+    agreed = read_manifest(path)
+    print(json.dumps(summary(agreed), indent=2) if as_json else as_text(agreed, time.time()))
+
+
+@group.command()
+def coordinator(
+    path: ManifestFile,
+    store: Annotated[
+        str | None,
+        typer.Option(help="A SQLite path or a database URL. By default, NAME.db by the manifest."),
+    ] = None,
+    key: Annotated[
+        Path | None, typer.Option(help="The private keys. By default, NAME.key by the manifest.")
+    ] = None,
+    listen: Annotated[
+        str | None, typer.Option(metavar="HOST:PORT", help="By default, the manifest's address.")
+    ] = None,
+) -> None:
+    """Run the coordinator until it is interrupted."""
+    from quietarm.network.board import log
+    from quietarm.network.coordinator import Coordinator
+    from quietarm.network.https import listener
+    from quietarm.network.manifest import read_manifest
+
+    agreed = read_manifest(path)
+    if (party := agreed.coordinator) is None:
+        raise InvalidInput(f"{path} has no coordinator. Its members relay among themselves.")
+    private = agreed.keys_of(party, key or path.with_name(f"{party.name}.key"))
+    with Coordinator(agreed, private, store=store or path.with_name(f"{party.name}.db")) as hub:
+        server = listener(hub.codec, hub.handle, listen)
+        logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+        log.setLevel(logging.INFO)
+        ready = f"Coordinating on {server.url}, with fingerprint {agreed.fingerprint}"
+        server.run(ready=lambda: print(ready, flush=True))

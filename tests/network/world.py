@@ -1,0 +1,142 @@
+"""A federation in one process, with a clock and wires that a test controls."""
+
+from collections import defaultdict
+from datetime import UTC, datetime
+
+import numpy as np
+
+from quietarm.live.contextual.remote import RemoteSite
+from quietarm.network.coordinator import Coordinator
+from quietarm.network.keys import Keys
+from quietarm.network.manifest import read_manifest
+from quietarm.network.messages import HEADER, Codec, Kind, Unreachable
+from quietarm.network.site import Site, bandit_settings
+from quietarm.network.trial import write_federation
+
+START = datetime(2030, 1, 1, tzinfo=UTC).timestamp()
+GAP = 100
+NAMES = ["a", "b", "c", "d"]
+RING = [["a", "b"], ["b", "c"], ["c", "d"], ["d", "a"]]
+LINE = RING[:3]
+MODEL = {"dim": 3, "reward_range": [-1, 1]}
+
+
+class NoNoise:
+    def gaussian(self, scale, size):
+        return np.zeros(size, np.int64)
+
+
+def schedule(syncs):
+    start, end = (datetime.fromtimestamp(START + GAP * j, UTC) for j in (0, syncs))
+    return {"start": start, "end": end, "syncs": syncs, "spacing": "even", "poll": 1}
+
+
+def kind_of(raw):
+    return Kind(HEADER.unpack_from(raw)[2])
+
+
+def totals(site):
+    """The sums that a site's model is fitted to."""
+    with site.desk:
+        return site._group.totals[0].tolist()
+
+
+class World:
+    """`wire(sender, receiver, raw, deliver)` carries each message; tests replace it.
+
+    `stored` is True, False or the name of the one party that has a store.
+    """
+
+    def __init__(self, folder, names=NAMES, *, syncs=4, stored=False, noise=None, **plan):
+        self.folder, self.stored, self.now = folder, stored, START
+        self.noise = noise or (lambda name: NoNoise())
+        self.plan = {"schedule": schedule(syncs), "model": MODEL} | plan
+        self.write(names)
+        self.wire = lambda sender, receiver, raw, deliver: deliver(raw)
+        self.parties, self.sent, self.random = {}, [], np.random.default_rng(0)
+        self.records = defaultdict(list)
+        for party in self.manifest.parties:
+            self.start(party.name)
+
+    def write(self, names):
+        self.path = write_federation(self.folder, names, **self.plan)
+        self.manifest = read_manifest(self.path)
+
+    def __getitem__(self, name):
+        return self.parties[name]
+
+    @property
+    def sites(self):
+        return [party for party in self.parties.values() if isinstance(party, Site)]
+
+    def codec(self, name):
+        return Codec(self.manifest, Keys(self.folder / f"{name}.key"))
+
+    def start(self, name, **own):
+        common = {"store": self.folder / f"{name}.db" if self.stored in (True, name) else None}
+        common["clock"] = lambda: self.now
+        if name == "hub":
+            self.parties[name] = Coordinator(self.manifest, self.codec(name).keys, **common)
+            return
+        self.parties[name] = Site(
+            self.path,
+            name,
+            background=False,
+            _connect=lambda party: lambda raw: self._send(name, party.name, raw),
+            _noise=self.noise(name),
+            **common | own,
+        )
+
+    def stop(self, *names):
+        for name in names or list(self.parties):
+            self.parties.pop(name).close()
+
+    def _send(self, sender, receiver, raw):
+        def deliver(raw):
+            if (party := self.parties.get(receiver)) is None:
+                raise Unreachable("it is down")
+            reply = (party._participant if isinstance(party, Site) else party).handle(raw)
+            self.sent.append((self.now, receiver, sender, reply))
+            return reply
+
+        self.sent.append((self.now, sender, receiver, raw))
+        return self.wire(sender, receiver, raw, deliver)
+
+    def feed(self, count=5):
+        """Have some people visit each site that is up."""
+        for site in self.sites:
+            actions, rewards = self.random.normal(size=(count, 1, 3)), self.random.random(count)
+            site.feedback_many(site.decide_many(actions=actions).ids, rewards)
+            self.records[site.name].append((actions, rewards))
+
+    def poll(self, times=1):
+        for _ in range(times):
+            for site in self.sites:
+                site.sync()
+            self.now += 1
+
+    def reach(self, sync):
+        self.now = START + GAP * sync
+
+    def run(self, *syncs, polls=16):
+        """Feed the sites before each sync, and poll for longer than a roster's patience."""
+        for sync in syncs:
+            self.feed()
+            self.reach(sync)
+            self.poll(polls)
+
+    def exact(self, names=None, batches=slice(None)):
+        """The sums of the records fed, each counted once, with no network in between."""
+        pooled = RemoteSite(**bandit_settings(self.manifest), _noise=NoNoise())
+        for name in names or list(self.records):
+            for actions, rewards in self.records[name][batches]:
+                pooled.feedback_many(pooled.decide_many(actions=actions).ids, rewards)
+        return pooled.close_sync(1).tolist()
+
+    def shares(self):
+        """The different shares that each site has posted for each sync."""
+        found = defaultdict(set)
+        for _, sender, _, raw in self.sent:
+            if raw and kind_of(raw) == Kind.SHARE:
+                found[sender, HEADER.unpack_from(raw)[3]].add(raw)
+        return found
