@@ -1,1 +1,1 @@
-"""Drafting a spec from a table."""
+"""A first spec for a user's table, with every guess written beside it."""

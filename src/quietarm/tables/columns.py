@@ -125,6 +125,7 @@ class Converter:
         text = _as_text(cells.fill_nan(None) if cells.dtype.is_float() else cells)
         distinct = text.unique()
         names = tidy(distinct).str.normalize("NFC").replace("", None)
+        names = names.str.replace(r"^'([=+@-])", "$1")  # An export's guard against formulas.
         if names.str.contains(r"^-?[0-9]+(?:\.0+)?$").all():
             whole = names.str.replace(r"\.0+$", "")
             names = whole if whole.n_unique() == names.n_unique() else names

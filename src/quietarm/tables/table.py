@@ -152,6 +152,12 @@ class Table:
                 table = table._where(present, f"with no {kind} in {shown(column)}")
         return table
 
+    def with_missing(self, rule: str) -> "Table":
+        """The same rows under another `missing` rule, which only `complete` then applies."""
+        table = self.complete()
+        table.options = self.options.model_copy(update={"missing": rule})
+        return table
+
     def where(self, kept: np.ndarray, why: str) -> "Table":
         """The table with only the `kept` rows. A note counts the rest, as "rows `why`"."""
         return self._in_use._where(kept, why)

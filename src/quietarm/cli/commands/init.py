@@ -1,0 +1,62 @@
+"""`quietarm init`: a first spec for a table."""
+
+import json
+import shlex
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from quietarm.cli.app import Json, app
+from quietarm.cli.output import prepare
+from quietarm.cli.reading import reads_table
+from quietarm.errors import InvalidInput
+
+
+def _column(text: str) -> Any:
+    return typer.Option(metavar="COLUMN", help=text, rich_help_panel="In place of a guess")
+
+
+@app.command()
+@reads_table
+def init(
+    data: Annotated[Path, typer.Argument(help="A table with a row for each person.")],
+    *,
+    out: Annotated[
+        Path | None,
+        typer.Option(help="The spec to write (.toml), or its folder.", show_default="DATA.toml"),
+    ] = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace an existing spec.")] = False,
+    job: Annotated[
+        str | None,
+        typer.Option(help="budgeted or contextual.", rich_help_panel="In place of a guess"),
+    ] = None,
+    arm: Annotated[list[str] | None, _column("The options to choose among. Repeatable.")] = None,
+    reward: Annotated[str | None, _column("What you want more of.")] = None,
+    cost: Annotated[str | None, _column("What each row used of the budget.")] = None,
+    label: Annotated[str | None, _column("Each person's right choice.")] = None,
+    as_json: Json = False,
+    reading: Any,
+) -> None:
+    """Look at a table, and write and print a commented spec that `simulate` can run."""
+    from quietarm.draft.write import WARNING, Hints, draft_spec
+
+    spec = out or Path()
+    if spec.suffix.lower() != ".toml":
+        spec /= f"{data.name.lstrip('.').partition('.')[0]}.toml"
+    prepare(spec.parent)
+    draft = draft_spec(data, spec, Hints(job, arm or (), reward, cost, label), reading)
+    content = draft.text.encode(errors="replace")
+    if not force and spec.exists() and spec.read_bytes() not in (b"", content):
+        raise InvalidInput(f"{spec} exists. Replace it with --force, or name another with --out.")
+    spec.write_bytes(content)
+    if as_json:
+        found = {"job": draft.job, "guesses": draft.guesses, "notes": draft.notes}
+        print(json.dumps({"spec": str(spec), **found, "warnings": [WARNING]}, indent=2))
+    else:
+        sys.stdout.buffer.write(content)  # TOML is UTF-8 in every locale.
+        sys.stdout.flush()
+    then = f"quietarm simulate {shlex.quote(str(spec))} --out report"
+    lines = ["", *draft.notes, f"Warning: {WARNING}", f"Wrote {spec}. Check it, then run: {then}"]
+    print("\n".join(lines), file=sys.stderr)

@@ -1,0 +1,177 @@
+"""Contextual bandits as targets: one in hand, one in a store, or one learnt from the log."""
+
+import json
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from quietarm._checks import shown
+from quietarm.errors import InvalidInput, QuietarmWarning
+from quietarm.evaluate.logs import Log
+from quietarm.evaluate.targets import Target, parts
+from quietarm.live.contextual.bandit import ContextualBandit
+from quietarm.simulate.contextual.from_table import declared_features
+from quietarm.spec.contextual import ContextualSpec, TableProblem
+from quietarm.spec.load import job_of, load_spec, read_toml
+from quietarm.spec.service import ContextualService
+from quietarm.tables import Table
+from quietarm.tables.table import EMPTY_NAME
+
+_SEEN_BEFORE = (
+    "If the bandit learnt from these same rows, the estimates flatter it. "
+    "Later rows give a fair test."
+)
+
+
+def _feature(table: Table, name: str, declared: dict[str, Any]) -> np.ndarray:
+    column = table.find(f"context.{name}") or name
+    if "range" in declared:
+        return table.numbers(column, gaps=True)
+    values = table.names(column, gaps=True)
+    gaps = [gap for gap in (EMPTY_NAME, "?") if gap not in declared["categories"]]
+    return np.where(np.isin(values, gaps), np.array(None), values)
+
+
+def _contexts(log: Log, bandit: ContextualBandit) -> np.ndarray | dict[str, np.ndarray]:
+    """Every row's context, as this bandit takes it."""
+    settings = bandit.desk.settings
+    if settings["features"]:
+        return {name: _feature(log.table, name, about) for name, about in settings["features"]}
+    if len(log.context) != settings["dim"]:
+        raise InvalidInput(
+            f"The bandit takes {settings['dim']} features, but the log's context has "
+            f"{len(log.context)}. Name each in order with --context. {log.table.listing()}"
+        )
+    return np.column_stack([log.table.numbers(column) for column in log.context])
+
+
+def _rows_of(contexts: Any, part: slice) -> Any:
+    if isinstance(contexts, dict):
+        return {name: values[part] for name, values in contexts.items()}
+    return contexts[part]
+
+
+def _action_sets(log: Log, bandit: ContextualBandit) -> list[Any]:
+    """The features of every action in each row, for a bandit that has no named arms."""
+    names = [name for name, _ in bandit.desk.settings["features"] or ()]
+    try:
+        sets = [json.loads(cell) for cell in log.table.cells("actions")]
+        return [[dict(zip(names, a, strict=True)) for a in row] for row in sets] if names else sets
+    except (TypeError, json.JSONDecodeError) as error:
+        raise InvalidInput(
+            f"{log.table.name}, column 'actions' must hold each row's actions as a JSON matrix."
+        ) from error
+
+
+def _places(log: Log, arms: list[str]) -> np.ndarray:
+    """The bandit's index for each of the log's actions, or -1 if it has no such arm."""
+    known = {arm: place for place, arm in enumerate(arms)}
+    return np.array([known.get(action, -1) for action in log.actions])
+
+
+def _in_log_order(log: Log, part: slice, arms: list[str], ask: Any) -> np.ndarray:
+    """Put the rows' offers to `ask` in the bandit's order, and its chances back in the log's."""
+    places, offered, allowed = _places(log, arms), log.offered(part), None
+    known = places >= 0
+    if offered is not None:
+        allowed = np.zeros((len(offered), len(arms)), bool)
+        allowed[:, places[known]] = offered[:, known]
+    return ask(allowed)[:, places] * known
+
+
+def bandit_target(log: Log, bandit: Any, description: str, note: str = _SEEN_BEFORE) -> Target:
+    """The policy that a bandit would follow now. Asking it records nothing."""
+    if not isinstance(bandit, ContextualBandit):
+        raise InvalidInput("Only a contextual bandit can be a target: it has probabilities.")
+    chances = np.empty((log.rows, len(log.actions)))
+    if bandit.arms is None:
+        for row, actions in enumerate(_action_sets(log, bandit)):
+            chances[row] = _in_log_order(
+                log,
+                slice(row, row + 1),
+                [str(place) for place in range(len(actions))],
+                lambda allowed, rows=actions: bandit.probabilities(actions=[rows], allowed=allowed),
+            )
+    else:
+        contexts = _contexts(log, bandit)
+        for part in parts(log.rows, 16 * len(bandit.arms)):
+            chances[part] = _in_log_order(
+                log,
+                part,
+                [str(arm) for arm in bandit.arms],
+                lambda allowed, rows=part: bandit.probabilities(
+                    contexts=_rows_of(contexts, rows), allowed=allowed
+                ),
+            )
+    return Target(
+        description, chances[np.arange(log.rows), log.chosen], chances.__getitem__, [note]
+    )
+
+
+def stored_target(log: Log, store: str) -> Target:
+    """A store's current policy. A URL is not repeated, as it may hold a password."""
+    name = "the store" if "://" in store else Path(store).name
+    with ContextualBandit.reopen(store) as bandit:
+        return bandit_target(log, bandit, f"the current policy of {name}")
+
+
+def _arguments(path: Path, log: Log) -> dict[str, Any]:
+    """A bandit's arguments, from a spec for `serve` or one for `simulate`."""
+    if job_of(path) != "contextual":
+        raise InvalidInput(f'{path.name} cannot be a target. It needs job = "contextual".')
+    if "problem" not in read_toml(path):
+        served = load_spec(path, ContextualService)
+        if served.federation is not None:
+            raise InvalidInput(f"{path.name} joins a federation. Name its store as the target.")
+        unused = {"store", "log", "deadline", "max_open"}
+        arguments = {key: value for key, value in served.arguments().items() if key not in unused}
+        return arguments | {"arms": served.arms or log.actions}
+    spec = load_spec(path, ContextualSpec)
+    if not isinstance(problem := spec.problem, TableProblem):
+        raise InvalidInput(f'{path.name} cannot be a target. It needs kind = "table".')
+    features = problem.features or log.context
+    if not features:
+        raise InvalidInput(f"{path.name} names no features. List the log's in problem.features.")
+    return {
+        "features": features
+        if isinstance(features, dict)
+        else declared_features(log.table, features),
+        "arms": log.actions,
+        "privacy": spec.privacy.build()[0],
+        "reward_range": problem.reward_range or (min(log.rewards.min(), 0), log.rewards.max() or 1),
+        "max_norm": problem.max_norm,
+        "policy": spec.policy[0],
+    }
+
+
+def learnt_target(log: Log, spec: Any) -> tuple[Log, Target]:
+    """The later half of the log, and the policy that the spec learns from the earlier half."""
+    path, half = Path(spec), log.rows // 2
+    if not half:
+        raise InvalidInput(f"{log.table.name} has one row: too few to learn from and to test on.")
+    arguments = _arguments(path, log)
+    used = {log.table.find(name) for name in arguments.get("features") or ()}
+    if outcomes := used & set(log.columns.values()):
+        raise InvalidInput(f"{path.name}: {shown(outcomes.pop())} cannot be a feature. Remove it.")
+    with warnings.catch_warnings(action="ignore", category=QuietarmWarning):
+        bandit = ContextualBandit(**arguments)
+    arms = bandit.arms or ()
+    places = _places(log, [str(arm) for arm in arms])[log.chosen[:half]]
+    if (places < 0).any():
+        stray = log.actions[log.chosen[places.argmin()]]
+        raise InvalidInput(f"{path.name} lacks the log's action {shown(stray)}. Add it to arms.")
+    rewards, (low, high) = log.rewards[:half], bandit.desk.settings["reward_range"]
+    contexts = _rows_of(_contexts(log, bandit), slice(half))
+    bandit.warm_start(contexts=contexts, arms=[arms[place] for place in places], rewards=rewards)
+    privacy = arguments["privacy"]
+    noise = (
+        f"at ε = {privacy.epsilon:g}, with fresh noise each time" if privacy else "with no noise"
+    )
+    note = (
+        f"The policy was learnt from the first {half:,} rows {noise}, and is judged on the rest. "
+        f"For learning, {((rewards < low) | (rewards > high)).sum():,} rewards were clipped."
+    )
+    later = log.after(half, "that the policy was learnt from")
+    return later, bandit_target(later, bandit, f"the policy that {path.name} learns", note)
