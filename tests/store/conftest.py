@@ -1,8 +1,14 @@
 import os
+from contextlib import ExitStack
+from types import SimpleNamespace
 
+import httpx
 import pytest
 
-from tests.store.postgres import Postgres, postgres_binaries
+from benchmarks.servers import CALLER, OPERATOR, Postgres, postgres_binaries
+from quietarm.service.app import create_app
+from quietarm.service.client import Client
+from quietarm.service.server import Server
 
 
 @pytest.fixture(scope="session")
@@ -40,3 +46,25 @@ def store(request, tmp_path):
 def anywhere(request, tmp_path):
     """The same, or no store."""
     return _new_store(request, tmp_path)
+
+
+@pytest.fixture
+def serving():
+    """Serve a bandit in a thread. Gives its address, a client for each role, and plain HTTP."""
+
+    def serve(bandit, *, certfile=None, **options):
+        stack.enter_context(bandit)
+        app = create_app(bandit, **{"caller_token": CALLER, "operator_token": OPERATOR} | options)
+        server = stack.enter_context(Server(app, port=0, certfile=certfile))
+        return SimpleNamespace(
+            server=server,
+            url=server.url,
+            caller=stack.enter_context(Client(server.url, token=CALLER)),
+            operator=stack.enter_context(Client(server.url, token=OPERATOR)),
+            http=stack.enter_context(
+                httpx.Client(base_url=server.url, trust_env=False, timeout=120)
+            ),
+        )
+
+    with ExitStack() as stack:
+        yield serve

@@ -1,7 +1,8 @@
-"""The least engine that shows what a desk does with it."""
+"""The least engine that shows what a desk does with it, and a small bandit of each kind."""
 
 import numpy as np
 
+import quietarm as qa
 from quietarm.live.desk import Desk
 from quietarm.privacy.guarantee import NO_PRIVACY
 
@@ -58,3 +59,14 @@ def call(desk, method, *arguments):
     """One method in a transaction of its own."""
     with desk:
         return getattr(desk, method)(*arguments)
+
+
+def budgeted(arms=("a", "b", 7), **options):
+    ranges = {"reward_range": (0, 1), "cost_range": (0, 1)}
+    options = {"budget": 100_000, "privacy": qa.Privacy(5.0), **ranges} | options
+    return qa.BudgetedBandit(qa.Uniform(arms, size=2), **options)
+
+
+def contextual(**options):
+    features = {"age": (18, 90), "device": ["phone", "desktop"]}
+    return qa.ContextualBandit(features=features, arms=["x", 7], privacy=qa.Privacy(5.0), **options)

@@ -5,12 +5,13 @@ import signal
 import socket
 import ssl
 import threading
+from collections.abc import Callable
 from typing import Any, Self
 
 from quietarm._extras import require
 from quietarm.errors import InvalidInput, QuietarmError
 
-GRACE = 30  # seconds that requests in flight get at shutdown
+GRACE = 10  # seconds that requests in flight get at shutdown
 
 File = str | os.PathLike[str]
 
@@ -55,12 +56,13 @@ class Server:
         self._server = uvicorn.Server(config)
         self._thread = threading.Thread(target=self._serve, name="quietarm-http", daemon=True)
 
-    def run(self) -> None:
-        """Serve until SIGINT or SIGTERM, finish the requests in flight, and return."""
+    def run(self, ready: Callable[[], object] = lambda: None) -> None:
+        """Call `ready`, serve until SIGINT or SIGTERM, and finish the requests in flight."""
         # uvicorn raises the signal again when it is done, which must not cut the caller short.
         signals = (signal.SIGINT, signal.SIGTERM)
         before = [signal.signal(each, self._server.handle_exit) for each in signals]
         try:
+            ready()
             self._serve()
         finally:
             for each, handler in zip(signals, before, strict=True):

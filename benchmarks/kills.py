@@ -1,0 +1,195 @@
+"""Kill processes that share a store at random moments, and check the books.
+
+Two workers play a short campaign and note all that they are told in a journal outside the store.
+One at a time gets SIGKILL and is started again, and repeats its last call as a real caller would.
+"""
+
+import hashlib
+import itertools
+import json
+import os
+import random
+import signal
+import sys
+import tempfile
+import time
+import traceback
+import warnings
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from contextlib import suppress
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+import quietarm as qa
+from benchmarks.common import print_table
+from benchmarks.servers import databases
+from quietarm.errors import Conflict
+from quietarm.live.status import status_of
+
+BUDGET, ROUNDS_A_WORKER = 150, 60
+FAULTS = ("lost", "doubled", "released twice", "overspent")
+# OPBM releases after every answer, so most kills fall near a release.
+CAMPAIGNS: list[dict[str, Any]] = [
+    {"policy": "opbm"},
+    {"deadline": 0.1},
+    {"dim": 2, "horizon": 2 * ROUNDS_A_WORKER},
+    {},
+]
+
+
+def open_bandit(store: Any, options: dict[str, Any]) -> Any:
+    shared = {"privacy": qa.Privacy(200.0), "store": store, "allow_leaks": True, **options}
+    if "dim" in options:
+        return qa.ContextualBandit(arms=["x", "y"], **shared)
+    ranges = {"reward_range": (0, 1), "cost_range": (0, 1)}
+    with warnings.catch_warnings(action="ignore"):  # so small a budget strands a large share
+        return qa.BudgetedBandit(qa.Uniform(["a", "b", "c"], 2), budget=BUDGET, **ranges, **shared)
+
+
+def cost_of(id: int) -> Decimal:
+    """What each arm of a decision costs. It is never 0, the default."""
+    return Decimal(1 + id * 37 % 100) / 100
+
+
+def answer(bandit: Any, id: int, choice: Any, reward: float) -> None:
+    if isinstance(bandit, qa.ContextualBandit):
+        bandit.feedback(id, reward=reward)
+    else:
+        rewards, costs = dict.fromkeys(choice, reward), dict.fromkeys(choice, float(cost_of(id)))
+        bandit.feedback(id, rewards=rewards, costs=costs)
+
+
+def play(bandit: Any, worker: int, first: int, note: Callable[..., object]) -> None:
+    contextual = isinstance(bandit, qa.ContextualBandit)
+    for turn in range(first, ROUNDS_A_WORKER) if contextual else itertools.count(first):
+        asked = {"key": f"{worker}/{turn}"} | ({"context": [0.6, 0.8]} if contextual else {})
+        while True:
+            try:
+                id, choice = bandit.decide(**asked)[:2]
+                break
+            except qa.BudgetReserved:
+                time.sleep(0.005)
+            except qa.BudgetExhausted:
+                return
+        note("decided", worker, turn, id, choice)
+        with suppress(Conflict):  # past its deadline
+            answer(bandit, id, choice, 1.0)
+            note("acknowledged", id, choice)
+        status = status_of(bandit)
+        learnt = [{**row, "pulls": None} for row in status.estimates]
+        note("saw", status.progress["releases"], hashlib.sha256(repr(learnt).encode()).hexdigest())
+
+
+class Campaign:
+    """One store, its journal and its workers."""
+
+    def __init__(self, store: Any, options: dict[str, Any], journal: Path) -> None:
+        self.store, self.options, self.journal = store, options, journal
+        self.counts: Counter[str] = Counter()
+        self._checked: set[int] = set()
+        journal.write_text("")
+
+    def notes(self, kind: str) -> list[list[Any]]:
+        lines = self.journal.read_text().split("\n")
+        # A kill can cut a line short, so each note starts a line of its own and marks its end.
+        notes = [json.loads(line[:-1]) for line in lines if line.endswith(";")]
+        return [note[1:] for note in notes if note[0] == kind]
+
+    def start(self, worker: int) -> int:
+        last = max((note[1] for note in self.notes("decided") if note[0] == worker), default=0)
+        if process := os.fork():
+            return process
+        try:
+            file = os.open(self.journal, os.O_WRONLY | os.O_APPEND)
+            bandit = open_bandit(self.store, self.options)
+            play(
+                bandit,
+                worker,
+                last,
+                lambda *note: os.write(file, f"\n{json.dumps(note)};".encode()),
+            )
+        except BaseException:
+            traceback.print_exc()
+            os._exit(1)
+        os._exit(0)
+
+    def run(self, most_kills: int, chance: random.Random) -> Counter[str]:
+        workers = {worker: self.start(worker) for worker in (0, 1)}
+        while workers:
+            worker = chance.choice(list(workers))
+            if self.counts["kills"] < most_kills:
+                time.sleep(chance.uniform(0.02, 0.25))
+                os.kill(workers[worker], signal.SIGKILL)
+            code = os.waitstatus_to_exitcode(os.waitpid(workers.pop(worker), 0)[1])
+            self.counts["crashed"] += code > 0
+            if code == -signal.SIGKILL:
+                self.counts["kills"] += 1
+                self.check_nothing_lost()
+                workers[worker] = self.start(worker)
+        self.check_nothing_lost()
+        self.check_books()
+        return self.counts
+
+    def check_nothing_lost(self) -> None:
+        """Before a retry can mend it: other feedback for an acknowledged id must be refused."""
+        acknowledged = dict(self.notes("acknowledged"))
+        with open_bandit(self.store, self.options) as bandit, bandit.desk:
+            for id in acknowledged.keys() - self._checked:
+                try:
+                    answer(bandit, id, acknowledged[id], 0.0)
+                    self.counts["lost"] += 1
+                except qa.InvalidInput as refusal:
+                    self.counts["lost"] += "different feedback" not in str(refusal)
+        self._checked |= acknowledged.keys()
+
+    def check_books(self) -> None:
+        ids, seen = defaultdict(set), defaultdict(set)
+        for worker, turn, *decision in self.notes("decided"):
+            ids[worker, turn].add(repr(decision))
+        for releases, learnt in self.notes("saw"):
+            seen[releases].add(learnt)
+        time.sleep(self.options.get("deadline", 0))
+        with open_bandit(self.store, self.options) as bandit:
+            books = bandit.operator_view()
+            if "dim" in self.options:
+                surplus = bandit.desk.engine.group.seen - len(self._checked)
+            else:
+                surplus = Decimal(str(books.spent)) - 2 * sum(map(cost_of, self._checked))
+                self.counts["overspent"] += books.spent > BUDGET
+        decisions = sum(map(len, ids.values()))
+        self.counts["lost"] += surplus < 0
+        self.counts["doubled"] += surplus > 0 or not len(ids) == decisions == books.decisions
+        self.counts["released twice"] += sum(len(each) > 1 for each in seen.values())
+        self.counts.update(campaigns=1, answers=len(self._checked), releases=len(seen))
+
+
+def kill_campaigns(new_store: Callable[[], Any], kills: int, *, each: int = 10) -> Counter[str]:
+    """Run campaigns of each kind in turn until there have been `kills` kills."""
+    for options in CAMPAIGNS:  # the workers inherit loaded kernels, so they start in milliseconds
+        play(open_bandit(None, {**options, "deadline": None}), 0, 0, lambda *note: None)
+    open_bandit(new_store(), {}).close()
+    counts, chance = Counter[str](), random.Random(0)
+    with tempfile.TemporaryDirectory() as folder:
+        for options in itertools.cycle(CAMPAIGNS):
+            if (left := kills - counts["kills"]) <= 0 or counts["crashed"]:
+                return counts
+            campaign = Campaign(new_store(), options, Path(folder, "journal"))
+            counts.update(campaign.run(min(left, each), chance))
+    raise AssertionError("unreachable")
+
+
+def main() -> None:
+    kills = int(sys.argv[1]) if len(sys.argv) > 1 else 200
+    columns = ("kills", "campaigns", "answers", "releases", *FAULTS, "crashed")
+    with databases() as makers:
+        results = ((name, kill_campaigns(new_store, kills)) for name, new_store in makers.items())
+        print_table(
+            ("Store", *(f"{name} (target 0)" if name in FAULTS else name for name in columns)),
+            ((name, *(counts[column] for column in columns)) for name, counts in results),
+        )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,132 @@
+"""Throw-away servers on loopback, for benchmarks and tests: PostgreSQL and `quietarm serve`."""
+
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
+from typing import Any, Self
+
+OPERATOR = "operator-token-for-tests"
+CALLER = "caller-token-for-tests"
+
+
+def free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def postgres_binaries() -> Path | None:
+    """The folder that holds initdb and pg_ctl, or None."""
+    found = shutil.which("initdb") or max(
+        Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None
+    )
+    return found and Path(found).resolve().parent
+
+
+class Postgres:
+    """Use with `with`. The server refuses to run as root, so root runs it as nobody."""
+
+    def __init__(self) -> None:
+        self._folder = Path(tempfile.mkdtemp(prefix="quietarm-postgres-"))
+        self._user = {}
+        if os.getuid() == 0:
+            shutil.chown(self._folder, "nobody")
+            self._user = {"user": "nobody", "group": 65534, "extra_groups": []}
+        self._names = count(1)
+        self.port = free_port()
+
+    def __enter__(self) -> Self:
+        self._run(
+            "initdb",
+            "--no-sync",
+            "--auth=trust",
+            "--username=quietarm",
+            "--encoding=UTF8",
+            "--locale=C",
+        )
+        self.start()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.crash()
+        shutil.rmtree(self._folder)
+
+    def start(self) -> None:
+        options = f"-p {self.port} -h 127.0.0.1 -c unix_socket_directories=''"
+        self._run("pg_ctl", "start", "--wait", "--log=server.log", "-o", options)
+
+    def crash(self) -> None:
+        """Stop with no checkpoint, so that the next start has to recover."""
+        self._run("pg_ctl", "stop", "--wait", "--mode=immediate")
+
+    def new_database(self) -> str:
+        """The URL of an empty database."""
+        import psycopg
+
+        name, server = (
+            f"campaign{next(self._names)}",
+            f"postgresql://quietarm@127.0.0.1:{self.port}",
+        )
+        with psycopg.connect(f"{server}/postgres", autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {name}")
+        return f"{server}/{name}"
+
+    def _run(self, program: str, *arguments: str) -> None:
+        command = [postgres_binaries() / program, "-D", self._folder / "data", *arguments]
+        subprocess.run(
+            command, cwd=self._folder, check=True, stdout=subprocess.DEVNULL, **self._user
+        )
+
+
+class Served:
+    """Starts at once, so that several can load side by side. `url` waits until it listens."""
+
+    def __init__(self, *arguments: Any, command: str = "quietarm serve --port 0") -> None:
+        tokens = {"QUIETARM_CALLER_TOKEN": CALLER, "QUIETARM_OPERATOR_TOKEN": OPERATOR}
+        self.process = subprocess.Popen(
+            [sys.executable, "-m", *command.split(), *map(str, arguments)],
+            env=os.environ | tokens,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+        )
+        self._url = None
+
+    @property
+    def url(self) -> str:
+        if self._url is None:
+            line = self.process.stdout.readline()
+            assert line.startswith("Serving on "), line + self.process.stderr.read()
+            self._url = line.split()[-1]
+        return self._url
+
+    def stop(self) -> tuple[int, str]:
+        """Send SIGTERM, and give the exit code and all that was logged."""
+        self.process.terminate()
+        printed = self.process.communicate(timeout=60)
+        return self.process.returncode, "".join(printed)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        if self.process.poll() is None:
+            self.process.kill()
+            self.process.communicate()
+
+
+@contextmanager
+def databases() -> Iterator[dict[str, Any]]:
+    """For each kind of database, a function that gives the address of a new store."""
+    if not postgres_binaries():
+        sys.exit("PostgreSQL's initdb is missing. Install PostgreSQL.")
+    names = count(1)
+    with tempfile.TemporaryDirectory() as folder, Postgres() as server:
+        yield {"SQLite": lambda: f"{folder}/{next(names)}.db", "PostgreSQL": server.new_database}

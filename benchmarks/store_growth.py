@@ -1,0 +1,72 @@
+"""Speed and restart time of a SQLite store after ten thousand decisions, and after a million."""
+
+import os
+import statistics
+import tempfile
+import time
+import uuid
+from collections.abc import Callable
+from pathlib import Path
+
+import quietarm as qa
+from benchmarks.common import print_table
+
+SIZES, TURNS, PAIRS, BATCH = (10_000, 1_000_000), 15, 100, 5000
+
+
+def open_bandit(store: Path) -> qa.BudgetedBandit:
+    ranges = {"reward_range": (0, 1), "cost_range": (0, 1)}
+    return qa.BudgetedBandit(
+        qa.Uniform(range(10), size=3), budget=1e9, privacy=qa.Privacy(1.0), store=store, **ranges
+    )
+
+
+def fill(store: Path, size: int) -> None:
+    """Each decision names a new person, since people are what a store must keep for good."""
+    with open_bandit(store) as bandit:
+        for first in range(0, size, BATCH):
+            made = bandit.decide_many(BATCH, people=range(first, first + BATCH))
+            values = [dict.fromkeys(decision.arms, 0.5) for decision in made]
+            bandit.feedback_many([decision.id for decision in made], rewards=values, costs=values)
+
+
+def pairs(bandit: qa.BudgetedBandit, count: int) -> None:
+    for _ in range(count):
+        id, arms = bandit.decide(key=uuid.uuid4().hex, person=uuid.uuid4().hex)
+        bandit.feedback(id, rewards=dict.fromkeys(arms, 0.5), costs=dict.fromkeys(arms, 0.5))
+
+
+def timed(job: Callable[..., object], *arguments: object) -> tuple[float, object]:
+    started, result = time.perf_counter(), job(*arguments)
+    return time.perf_counter() - started, result
+
+
+def restart(store: Path) -> qa.BudgetedBandit:
+    bandit = open_bandit(store)
+    pairs(bandit, 1)
+    return bandit
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        stores = [Path(folder, f"{size}.db") for size in SIZES]
+        for store, size in zip(stores, SIZES, strict=True):
+            fill(store, size)
+        restarts, rounds = ([[] for _ in SIZES] for _ in range(2))
+        for _ in range(TURNS):
+            for place, store in enumerate(stores):
+                taken, bandit = timed(restart, store)
+                restarts[place].append(taken)
+                with bandit:
+                    rounds[place].append(timed(pairs, bandit, PAIRS)[0] / PAIRS)
+        megabytes = [f"{os.path.getsize(store) / 1e6:.1f}" for store in stores]
+    rows = []
+    for name, times in (("A durable pair, ms", rounds), ("Reopen and first pair, ms", restarts)):
+        small, large = (1e3 * statistics.median(each) for each in times)
+        rows.append((name, f"{small:.2f}", f"{large:.2f}", f"{large / small:.2f} (at most 1.5)"))
+    header = ("", *(f"After {size:,}" for size in SIZES), "Ratio (target)")
+    print_table(header, [*rows, ("File, MB", *megabytes, "")])
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,76 @@
+"""One look at a bandit of either kind, as plain values, and opening a store just to look."""
+
+import warnings
+from dataclasses import asdict, dataclass
+from typing import Any, Self
+
+from quietarm.errors import QuietarmWarning, StoreError
+from quietarm.live.desk import Store, stored_settings
+from quietarm.privacy.guarantee import Guarantee, Mechanism
+
+
+@dataclass(frozen=True)
+class Status:
+    """Everything here follows from public facts and releases, except `operator`."""
+
+    kind: str
+    progress: dict[str, Any]
+    estimates: list[dict[str, Any]]
+    guarantee: Guarantee
+    operator: dict[str, Any] | None = None
+
+    def as_dict(self) -> dict[str, Any]:
+        """The same as JSON values."""
+        record = vars(self) | {"guarantee": self.guarantee.as_dict()}
+        return {name: value for name, value in record.items() if value is not None}
+
+    @classmethod
+    def from_dict(cls, record: dict[str, Any]) -> Self:
+        """The status whose `as_dict` gave `record`."""
+        fields = {name: record["guarantee"][name] for name in Guarantee.__dataclass_fields__}
+        fields["epsilon"] = fields["epsilon"] or float("inf")
+        fields["mechanisms"] = [Mechanism(**part) for part in fields["mechanisms"]]
+        lists = {name: tuple(value) for name, value in fields.items() if isinstance(value, list)}
+        guarantee = Guarantee(**fields | lists)
+        return cls(record["kind"], record["progress"], record["estimates"], guarantee)
+
+
+def status_of(bandit: Any, *, operator: bool = False) -> Status:
+    """A bandit's status at one moment. With `operator`, it holds the exact figures too."""
+    with bandit.desk as desk:
+        progress = asdict(bandit.progress()) | {"open": desk.open_count}
+        estimates = bandit.estimates()
+        if desk.kind == "budgeted":
+            rows = [
+                {"arm": arm}
+                | vars(each)
+                | {"reward": each.reward._asdict(), "cost": each.cost._asdict()}
+                for arm, each in estimates.items()
+            ]
+        else:
+            rows = [vars(each) for each in estimates]
+        exact = asdict(bandit.operator_view()) if operator else None
+        return Status(desk.kind, progress, rows, bandit.guarantee, exact)
+
+
+def look_into(store: Store) -> Any:
+    """The bandit in an existing store, for reading only.
+
+    Its clock stands still, so no deadline passes and no noise is drawn: looking into a backup
+    spends no privacy.
+    """
+    settings = stored_settings(store)
+    if settings is None:
+        raise StoreError("There is no store there. Check its path or address.")
+    overrides: dict[str, Any] = {"clock": lambda: 0.0}
+    if settings["kind"] == "contextual":
+        from quietarm.live.contextual.bandit import ContextualBandit
+
+        return ContextualBandit.reopen(store, **overrides)
+    if settings["kind"] != "budgeted":
+        raise StoreError(f"This store holds a {settings['kind']}, not a bandit. Check its path.")
+    from quietarm.live.budgeted.bandit import BudgetedBandit
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", QuietarmWarning)  # the guarantee's notes repeat it
+        return BudgetedBandit.reopen(store, **overrides)

@@ -1,0 +1,170 @@
+"""A running campaign as a report."""
+
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+
+from quietarm.live.status import Status
+from quietarm.report.formats import figure, percent
+from quietarm.report.page import Report
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_MOST_PLOTTED = 20
+_MOST_PRINTED = 60
+
+
+def status_report(status: Status) -> Report:
+    """Progress, estimates and the guarantee; and the exact figures if `status` holds them."""
+    budgeted, progress = status.kind == "budgeted", status.progress
+    answer = _budgeted_answer(progress) if budgeted else _contextual_answer(progress)
+    if status.operator:
+        answer.append(_exact_answer(status.operator))
+    answer.append(status.guarantee.headline())
+    report = Report("Campaign status", answer, status.as_dict())
+    figures = {name: f"{progress[name]:,}" for name in ("decisions", "open", "releases")}
+    if budgeted:
+        figures["of the budget, estimated"] = percent(
+            progress["estimated_spend"] / progress["budget"]
+        )
+    report.highlights(figures)
+    if status.operator:
+        report.section("The operator's books")
+        report.warning("The exact figures are not private. Do not share them.")
+        report.highlights({name: _exactly(value) for name, value in status.operator.items()})
+    report.section("What has been learnt")
+    (_add_arms if budgeted else _add_weights)(report, status.estimates)
+    if not status.guarantee.private:
+        report.note("No guarantee holds, so these estimates may reveal what a person did.")
+    return report.section("The guarantee").guarantee(status.guarantee)
+
+
+def estimates_frame(status: Status) -> pl.DataFrame:
+    """The estimates as numbers, in columns such as reward_value and reward_low."""
+    rows = [
+        row | {"arm": None if row["arm"] is None else str(row["arm"])} for row in status.estimates
+    ]
+    return pl.json_normalize(rows, separator="_", infer_schema_length=None)
+
+
+def estimates_lines(status: Status) -> list[str]:
+    """The estimates, with their 95% intervals, as a table for a terminal."""
+    table = (_arms_table if status.kind == "budgeted" else _weights_table)(status.estimates)
+    rows = [table.columns, *(list(map(str, row)) for row in table.head(_MOST_PRINTED).rows())]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    return lines + [f"... and {table.height - _MOST_PRINTED:,} more"] * (
+        table.height > _MOST_PRINTED
+    )
+
+
+def _decisions(progress: dict[str, Any]) -> str:
+    count, horizon = progress["decisions"], progress["horizon"]
+    made = (
+        f"{count:,} of {horizon:,} decisions"
+        if horizon
+        else f"{count:,} decision{'s' * (count != 1)}"
+    )
+    return f"{made} made, {progress['open']:,} still open"
+
+
+def _budgeted_answer(progress: dict[str, Any]) -> list[str]:
+    state = "Stopped for lack of money" if progress["stopped"] else "Running"
+    if progress["decisions"] == progress["horizon"]:
+        state = "Finished"
+    spend, budget = figure(progress["estimated_spend"]), _exactly(progress["budget"])
+    return [
+        f"{state}: {_decisions(progress)}.",
+        f"About {spend} of the budget of {budget} is spent or promised. That is an estimate from "
+        "releases, and can be far out early on.",
+    ]
+
+
+def _contextual_answer(progress: dict[str, Any]) -> list[str]:
+    answer = [f"Running: {_decisions(progress)}."]
+    if progress["next_release"]:
+        answer.append(f"The model next learns when {progress['next_release']:,} have closed.")
+    if progress["paused"]:
+        answer.append(f"Paused: {', '.join(map(str, progress['paused']))}.")
+    return answer
+
+
+def _exact_answer(books: dict[str, Any]) -> str:
+    answer = f"Exactly {books['settled']:,} of the decisions are settled"
+    if "spent" in books:
+        answer += (
+            f", {_exactly(books['spent'])} is spent and {_exactly(books['reserved'])} is reserved"
+        )
+    return f"{answer}."
+
+
+def _exactly(value: float) -> str:
+    return f"{value:,.15g}"
+
+
+def _interval(value: float | None, low: float, high: float) -> str:
+    if value is None:
+        return "no release yet"
+    return figure(value) if low == high else f"{figure(value)} ({figure(low)} to {figure(high)})"
+
+
+def _fewer_plays(arm: dict[str, Any]) -> int:
+    return -arm["pulls"]
+
+
+def _arms_table(arms: list[dict[str, Any]]) -> pl.DataFrame:
+    arms = sorted(arms, key=_fewer_plays)
+    return pl.DataFrame(
+        {
+            "arm": [f"{arm['arm']}{' (paused)' * arm['paused']}" for arm in arms],
+            "played": [arm["pulls"] for arm in arms],
+            "released": [arm["observations"] for arm in arms],
+            "reward": [_interval(**arm["reward"]) for arm in arms],
+            "cost": [_interval(**arm["cost"]) for arm in arms],
+        }
+    )
+
+
+def _weights_table(weights: list[dict[str, Any]]) -> pl.DataFrame:
+    table = {
+        "arm": [str(each["arm"]) for each in weights],
+        "feature": [each["feature"] for each in weights],
+        "weight": [_interval(each["weight"], each["low"], each["high"]) for each in weights],
+    }
+    return pl.DataFrame(table).drop(["arm"] * (weights[0]["arm"] is None))
+
+
+def _add_arms(report: Report, arms: list[dict[str, Any]]) -> None:
+    arms = sorted(arms, key=_fewer_plays)
+    if plotted := [arm for arm in arms if arm["observations"]][:_MOST_PLOTTED]:
+        report.figure(
+            lambda: _plot(plotted),
+            caption="The most played arms' mean reward and cost, with 95% intervals.",
+        )
+    report.table(
+        _arms_table(arms),
+        caption="Mean reward and cost, with 95% intervals. They rest on the plays released so far.",
+    )
+
+
+def _add_weights(report: Report, weights: list[dict[str, Any]]) -> None:
+    report.table(
+        _weights_table(weights),
+        caption="The change in reward for one unit of a feature, with approximate 95% intervals.",
+    )
+
+
+def _plot(arms: list[dict[str, Any]]) -> "Figure":
+    from quietarm.report.figures import bars
+
+    def column(side: str, end: str) -> list[float]:
+        return [arm[side][end] for arm in arms]
+
+    sides = ("reward", "cost")
+    return bars(
+        [str(arm["arm"]) for arm in arms],
+        {side: column(side, "value") for side in sides},
+        x_label="mean of one play",
+        intervals={side: (column(side, "low"), column(side, "high")) for side in sides},
+    )

@@ -1,0 +1,34 @@
+"""Loading kernels and the noise sampler before the first request, rather than under the lock."""
+
+from typing import Any
+
+from quietarm.privacy.settings import Privacy
+
+_ROUNDS = 100  # enough for a first release at the ε below
+
+
+def warm_up(settings: dict[str, Any]) -> None:
+    """Play a throw-away bandit with the policy of these `Desk.settings`, on made-up feedback."""
+    privacy = Privacy(10.0) if settings["privacy"] else None
+    policy = settings.get("policy_in_use", settings["policy"])
+    rehearse = _budgeted if settings["kind"] == "budgeted" else _contextual
+    rehearse(privacy=privacy, policy=policy, allow_leaks=True)
+
+
+def _budgeted(**arguments: Any) -> None:
+    from quietarm.constraints import Uniform
+    from quietarm.live.budgeted.bandit import BudgetedBandit
+
+    ranges: dict[str, Any] = {"reward_range": (0, 1), "cost_range": (0, 1)}
+    bandit = BudgetedBandit(Uniform(["a", "b"], size=1), budget=1e6, **ranges, **arguments)
+    for _ in range(_ROUNDS):
+        bandit.cancel(bandit.decide().id)
+    bandit.estimates()
+
+
+def _contextual(**arguments: Any) -> None:
+    from quietarm.live.contextual.bandit import ContextualBandit
+
+    bandit = ContextualBandit(dim=1, horizon=_ROUNDS, **arguments)
+    for _ in range(_ROUNDS):
+        bandit.feedback(bandit.decide(actions=[[0.0], [1.0]]).id, reward=0.0)
