@@ -81,13 +81,18 @@ class ChapterProblem(Spec):
     seed: Seed = 0
 
 
-class BudgetedSpec(SimulationSpec):
-    """A campaign to simulate. Where a key holds a list, the report answers for its first value."""
+class CampaignSpec(SimulationSpec):
+    """What to run. Where a key holds a list, the report answers for its first value."""
 
-    job: Literal["budgeted"]
     budget: OneOrMore[Positive]
     horizon: Count | None = None
     stop: Literal["private", "exact"] = "private"
+
+
+class BudgetedSpec(CampaignSpec):
+    """A campaign, and the problem that it meets."""
+
+    job: Literal["budgeted"]
     problem: Annotated[
         TableProblem | PricesProblem | NetworkProblem | ChapterProblem, Field(discriminator="kind")
     ]

@@ -70,7 +70,7 @@ def plan(
     from quietarm.report.plan import plan_report
 
     settings = _load(spec, reading, keep)
-    with _runner(out, workers, scheduler) as runner:
+    with _runner(out, workers, scheduler, searching=True) as runner:
         if settings.job == "budgeted":
             from quietarm.simulate.budgeted.plan import plan_budgeted
 
@@ -100,10 +100,14 @@ def _load(path: Path, reading: Any, keep: float | None = None) -> Any:
 
 
 @contextmanager
-def _runner(out: Path | None, workers: int | None, scheduler: str | None) -> Iterator["Runner"]:
+def _runner(
+    out: Path | None, workers: int | None, scheduler: str | None, *, searching: bool = False
+) -> Iterator["Runner"]:
     from quietarm.simulate.runner import Runner
 
     prepare(out)
-    with progress("Simulating") as bar:
+    with progress("Runs done") as bar:
+        # A search cannot know how many runs it will need, so its bar only counts.
+        update = (lambda done, total: bar.advance(done > 0)) if searching else bar.update
         resume = out and out / FINISHED_RUNS
-        yield Runner(workers=workers, scheduler=scheduler, resume=resume, progress=bar.update)
+        yield Runner(workers=workers, scheduler=scheduler, resume=resume, progress=update)

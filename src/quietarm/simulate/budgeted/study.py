@@ -7,7 +7,7 @@ from quietarm.privacy.settings import EPSILON_RANGE
 from quietarm.simulate.budgeted.compare import Comparison, Setting, compare_settings, grid
 from quietarm.simulate.budgeted.from_spec import Source, problem_from
 from quietarm.simulate.runner import Runner
-from quietarm.spec.budgeted import BudgetedSpec
+from quietarm.spec.budgeted import BudgetedSpec, CampaignSpec
 
 # With a single ε there would be no curve of reward against ε, so these multiples are run too.
 _NEIGHBOURS = (0.1, 0.3, 3, 10)
@@ -16,17 +16,21 @@ _NEIGHBOURS = (0.1, 0.3, 3, 10)
 class Study(NamedTuple):
     """A spec's runs. `asked` leaves out the references and the added values of ε."""
 
-    spec: BudgetedSpec
+    spec: CampaignSpec
     source: Source
     asked: list[Setting]
     comparison: Comparison
 
 
-def run_study(spec: BudgetedSpec, runner: Runner, source: Source | None = None) -> Study:
-    """Run the spec, on its own problem unless another is given."""
+def run_study(spec: BudgetedSpec, runner: Runner) -> Study:
+    """Run the spec on its own problem."""
     for name in spec.policy:
         policy_named(name)  # before a large file is read
-    source = source or problem_from(spec)
+    return study_of(spec, problem_from(spec), runner)
+
+
+def study_of(spec: CampaignSpec, source: Source, runner: Runner) -> Study:
+    """Run a campaign's settings on any problem."""
     asked = grid(spec.policy, spec.privacy.build(), spec.budget)
     main, added = asked[0], []
     if main.epsilon is not None and len(spec.privacy.epsilon) == 1:
