@@ -41,7 +41,7 @@ class DefaultGroup(Group):
         self.history = np.zeros((0, topology.sites * size), np.int64)
         self.totals = np.zeros((len(topology.circles), size), np.int64)
         self.contributors = np.zeros(len(topology.circles), np.int64)
-        self._sends = topology.sends()
+        self._sends, self.guarantee = topology.sends(), self._guarantee()
         self._refit(np.zeros((topology.sites, size), np.int64))
         if plan.sharing.aggregation == "secure":
             self.traffic.count(topology.sites, KEY)
@@ -81,6 +81,7 @@ class DefaultGroup(Group):
             single = calibrate(self.plan.privacy, 1)
             sums = sums + single.extend(np.zeros((0, len(sums)), np.int64), self.noise)[0]
         self.warmth = WARM_OVERLAPPING if overlap else WARM_APART
+        self.guarantee = self._guarantee()
         self.hear(0, sums, 0)
 
     def add_models(self, count: int) -> None:
@@ -112,7 +113,6 @@ class DefaultGroup(Group):
             generator = np.random.default_rng([self.seed, self.heard, circle])
             voters[circle] = draw_voters(self._releases(circle), exploration, generator)
         self.arrays = Frozen(self.plan.topology.circle_of, voters, unsent)
-        self.guarantee = self._guarantee()
 
     def state(self) -> dict[str, np.ndarray]:
         """Everything that changes. The history of the noise is as secret as the raw sums."""
@@ -140,6 +140,7 @@ class DefaultGroup(Group):
         if all(map(np.array_equal, before, after)):
             self.arrays = self.arrays._replace(unsent=state["unsent"])
         else:
+            self.guarantee = self._guarantee()
             self._refit(state["unsent"])
 
     def _guarantee(self) -> Guarantee:

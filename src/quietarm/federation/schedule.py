@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 
 # Noise grows with the number of syncs. Without it, only bandwidth and time argue for few.
-PRIVATE_SYNCS, EXACT_SYNCS = 20, 60
+PRIVATE_SYNCS, EXACT_SYNCS = 24, 60
 MOST_SYNCS = 10_000
 NEVER = 2**62
 _DENSITY = 2.2

@@ -11,6 +11,7 @@ A record may also move to another arm's model (at most 4), or be left out (at mo
 """
 
 import math
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -94,6 +95,7 @@ def add_record(sums: np.ndarray, model: int, features: np.ndarray, reward: float
         at += dim - i + 1
 
 
+@cache
 def entry_units(shape: Shape, diagonal: float = 1.0) -> np.ndarray:
     """What a real 1 is worth in each entry of the flat sums, times `diagonal` on the diagonal."""
     row, column = _places(shape.dim)
@@ -111,6 +113,7 @@ def unpack(sums: np.ndarray, shape: Shape, noise: float) -> LinearReleases:
     return LinearReleases(both[:, :-1, :-1], both[:, :-1, -1], noise / UNIT)
 
 
+@cache
 def _places(dim: int) -> tuple[np.ndarray, np.ndarray]:
     """Each sum's place in the upper triangle of the matrix [Σxxᵀ, Σxy]."""
     return np.nonzero(np.arange(dim)[:, None] <= np.arange(dim + 1))

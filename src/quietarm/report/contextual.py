@@ -40,7 +40,9 @@ def contextual_report(study: Study) -> Report:
     answer = [*_answer(study, summary["verdict"], sites), guarantee.headline()]
     report = Report(spec.title or f"Should we federate? {problem.name}", answer, summary)
     shown = [main, _alone(main), exact, _alone(exact)]
-    report.highlights({label(case): _score(study, case) for case in shown}).note(RAW_DATA)
+    scores = {case: _score(study, case).split() for case in shown}
+    report.highlights({f"{word}: {label(case)}": value for case, (value, word) in scores.items()})
+    report.note(RAW_DATA)
     for leak in guarantee.leaks:
         report.warning(f"{policy_label(main)} leaks. {leak}")
     _add_comparison(report, study, rows, sites)

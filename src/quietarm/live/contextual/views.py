@@ -11,7 +11,7 @@ from quietarm.live.contextual.engine import OUTCOME, Engine
 from quietarm.live.contextual.model import Arm, Model
 from quietarm.live.contextual.steps import ACTION, PROBABILITY
 from quietarm.live.store.book import Entry
-from quietarm.policies.contextual.voting import posterior
+from quietarm.policies.contextual.voting import fit
 
 if TYPE_CHECKING:
     import polars as pl
@@ -76,7 +76,9 @@ def estimates(engine: Engine) -> list[Estimate]:
     """Every weight in the user's units, from releases alone."""
     model, scaling = engine.model, engine.model.scaling
     with engine.shared.lock:
-        mean, root = posterior(engine.group.releases(engine.site))
+        fitted = fit(engine.group.releases(engine.site))
+    mean = fitted.mean
+    root = fitted.root(np.maximum((mean**2).sum(axis=1, keepdims=True), 1))
     labels, shift = feature_labels(model), np.zeros(model.shape.dim)
     units = model.features.per_unit() if model.features else np.ones(model.dim)
     units = units * scaling.feature_factor

@@ -15,43 +15,61 @@ from quietarm.releases.linear import LinearReleases
 
 VOTERS = 32
 # The width of the draws, as a share of the posterior's, which assumes the noisiest rewards.
-EXPLORATION = 0.4
+EXPLORATION = 0.3
 # The ridge, as a share of the spectral norm of the noise in Σxxᵀ, and without noise.
-RIDGE = 0.5
-LEAST_RIDGE = 0.05
+_RIDGE, _LEAST_RIDGE = 0.5, 0.05
+# The prior variance of a weight about which nothing is known while much is known of the others.
+_NEWCOMER = 9.0
 
 
-class Posterior(NamedTuple):
-    """Each model's weights are `mean + root @ z`, for standard normal z."""
+class Fit(NamedTuple):
+    """Ridge regression on noisy sums, in the eigenvectors of each model's Σxxᵀ."""
 
     mean: np.ndarray  # (models, dim)
-    root: np.ndarray  # (models, dim, dim)
+    vectors: np.ndarray  # (models, dim, dim)
+    values: np.ndarray  # (models, dim)
+    ridge: float
+    noise: float
+
+    def root(self, prior: np.ndarray) -> np.ndarray:
+        """The root of the covariance that sampling, noise and the ridge's bias give the weights.
+
+        `prior` is the true weights' variance along each eigenvector. The root is the symmetric
+        one, which does not depend on the signs or the order of the eigenvectors.
+        """
+        # Noise in Σxxᵀ acts as noise in Σxy, in proportion to the length of the weights.
+        noise = self.noise**2 * (1 + (self.mean**2).sum(axis=1, keepdims=True) / 2)
+        spread = np.sqrt(self.values + noise + prior * self.ridge**2) / (self.values + self.ridge)
+        return (self.vectors * spread[:, None, :]) @ self.vectors.transpose(0, 2, 1)
 
 
-def posterior(releases: LinearReleases) -> Posterior:
-    """Ridge regression on noisy sums, with the uncertainty of sampling, noise and the ridge."""
-    dim = releases.moment.shape[1]
+def fit(releases: LinearReleases) -> Fit:
+    """Clean the eigenvalues of Σxxᵀ, add a ridge of the noise's size, and solve."""
     values, vectors = np.linalg.eigh(releases.gram)
+    if noise := releases.noise:
+        # Noise pushes eigenvalues apart, each pair by about its variance over their gap.
+        gaps = values[:, :, None] - values[:, None, :]
+        values = values - (noise**2 * gaps / (gaps**2 + noise**2 / 2)).sum(axis=2)
     values = np.maximum(values, 0)
-    ridge = LEAST_RIDGE + RIDGE * releases.noise * math.sqrt(2 * dim)
-    along = np.einsum("mij,mi->mj", vectors, releases.moment) / (values + ridge)
-    mean = np.einsum("mij,mj->mi", vectors, along)
-    # Noise in Σxxᵀ acts as noise in Σxy, in proportion to the length of the weights.
-    noise = releases.noise**2 * (1 + (mean**2).sum(axis=1, keepdims=True) / 2)
-    spread = np.sqrt(values + noise + ridge**2) / (values + ridge)
-    # The symmetric root does not depend on the signs or order of the eigenvectors.
-    return Posterior(mean, (vectors * spread[:, None, :]) @ vectors.transpose(0, 2, 1))
+    ridge = _LEAST_RIDGE + _RIDGE * noise * math.sqrt(2 * values.shape[1])
+    along = (releases.moment[:, None, :] @ vectors)[:, 0] / (values + ridge)
+    return Fit((vectors @ along[:, :, None])[:, :, 0], vectors, values, ridge, noise)
 
 
 def draw_voters(
     releases: LinearReleases, exploration: float, generator: np.random.Generator
 ) -> np.ndarray:
     """(models, dim, VOTERS) weights, in mirrored pairs. Before any release they all tie."""
-    mean, root = posterior(releases)
+    models, dim = releases.moment.shape
     if not releases.noise and not releases.gram.any():
-        return np.zeros((*mean.shape, VOTERS))
-    offsets = exploration * root @ generator.standard_normal((*mean.shape, VOTERS // 2))
-    return mean[:, :, None] + np.concatenate([offsets, -offsets], axis=2)
+        return np.zeros((models, dim, VOTERS))
+    fitted = fit(releases)
+    # A direction with far less data than the average, such as a new arm's, gets a wide prior.
+    # Otherwise its estimate of zero would never outvote an arm that is known to be fair.
+    known = (fitted.values + fitted.ridge) / (fitted.values.mean() + fitted.ridge)
+    root = fitted.root(1 / dim + _NEWCOMER * np.maximum(1 - known, 0) ** 8)
+    offsets = exploration * root @ generator.standard_normal((models, dim, VOTERS // 2))
+    return fitted.mean[:, :, None] + np.concatenate([offsets, -offsets], axis=2)
 
 
 @kernel

@@ -51,6 +51,10 @@ class _Stack:
             for table in self.tables
         ]
 
+    def notes(self) -> list[str]:
+        notes = [note for table in self.tables for note in table.notes]
+        return [note for note in notes if not (self._named and "has no header" in note)]
+
     def is_numeric(self, name: str) -> bool:
         return any(table.is_numeric(self.own(table, name)) for table in self.tables)
 
@@ -129,7 +133,7 @@ def table_problem(section: TableProblem, data: SiteData) -> Tabular:
         origin=origin,
         site_names=tuple(names),
         labelled=section.label is not None,
-        notes=(*(note for table in stack.tables for note in table.notes), *notes),
+        notes=(*stack.notes(), *notes),
     )
 
 

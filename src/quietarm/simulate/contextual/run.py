@@ -65,7 +65,7 @@ def run_once(
     >>> from quietarm.simulate.contextual.problems import Sphere
     >>> run = run_once(Sphere(sites=3, horizon=2000), privacy=Privacy(1.0))
     >>> bool(run.chance.sum() < run.expected_reward < run.best.sum()), run.traffic.syncs
-    (True, 20)
+    (True, 24)
     """
     seed, horizons = whole(seed, "seed", least=0), problem.horizons()
     if policy == "random":
