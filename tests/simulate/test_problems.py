@@ -116,6 +116,7 @@ def test_the_optimum_is_the_linear_programme_over_sets(constraint, seed, horizon
     best = optimize.linprog(-rewards, [costs, np.ones(len(sets))], [100, horizon or 1e12])
     assert problem.optimum() == pytest.approx(-best.fun, rel=1e-6, abs=1e-9)
     assert problem.best_pulls() @ problem.means[1] <= 100 + 1e-9
+    assert problem.still_to_earn(100, horizon) == pytest.approx(-best.fun, rel=1e-4, abs=1e-9)
 
 
 def test_a_huge_reward_is_clipped():

@@ -51,6 +51,14 @@ def test_each_row_is_the_single_run_with_its_settings(expected):
     assert expected.runs().height == RUNS
 
 
+def test_spending_early_never_makes_regret_look_small():
+    result = compare(replace(PROBLEM, horizon=8000), privacy=None, policy="random", seeds=20)
+    curve = result.regret_curves(result.main).mean(axis=0)
+    assert result.summary()["rounds"][0] < 4000
+    assert curve[-1] == pytest.approx(result.runs()["regret"].mean())
+    assert np.diff(curve).min() > -0.01 * curve[-1]
+
+
 def test_threads_do_not_change_results(expected):
     assert_same(sweep(workers=4), expected)
 
@@ -141,6 +149,18 @@ def test_workers_with_other_code_are_refused(dask, monkeypatch):
     monkeypatch.setattr(cluster, "source_digest", lambda: "another version")
     with pytest.raises(qa.InvalidInput, match="same version"):
         sweep(scheduler=dask.scheduler_address)
+
+
+def test_a_lost_scheduler_gives_an_error_and_the_sweep_resumes_here(dask, tmp_path, monkeypatch):
+    def stop(done, total):
+        if done == 2:
+            dask.sync(dask.scheduler.close)
+
+    monkeypatch.setattr(cluster, "CONNECT_SECONDS", 2)
+    longer, path = {"budgets": [30_000], "seeds": 8}, tmp_path / "runs"
+    with pytest.raises(qa.QuietarmError, match="lost a run"):
+        sweep(changes=longer, scheduler=dask.scheduler_address, resume=path, progress=stop)
+    assert found_at_start(path, changes=longer) >= 2
 
 
 def test_a_scheduler_that_is_down_or_empty_is_named(monkeypatch):

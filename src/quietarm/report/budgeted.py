@@ -110,8 +110,10 @@ def _warnings(study: Study, mine: dict[str, Any]) -> list[str]:
     if main.policy != "random" and (gain.low <= 0 or gain.mean <= 0):
         found.append(
             "These runs do not show that the campaign beats choosing at random. "
-            "`quietarm plan` finds the size or the ε that it needs."
+            "Run quietarm plan on this spec to find the size or the ε that it needs."
         )
+    if comparison.optimum[main.budget] <= 0:
+        found.append("No set of arms earns anything on average, so it is best not to play at all.")
     design = design_for(
         comparison.problem, policy=main.policy, privacy=main.privacy, stop=study.spec.stop
     )

@@ -41,8 +41,7 @@ def _style(comparison: Comparison, setting: Setting) -> dict[str, Any]:
 
 
 def _regret_band(comparison: Comparison, setting: Setting) -> tuple[np.ndarray, ...]:
-    earned = np.array([np.r_[0, run.curve[2]] for run in comparison.results[setting]])
-    lost = comparison.optimum[setting.budget] * _PROGRESS - earned
+    lost = comparison.regret_curves(setting)
     return lost.mean(axis=0), *np.quantile(lost, [0.1, 0.9], axis=0)
 
 

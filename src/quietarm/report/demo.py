@@ -13,7 +13,7 @@ def demo_report(pricing: budgeted.Study, federation: contextual.Study) -> Report
     answer = [
         f"Pricing tasks for {pricing.spec.horizon:,} crowd workers. {priced.answer[0]}",
         f"Choosing offers at sites that cannot share records. {federated.answer[0]}",
-        "To try your own table, run `quietarm init FILE`, then `quietarm simulate` on its spec.",
+        "To try your own table, run quietarm init FILE, then quietarm simulate SPEC.",
     ]
     report = Report("What privacy costs: two simulated campaigns", answer, {})
     return report.include(priced, name="budgeted").include(federated, name="contextual")

@@ -115,7 +115,7 @@ def _size_answer(plan: Plan) -> str:
             reached = f"With {people(best.x)} people it keeps {percent(best.kept.mean)}."
         return (
             f"No campaign up to {search.points[-1].x:g} times this size keeps {goal}. {reached} "
-            "Raise `largest` under [plan] to look further."
+            "Raise largest under [plan] to look further."
         )
     if scale == 0:
         return f"Every size tried, down to {people(search.points[0].x)} people, keeps {goal}."
@@ -152,7 +152,7 @@ def _too_small(plan: Plan) -> list[str]:
     if enough := [point for point in plan.size.points if point.beats_random and point.x > 1]:
         warning += f" It does with about {_rough(enough[0].people)} people."
     if not plan.learning_helps:
-        warning += " Even without privacy it does not: the arms may be too much alike."
+        warning += " At its present size it does not beat it even without privacy."
     return [warning]
 
 

@@ -36,7 +36,7 @@ def on_cluster(
                 problem = client.submit(pickle.loads, payload, pure=False)
             calls = [pickle.dumps((place, job, task)) for place, task in tasks.items()]
             futures = client.map(_run, calls, shared=problem, pure=False)
-            for future in distributed.as_completed(futures):
+            for future in distributed.as_completed(futures, loop=client.loop):
                 yield future.result()
         except (OSError, CancelledError, distributed.KilledWorker) as error:
             raise QuietarmError(

@@ -164,6 +164,8 @@ def search(
     while failures <= _STEPS_PAST and bottom.x > limits[0] and not bottom.refused:
         bottom = at(bottom.x / 2)
         failures += not bottom.kept.high >= keep
+        if not bottom.beats_random and not bottom.kept.mean >= keep:
+            break
     for _ in range(_REFINEMENTS):
         tried = sorted(points)
         failing = [x for x in tried if not points[x].kept.mean >= keep]

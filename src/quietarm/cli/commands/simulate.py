@@ -1,27 +1,16 @@
 """`quietarm simulate` and `quietarm plan`."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from quietarm.cli.app import Json, Out, app
-from quietarm.cli.output import finish, prepare, progress
+from quietarm.cli.output import finish
 from quietarm.cli.reading import reads_table
-
-if TYPE_CHECKING:
-    from quietarm.simulate.runner import Runner
+from quietarm.cli.running import Scheduler, Workers, running
 
 SpecFile = Annotated[Path, typer.Argument(metavar="SPEC", help="A TOML file; see examples/.")]
-Workers = Annotated[
-    int | None, typer.Option(metavar="N", help="Threads to use.", show_default="one a core")
-]
-Scheduler = Annotated[
-    str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
-]
-FINISHED_RUNS = "finished-runs.log"
 
 
 @app.command()
@@ -37,7 +26,7 @@ def simulate(
 ) -> None:
     """Find what privacy costs a campaign. With the same --out, an interrupted sweep resumes."""
     settings = _load(spec, reading)
-    with _runner(out, workers, scheduler) as runner:
+    with running(out, workers, scheduler) as runner:
         if settings.job == "budgeted":
             from quietarm.report.budgeted import budgeted_report
             from quietarm.simulate.budgeted.study import run_study
@@ -70,7 +59,7 @@ def plan(
     from quietarm.report.plan import plan_report
 
     settings = _load(spec, reading, keep)
-    with _runner(out, workers, scheduler, searching=True) as runner:
+    with running(out, workers, scheduler, searching=True) as runner:
         if settings.job == "budgeted":
             from quietarm.simulate.budgeted.plan import plan_budgeted
 
@@ -97,17 +86,3 @@ def _load(path: Path, reading: Any, keep: float | None = None) -> Any:
     if keep is not None and isinstance(settings.setdefault("plan", {}), dict):
         settings["plan"]["keep"] = keep
     return validated(settings, model, source=str(path), folder=path.parent)
-
-
-@contextmanager
-def _runner(
-    out: Path | None, workers: int | None, scheduler: str | None, *, searching: bool = False
-) -> Iterator["Runner"]:
-    from quietarm.simulate.runner import Runner
-
-    prepare(out)
-    with progress("Runs done") as bar:
-        # A search cannot know how many runs it will need, so its bar only counts.
-        update = (lambda done, total: bar.advance(done > 0)) if searching else bar.update
-        resume = out and out / FINISHED_RUNS
-        yield Runner(workers=workers, scheduler=scheduler, resume=resume, progress=update)

@@ -60,6 +60,18 @@ class Comparison:
         """Each run's reward, counted by the true means of the arms that it played."""
         return np.array([run.expected_reward for run in self.results[setting]])
 
+    def regret_curves(self, setting: Setting) -> np.ndarray:
+        """Each run's regret at each hundredth of the campaign, from 0 to its end.
+
+        It is the optimum, less what has been earned and the best that could still be. So spending
+        early, at a poor price, counts against a policy at once.
+        """
+        curves = np.pad([run.curve for run in self.results[setting]], ((0, 0), (0, 0), (1, 0)))
+        left = np.linspace(1, 0, curves.shape[2])
+        money = (setting.budget - curves[:, 1]) * (left > 0)
+        ahead = self.problem.still_to_earn(money, left * (self.problem.horizon or 0))
+        return self.optimum[setting.budget] - curves[:, 2] - ahead
+
     def reference(self, setting: Setting) -> Setting:
         """What "no privacy" means at a setting's budget: the main policy with no noise."""
         return setting._replace(policy=self.main.policy, privacy=None)

@@ -10,7 +10,7 @@ from quietarm._checks import interval, number, positive, shown, suggestion, whol
 from quietarm.constraints import Constraint, Graphic, Partition
 from quietarm.errors import InvalidInput
 from quietarm.simulate.budgeted import distributions
-from quietarm.simulate.budgeted.optimum import best_plan, heaviest_set
+from quietarm.simulate.budgeted.optimum import Sets, heaviest_set
 from quietarm.simulate.budgeted.worlds import World, make_world, world_means
 
 
@@ -52,11 +52,18 @@ class Problem:
 
     def best_pulls(self) -> np.ndarray:
         """How often a player who knows the means would play each arm."""
-        return best_plan(self.constraint, self.means, self.budget, self.horizon)
+        return Sets(self.constraint, self.means).best_pulls(self.budget, self.horizon)
 
     def optimum(self) -> float:
         """What that player expects to earn: Bρ*, or with a horizon the best mixture of sets."""
         return float(self.best_pulls() @ self.means[0])
+
+    def still_to_earn(self, money: np.ndarray, rounds: np.ndarray) -> np.ndarray:
+        """The optimum with this much money and, under a horizon, this many rounds left."""
+        if self.horizon is None:
+            return money * self.optimum() / self.budget
+        costs, rewards = Sets(self.constraint, self.means).frontier()
+        return rounds * np.interp(money / np.maximum(rounds, 1e-9), costs, rewards)
 
 
 def _problem(
