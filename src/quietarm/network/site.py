@@ -13,6 +13,7 @@ from typing import Any
 from quietarm._checks import shown, suggestion
 from quietarm.errors import InvalidInput, QuietarmError, StoreError, UnsafeUse
 from quietarm.live.contextual.remote import RemoteSite
+from quietarm.live.contextual.views import Progress
 from quietarm.live.desk import Store
 from quietarm.network import https
 from quietarm.network.board import Board, log
@@ -41,6 +42,15 @@ class SyncStatus:
     learnt: dict[int, int]
     trouble: dict[str, str]
     finished: bool
+
+
+@dataclass(frozen=True)
+class SiteProgress(Progress):
+    """A bandit's progress, with the latest sync that is due and the latest that is learnt."""
+
+    sync_due: int
+    sync_learnt: int
+    unreachable: int
 
 
 class Site(RemoteSite):
@@ -120,6 +130,16 @@ class Site(RemoteSite):
         learnt = dict(sorted(participant.learnt.items()))
         due = schedule.due(self._clock())
         return SyncStatus(due, schedule.syncs, learnt, trouble, participant.finished)
+
+    def progress(self) -> SiteProgress:
+        """How far the campaign and its syncs have come. These facts are public."""
+        # Callers may hold the desk, so this must not wait for the board, which is locked first.
+        return SiteProgress(
+            **vars(super().progress()),
+            sync_due=self.manifest.schedule.due(self._clock()),
+            sync_learnt=max(self._participant.learnt, default=0),
+            unreachable=sum(bool(source.trouble) for source in self._participant.sources),
+        )
 
     def close(self) -> None:
         """Stop syncing, and let go of the store. Opening it again takes up where this left off."""

@@ -1,0 +1,134 @@
+"""A coordinator and four served sites, as processes on loopback, fed the rows of a table."""
+
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+import numpy as np
+
+from quietarm._extras import require
+from quietarm.errors import InvalidInput
+from quietarm.network.coordinator import Coordinator
+from quietarm.network.keys import Keys
+from quietarm.network.manifest import Manifest, read_manifest
+from quietarm.network.messages import Kind
+from quietarm.network.processes import Child, ending_on_sigterm, wait_for
+from quietarm.network.trial import COORDINATOR, write_federation
+from quietarm.privacy.guarantee import Guarantee
+from quietarm.service.client import Client
+from quietarm.service.warm import warm_up
+from quietarm.simulate.contextual.problems import Tabular
+
+SITES = ("north", "east", "south", "west")
+MOST_ROWS = 40_000
+_ROWS_A_CALL = 200
+
+
+@dataclass(frozen=True)
+class Demonstration:
+    """What happened. `right` and `decisions` have a row a batch and a column a site."""
+
+    problem: Tabular
+    manifest: Manifest
+    guarantee: Guarantee
+    right: np.ndarray
+    decisions: np.ndarray
+    syncs: list[dict[str, int]]
+    same_model: bool
+
+
+def demonstrate(
+    problem: Tabular, *, epsilon: float, syncs: int, gap: float, on_batch: Callable[[], None]
+) -> Demonstration:
+    """Deal each row to one site, once, over `syncs` batches that lie `gap` seconds apart."""
+    for module in ("fastapi", "uvicorn", "httpx", "prometheus_client"):
+        require(module, "service")
+    if len(problem.rows) < syncs * len(SITES):
+        raise InvalidInput(f"{problem.name} needs at least {syncs * len(SITES)} rows for this.")
+    # Compiled here once, the kernels are on disk for all four sites.
+    warm_up({"kind": "contextual", "privacy": None, "policy": "auto"})
+    with tempfile.TemporaryDirectory() as place, ending_on_sigterm(), ExitStack() as running:
+        folder, began = Path(place), time.monotonic()
+        children = [running.enter_context(_child(name, folder)) for name in (COORDINATOR, *SITES)]
+        for child in children:
+            child.wait_until_it_says("Loaded")
+        # Opening stores and ports takes a small part of the time that loading took.
+        start = time.time() + 1 + (time.monotonic() - began) / 4
+        path = _write(folder, problem, epsilon, syncs, gap, start=start)
+        manifest = read_manifest(path)
+        for child in children:
+            child.begin()
+        urls = [child.url() for child in children]
+        clients = [running.enter_context(Client(url)) for url in urls[1:]]
+        right, decisions = _feed(problem, manifest, clients, on_batch)
+        wait_for(lambda: all(c.progress().sync_learnt == syncs for c in clients), "the last sync")
+        first, *others = [client.status() for client in clients]
+        running.close()
+        record = _coordinators_record(path, manifest)
+    same = all(other.estimates == first.estimates for other in others)
+    return Demonstration(problem, manifest, first.guarantee, right, decisions, record, same)
+
+
+def _write(
+    folder: Path, problem: Tabular, epsilon: float, syncs: int, gap: float, *, start: float
+) -> Path:
+    # The problem's rows are encoded already, and end with an intercept.
+    model = {"dim": problem.shape.dim, "arms": list(range(len(problem.arms)))}
+    model |= {"intercept": False, "reward_range": [-1, 1]}
+    first, last = (datetime.fromtimestamp(start + j * gap, UTC) for j in (0, syncs))
+    schedule = {"start": first, "end": last, "syncs": syncs, "spacing": "even", "poll": gap / 12}
+    plan = {"name": "Demonstration", "privacy": {"epsilon": epsilon}, "schedule": schedule}
+    return write_federation(folder, SITES, model, **plan)
+
+
+def _child(name: str, folder: Path) -> Child:
+    if name == COORDINATOR:
+        return Child(["federation", "coordinator", "manifest.json"], folder / f"{name}.log")
+    spec = f'job = "contextual"\n[federation]\nmanifest = "manifest.json"\nname = "{name}"\n'
+    (folder / f"{name}.toml").write_text(spec, encoding="utf-8")
+    return Child(["serve", f"{name}.toml", "--port", "0"], folder / f"{name}.log")
+
+
+def _feed(
+    problem: Tabular, manifest: Manifest, clients: list[Client], on_batch: Callable[[], None]
+) -> tuple[np.ndarray, np.ndarray]:
+    order = np.random.default_rng(0).permutation(len(problem.rows))[:MOST_ROWS]
+    schedule = manifest.schedule
+    right, decisions = np.zeros((2, schedule.syncs, len(clients)), np.int64)
+    for batch, people in enumerate(np.array_split(order, schedule.syncs)):
+        if batch:
+            _sleep_until(schedule.times[batch - 1] + 4 * schedule.poll_seconds)
+        for site, (client, own) in enumerate(
+            zip(clients, np.array_split(people, len(clients)), strict=True)
+        ):
+            for rows in np.array_split(own, -(-len(own) // _ROWS_A_CALL)):
+                made = client.decide_many(contexts=problem.rows[rows])
+                client.feedback_many(made.ids, rewards := problem.rewards[rows, made.arms])
+                right[batch, site] += np.count_nonzero(rewards > 0)
+            decisions[batch, site] = len(own)
+        on_batch()
+    _sleep_until(schedule.times[-1])
+    return right, decisions
+
+
+def _coordinators_record(path: Path, manifest: Manifest) -> list[dict[str, int]]:
+    """For each sync, the sites in its sum and the bytes of its offers, roster, shares and sum."""
+    keys = Keys(path.with_name(f"{COORDINATOR}.key"))
+    with Coordinator(manifest, keys, store=path.with_name(f"{COORDINATOR}.db")) as hub:
+        board, syncs = hub.board, range(1, manifest.schedule.syncs + 1)
+        return [
+            {
+                "sync": sync,
+                "sites in the sum": len(board.named(sync)) if board.one(Kind.SUM, sync) else 0,
+                "bytes": sum(len(each.raw) for each in board.in_order if each.sync == sync),
+            }
+            for sync in syncs
+        ]
+
+
+def _sleep_until(moment: float) -> None:
+    time.sleep(max(0.0, moment - time.time()))
