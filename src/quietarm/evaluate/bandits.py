@@ -9,8 +9,9 @@ import numpy as np
 
 from quietarm._checks import shown
 from quietarm.errors import InvalidInput, QuietarmWarning
+from quietarm.evaluate.intervals import parts
 from quietarm.evaluate.logs import Log
-from quietarm.evaluate.targets import Target, parts
+from quietarm.evaluate.targets import Target
 from quietarm.live.contextual.bandit import ContextualBandit
 from quietarm.simulate.contextual.from_table import declared_features
 from quietarm.spec.contextual import ContextualSpec, TableProblem

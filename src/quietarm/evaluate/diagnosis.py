@@ -3,7 +3,7 @@
 import numpy as np
 
 from quietarm.evaluate.estimators import Weighted
-from quietarm.evaluate.intervals import mean_interval
+from quietarm.evaluate.intervals import Terms, mean_interval
 from quietarm.tables.table import counted
 
 FEWEST_ROWS, FEW_ROWS = 30, 100
@@ -14,7 +14,11 @@ def _coverage(weighted: Weighted) -> str | None:
     mean, log = weighted.mean_weight, weighted.log
     if abs(mean - 1) <= 0.02:
         return None
-    if 1 in mean_interval(weighted.weights, None, level=0.999, effective_rows=log.rows):
+
+    def terms_of(part: slice) -> Terms:
+        return (weights := weighted.weights[part]), 0 * weights, 0 * weights
+
+    if 1 in mean_interval(terms_of, log.rows, level=0.999, effective_rows=log.rows):
         return None
     if mean > 1:
         return (
@@ -48,8 +52,9 @@ def diagnose(weighted: Weighted) -> tuple[bool, list[str]]:
         warnings.append(f"The log is thin: {worth}, so treat the intervals as rough.")
     if not faults and (share := weighted.weights.max() / weighted.mean_weight / log.rows) > 0.05:
         warnings.append(f"One row carries {share:.0%} of the weight, and can swing the estimates.")
-    seen = log.rewards[weighted.weights > 0]
-    if not faults and (unusual := np.count_nonzero(seen != np.median(seen[:1001]))) < 10:
+    usual = np.quantile(log.rewards[:: max(log.rows // 1000, 1)], 0.5, method="lower")
+    unusual = np.count_nonzero((log.rewards != usual) & (weighted.weights > 0))
+    if not faults and unusual < 10:
         warnings.append(
             f"Only {unusual} of the rows that count have a reward other than the usual one, "
             "so the estimates rest on very little."

@@ -7,11 +7,14 @@ first order: a shift Δ is ruled out when Δ² > z² (variance + growth × Δ) /
 """
 
 import math
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 from scipy.special import stdtrit
+
+# Terms, and how far each would rise and fall if its reward were the best and the worst seen.
+Terms = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -30,11 +33,10 @@ class Estimate:
         return self.low <= value <= self.high
 
 
-class Room(NamedTuple):
-    """How much each term would rise and fall if its reward were the best and the worst seen."""
-
-    up: np.ndarray
-    down: np.ndarray
+def parts(rows: int, width: int = 1) -> Iterator[slice]:
+    """Slices of the rows, short enough that arrays this wide stay in the processor's cache."""
+    step = min(max(2**19 // width, 1), 2**14)
+    return (slice(start, min(start + step, rows)) for start in range(0, rows, step))
 
 
 def half_width(variance: float, growth: float, rows: float, z: float, extra: float = 0.0) -> float:
@@ -43,29 +45,28 @@ def half_width(variance: float, growth: float, rows: float, z: float, extra: flo
     return lean + math.sqrt(lean * lean + z * z * variance / rows + extra * extra)
 
 
-def _growth(centred: np.ndarray, moves: np.ndarray) -> float:
-    """Variance gained per unit of mean, as a small share of the terms make these moves."""
-    shift = abs(float(moves.sum()))
-    return float(2 * (centred @ moves) + moves @ moves) / shift if shift else 0.0
-
-
 def mean_interval(
-    terms: np.ndarray, room: Room | None, *, level: float, effective_rows: float
+    terms_of: Callable[[slice], Terms], rows: int, *, level: float, effective_rows: float
 ) -> Estimate:
-    """The mean of independent terms, with an interval.
+    """The mean of independent terms, which are asked for a slice at a time, with an interval.
 
     On each side the variance grows at the faster of two rates: that which the terms' own skew
     implies, and that of turning a few rewards into the most extreme one seen.
     """
-    rows, value = len(terms), float(terms.mean())
+    sums, origin = np.zeros((3, 3)), None
+    for part in parts(rows):
+        terms, *moves = terms_of(part)
+        origin = float(terms.mean()) if origin is None else origin  # Keeps the sums accurate.
+        t = terms - origin
+        sums[0] += t.sum(), t @ t, (t * t) @ t
+        sums[1:] += [(move.sum(), move @ t, move @ move) for move in moves]
+    (first, second, third), *sides = (sums / rows).tolist()
+    value, variance = (origin or 0.0) + first, max(second - first**2, 0.0)
     if rows < 2:
         return Estimate(value, -math.inf, math.inf)
-    centred = terms - value
-    squares = float(centred @ centred)
-    skew = float((centred * centred) @ centred) / squares if squares else 0.0
-    up, down = skew, -skew
-    if room is not None:
-        up, down = max(up, _growth(centred, room.up)), max(down, _growth(centred, room.down))
-    z = float(stdtrit(max(effective_rows - 1, 1), (1 + level) / 2))
-    below, above = (half_width(squares / (rows - 1), growth, rows, z) for growth in (down, up))
-    return Estimate(value, value - below, value + above)
+    skew = (third - 3 * first * second + 2 * first**3) / variance if variance else 0.0
+    z, widths = float(stdtrit(max(effective_rows - 1, 1), (1 + level) / 2)), []
+    for own, (shift, product, square) in zip((skew, -skew), sides, strict=True):
+        moved = (2 * (product - first * shift) + square) / abs(shift) if shift else 0.0
+        widths.append(half_width(variance * rows / (rows - 1), max(own, moved), rows, z))
+    return Estimate(value, value - widths[1], value + widths[0])

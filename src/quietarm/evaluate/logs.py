@@ -16,6 +16,7 @@ from quietarm.errors import InvalidInput
 from quietarm.evaluate.vowpal import vowpal_format, vowpal_table
 from quietarm.tables import ReadOptions, Table, read_table
 from quietarm.tables.files import as_utf8, read_bytes
+from quietarm.tables.large import quick_table
 from quietarm.tables.read import is_binary_table, table_from_bytes
 
 USUAL_NAMES = {
@@ -121,10 +122,19 @@ def refuse_first(table: Table, column: str, values: Any, bad: np.ndarray, cause:
         raise InvalidInput(f"{table.place(index, column)}: {values[index]:.10g} {cause}")
 
 
-def _table_of(source: Any, options: ReadOptions) -> Table:
+def _table_of(source: Any, options: ReadOptions, named: dict[str, Any]) -> Table:
     if not isinstance(source, str | os.PathLike):
         return read_table(source, options)
     path = Path(os.path.expanduser(source))
+
+    def numbers_of(first: Table) -> list[str]:
+        found = [_column_for("reward", named["reward"], first)]
+        if _constant(named["propensity"], first) is None:
+            found.append(_column_for("propensity", named["propensity"], first))
+        return found
+
+    if (table := quick_table(path, options, numbers_of)) is not None:
+        return table
     data = read_bytes(path)
     if not is_binary_table(data):
         head = data[: 2**16].replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe")
@@ -187,7 +197,7 @@ def read_log(
     context: Sequence[str] | None = None,
 ) -> Log:
     """Read and check a log. Columns that are not named are found by their usual names."""
-    table = _table_of(source, options)
+    table = _table_of(source, options, {"reward": reward, "propensity": propensity})
     constant = _constant(propensity, table)
     given = {"action": action, "reward": reward}
     if constant is None:
@@ -195,7 +205,7 @@ def read_log(
     columns = {role: _column_for(role, name, table) for role, name in given.items()}
     table = table.complete(names=[columns["action"]], numbers=list(columns.values())[1:])
     rewards = table.numbers(columns["reward"])
-    huge = np.abs(rewards) > LARGEST_REWARD
+    huge = (rewards > LARGEST_REWARD) | (rewards < -LARGEST_REWARD)
     refuse_first(table, columns["reward"], rewards, huge, "is too large. Use larger units.")
     if constant is None:
         chances = table.numbers(columns["propensity"])

@@ -7,8 +7,9 @@ flatter the prediction.
 
 import numpy as np
 
+from quietarm.evaluate.intervals import parts
 from quietarm.evaluate.logs import Log
-from quietarm.evaluate.targets import Target, parts
+from quietarm.evaluate.targets import Target
 
 FOLDS = 5
 _RIDGE = 10.0  # An action's correction counts half once it has this many rows.

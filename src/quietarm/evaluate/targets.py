@@ -1,7 +1,7 @@
 """The policy to be judged, as its chance of each action in each logged row."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,8 +10,6 @@ import numpy as np
 from quietarm._checks import shown, suggestion
 from quietarm.errors import InvalidInput
 from quietarm.evaluate.logs import Log, refuse_first
-
-_CELLS_AT_ONCE = 2**20
 
 
 @dataclass(frozen=True)
@@ -26,23 +24,6 @@ class Target:
     logged: np.ndarray
     chances: Callable[[slice], np.ndarray] | None = None
     notes: Sequence[str] = ()
-
-
-def parts(rows: int, width: int) -> Iterator[slice]:
-    """Slices of the rows, short enough that a matrix this wide stays small."""
-    step = max(_CELLS_AT_ONCE // width, 1)
-    return (slice(start, min(start + step, rows)) for start in range(0, rows, step))
-
-
-def from_chances(
-    description: str, log: Log, chances: Callable[[slice], np.ndarray], notes: Sequence[str] = ()
-) -> Target:
-    """A target whose chances are known for every action."""
-    logged = [
-        np.take_along_axis(chances(part), log.chosen[part, None], axis=1)[:, 0]
-        for part in parts(log.rows, len(log.actions))
-    ]
-    return Target(description, np.concatenate(logged), chances, notes)
 
 
 def uniform(log: Log, actions: int | None) -> Target:
@@ -99,7 +80,7 @@ def _matrix(description: str, log: Log, chances: np.ndarray) -> Target:
             f"{place}: the target's probabilities add up to {totals[off.argmax()]:g}, not 1. "
             "Give one for each action in the log."
         )
-    return from_chances(description, log, lambda part: chances[part])
+    return Target(description, chances[np.arange(log.rows), log.chosen], chances.__getitem__)
 
 
 def _from_array(log: Log, target: Any) -> Target:

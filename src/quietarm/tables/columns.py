@@ -44,7 +44,7 @@ class Converter:
         self.notes: list[str] = []
 
     @cached_property
-    def _decimal(self) -> str | None:
+    def decimal(self) -> str | None:
         """The table's decimal mark, from the option, its cells or its format."""
         if self._options.decimal:
             return self._options.decimal
@@ -87,7 +87,7 @@ class Converter:
             values = cells.cast(pl.Float64)
             return values if values.is_finite().all() else (values + 0 * values).fill_nan(None)
         cells = _as_text(cells)
-        if self._decimal == "." and (plain := plain_numbers(cells)) is not None:
+        if self.decimal == "." and (plain := plain_numbers(cells)) is not None:
             return plain
         distinct = cells.unique(maintain_order=True)
         try:
@@ -109,7 +109,7 @@ class Converter:
         if self._options.decimal:
             return read.point if self._options.decimal == "." else read.comma
         marks = read.marks()
-        mark = (marks.pop() if len(marks) == 1 else None) if marks else self._decimal
+        mark = (marks.pop() if len(marks) == 1 else None) if marks else self.decimal
         if mark is None and (differ := read.point != read.comma).any():
             index = differ.arg_true()[0]
             raise CellError(

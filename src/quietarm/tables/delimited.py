@@ -162,6 +162,6 @@ def read_delimited(data: bytes, name: str, options: ReadOptions) -> Grid:
     decimal = "." if separator == "," else None
     if (cells := _split_regular(data, above, separator, len(first))) is not None:
         lines = np.arange(above + 1, above + 1 + cells.height, dtype=np.int32)
-        return Grid(cells, lines, layout, titles, usual_decimal=decimal)
+        return Grid(cells, lines, layout, titles, usual_decimal=decimal, separator=separator)
     cells, lines, widths = _split_irregular(data, above, separator, name)
     return Grid(cells, lines, layout, titles, widths=widths, usual_decimal=decimal)

@@ -13,7 +13,7 @@ from quietarm.tables.numbers import readings, tidy
 from quietarm.tables.options import ReadOptions, setting
 from quietarm.tables.table import Table, counted
 
-_TOTAL = re.compile(r"(?i)(grand |sub)?(totals?|totale|sum|summe|gesamt|totaal|somme)\s*:?")
+TOTAL = re.compile(r"(?i)(grand |sub)?(totals?|totale|sum|summe|gesamt|totaal|somme)\s*:?")
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,7 @@ class Grid:
     titles: int
     widths: np.ndarray | None = None
     usual_decimal: str | None = None
+    separator: str = ","
 
 
 def column_names(header: list[str]) -> list[str]:
@@ -62,7 +63,7 @@ def _rows_where_all(cells: pl.DataFrame, wanted: list[str]) -> np.ndarray:
 
 def _ends_with_totals(cells: pl.DataFrame) -> bool:
     """Whether the last row is labelled as a total, and some cell in it is its column's sum."""
-    if cells.height < 3 or not any(_TOTAL.fullmatch((c or "").strip()) for c in cells.row(-1)):
+    if cells.height < 3 or not any(TOTAL.fullmatch((c or "").strip()) for c in cells.row(-1)):
         return False
     for column in cells:
         for values in readings(column)[:2]:

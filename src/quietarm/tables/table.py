@@ -79,6 +79,11 @@ class Table:
         """What was left out, filled in or guessed so far."""
         return list(dict.fromkeys(self._in_use._notes + self._converter.notes))
 
+    @property
+    def decimal(self) -> str | None:
+        """The decimal mark, if the first rows or the options settle it."""
+        return self._converter.decimal
+
     def find(self, *candidates: str) -> str | None:
         """The first of these columns that exists, as the file spells it."""
         for candidate in map(str, candidates):
@@ -126,7 +131,7 @@ class Table:
         names = self._in_use._values(column, "name", gaps)
         distinct = names.unique().sort()
         codes = names.cast(pl.Enum(distinct)).to_physical()
-        return distinct.to_list(), codes.to_numpy().astype(np.int64)
+        return distinct.to_list(), codes.to_numpy().astype(np.int32)
 
     def times(self, column: str) -> np.ndarray:
         """A column as seconds: since 1970 in UTC for dates, and as they stand for numbers."""

@@ -1,0 +1,80 @@
+"""A short cut for large, clean text files, whose columns of numbers are known beforehand.
+
+Reading cells as text and converting them takes several times as long as letting Polars parse
+numbers straight from the file. The ordinary reader lays out the first rows; at the first sign that
+the rest is not equally plain, the short cut gives up, and the ordinary reader does the whole file.
+"""
+
+import mmap
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from quietarm.errors import InvalidInput
+from quietarm.tables.delimited import read_delimited
+from quietarm.tables.files import check_bytes
+from quietarm.tables.grid import TOTAL, table_from_grid
+from quietarm.tables.options import ReadOptions
+from quietarm.tables.table import Table
+
+HEAD_BYTES = 2**16
+
+
+def _plain_head(path: Path, options: ReadOptions) -> tuple[bytes, bool] | None:
+    """The first whole lines of a large UTF-8 file, and whether it has quotes anywhere."""
+    if options.encoding or not path.is_file() or path.stat().st_size < 4 * HEAD_BYTES:
+        return None
+    check_bytes(path.name, path.stat().st_size)
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        head = data[: data.rfind(b"\n", 0, HEAD_BYTES) + 1].decode("utf-8-sig").encode()
+        if b"\0" in head or b"\r" in head.replace(b"\r\n", b"") or head.lstrip()[:1] in b"{[<`#/":
+            return None
+        return head, data.find(b'"') >= 0
+
+
+def _is_plain(cells: pl.DataFrame, numbers: set[str], quoted: bool) -> bool:
+    """Whether no row is empty, short, a total, or split at the wrong quotation mark."""
+    text = cells.select(pl.col(pl.String))
+    odd = pl.all().str.contains_any(['"', "\n"]).any()
+    return not (
+        any(cells[column].has_nulls() for column in {*numbers, cells.columns[-1]})
+        or any(TOTAL.fullmatch(str(cell).strip()) for cell in cells.row(-1))
+        or (quoted and text.width and any(text.select(odd).row(0)))
+    )
+
+
+def quick_table(
+    path: Path, options: ReadOptions, numbers_of: Callable[[Table], Iterable[str]]
+) -> Table | None:
+    """The table, or None if it needs the ordinary reader.
+
+    `numbers_of` is shown the first rows, and names the columns that will only be used as numbers.
+    """
+    try:
+        if (found := _plain_head(path, options)) is None:
+            return None
+        head, quoted = found
+        grid = read_delimited(head, path.name, options)
+        first = table_from_grid(grid, path.name, options, [])
+        lines, notes = grid.lines[grid.layout.header :], first.notes
+        whole = (first.rows, len(first.columns)) == (len(lines), grid.cells.width)
+        if grid.widths is not None or not whole or first.decimal != ".":
+            return None
+        if not (numbers := set(numbers_of(first))):
+            return None
+        cells = pl.read_csv(
+            path,
+            has_header=False,
+            separator=grid.separator,
+            skip_lines=int(lines[0]) - 1,
+            schema={name: pl.Float64 if name in numbers else pl.String for name in first.columns},
+            glob=False,
+        )
+    except (InvalidInput, UnicodeDecodeError, OSError, pl.exceptions.PolarsError):
+        return None
+    if not _is_plain(cells, numbers, quoted):
+        return None
+    lines = np.arange(lines[0], lines[0] + cells.height, dtype=np.int32)
+    return Table(cells, path.name, options, lines=lines, notes=notes)

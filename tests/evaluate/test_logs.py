@@ -1,0 +1,119 @@
+"""Vowpal Wabbit's and Open Bandit's logs, and the command."""
+
+import json
+
+import pytest
+
+from quietarm import InvalidInput
+from quietarm.evaluate import evaluate
+
+TEXT = """\
+shared |User name=Ann age:3
+0:-1:0.25 |Action a
+|Action b
+
+shared |User name=Bo
+|Action a
+|Action b
+0:-2:0.5 |Action c
+
+|Action a
+|Action b
+"""
+
+
+def event(cost, probability, index, tags, **more):
+    actions = [{"_tag": tag} for tag in tags]
+    label = {"_label_cost": cost, "_label_probability": probability, "_labelIndex": index}
+    return json.dumps(label | {"c": {"user": {"name": "Ann"}, "_multi": actions}} | more) + "\n"
+
+
+EVENTS = event(-1, 0.25, 0, "xy") + event(-2, 0.5, 2, "yzx") + event(-9, 1, 0, "x", _skipLearn=True)
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(text, encoding="utf-8", newline="\n"):
+        (path := tmp_path / "log").write_text(text, encoding, newline=newline)
+        return path
+
+    return save
+
+
+@pytest.mark.parametrize("text", [TEXT, EVENTS], ids=["cb_adf", "dsjson"])
+@pytest.mark.parametrize("style", [("utf-8", "\n"), ("utf-16", "\r\n"), ("utf-8-sig", "\r")])
+def test_costs_become_rewards_and_each_row_has_its_own_actions(saved, text, style):
+    result = evaluate(saved(text, *style))
+    assert result.estimates["ips"].value == pytest.approx((1 / 2 / 0.25 + 2 / 3 / 0.5) / 2)
+    assert "left out 1 example" in " ".join(result.notes)
+
+
+def test_dsjson_actions_go_by_their_tags(saved):
+    assert evaluate(saved(EVENTS), "always:x").estimates["ips"].value == pytest.approx(4)
+
+
+def test_a_thinned_event_stands_for_those_dropped(saved):
+    result = evaluate(saved(event(-1, 0.5, 0, "xy") + event(0, 0.5, 1, "xy", pdrop=0.75)))
+    values = [result.logged.value, *(result.estimates[name].value for name in ("ips", "snips"))]
+    assert values == pytest.approx([0.2] * 3)
+
+
+def test_a_table_with_bars_is_not_taken_for_vowpal_text(saved):
+    assert evaluate(saved("action|reward|propensity\na|1|0.5\nb|0|0.5\n")).logged.value == 0.5
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (TEXT.replace("0.25", "0"), "row 2.*not a propensity"),
+        (TEXT.replace("-2", "two"), "line 8: 'two' is not a number"),
+        (TEXT.replace("\n\n", "\n"), "a second label"),
+        ("|Action a\n|Action b\n", "no example with a label"),
+        (event(-1, 0.5, 5, "xy"), "line 1: a DSJSON event needs"),
+        (event(-1, 0.5, 0, "xy", pdrop=1), "pdrop"),
+        (EVENTS[:-9], "line 3 is not JSON"),
+    ],
+)
+def test_broken_vowpal_logs(saved, text, message):
+    with pytest.raises(InvalidInput, match=message):
+        evaluate(saved(text))
+
+
+@pytest.mark.parametrize(
+    ("name", "rows"),
+    [
+        ("cb_test.ldf", 2),
+        ("explore_eval_egreedy.dat", 50),
+        ("cb_simple_pdrop.json", 1),
+        ("decisionservice.json", 3),
+        ("dsjson_cb.json", 23),
+    ],
+)
+def test_vowpal_wabbits_own_samples(data_dir, command, name, rows):
+    code, out, _ = command("evaluate", data_dir / "vw" / name, "--json")
+    assert (code, json.loads(out)["rows"], json.loads(out)["reliable"]) == (0, rows, False)
+
+
+def test_open_bandit(data_dir):
+    thompson, random = (
+        evaluate(data_dir / "open_bandit" / policy / "men/men.csv.gz")
+        for policy in ("bts", "random")
+    )
+    assert (thompson.logged.value, random.logged.value) == pytest.approx((0.0069, 0.0046))
+    assert all(0.0046 in estimate for estimate in thompson.estimates.values())
+
+
+def test_the_command_writes_json_and_keeps_names_as_text(saved, command, tmp_path):
+    log = saved("Action;Reward;Propensity\n" + "<script>;yes;50%\n=1+1;no;50%\n" * 60 + "x;;50%\n")
+    code, _, error = command("evaluate", log)
+    assert (code, error.count("\n")) == (2, 1)
+    assert "--missing skip" in error
+    code, out, _ = command("evaluate", log, "--missing", "skip", "--json", "--out", tmp_path)
+    estimates = json.loads(out)["estimates"]
+    assert (code, list(estimates)) == (0, ["ips", "snips", "dr", "replay"])
+    assert all(each["low"] < 0.5 < each["high"] for each in estimates.values())
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "<script>" not in page
+    assert "&lt;script&gt;" in page
+    assert "left out 1 row" in page
+    assert "\n'=1+1," in (tmp_path / "actions.csv").read_text()
