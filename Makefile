@@ -7,6 +7,7 @@ demo: .venv/.base
 	$(BIN)/quietarm demo --out out/demo
 
 test: lint
+	$(BIN)/quietarm audit privacy --quick
 	$(BIN)/pytest -q
 
 lint: .venv/.dev

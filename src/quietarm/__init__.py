@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from quietarm.live.federation import Federation
     from quietarm.network.site import Site
     from quietarm.privacy.settings import LocalPrivacy, Privacy
+    from quietarm.service.client import Client
 
 __version__ = "0.1.0"
 
@@ -26,6 +27,7 @@ __all__ = [
     "BudgetExhausted",
     "BudgetReserved",
     "BudgetedBandit",
+    "Client",
     "ContextualBandit",
     "Federation",
     "Graphic",
@@ -45,6 +47,7 @@ __all__ = [
 _HOMES = {
     "AnyOf": "constraints",
     "BudgetedBandit": "live.budgeted.bandit",
+    "Client": "service.client",
     "ContextualBandit": "live.contextual",
     "Federation": "live.federation",
     "Graphic": "constraints",

@@ -6,13 +6,17 @@ draws two integers of `release_scale` for each arm that is due, and passes them 
 
 Claim, for batches: a value is in one batch, which is noised once and then forgotten. Merging a
 batch into the earlier ones reads releases only.
+
+When an arm's reward and cost belong to one person, Laplace noise goes on their sum and on their
+difference. Replacing both moves that pair by 2·max(|Δreward|, |Δcost|) <= 2 GRID in the ℓ₁ norm,
+as it would the plain pair, but each value that is recovered has half the variance.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from quietarm._jit import kernel
+from quietarm._jit import kernel, lean
 from quietarm.privacy import hybrid
 from quietarm.releases.arms import ArmReleases
 
@@ -35,6 +39,7 @@ class Schedule(NamedTuple):
     scale: float  # on the grid, for a value that is noised once
     first_batch: int
     growth: float  # a batch's size, as a share of what has been released before it
+    paired: bool = False  # whether the noise goes on reward + cost and reward - cost
 
 
 class ArmSums(NamedTuple):
@@ -60,7 +65,7 @@ def on_grid(value: float, low: float, span: float, reach: float) -> int:
     return round(min(max((value - low) / span, -reach), 1.0 + reach) * GRID)
 
 
-@kernel
+@lean
 def add_round(
     schedule: Schedule,
     sums: ArmSums,
@@ -115,18 +120,23 @@ def release(
     arm: int,
     noise: np.ndarray,
 ) -> None:
-    """Publish an arm's waiting observations, with one draw for rewards and one for costs."""
+    """Publish an arm's waiting observations, with two draws of noise."""
     before, size = releases.counts[arm], sums.waiting[arm]
     count = before + size
     variance = (release_scale(schedule, count) / GRID) ** 2 * (1 if schedule.gaussian else 2)
+    paired = schedule.paired and span[0, arm] > 0 and span[1, arm] > 0
+    parts = 2 if paired else 1
+    variance /= parts
     keep, take, variance = _merging(schedule, before, releases.noise_variance[arm], size, variance)
     for row in range(2):
         exact, draw = sums.pending[row, arm], noise[row] if span[row, arm] else 0
         if schedule.mode == HYBRID:
             noisy = hybrid.append(sums.counters[row, arm], count, exact, draw)
+        elif paired:  # the noisy sum, plus or minus the noisy difference
+            noisy = 2 * exact + noise[0] + (noise[1] if row == 0 else -noise[1])
         else:
             noisy = exact + draw
-        releases.sums[row, arm] = keep * releases.sums[row, arm] + take * noisy / GRID
+        releases.sums[row, arm] = keep * releases.sums[row, arm] + take * noisy / (parts * GRID)
         if schedule.mode != INTERVAL:  # which noises its whole sum again and again
             sums.pending[row, arm] = 0
     releases.counts[arm], releases.noise_variance[arm] = count, variance

@@ -18,7 +18,7 @@ REMEDIES = (
     'Raise the budget or epsilon, narrow cost_range, play fewer arms a round, or use stop="exact", '
     "whose stopping time is not covered."
 )
-_FIRST_BATCH = 2.0  # in standard deviations of one release's noise
+_FIRST_BATCH = 6.0  # in standard deviations of one release's noise
 _GROWTH = 1.0
 
 
@@ -88,7 +88,7 @@ def choose_split(
     if releases != "batched" or privacy.delta == 0:
         return Split(share, False)
     laplace, gaussian = (_learning(privacy, exposure, Split(share, kind)) for kind in (False, True))
-    return Split(share, gaussian.scale < math.sqrt(2) * laplace.scale)
+    return Split(share, _deviation(gaussian, privacy) < _deviation(laplace, privacy))
 
 
 def calibrate(
@@ -97,7 +97,7 @@ def calibrate(
     """The noise for these settings. Learning and stopping compose by adding their ε and δ."""
     learning = _learning(privacy, exposure, split)
     value_epsilon = learning.epsilon / (exposure.values * exposure.visits)
-    schedule, parts, leaks = _schedule(releases, learning, value_epsilon)
+    schedule, parts, leaks = _schedule(releases, learning, privacy, value_epsilon)
     stop_scale = stop_tail = 0.0
     not_covered: tuple[str, ...] = ()
     if stop == "exact" and exposure.money:
@@ -164,15 +164,21 @@ def _learning(privacy: Privacy, exposure: Exposure, split: Split) -> Mechanism:
     return calibration.gaussian(purpose, step * math.sqrt(exposure.values), epsilon, delta)
 
 
+def _deviation(learning: Mechanism, privacy: Privacy) -> float:
+    """The deviation of the noise in one batch's sum, where Laplace noise is paired if it can be."""
+    unpaired = learning.noise == "laplace" and privacy.unit == "value"
+    return learning.scale / GRID * (math.sqrt(2) if unpaired else 1)
+
+
 def _schedule(
-    releases: str, learning: Mechanism, value_epsilon: float
+    releases: str, learning: Mechanism, privacy: Privacy, value_epsilon: float
 ) -> tuple[Schedule, tuple[Mechanism, ...], tuple[str, ...]]:
     """The schedule for a kind of release, the mechanisms to record, and any leaks."""
     scale, gaussian = learning.scale, learning.noise == "gaussian"
     if releases == "batched":
-        deviation = scale / GRID * (1 if gaussian else math.sqrt(2))
-        first = math.ceil(_FIRST_BATCH * deviation)
-        return Schedule(arm_sums.BATCHED, gaussian, scale, first, _GROWTH), (learning,), ()
+        first = math.ceil(_FIRST_BATCH * _deviation(learning, privacy))
+        paired = not gaussian and privacy.unit != "value"
+        return Schedule(arm_sums.BATCHED, gaussian, scale, first, _GROWTH, paired), (learning,), ()
     if releases == "doubling":
         return Schedule(arm_sums.DOUBLING, False, scale, 1, 1.0), (learning,), ()
     if releases == "hybrid":

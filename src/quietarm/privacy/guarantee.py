@@ -110,23 +110,25 @@ class Guarantee:
         """The noise as a `dp_accounting` event.
 
         Sensitivities already count the replacement of a person, so give the event to an accountant
-        with the default neighbour relation, which does not double them. A discrete Gaussian is
-        exported by its zCDP cost, and a pure mechanism by the worst case for its ε. The δ of the
-        private stop has no event, and must be added.
+        with the default neighbour relation, which does not double them. With Gaussian noise the
+        event is in zCDP, for `RdpAccountant`; otherwise it is the worst case for each pure ε, for
+        `PLDAccountant`. The δ of the private stop has no event, and must be added. A warm start is
+        composed with the rest, which overstates its cost.
         """
         events = require("dp_accounting", "accounting").dp_event
         if not self.private:
             return events.NonPrivateDpEvent()
-        if not self.mechanisms:
-            return events.NoOpDpEvent()
-        return events.ComposedDpEvent(
-            [
-                events.ZCDpEvent((part.sensitivity / part.scale) ** 2 / 2)
-                if part.noise == "gaussian"
-                else events.DiscreteLaplaceDpEvent(part.sensitivity / part.scale, 1)
-                for part in self.mechanisms
-            ]
-        )
+        concentrated = any(part.noise == "gaussian" for part in self.mechanisms)
+
+        def event(part: Mechanism) -> Any:
+            ratio = part.sensitivity / part.scale
+            if part.noise == "gaussian":
+                return events.ZCDpEvent(ratio**2 / 2)
+            if concentrated:
+                return events.ZCDpEvent(0, xi=ratio)
+            return events.DiscreteLaplaceDpEvent(ratio, 1)
+
+        return events.ComposedDpEvent([event(part) for part in self.mechanisms])
 
 
 NO_PRIVACY = Guarantee(epsilon=math.inf, delta=0.0, unit="person")

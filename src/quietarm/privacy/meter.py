@@ -17,7 +17,7 @@ import math
 
 import numpy as np
 
-from quietarm._jit import kernel
+from quietarm._jit import lean
 
 (
     BUDGET,
@@ -68,17 +68,17 @@ def threshold_share(drawn: int) -> float:
     return 0.9 if drawn == 0 else 0.1 / (drawn * (drawn + 1))
 
 
-_threshold_share = kernel(threshold_share)
+_threshold_share = lean(threshold_share)
 
 
-@kernel
+@lean
 def margin(meter: np.ndarray) -> int:
     """The margin that goes with the next threshold."""
     tail = meter[TAIL] / 1e6 - math.log(_threshold_share(meter[THRESHOLDS]))
     return math.ceil(meter[SCALE] * tail)
 
 
-@kernel
+@lean
 def draws_needed(meter: np.ndarray) -> int:
     """How many discrete Laplace draws of scale b the next `admit` needs: 0, 1 or 2."""
     if meter[STOPPED] or meter[SCALE] == 0 or meter[GRANT] >= meter[WORST_ROUND]:
@@ -86,13 +86,13 @@ def draws_needed(meter: np.ndarray) -> int:
     return 1 + meter[NEEDS_THRESHOLD]
 
 
-@kernel
+@lean
 def _geometric(laplace: int) -> int:
     """Folding z < 0 onto -z - 1 turns a discrete Laplace into a geometric of the same scale."""
     return laplace if laplace >= 0 else -laplace - 1
 
 
-@kernel
+@lean
 def admit(meter: np.ndarray, draws: np.ndarray) -> bool:
     """Whether one more round may be played."""
     needed, committed = draws_needed(meter), meter[SPENT] + meter[RESERVED]
@@ -110,14 +110,14 @@ def admit(meter: np.ndarray, draws: np.ndarray) -> bool:
     return meter[STOPPED] == 0
 
 
-@kernel
+@lean
 def reserve(meter: np.ndarray, largest: int) -> None:
     """Hold a new decision's largest cost."""
     meter[RESERVED] += largest
     meter[GRANT] = max(meter[GRANT] - largest, 0)
 
 
-@kernel
+@lean
 def settle(meter: np.ndarray, largest: int, cost: int) -> None:
     """Replace a decision's reservation by its cost."""
     meter[RESERVED] -= largest

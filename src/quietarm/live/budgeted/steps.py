@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from quietarm._jit import kernel
+from quietarm._jit import lean
 from quietarm.privacy.meter import reserve, settle
 from quietarm.privacy.money import cost_units
 
 
-@kernel
+@lean
 def open_round(
     meter: np.ndarray, pulls: np.ndarray, largest_costs: np.ndarray, arms: np.ndarray, count: int
 ) -> None:
@@ -19,7 +19,7 @@ def open_round(
     reserve(meter, largest)
 
 
-@kernel
+@lean
 def close_round(
     meter: np.ndarray,
     largest_costs: np.ndarray,

@@ -10,6 +10,9 @@ from quietarm.releases.arms import ArmReleases
 # Before any release the arms' means are taken to be spread evenly over their ranges. That guess
 # counts as this many arms when the real spread is estimated.
 _FLAT_VARIANCE, _FLAT_WEIGHT = 1 / 12, 1.0
+_CLOSEST = 0.9  # the strongest correlation that is believed
+
+Pair = tuple[float, float]
 
 
 @kernel
@@ -54,19 +57,51 @@ def _within_range(mean: float, deviation: float) -> tuple[float, float]:
 
 
 @kernel
+def _correlation(releases: ArmReleases, span: np.ndarray, centres: Pair, variances: Pair) -> float:
+    """How closely the arms' mean rewards go with their mean costs."""
+    product, squares = 0.0, _FLAT_WEIGHT
+    for arm in range(span.shape[1]):
+        if releases.counts[arm] and span[0, arm] and span[1, arm]:
+            weight, moment = 1.0, 1.0
+            for row in range(2):
+                mean, error = measurement(releases, row, arm)
+                weight *= variances[row] / (variances[row] + error)
+                moment *= (mean - centres[row]) / math.sqrt(variances[row])
+            product, squares = product + weight * moment, squares + weight
+    return min(max(product / squares, -_CLOSEST), _CLOSEST)
+
+
+@kernel
 def update_beliefs(
-    releases: ArmReleases, span: np.ndarray, means: np.ndarray, deviations: np.ndarray
+    releases: ArmReleases,
+    span: np.ndarray,
+    means: np.ndarray,
+    deviations: np.ndarray,
+    correlations: np.ndarray,
 ) -> None:
     """Fill in normal posteriors, shaped (2, arms), whose variance includes the privacy noise.
 
-    The prior is fitted to all arms, so that a noisy arm is drawn towards the others.
+    The prior is fitted to all arms, so that a noisy arm is drawn towards the others. Where rewards
+    go with costs, as when a price is paid only for work done, each also tells of the other.
     """
-    for row in range(2):
-        centre, variance = _prior(releases, span, row)
-        for arm in range(span.shape[1]):
-            mean, spread = centre, variance
-            if releases.counts[arm]:
+    (reward, reward_variance), (cost, cost_variance) = (
+        _prior(releases, span, 0),
+        _prior(releases, span, 1),
+    )
+    link = _correlation(releases, span, (reward, cost), (reward_variance, cost_variance))
+    for arm in range(span.shape[1]):
+        # Kalman updates of the pair, by the measured reward and then by the measured cost.
+        own, other, own_variance, other_variance = reward, cost, reward_variance, cost_variance
+        shared = link * math.sqrt(reward_variance * cost_variance)
+        for row in range(2):
+            if releases.counts[arm] and span[row, arm]:
                 measured, error = measurement(releases, row, arm)
-                weight = variance / (variance + error)
-                mean, spread = centre + weight * (measured - centre), weight * error
-            means[row, arm], deviations[row, arm] = _within_range(mean, math.sqrt(spread))
+                total = own_variance + error
+                surprise, kept = (measured - own) / total, error / total
+                own, other = own + own_variance * surprise, other + shared * surprise
+                other_variance -= shared**2 / total
+                own_variance, shared = own_variance * kept, shared * kept
+            own, other, own_variance, other_variance = other, own, other_variance, own_variance
+        means[0, arm], deviations[0, arm] = _within_range(own, math.sqrt(own_variance))
+        means[1, arm], deviations[1, arm] = _within_range(other, math.sqrt(other_variance))
+        correlations[arm] = shared / math.sqrt(own_variance * other_variance)

@@ -1,43 +1,54 @@
 """Spending at a given rate: the best mixture of sets under a limit on expected cost."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from quietarm._jit import kernel
-from quietarm.constraints.search import best_ratio, greedy
+from quietarm._jit import lean
+from quietarm.constraints.search import best_ratio, copy_set, greedy, total
 from quietarm.constraints.structure import Structure
 
-
-@kernel
-def _totals(outcomes: np.ndarray, chosen: np.ndarray, count: int) -> tuple[float, float]:
-    reward = cost = 0.0
-    for place in range(count):
-        reward += outcomes[0, chosen[place]]
-        cost += outcomes[1, chosen[place]]
-    return reward, cost
+_NEAR = 1.1  # the last price, times and over this, is tried first
 
 
-@kernel
-def _set_at_price(
+class Pacer(NamedTuple):
+    """Scratch space, and the last price of money, which only speeds the search."""
+
+    weights: np.ndarray
+    cheap: np.ndarray
+    dear: np.ndarray
+    price: np.ndarray
+
+
+def new_pacer(arms: int) -> Pacer:
+    """A pacer for this many arms."""
+    return Pacer(np.zeros(arms), np.zeros(arms, np.int64), np.zeros(arms, np.int64), np.zeros(1))
+
+
+@lean
+def _set_at(
+    price: float,
     structure: Structure,
     outcomes: np.ndarray,
-    price: float,
     active: np.ndarray,
     weights: np.ndarray,
     chosen: np.ndarray,
-) -> int:
+) -> tuple[int, float, float]:
+    """The size, reward and cost of the set with the largest reward - price × cost."""
     for arm in range(len(weights)):
         weights[arm] = outcomes[0, arm] - price * outcomes[1, arm]
-    return greedy(structure, weights, active, chosen)
+    count = greedy(structure, weights, active, chosen)
+    return count, total(outcomes[0], chosen, count), total(outcomes[1], chosen, count)
 
 
-@kernel
+@lean
 def paced_set(
+    pacer: Pacer,
     structure: Structure,
     outcomes: np.ndarray,
-    rate: float,
     active: np.ndarray,
+    rate: float,
     coin: float,
-    weights: np.ndarray,
     chosen: np.ndarray,
 ) -> int:
     """Draw from the mixture of sets that earns most while costing `rate` a round.
@@ -47,33 +58,30 @@ def paced_set(
     The slope between a cheap set and a dear one is tried as λ until no set beats the pair. If even
     the best ratio spends too fast, the money will run out first, and that set is right.
     """
-    dear_count = _set_at_price(structure, outcomes, 0.0, active, weights, chosen)
-    dear_reward, dear_cost = _totals(outcomes, chosen, dear_count)
+    weights, cheap, dear, last = pacer
+    search = structure, outcomes, active, weights
+    dear_count, dear_reward, dear_cost = _set_at(last[0] / _NEAR, *search, dear)
+    if dear_cost <= rate and last[0]:
+        dear_count, dear_reward, dear_cost = _set_at(0.0, *search, dear)
     if dear_cost <= rate:
-        return dear_count
-    dear, cheap = chosen.copy(), np.empty_like(chosen)
-    cheap_count, _ = best_ratio(structure, outcomes[0], outcomes[1], active, 0.0, cheap)
-    cheap_reward, cheap_cost = _totals(outcomes, cheap, cheap_count)
+        last[0] = 0.0
+        return copy_set(dear, dear_count, chosen)
+    price = last[0] * _NEAR
+    cheap_count, cheap_reward, cheap_cost = _set_at(price, *search, cheap)
+    if cheap_cost >= rate or cheap_reward < price * cheap_cost:
+        cheap_count, _ = best_ratio(structure, outcomes[0], outcomes[1], active, price, cheap)
+        cheap_reward = total(outcomes[0], cheap, cheap_count)
+        cheap_cost = total(outcomes[1], cheap, cheap_count)
     while cheap_cost < rate:
-        price = (dear_reward - cheap_reward) / (dear_cost - cheap_cost)
-        count = _set_at_price(structure, outcomes, price, active, weights, chosen)
-        reward, cost = _totals(outcomes, chosen, count)
+        last[0] = price = max((dear_reward - cheap_reward) / (dear_cost - cheap_cost), 0.0)
+        count, reward, cost = _set_at(price, *search, chosen)
         gain = reward - cheap_reward - price * (cost - cheap_cost)
         if gain <= 1e-9 * (abs(reward) + price * cost) or not cheap_cost < cost < dear_cost:
             break
         if cost > rate:
-            _copy(chosen, dear)
-            dear_count, dear_reward, dear_cost = count, reward, cost
+            dear_count, dear_reward, dear_cost = copy_set(chosen, count, dear), reward, cost
         else:
-            _copy(chosen, cheap)
-            cheap_count, cheap_reward, cheap_cost = count, reward, cost
-    play_dear = cheap_cost < rate and coin * (dear_cost - cheap_cost) < rate - cheap_cost
-    _copy(dear if play_dear else cheap, chosen)
-    return dear_count if play_dear else cheap_count
-
-
-@kernel
-def _copy(source: np.ndarray, target: np.ndarray) -> None:
-    # Slice assignment would add seconds of compiling, for its error messages.
-    for place in range(len(source)):
-        target[place] = source[place]
+            cheap_count, cheap_reward, cheap_cost = copy_set(chosen, count, cheap), reward, cost
+    if cheap_cost < rate and coin * (dear_cost - cheap_cost) < rate - cheap_cost:
+        return copy_set(dear, dear_count, chosen)
+    return copy_set(cheap, cheap_count, chosen)
