@@ -120,7 +120,11 @@ class Campaign:
         while workers:
             worker = chance.choice(list(workers))
             if self.counts["kills"] < most_kills:
-                time.sleep(chance.uniform(0.02, 0.25))
+                self.wait_for_notes(chance.randrange(3000))
+                # Mostly the one that is at work, rather than the one that waits for the lock.
+                busy = [note[0] for note in self.notes("decided")[-1:] if note[0] in workers]
+                worker = busy[0] if busy and chance.random() < 0.8 else worker
+                time.sleep(chance.uniform(0, 0.01))
                 os.kill(workers[worker], signal.SIGKILL)
             code = os.waitstatus_to_exitcode(os.waitpid(workers.pop(worker), 0)[1])
             self.counts["crashed"] += code > 0
@@ -131,6 +135,12 @@ class Campaign:
         self.check_nothing_lost()
         self.check_books()
         return self.counts
+
+    def wait_for_notes(self, size: int) -> None:
+        """Wait for the journal to grow, so that kills spread over a campaign at any speed."""
+        size, give_up = size + self.journal.stat().st_size, time.monotonic() + 1
+        while self.journal.stat().st_size < size and time.monotonic() < give_up:
+            time.sleep(0.002)
 
     def check_nothing_lost(self) -> None:
         """Before a retry can mend it: other feedback for an acknowledged id must be refused."""

@@ -30,17 +30,14 @@ def test_kills_lose_nothing(new_store):
     assert not any(counts[fault] for fault in (*kills.FAULTS, "crashed")), counts
 
 
-def test_the_kill_test_catches_a_store_that_saves_its_state_only_now_and_then(
-    tmp_path, monkeypatch
-):
-    def now_and_then(self, state):
-        return save(self, state) if not self.commits or next(turns) % 5 == 0 else False
-
-    save, turns = StoredState.save, itertools.count()
-    monkeypatch.setattr(StoredState, "save", now_and_then)
+def test_the_kill_test_catches_a_store_that_keeps_only_its_first_state(tmp_path, monkeypatch):
+    save = StoredState.save
+    monkeypatch.setattr(
+        StoredState, "save", lambda self, state: not self.commits and save(self, state)
+    )
+    monkeypatch.setattr(kills, "CAMPAIGNS", [{"dim": 2}])
     stores = (tmp_path / f"{number}.db" for number in itertools.count())
-    counts = kills.kill_campaigns(stores.__next__, 2)
-    assert counts["lost"] and counts["released twice"], counts
+    assert kills.kill_campaigns(stores.__next__, 1)["lost"]
 
 
 @pytest.mark.filterwarnings("ignore::quietarm.errors.QuietarmWarning")

@@ -85,6 +85,9 @@ def _contextual_answer(progress: dict[str, Any]) -> list[str]:
     answer = [f"Running: {_decisions(progress)}."]
     if progress["next_release"]:
         answer.append(f"The model next learns when {progress['next_release']:,} have closed.")
+    if "sync_due" in progress:
+        learnt, due = (progress[name] or "none" for name in ("sync_learnt", "sync_due"))
+        answer.append(f"The federation's latest sync: {due}. The latest learnt from: {learnt}.")
     if progress["paused"]:
         answer.append(f"Paused: {', '.join(map(str, progress['paused']))}.")
     return answer

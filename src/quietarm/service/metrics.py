@@ -30,6 +30,9 @@ _PROGRESS = {
     "budget": ("budget", "The budget, with any top-ups."),
     "estimated_spend": ("estimated_spend", "Spend as estimated from releases."),
     "stopped": ("stopped", "1 once the campaign has stopped for lack of money."),
+    "sync_due": ("sync_due", "The federation's latest sync whose time has come."),
+    "sync_learnt": ("sync_learnt", "The latest sync that this site has learnt from."),
+    "unreachable": ("unreachable_parties", "Parties that gave no news at the last poll."),
 }
 
 

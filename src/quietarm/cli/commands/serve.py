@@ -61,6 +61,7 @@ def serve(
             f"Set {CALLER_TOKEN} and {OPERATOR_TOKEN}, or serve on 127.0.0.1."
         )
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    logging.getLogger("quietarm.network").setLevel(logging.INFO)  # a line for each sync
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *place, **more: _say(f"Warning: {message}")
         bandit = _open(settings, store)

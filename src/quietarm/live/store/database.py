@@ -1,8 +1,10 @@
 """A connection to SQLite or PostgreSQL whose every failure is a StoreError."""
 
 import os
+from collections import namedtuple
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +17,7 @@ from quietarm._extras import require
 from quietarm.errors import InvalidInput, StoreError
 
 LOCK_WAIT = 30  # seconds
-_CHUNK = 10_000  # values in one IN list; SQLite allows 32,766
+_SLOTS = [f"v{place}" for place in range(128)]  # the parameters of one IN list
 
 _SQLITE_SETUP = ("PRAGMA synchronous = FULL", "PRAGMA fullfsync = ON", "PRAGMA secure_delete = ON")
 _POSTGRES_SETUP = (
@@ -52,13 +54,17 @@ class Database:
         self.name = str(self.path or url.set(query={}).render_as_string(hide_password=True))
         if self.path:
             arguments = {"timeout": LOCK_WAIT, "check_same_thread": False, "isolation_level": None}
-            options: dict[str, Any] = {"connect_args": arguments}
+            options: dict[str, Any] = {"connect_args": arguments, "paramstyle": "named"}
         else:
             require("psycopg", "postgres")
             options = {"isolation_level": "READ COMMITTED"}
         self._engine = sa.create_engine(url, poolclass=sa.NullPool, hide_parameters=True, **options)
         self._connection: sa.Connection | None = None
+        self._driver: Any = None
+        self._cursor: Any = None
         self._inode = 0
+        self._compile = lru_cache(256)(partial(_compiled, self._engine.dialect))
+        self.errors: tuple[Any, ...] = (SQLAlchemyError, self._engine.dialect.loaded_dbapi.Error)
 
     @property
     def connected(self) -> bool:
@@ -67,38 +73,58 @@ class Database:
 
     @property
     def connection(self) -> sa.Connection:
-        """The connection, opened if need be."""
+        """The connection, opened if need be. Only `commit` and `rollback` end its transactions."""
         if self._connection is None:
             self._inode = self._file_now()
             self._connection = self._engine.connect()
+            self._driver = self._connection.connection.dbapi_connection
+            self._cursor = self._driver.cursor()
             for statement in _SQLITE_SETUP if self.path else _POSTGRES_SETUP:
-                self._connection.exec_driver_sql(statement)
-            self._connection.commit()
+                self._cursor.execute(statement)
+            self._driver.commit()
         return self._connection
 
     def run(self, statement: Any, values: Any = None) -> Sequence[Any]:
-        """Run a statement, once or for each of a list of values, and give any rows."""
+        """Run SQL or a Core statement, once or for each of a list of values, and give any rows.
+
+        A statement is compiled once and handed straight to the driver, as SQLAlchemy's own work on
+        each execution would double the time of a decision. So every value must be a parameter.
+        """
         if values == []:
             return []
+        many = isinstance(values, list)
+        text, row = statement, None
+        if not isinstance(statement, str):
+            text, row = self._compile(statement, tuple(values[0] if many else values or ()))
         try:
-            if isinstance(statement, str):
-                result = self.connection.exec_driver_sql(statement)
-            else:
-                result = self.connection.execute(statement, values)
-            return result.all() if result.returns_rows else []
-        except SQLAlchemyError as error:
+            if self._connection is None:
+                _ = self.connection
+            cursor = self._cursor
+            if many and len(values) > 1:
+                cursor.executemany(text, values)
+                return []
+            cursor.execute(text, values[0] if many else values or ())
+            if row is not None:
+                return list(map(row._make, cursor.fetchall()))
+            return cursor.fetchall() if text is statement and cursor.description else []
+        except self.errors as error:
             raise self.failure(error) from error
 
-    def among(self, statement: Any, values: Sequence[Any]) -> list[Any]:
-        """The rows of a statement whose `among` parameter is a list of any length."""
-        chunks = (values[start : start + _CHUNK] for start in range(0, len(values), _CHUNK))
-        return [row for chunk in chunks for row in self.run(statement, {"among": chunk})]
+    def among(self, query: Any, column: Any, values: Sequence[Any]) -> list[Any]:
+        """The rows of a query whose `column` is one of any number of distinct values."""
+        rows: list[Any] = []
+        for start in range(0, len(values), len(_SLOTS)):
+            chunk = values[start : start + len(_SLOTS)]
+            size = 1 << (len(chunk) - 1).bit_length()  # few sizes, so few statements
+            padded = [*chunk, *[chunk[0]] * (size - len(chunk))]
+            rows += self.run(
+                _narrowed(query, column, size), dict(zip(_SLOTS, padded, strict=False))
+            )
+        return rows
 
     def upsert(self, table: sa.Table) -> Any:
         """A statement that inserts a row, or replaces the one with its primary key."""
-        insert = (sqlite if self.path else postgresql).insert(table)
-        rest = {each.name: insert.excluded[each.name] for each in table.c if not each.primary_key}
-        return insert.on_conflict_do_update(index_elements=list(table.primary_key), set_=rest)
+        return _upsert(table, sqlite if self.path else postgresql)
 
     def begin(self) -> None:
         """Start a transaction. SQLite takes its one write lock here."""
@@ -114,16 +140,16 @@ class Database:
     def commit(self) -> None:
         """End the transaction. Once this returns, it is on disk."""
         try:
-            self.connection.commit()
-        except SQLAlchemyError as error:
+            self._driver.commit()
+        except self.errors as error:
             raise self.failure(error) from error
 
     def rollback(self) -> None:
         """End any transaction without keeping it."""
         try:
             if self._connection is not None:
-                self._connection.rollback()
-        except SQLAlchemyError:
+                self._driver.rollback()
+        except self.errors:
             self.disconnect()
 
     def scrub(self) -> bool:
@@ -141,8 +167,11 @@ class Database:
         """Close the connection. The next statement opens another."""
         connection, self._connection = self._connection, None
         if connection is not None:
-            with suppress(SQLAlchemyError):
-                connection.close()
+            with suppress(*self.errors):
+                self._cursor.close()
+            # This closes the driver's connection without trying a rollback on it first.
+            connection.invalidate()
+            connection.close()
 
     def failure(self, error: Exception) -> StoreError:
         """The error to raise for a driver's. The connection is dropped, with its transaction."""
@@ -161,6 +190,25 @@ class Database:
             raise StoreError(
                 f"The store {self.name} is gone: {error.strerror}. Put the file back."
             ) from None
+
+
+def _compiled(dialect: Any, statement: Any, keys: tuple[str, ...]) -> tuple[str, Any]:
+    """A statement's SQL, and the type of its rows if it is a query."""
+    text = str(statement.compile(dialect=dialect, column_keys=keys))
+    names = statement.selected_columns.keys() if statement.is_select else None
+    return text, names and namedtuple("Row", names)
+
+
+@cache
+def _narrowed(query: Any, column: Any, size: int) -> Any:
+    return query.where(column.in_([sa.bindparam(name) for name in _SLOTS[:size]]))
+
+
+@cache
+def _upsert(table: sa.Table, dialect: Any) -> Any:
+    insert = dialect.insert(table)
+    rest = {each.name: insert.excluded[each.name] for each in table.c if not each.primary_key}
+    return insert.on_conflict_do_update(index_elements=list(table.primary_key), set_=rest)
 
 
 def _locate(store: object) -> tuple[sa.URL, Path | None]:

@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
-from sqlalchemy.exc import SQLAlchemyError
 
 from quietarm._checks import shown
 from quietarm.errors import InvalidInput, StoreError
@@ -96,7 +95,7 @@ def _transaction(database: Database) -> Iterator[None]:
             database.run(_MAKERS_LOCK)
         yield
         database.commit()
-    except SQLAlchemyError as error:
+    except database.errors as error:
         raise database.failure(error) from error
     except BaseException:
         database.disconnect()

@@ -8,39 +8,16 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import sqlalchemy as sa
-
 from quietarm.errors import StoreError
-from quietarm.live.store import schema
+from quietarm.live.store import schema, statements
 from quietarm.live.store.book import NO_ANSWER, Engine, Entry
 from quietarm.live.store.database import Database
 from quietarm.live.store.opening import open_store
-from quietarm.live.store.schema import blobs, decisions, head, people, replies
 from quietarm.live.store.state import StoredState
 
 SCRUB_EVERY = 60.0  # seconds
 _FORGET_EVERY = 512  # decisions
-
-_AMONG: Any = sa.bindparam("among", expanding=True)
-_THIS = decisions.c.id == sa.bindparam("this")
-_LOCK_HEAD = sa.select(head).with_for_update()
-_WRITE_HEAD = head.update()
-_ADD = decisions.insert()
-_FIND = sa.select(decisions.c.id, decisions.c.fingerprint, decisions.c.ticket)
-_FIND_ONE, _FIND_MANY = _FIND.where(_THIS), _FIND.where(decisions.c.id.in_(_AMONG))
-_CHANGE = decisions.update().where(_THIS)
-_AFTER = (
-    sa.select(decisions.c.id, decisions.c.ticket, decisions.c.answer, decisions.c.due)
-    .where(decisions.c.id > sa.bindparam("after"))
-    .order_by(decisions.c.id)
-)
-_NEXT = _AFTER.where(decisions.c.id <= sa.bindparam("last"))
-_REPLY = sa.select(replies.c.request, replies.c.decision, replies.c.reply).where(
-    replies.c.key == sa.bindparam("key")
-)
-_KEEP_REPLY = replies.insert()
-_VISITS = sa.select(people).where(people.c.person.in_(_AMONG))
-_ADD_TO_LOG = schema.log.insert()
+_LOCK_NOT_AVAILABLE = "55P03"
 
 
 class SqlBook:
@@ -55,7 +32,6 @@ class SqlBook:
         self.secret = open_store(self._database, settings, self._fill)
         self._state = StoredState(self._database)
         self._guarantee = engine.guarantee
-        self._set_visits = self._database.upsert(people)
         self._found: dict[int, tuple[int | None, bytes] | None] = {}  # in this transaction
         self._wrote = False
         self._identity: int | None = None
@@ -72,12 +48,13 @@ class SqlBook:
         was_connected = self._database.connected
         self._database.begin()
         try:
-            rows = self._database.run(_LOCK_HEAD)
+            rows = self._database.run(statements.LOCK_HEAD)
         except StoreError as error:
-            # The server may have restarted since the last call.
-            if not (was_connected and getattr(error.__cause__, "connection_invalidated", False)):
+            # A server may have restarted since the last call, which is worth one more try.
+            waited = getattr(error.__cause__, "sqlstate", None) == _LOCK_NOT_AVAILABLE
+            if self._database.path or waited or not was_connected:
                 raise
-            rows = self._database.run(_LOCK_HEAD)
+            rows = self._database.run(statements.LOCK_HEAD)
         row = rows[0] if len(rows) == 1 else None
         if (
             not row
@@ -102,7 +79,7 @@ class SqlBook:
         try:
             if state.save(self._engine.state()) or self._wrote:
                 state.commits += 1
-                self._database.run(_WRITE_HEAD, self._head(state))
+                self._database.run(statements.WRITE_HEAD, self._head(state))
                 guarantee = self._engine.guarantee
                 if guarantee is not self._guarantee and guarantee != self._guarantee:
                     self._add_to_ledger(self._database, state)
@@ -133,16 +110,15 @@ class SqlBook:
     def add(self, tickets: Sequence[bytes], due: float | None) -> None:
         before, self.issued = self.issued, self.issued + len(tickets)
         numbered = enumerate(tickets, before + 1)
-        self._write(_ADD, [{"id": id, "ticket": ticket, "due": due} for id, ticket in numbered])
+        self._write(
+            statements.ADD, [{"id": id, "ticket": ticket, "due": due} for id, ticket in numbered]
+        )
         self._found = {}
         if due is not None:
             self.next_due = min(self.next_due, due)
         if before // _FORGET_EVERY != self.issued // _FORGET_EVERY or self._window < _FORGET_EVERY:
-            old = before - self._window
-            self._write(
-                decisions.delete().where(decisions.c.id <= old, decisions.c.closed_at <= old)
-            )
-            self._write(replies.delete().where(replies.c.made_at <= old))
+            for statement in (statements.FORGET, statements.FORGET_REPLIES):
+                self._write(statement, {"old": before - self._window})
 
     def waiting(self, id: int) -> bytes | None:
         return self.waiting_many((id,))[0]
@@ -158,15 +134,14 @@ class SqlBook:
         self._answer(ids, answers, held=True)
 
     def held(self) -> list[tuple[int, bytes, bytes]]:
-        query = _AFTER.where(decisions.c.answer.is_not(None))
-        return [row[:3] for row in self._database.run(query, {"after": self.closed})]
+        return [row[:3] for row in self._database.run(statements.HELD, {"after": self.closed})]
 
     def overdue(self) -> tuple[range, list[bytes], list[bytes]]:
         # Deadlines rise with ids, so read ever longer stretches until one is not yet due.
         rows: list[Any] = []
         self.next_due, step = math.inf, 8
         while self.next_due == math.inf and (after := self.closed + len(rows)) < self.issued:
-            stretch = self._database.run(_NEXT, {"after": after, "last": after + step})
+            stretch = self._database.run(statements.STRETCH, {"after": after, "last": after + step})
             if len(stretch) != min(step, self.issued - after):
                 raise StoreError(f"The store {self._database.name} has lost rows. Use a backup.")
             rows += [row for row in stretch if row.due <= self.time]
@@ -183,42 +158,42 @@ class SqlBook:
         self.closed += len(ids)
 
     def reply(self, key: bytes) -> tuple[int, int, bytes] | None:
-        rows = self._database.run(_REPLY, {"key": key})
+        rows = self._database.run(statements.REPLY, {"key": key})
         return tuple(rows[0]) if rows else None
 
     def keep_reply(self, key: bytes, request: int, id: int, reply: bytes) -> None:
         row = {"key": key, "request": request, "decision": id, "reply": reply}
-        self._write(_KEEP_REPLY, row | {"made_at": self.issued})
+        self._write(statements.KEEP_REPLY, row | {"made_at": self.issued})
 
     def visits(self, people: Sequence[bytes]) -> dict[bytes, int]:
-        return dict.fromkeys(people, 0) | dict(self._database.among(_VISITS, people))
+        visits = dict.fromkeys(people, 0)
+        return visits | dict(
+            self._database.among(statements.VISITS, schema.people.c.person, list(visits))
+        )
 
     def set_visits(self, visits: dict[bytes, int]) -> None:
         rows = [{"person": person, "visits": count} for person, count in visits.items()]
-        self._write(self._set_visits, rows)
+        self._write(self._database.upsert(schema.people), rows)
 
     def blob(self, name: str) -> bytes | None:
-        rows = self._database.run(sa.select(blobs.c.data).where(blobs.c.name == name))
+        rows = self._database.run(statements.BLOB, {"name": name})
         return rows[0].data if rows else None
 
     def blob_names(self, prefix: str) -> list[str]:
-        query = sa.select(blobs.c.name).where(
-            sa.func.substr(blobs.c.name, 1, len(prefix)) == prefix
-        )
-        return sorted(row.name for row in self._database.run(query))
+        rows = self._database.run(statements.BLOB_NAMES, {"prefix": prefix, "length": len(prefix)})
+        return sorted(row.name for row in rows)
 
     def put_blob(self, name: str, data: bytes | None) -> None:
         if data is None:
-            self._write(blobs.delete().where(blobs.c.name == name))
+            self._write(statements.DELETE_BLOB, {"name": name})
         else:
-            self._write(self._database.upsert(blobs), {"name": name, "data": data})
+            self._write(self._database.upsert(schema.blobs), {"name": name, "data": data})
 
     def add_to_log(self, entries: Sequence[Entry]) -> None:
-        self._write(_ADD_TO_LOG, [entry._asdict() for entry in entries])
+        self._write(statements.ADD_TO_LOG, [entry._asdict() for entry in entries])
 
     def log(self) -> list[Entry]:
-        query = sa.select(schema.log).order_by(schema.log.c.id)
-        return [Entry(*row) for row in self._database.run(query)]
+        return [Entry(*row[:3], bool(row.answered)) for row in self._database.run(statements.LOG)]
 
     def _write(self, statement: Any, values: Any = None) -> None:
         self._wrote = self._wrote or values != []
@@ -227,10 +202,7 @@ class SqlBook:
     def _find(self, ids: Sequence[int]) -> list[tuple[int | None, bytes] | None]:
         found = self._found
         if missing := [id for id in ids if id not in found and 1 <= id <= self.issued]:
-            if len(missing) == 1:
-                rows = self._database.run(_FIND_ONE, {"this": missing[0]})
-            else:
-                rows = self._database.among(_FIND_MANY, missing)
+            rows = self._database.among(statements.FIND, schema.decisions.c.id, missing)
             found.update(dict.fromkeys(missing))
             found.update((id, (fingerprint, ticket)) for id, fingerprint, ticket in rows)
         return list(map(found.get, ids))
@@ -247,14 +219,14 @@ class SqlBook:
             }
             for id, answer in zip(ids, answers, strict=True)
         ]
-        self._write(_CHANGE, rows)
+        self._write(statements.CHANGE, rows)
         self._found = {}
 
     def _fill(self, database: Database) -> None:
         state = StoredState(database)
         state.save(self._engine.state())
         state.commits = 1
-        database.run(head.insert(), self._head(state) | {"identity": secrets.randbits(63)})
+        database.run(schema.head.insert(), self._head(state) | {"identity": secrets.randbits(63)})
         self._add_to_ledger(database, state)
 
     def _head(self, state: StoredState) -> dict[str, Any]:
@@ -275,4 +247,4 @@ class SqlBook:
             "releases": int(self._engine.releases_made),
             "guarantee": json.dumps(self._engine.guarantee.as_dict()),
         }
-        database.run(schema.ledger.insert(), row)
+        database.run(statements.ADD_TO_LEDGER, row)

@@ -10,19 +10,14 @@ import zlib
 from typing import Any
 
 import numpy as np
-import sqlalchemy as sa
 
 from quietarm.errors import StoreError
+from quietarm.live.store import statements
 from quietarm.live.store.database import Database
-from quietarm.live.store.schema import arrays, pages
+from quietarm.live.store.schema import arrays
 
 # Two fit in a page of SQLite, and PostgreSQL keeps one inside its row.
 PAGE = 1920
-
-_NEWER_PAGES = sa.select(pages.c.number, pages.c.data).where(
-    pages.c.written > sa.bindparam("since")
-)
-_REWRITE_PAGE = pages.update().where(pages.c.number == sa.bindparam("page"))
 
 
 class StoredState:
@@ -40,7 +35,9 @@ class StoredState:
     def load(self, commits: int, checksum: int) -> dict[str, np.ndarray]:
         """The arrays at a later commit, read as far as they differ."""
         image = bytearray(self._image)
-        for number, data in sorted(self._database.run(_NEWER_PAGES, {"since": self.commits})):
+        for number, data in sorted(
+            self._database.run(statements.NEWER_PAGES, {"since": self.commits})
+        ):
             image[number * PAGE : (number + 1) * PAGE] = data
         self._verify(image, checksum)
         offset = 4 + int.from_bytes(image[:4], "little")
@@ -83,7 +80,7 @@ class StoredState:
         text = json.dumps([(name, kind.str, *rest) for name, kind, *rest in layout]).encode()
         self._layout, self._header = layout, len(text).to_bytes(4, "little") + text
         for name in self._fixed.keys() - {name for name, _, _, stamp in layout if stamp}:
-            self._database.run(arrays.delete().where(arrays.c.name == name))
+            self._database.run(statements.DELETE_ARRAY, {"name": name})
             del self._fixed[name]
 
     def _save_pages(self, image: bytes) -> None:
@@ -94,9 +91,9 @@ class StoredState:
         before = np.frombuffer(self._image, np.uint64).reshape(-1, PAGE // 8)
         after = np.frombuffer(image, np.uint64).reshape(-1, PAGE // 8)
         changed = (before != after[: len(before)]).any(axis=1).nonzero()[0].tolist()
-        self._database.run(_REWRITE_PAGE, [row("page", number) for number in changed])
+        self._database.run(statements.REWRITE_PAGE, [row("page", number) for number in changed])
         if added := range(len(before), len(after)):
-            self._database.run(pages.insert(), [row("number", number) for number in added])
+            self._database.run(statements.ADD_PAGE, [row("number", number) for number in added])
 
     def _save_fixed(self, name: str, array: np.ndarray) -> list[int]:
         known, stamp = self._fixed.get(name, (None, []))
@@ -114,7 +111,7 @@ class StoredState:
         if known is not None and known_stamp == stamp:
             same = known.shape == tuple(shape) and known.dtype == dtype
             return known if same else np.ndarray(shape, dtype, known.tobytes())
-        rows = self._database.run(sa.select(arrays.c.data).where(arrays.c.name == name))
+        rows = self._database.run(statements.ARRAY, {"name": name})
         data = rows[0].data if rows else b""
         self._verify(data, stamp[1])
         return np.ndarray(shape, dtype, data)
