@@ -181,8 +181,8 @@ def _trusted(sharing: Sharing) -> str:
     if sharing.aggregation == "plain":
         return f"{own}; not the other sites, and not a coordinator"
     return (
-        f"{own}; and, as a sum is opened for at least {sharing.quorum} of the {sharing.sites} "
-        f"sites, that at most {sharing.colluders} of them collude with the coordinator"
+        f"{own}; and, as a sum is opened for at least {sharing.quorum} sites, "
+        f"that at most {sharing.colluders} of them collude with the coordinator"
     )
 
 

@@ -61,17 +61,21 @@ def scale_rows(raw: np.ndarray, max_norm: float, constant: float, rows: np.ndarr
     """Write `raw` into `rows`, each within the unit ball. False if a value is not finite."""
     room = math.sqrt(1.0 - constant * constant)
     for i in range(raw.shape[0]):
-        # Dividing by the largest entry first keeps the squares from overflowing.
-        largest = max_norm
+        square, limit = 0.0, max_norm
         for j in range(raw.shape[1]):
-            if not math.isfinite(raw[i, j]):
-                return False
-            largest = max(largest, abs(raw[i, j]))
-        square = 0.0
-        for j in range(raw.shape[1]):
-            rows[i, j] = raw[i, j] / largest
-            square += rows[i, j] ** 2
-        factor = room / math.sqrt(max(square, 1.0))
+            rows[i, j] = raw[i, j]
+            square += raw[i, j] ** 2
+        if not (square < 1e200 and max_norm > 1e-100):
+            # The squares may have left the range of floats, so measure in units of the largest.
+            square, limit, largest = 0.0, 1.0, max_norm
+            for j in range(raw.shape[1]):
+                if not math.isfinite(raw[i, j]):
+                    return False
+                largest = max(largest, abs(raw[i, j]))
+            for j in range(raw.shape[1]):
+                rows[i, j] = raw[i, j] / largest
+                square += rows[i, j] ** 2
+        factor = room / max(math.sqrt(square), limit)
         for j in range(raw.shape[1]):
             rows[i, j] *= factor
         if constant > 0:

@@ -100,7 +100,9 @@ class ContextualBandit(Deciding):
             "default_reward": default,
         }
         if plan.remote:
-            settings["sharing"] = asdict(plan.sharing)
+            # The noise does not depend on the number of sites, which may change under a store.
+            fixed = ("aggregation", "colluders", "quorum")
+            settings["sharing"] = {name: getattr(plan.sharing, name) for name in fixed}
         self.desk = Desk(
             self._engine,
             kind="contextual",
@@ -129,7 +131,7 @@ class ContextualBandit(Deciding):
         settings["features"] = settings["features"] and dict(settings["features"])
         arguments = settings | {"store": store, "allow_leaks": True} | overrides
         if sharing := arguments.pop("sharing", None):
-            return RemoteSite(**sharing, **arguments)
+            return RemoteSite(**{"sites": max(sharing["quorum"], 2)} | sharing | arguments)
         return cls(**arguments)
 
     @property

@@ -80,28 +80,46 @@ def vote(
 
     Actions differ in their row of features or in their model. `work` is (actions + 2, VOTERS).
     """
-    actions = len(allowed)
-    best, ties = actions, actions + 1
-    for voter in range(VOTERS):
-        work[best, voter], work[ties, voter] = -np.inf, 0.0
+    actions, count, dim = len(allowed), work.shape[1], rows.shape[1]
+    best = actions
+    for v in range(count):
+        work[best, v] = -np.inf
     for action in range(actions):
-        model = action if len(voters) > 1 else 0
-        row = action if len(rows) > 1 else 0
-        for voter in range(VOTERS):
-            work[action, voter] = 0.0 if allowed[action] else -np.inf
-        for j in range(rows.shape[1]):
-            feature = rows[row, j]
-            if feature != 0:
-                for voter in range(work.shape[1]):
-                    work[action, voter] += feature * voters[model, j, voter]
-        for voter in range(VOTERS):
-            work[best, voter] = max(work[best, voter], work[action, voter])
+        m, row = action if len(voters) > 1 else 0, action if len(rows) > 1 else 0
+        for v in range(count):
+            work[action, v] = 0.0 if allowed[action] else -np.inf
+        # Four features a pass, with the voters innermost, is twice as fast as one.
+        for j in range(0, dim - 3, 4):
+            a, b, c, d = rows[row, j], rows[row, j + 1], rows[row, j + 2], rows[row, j + 3]
+            for v in range(count):
+                first = a * voters[m, j, v] + b * voters[m, j + 1, v]
+                work[action, v] += first + (c * voters[m, j + 2, v] + d * voters[m, j + 3, v])
+        for j in range(dim - dim % 4, dim):
+            a = rows[row, j]
+            for v in range(count):
+                work[action, v] += a * voters[m, j, v]
+        for v in range(count):
+            work[best, v] = max(work[best, v], work[action, v])
+    cast = 0
     for action in range(actions):
-        for voter in range(VOTERS):
-            work[ties, voter] += work[action, voter] == work[best, voter]
-    for action in range(actions):
+        votes = 0
+        for v in range(count):
+            votes += work[action, v] == work[best, v]
+        out[action] = votes / count
+        cast += votes
+    if cast > count:
+        _split_ties(work, out)
+
+
+@kernel
+def _split_ties(work: np.ndarray, out: np.ndarray) -> None:
+    best, ties = len(out), len(out) + 1
+    for v in range(VOTERS):
+        work[ties, v] = 0.0
+        for action in range(len(out)):
+            work[ties, v] += work[action, v] == work[best, v]
+    for action in range(len(out)):
         votes = 0.0
-        for voter in range(VOTERS):
-            if work[action, voter] == work[best, voter]:
-                votes += 1.0 / work[ties, voter]
+        for v in range(VOTERS):
+            votes += (work[action, v] == work[best, v]) / work[ties, v]
         out[action] = votes / VOTERS
