@@ -10,7 +10,7 @@ import polars as pl
 import pytest
 import xlsxwriter
 
-from quietarm.tables import read_table
+from quietarm.tables import ReadOptions, read_table
 
 CLEAN = """\
 arm,reward,cost,day
@@ -57,6 +57,7 @@ TEXTS = {
     "export details": "Exported,2024-04-01\nRows,4\n\n" + CLEAN,
     "group names": "Choice,Money,,When\n" + CLEAN,
     "units": HEADER + ",(yes/no),EUR,\n" + BODY,
+    "dashes for units": HEADER + ",-,-,\n" + BODY,
     "empty rows": HEADER + ROWS[0] + "\n,,,\n  \n" + "".join(ROWS[1:]) + "\n\n,,,\n",
     "totals": CLEAN + "Total,2,26244.75,\n",
     "remark below": CLEAN + "\nSource: billing\n",
@@ -151,3 +152,21 @@ def test_windows_encodings_of_other_scripts(encoding, names, tmp_path):
     text = "arm,reward\n" + "".join(f"{name},1\n" for name in names * 5)
     (path := tmp_path / "a.csv").write_bytes(text.encode(encoding))
     assert read_table(path).names("arm").tolist() == names * 5
+
+
+@pytest.mark.parametrize("odd", ["BIG ONE", "big one.", "big\u00a0 one", "ｂｉｇ one"])
+def test_a_stray_spelling_joins_the_usual_one_unless_that_is_turned_off(odd):
+    frame = pl.DataFrame({"arm": [odd, "big one", "big one", "A", "a", "007", "7"]})
+    table = read_table(frame)
+    assert table.names("arm").tolist() == ["big one", *frame["arm"][1:]]
+    assert "exact_names = true" in table.notes[0]
+    assert read_table(frame, ReadOptions(exact_names=True)).names("arm")[0] == odd
+
+
+@pytest.mark.parametrize(
+    "cell",
+    ["1970-01-14T01:00:00Z", "1970/01/14 01:00", "1970-01-14T06:30:00+0530", "14.01.1970 01:00",
+     "1/14/1970 1:00 AM", "14 Jan 1970 01:00", "1126800"],
+)  # fmt: skip
+def test_times(cell):
+    assert read_table(pl.DataFrame({"t": [cell]})).times("t").tolist() == [13 * 86400 + 3600]

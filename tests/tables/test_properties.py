@@ -24,7 +24,8 @@ amounts = st.floats(allow_nan=False, allow_infinity=False)
 def test_what_the_csv_module_writes_comes_back(rows, separator, quoting):
     text = io.StringIO()
     csv.writer(text, delimiter=separator, quoting=quoting).writerows([("x", "y", "z"), *rows])
-    table = table_from_bytes(text.getvalue().encode(), "a.csv", ReadOptions(decimal="."))
+    options = ReadOptions(decimal=".", exact_names=True)
+    table = table_from_bytes(text.getvalue().encode(), "a.csv", options)
     assert list(zip(table.names("x"), table.numbers("y"), table.names("z"), strict=True)) == rows
 
 

@@ -17,6 +17,7 @@ _FLAGS: dict[str, tuple[type, str | None, str]] = {
     "skip_rows": (int, "N", "Rows to leave out above the table."),
     "sheet": (str, "NAME", "The sheet of a workbook."),
     "missing": (str, "RULE", "For an empty or unreadable cell: refuse, skip (its row) or zero."),
+    "exact_names": (bool, None, "Keep names apart that differ only in case or spacing."),
     "day_first": (bool, None, "Whether 01/02/2024 is in February."),
     "time_unit": (str, "UNIT", "What times given as numbers count: s, ms, us, ns or days."),
 }

@@ -91,6 +91,7 @@ def _drafted(data: Path, spec: Path, hints: Hints, options: ReadOptions, skips: 
         other = next(job for job in _JOBS if job != draft.job)
         sheet.guess(f"The job is to {_JOBS[draft.job]}. To {_JOBS[other]}, use --job {other}.")
     sheet.set("job", draft.job)
+    sheet.set("title", f"What privacy costs on {table.name}")
     draft.write_top(sheet)
     sheet.section("privacy")
     sheet.set("epsilon", 1, "smaller is more private; a list such as [1, 0.5] compares several")

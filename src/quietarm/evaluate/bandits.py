@@ -13,6 +13,7 @@ from quietarm.evaluate.intervals import parts
 from quietarm.evaluate.logs import Log
 from quietarm.evaluate.targets import Target
 from quietarm.live.contextual.bandit import ContextualBandit
+from quietarm.live.status import look_into
 from quietarm.simulate.contextual.from_table import declared_features
 from quietarm.spec.contextual import ContextualSpec, TableProblem
 from quietarm.spec.load import job_of, load_spec, read_toml
@@ -114,7 +115,7 @@ def bandit_target(log: Log, bandit: Any, description: str, note: str = _SEEN_BEF
 def stored_target(log: Log, store: str) -> Target:
     """A store's current policy. A URL is not repeated, as it may hold a password."""
     name = "the store" if "://" in store else Path(store).name
-    with ContextualBandit.reopen(store) as bandit:
+    with look_into(store) as bandit:
         return bandit_target(log, bandit, f"the current policy of {name}")
 
 

@@ -13,7 +13,7 @@ from quietarm.evaluate.targets import Target
 
 FOLDS = 5
 _RIDGE = 10.0  # An action's correction counts half once it has this many rows.
-_MOST_LEVELS, _MOST_FEATURES, _MOST_NUMBERS = 20, 200, 10**7
+_MOST_LEVELS, _MOST_FEATURES, _MOST_ACTIONS, _MOST_NUMBERS = 20, 200, 1000, 10**7
 
 
 class _Features:
@@ -81,7 +81,7 @@ def predictions(
     """
     features, actions, chances = _Features(log), len(log.actions), target.chances
     width = features.width
-    if chances is None or FOLDS * actions * width**2 > _MOST_NUMBERS:
+    if chances is None or actions > _MOST_ACTIONS or FOLDS * actions * width**2 > _MOST_NUMBERS:
         actions, chances = 1, None
     folds = rng.integers(FOLDS, size=log.rows, dtype=np.int8)
 

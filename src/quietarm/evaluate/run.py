@@ -60,6 +60,8 @@ def evaluate(
     if privacy is not None:
         _check_private(target, wanted, reading)
         bounds = _declared(reward_range, max_weight)
+        # Merging spellings would let one row change how the others are read.
+        reading = reading.model_copy(update={"exact_names": True})
     elif reward_range is not None or max_weight is not None:
         raise InvalidInput("A reward range and a weight cap need privacy. Add --epsilon.")
     columns: dict[str, Any] = {"action": action, "reward": reward, "propensity": propensity}

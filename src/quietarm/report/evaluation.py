@@ -95,7 +95,7 @@ def evaluation_report(result: Evaluation) -> Report:
     if drawn := {label: e for label, e in rows.items() if math.isfinite(e.high - e.low)}:
         report.figure(lambda: _plot(drawn), caption=caption)
     frame = pl.DataFrame([{"estimator": label, **vars(e)} for label, e in rows.items()])
-    report.table(frame, caption=caption, name="estimates")
+    report.table(frame, caption="The estimates as numbers.", name="estimates")
     report.bullets(
         [text for name, text in zip(ESTIMATORS, _METHODS, strict=True) if name in result.estimates]
     )

@@ -5,6 +5,7 @@ from functools import cached_property
 import polars as pl
 
 from quietarm._checks import shown
+from quietarm.tables.names import clean_names, merged_names
 from quietarm.tables.numbers import Readings, is_gap, plain_numbers, readings, tidy
 from quietarm.tables.options import ReadOptions, setting
 from quietarm.tables.times import from_count, likely_unit, time_readings
@@ -123,21 +124,20 @@ class Converter:
     def names(self, cells: pl.Series) -> pl.Series:
         """Text, spelt one way where a spreadsheet would have spelt it another."""
         text = _as_text(cells.fill_nan(None) if cells.dtype.is_float() else cells)
-        distinct = text.unique()
-        names = tidy(distinct).str.normalize("NFC").replace("", None)
-        names = names.str.replace(r"^'([=+@-])", "$1")  # An export's guard against formulas.
-        if names.str.contains(r"^-?[0-9]+(?:\.0+)?$").all():
-            whole = names.str.replace(r"\.0+$", "")
-            names = whole if whole.n_unique() == names.n_unique() else names
-        if names.str.contains("(?i)^(?:true|false)$").all():
-            names = names.str.to_lowercase()
-        spellings = names.drop_nulls().unique().sort()
-        twins = spellings.filter(spellings.str.to_lowercase().is_duplicated())
-        if twins.len():
-            self.notes.append(
-                f"Column {shown(cells.name)} has names that differ only in letter case, such as "
-                f"{shown(twins[0])}. They count as different names."
-            )
+        distinct, counts = text.rename("name").value_counts()
+        names = clean_names(distinct)
+        if cells.dtype.is_float():
+            names = names.str.strip_suffix(".0")
+        if not self._options.exact_names:
+            given, names = names, merged_names(names, counts)
+            if names.n_unique() < given.n_unique():
+                odd, usual = min(
+                    pair for pair in zip(given, names, strict=True) if len({*pair}) > 1
+                )
+                self.notes.append(
+                    f"Column {shown(cells.name)}: spellings such as {shown(odd)} were read as "
+                    f"{shown(usual)}. To keep them apart, set {setting('exact_names', True)}."
+                )
         if names.equals(distinct):
             return text
         return text.replace_strict(distinct, names, return_dtype=pl.String)

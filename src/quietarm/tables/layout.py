@@ -114,8 +114,8 @@ def _has_header(first: _Row, below: list[_Row], typed: set[int]) -> bool | None:
 
 
 def _starts_with_units(body: list[_Row], typed: set[int]) -> bool:
-    """Whether the first row has words over columns of numbers, and nothing that could be data."""
-    if len(body) < 2 or body[0].values or not body[0].words & typed:
+    """Whether the first row has only words or dashes over the numbers, and nothing like data."""
+    if len(body) < 2 or body[0].values or not body[0].cells.keys() & typed:
         return False
     words = {column: body[0].cells[column] for column in body[0].words}
     return len(body[1].cells) > 1 and all(

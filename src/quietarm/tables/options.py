@@ -27,6 +27,7 @@ class ReadOptions(BaseModel):
     skip_rows: int | None = Field(default=None, ge=0, le=1_000_000)
     sheet: str | None = None
     missing: Literal["refuse", "skip", "zero"] = "refuse"
+    exact_names: bool = False
     day_first: bool | None = None
     time_unit: Literal["s", "ms", "us", "ns", "days"] | None = None
 
