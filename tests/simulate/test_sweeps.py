@@ -151,15 +151,15 @@ def test_workers_with_other_code_are_refused(dask, monkeypatch):
         sweep(scheduler=dask.scheduler_address)
 
 
-def test_a_lost_scheduler_gives_an_error_and_the_sweep_resumes_here(dask, tmp_path, monkeypatch):
-    def stop(done, total):
+def test_a_lost_connection_gives_an_error_and_the_sweep_resumes_here(dask, tmp_path):
+    def hang_up(done, total):
         if done == 2:
-            dask.sync(dask.scheduler.close)
+            for client in list(dask.scheduler.client_comms):
+                dask.loop.add_callback(dask.scheduler.client_comms[client].abort)
 
-    monkeypatch.setattr(cluster, "CONNECT_SECONDS", 2)
     longer, path = {"budgets": [30_000], "seeds": 8}, tmp_path / "runs"
     with pytest.raises(qa.QuietarmError, match="lost a run"):
-        sweep(changes=longer, scheduler=dask.scheduler_address, resume=path, progress=stop)
+        sweep(changes=longer, scheduler=dask.scheduler_address, resume=path, progress=hang_up)
     assert found_at_start(path, changes=longer) >= 2
 
 
