@@ -87,7 +87,7 @@ def test_a_kill_at_any_step_counts_and_releases_nothing_twice(
         if fuse.left is not None:
             break
     fuse.left = None
-    assert 10 < sync < 60
+    assert 6 < sync < 60
     released = [site.close_sync(j) for site in world.sites for j in range(1, sync + 1)]
     assert [totals(site) for site in world.sites] == [np.sum(released, axis=0).tolist()] * 3
     assert [site.progress().releases for site in world.sites] == [sync] * 3
@@ -129,9 +129,9 @@ def test_a_store_that_fails_at_the_coordinator_publishes_nothing(new_world, monk
     world.wire = lambda sender, receiver, raw, deliver: deliver(raw)
     world.feed()
     world.reach(1)
-    fuse.left = 6  # after three offers, just before the roster's commit
+    fuse.left = 0  # offers are not committed, so the roster is the first thing that is
     with pytest.raises(Killed):
-        world.poll()
+        world.poll(2)
     assert not world["hub"].board.named(1)
     world.poll(3)
     assert totals(world["a"]) == world.exact()

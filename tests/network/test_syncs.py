@@ -107,7 +107,7 @@ def test_sites_outlast_the_coordinator(new_world, loses_its_store, caplog):
     assert caplog.text.count("No news from hub") == 4
     world.stored = not loses_its_store
     world.start("hub")
-    world.poll(3)
+    world.poll(4)
     assert world["a"].sync_status().learnt == {1: 4, 3: 4}
     assert [totals(site) for site in world.sites] == [world.exact()] * 4
 

@@ -85,6 +85,13 @@ class Board:
         self.desk.put_blob(_blob(message.kind, message.sync, message.sender.name), message.raw)
         self._remember(message)
 
+    def note(self, offer: Message) -> None:
+        """Keep an offer in memory alone, or raise `Refused`. After a restart it is sent again."""
+        self._check(offer)
+        if self.named(offer.sync):
+            raise Refused(409, f"{offer} comes after the roster, too late or as a replay")
+        self._remember(offer)
+
     def stored(self, kind: Kind, sync: int, sender: str) -> bytes | None:
         """A message as the store has it, where another process may have put it."""
         return self.desk.blob(_blob(kind, sync, sender))

@@ -32,7 +32,7 @@ class _NoDecisions:
 
 
 class Coordinator:
-    """Answers the sites' messages. Each is committed before its reply, so a restart loses none."""
+    """Answers the sites' messages. Rosters, shares and sums are committed before any reply."""
 
     def __init__(
         self,
@@ -58,12 +58,16 @@ class Coordinator:
                 reader = self._feed.check(message, now := self._clock())
                 board.call_roster(now)
                 return self._feed.answer(message, reader)
-        if message.kind not in (Kind.OFFER, Kind.SHARE):
+        if message.kind == Kind.OFFER:
+            with board.lock:
+                board.note(message)
+            return b""
+        if message.kind != Kind.SHARE:
             raise Refused(400, f"a coordinator does not take {message}")
         sync = message.sync
         with board.transaction():
             board.add(message)
-            if last := message.kind == Kind.SHARE and board.complete(sync):
+            if last := board.complete(sync):
                 total = add_up([share.vector for share in board.all(Kind.SHARE, sync).values()])
                 roster = board.one(Kind.ROSTER, sync)
                 board.add(self.codec.sign_vector(Kind.SUM, sync, roster, total))

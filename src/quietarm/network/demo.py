@@ -116,7 +116,7 @@ def _feed(
 
 
 def _coordinators_record(path: Path, manifest: Manifest) -> list[dict[str, int]]:
-    """For each sync, the sites in its sum and the bytes of its offers, roster, shares and sum."""
+    """For each sync, the sites in its sum and the bytes of its roster, shares and sum."""
     keys = Keys(path.with_name(f"{COORDINATOR}.key"))
     with Coordinator(manifest, keys, store=path.with_name(f"{COORDINATOR}.db")) as hub:
         board, syncs = hub.board, range(1, manifest.schedule.syncs + 1)

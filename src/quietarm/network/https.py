@@ -81,7 +81,6 @@ def listener(codec: Codec, handle: Callable[[bytes], bytes], listen: str | None 
 
 def _app(handle: Callable[[bytes], bytes], limit: int) -> Any:
     from starlette.applications import Starlette
-    from starlette.concurrency import run_in_threadpool
     from starlette.requests import Request
     from starlette.responses import PlainTextResponse, Response
     from starlette.routing import Route
@@ -90,7 +89,8 @@ def _app(handle: Callable[[bytes], bytes], limit: int) -> Any:
 
     async def answer(request: Request) -> Response:
         try:
-            return Response(await run_in_threadpool(handle, await request.body()), media_type=_TYPE)
+            # Messages take turns at the board anyway, so a thread for each would gain nothing.
+            return Response(handle(await request.body()), media_type=_TYPE)
         except Refused as refusal:
             log_refusal(_caller(request.scope), refusal)
             return PlainTextResponse(str(refusal), refusal.status)

@@ -1,7 +1,7 @@
 """A site's side of the protocol: one step of offering, fetching, sharing and learning."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from quietarm.federation.masks import add_up
@@ -44,10 +44,10 @@ class Participant:
             self._close_due()
             for source in self.sources:
                 with self._trying(source):
-                    self._post(source)
-                    self._read(source)
-                    self._act()
-                    self._post(source)
+                    # A reply takes the other sites too, so it is not looked for until next time.
+                    if not (any(source.log) and self._post(source)):
+                        self._read(source)
+                        self._post(source)
             with self.board.lock:
                 if self._manifest.has_rosters:
                     self.board.call_roster(self._clock())
@@ -85,9 +85,9 @@ class Participant:
                 self._contribution.offer(due)
             self._closed = due
 
-    def _post(self, source: Source) -> None:
-        """Send the coordinator what it still needs from this site. Peers fetch it instead."""
-        board = self.board
+    def _post(self, source: Source) -> bool:
+        """Send the coordinator what it still needs, and say whether it took any. Peers fetch."""
+        board, taken = self.board, False
         while self._manifest.coordinator and self._posted < len(board.in_order):
             message = board.in_order[self._posted]
             reply = Kind.ROSTER if message.kind == Kind.OFFER else Kind.SUM
@@ -95,15 +95,17 @@ class Participant:
             if message.sender is self._me and not stale and not board.one(reply, message.sync):
                 try:
                     source.send(message.raw)
+                    taken = True
                 except Refused as refusal:
                     log.warning("%s refused %s: %s", source.party.name, message, refusal)
             self._posted += 1
+        return taken
 
     def _read(self, source: Source) -> None:
         for _ in range(_PAGES_A_STEP):
             known = source.log
             more = source.read(self._clock(), lambda page: self._take(page, source.party))
-            if any(known) and source.log != known:
+            if source.log != known:
                 self._posted = 0
             if not more:
                 return
@@ -115,23 +117,21 @@ class Participant:
             with _logging_refusal(origin):
                 if not self.board.holds(raw):
                     fresh.append(self.board.codec.open(raw))
-        if not fresh:
-            return
-        with self.board.transaction():
-            for message in fresh:
-                with _logging_refusal(origin):
-                    if message.sender is not origin and message.sender.name not in self._reach:
-                        raise Refused(403, f"{message} is from beyond this site's reach")
-                    self.board.add(message)
+        if fresh:
+            self._act(fresh, origin)
 
-    def _act(self) -> None:
-        """Answer the rosters and learn from the results that have come since the last time."""
+    def _act(self, fresh: Sequence[Message] = (), origin: Party | None = None) -> None:
+        """In one transaction, keep fresh messages, answer new rosters and learn new results."""
         board, learnt = self.board, {}
-        new = board.in_order[self._acted :]
-        if not (syncs := sorted({message.sync for message in new if message.kind != Kind.OFFER})):
+        if not fresh and not self._syncs_with_news():
             return
         with board.transaction():
-            for sync in syncs:
+            for message in fresh:
+                with _logging_refusal(origin or self._me):
+                    if message.sender is not origin and message.sender.name not in self._reach:
+                        raise Refused(403, f"{message} is from beyond this site's reach")
+                    board.add(message)
+            for sync in self._syncs_with_news():
                 if roster := board.one(Kind.ROSTER, sync):
                     self._contribution.answer(roster)
                 total, sites = self._result(sync)
@@ -142,6 +142,10 @@ class Participant:
         self.learnt = self.learnt | learnt
         for sync, sites in learnt.items():
             log.info("Sync %d: %s has learnt from %d sites.", sync, self._me.name, sites)
+
+    def _syncs_with_news(self) -> list[int]:
+        new = self.board.in_order[self._acted :]
+        return sorted({message.sync for message in new if message.kind != Kind.OFFER})
 
     def _result(self, sync: int) -> tuple[list[Message], int]:
         """The messages whose vectors add up to a sync's result, and the number of sites in it."""

@@ -67,8 +67,8 @@ class Site(RemoteSite):
     >>> with Site(manifest, "oslo", store=manifest.with_name("oslo.db"), background=False) as site:
     ...     decision = site.decide(actions=[[1, 0], [0, 1]])
     ...     site.feedback(decision.id, reward=1.0)
-    ...     site.sync_status()
-    SyncStatus(due=0, syncs=20, learnt={}, trouble={}, finished=False)
+    ...     site.sync_status().learnt  # no sync is due yet
+    {}
     """
 
     def __init__(

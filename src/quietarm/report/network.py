@@ -69,7 +69,8 @@ def demo_report(shown: "Demonstration", *, census: bool) -> Report:
         "sizes of the messages follow from the manifest alone."
     ).table(
         batches,
-        caption="Each sync, from the coordinator's store, beside the batch fed before it.",
+        caption="Each sync, beside the batch fed before it. The bytes are those of its roster, "
+        "shares and sum in the coordinator's store.",
         name="syncs",
         formats={"right": percent},
     )
