@@ -1,0 +1,1 @@
+"""Rerunning the papers' experiments, and judging their claims by the results."""

@@ -1,0 +1,35 @@
+"""The whole reproduction."""
+
+from dataclasses import dataclass
+
+from quietarm.simulate.reproduce.chapter import Cell, run_chapter
+from quietarm.simulate.reproduce.chapter_claims import chapter_claims
+from quietarm.simulate.reproduce.effort import Effort
+from quietarm.simulate.reproduce.federated import Sweep, run_federated
+from quietarm.simulate.reproduce.federated_claims import federated_claims
+from quietarm.simulate.reproduce.timing import Timing, time_size
+from quietarm.simulate.reproduce.verdicts import Claim
+from quietarm.simulate.runner import Runner
+
+
+@dataclass(frozen=True, eq=False)
+class Reproduction:
+    """The results, and the verdicts that follow from them."""
+
+    effort: Effort
+    cells: list[Cell]
+    timings: list[Timing]
+    sweeps: dict[str, Sweep]
+    claims: list[Claim]
+
+
+def reproduce(effort: Effort, runner: Runner) -> Reproduction:
+    """Run every experiment. Timings are taken last, on this machine, with nothing else running."""
+    cells, sweeps = run_chapter(effort, runner), run_federated(effort, runner)
+    timings = []
+    for arms, size in effort.timed_sizes:
+        timings.append(time_size(arms, size, effort.timed_rounds))
+        if runner.progress:
+            runner.progress(len(timings), len(effort.timed_sizes))
+    claims = chapter_claims(cells, timings) + federated_claims(sweeps)
+    return Reproduction(effort, cells, timings, sweeps, claims)
