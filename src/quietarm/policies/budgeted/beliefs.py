@@ -9,7 +9,7 @@ from quietarm.releases.arms import ArmReleases
 
 # Before any release the arms' means are taken to be spread evenly over their ranges. That guess
 # counts as this many arms when the real spread is estimated.
-_FLAT_VARIANCE, _FLAT_WEIGHT = 1 / 12, 1.0
+_FLAT_VARIANCE, _FLAT_WEIGHT = 1 / 12, 0.25
 _CLOSEST = 0.9  # the strongest correlation that is believed
 
 Pair = tuple[float, float]
@@ -29,7 +29,7 @@ def measurement(releases: ArmReleases, row: int, arm: int) -> tuple[float, float
 def _prior(releases: ArmReleases, span: np.ndarray, row: int) -> tuple[float, float]:
     """The centre and variance of the arms' means, by a few rounds of weighted moments."""
     centre, variance = 0.5, _FLAT_VARIANCE
-    for _ in range(3):
+    for _ in range(8):
         weights, first, second = _FLAT_WEIGHT, _FLAT_WEIGHT * 0.5, _FLAT_WEIGHT * _FLAT_VARIANCE
         squares = _FLAT_WEIGHT
         for arm in range(span.shape[1]):
@@ -59,7 +59,7 @@ def _within_range(mean: float, deviation: float) -> tuple[float, float]:
 @kernel
 def _correlation(releases: ArmReleases, span: np.ndarray, centres: Pair, variances: Pair) -> float:
     """How closely the arms' mean rewards go with their mean costs."""
-    product, squares = 0.0, _FLAT_WEIGHT
+    product, squares = 0.0, 1.0
     for arm in range(span.shape[1]):
         if releases.counts[arm] and span[0, arm] and span[1, arm]:
             weight, moment = 1.0, 1.0
