@@ -30,7 +30,8 @@ class Run:
 
     `expected_reward` adds up the true means of the arms played, and so has less luck in it than
     `reward`. `curve` has three rows (rounds, spend and expected reward), with a column for each
-    hundredth of the horizon if there is one, and otherwise of the budget.
+    hundredth of the horizon if there is one, and otherwise of the budget. `expected_spend` adds up
+    the true mean costs at the same points.
     """
 
     guarantee: Guarantee
@@ -42,6 +43,7 @@ class Run:
     arm_spent: np.ndarray
     arm_reward: np.ndarray
     curve: np.ndarray
+    expected_spend: np.ndarray
 
 
 def design_for(
@@ -97,6 +99,7 @@ def run_once(
         Scratch(chosen, due, np.zeros((2, size)), draws),
     )
     progress, curve, running = tally.progress, np.zeros((3, CURVE_POINTS)), True
+    expected_spend = np.zeros(CURVE_POINTS)
     for point in range(1, CURVE_POINTS + 1):
         rounds, spend = 2**62, math.inf
         if problem.horizon:
@@ -106,6 +109,7 @@ def run_once(
         while running and progress[0] < rounds and progress[1] < spend:
             running = play(*arguments, min(rounds, int(progress[0]) + _ROUNDS_AT_ONCE), spend)
         curve[:, point - 1] = progress
+        expected_spend[point - 1] = releases.pulls @ problem.means[1]
     return Run(
         guarantee=design.guarantee(),
         rounds=int(progress[0]),
@@ -116,4 +120,5 @@ def run_once(
         arm_spent=tally.totals[1],
         arm_reward=tally.totals[0],
         curve=curve,
+        expected_spend=expected_spend,
     )
