@@ -1,7 +1,7 @@
 """What every constraint can do, given the matroids that it is made of."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -48,7 +48,7 @@ class Constraint(ABC):
     def __init__(self, arms: tuple[Arm, ...], parts: Sequence[Part]) -> None:
         self.arms = arms
         self._parts = tuple(parts)
-        self._numbers = {arm: number for number, arm in enumerate(arms)}
+        self._numbers: dict[Hashable, int] = {arm: number for number, arm in enumerate(arms)}
         self._all = np.ones(len(arms), np.bool_)
         self._idle: list[Structure] = []
 
@@ -86,7 +86,7 @@ class Constraint(ABC):
         names = listed(arms, "arms")
         asked = np.zeros(len(self.arms), np.bool_)
         for name in names:
-            if not isinstance(name, str | int | np.integer) or name not in self._numbers:
+            if not isinstance(name, Hashable) or name not in self._numbers:
                 raise InvalidInput(f"There is no arm {shown(name)}. {suggestion(name, self.arms)}")
             asked[self._numbers[name]] = True
         structure, chosen = self.structure(), np.empty(self.max_size, np.int64)

@@ -30,6 +30,7 @@ from quietarm.constraints.structure import (
     STOP,
     TRANSVERSAL,
     Structure,
+    signed,
 )
 
 
@@ -58,7 +59,7 @@ def _heaviest(
     for member in range(start, stop):
         arm = np.uint64(structure.members[ARM, np.uint64(member)])
         if active[arm] and (weights[arm] > most or best < 0):
-            best, most = np.int64(arm), weights[arm]
+            best, most = signed(arm), weights[arm]
     return best
 
 
@@ -68,12 +69,12 @@ def _gather(
 ) -> int:
     """List the members worth taking in the row ORDER, with their weights in the row KEYS."""
     bases = structure.parts[part, BASES] != 0
-    size = np.uint64(0)  # unsigned indices spare Numba's test for negative ones
+    size = np.uint64(0)
     for member in range(start, stop):
         arm = np.uint64(structure.members[ARM, np.uint64(member)])
         structure.work[ORDER, size], structure.keys[KEYS, size] = member, weights[arm]
         size += np.uint64(active[arm] & (bases | (weights[arm] > 0)))
-    return np.int64(size)
+    return signed(size)
 
 
 @lean
@@ -93,7 +94,7 @@ def _fill_groups(
             work[ORDER, taken] = work[ORDER, i]
             taken += np.uint64((keys[KEYS, i] > cut) | (tied & (ties > 0)))
             ties -= tied
-        for i in range(min(np.int64(taken), quota)):
+        for i in range(min(signed(taken), quota)):
             chosen[count] = members[ARM, work[ORDER, i]]
             count += 1
     return count
@@ -115,12 +116,12 @@ def _cut(keys: np.ndarray, size: int, wanted: int) -> tuple[float, int]:
             keys[ABOVE, above] = keys[BELOW, below] = key
             above += np.uint64(key > pivot)
             below += np.uint64(key < pivot)
-        if wanted <= np.int64(above):
-            source, size = ABOVE, np.int64(above)
-        elif wanted <= size - np.int64(below):
-            return pivot, wanted - np.int64(above)
+        if wanted <= signed(above):
+            source, size = ABOVE, signed(above)
+        elif wanted <= size - signed(below):
+            return pivot, wanted - signed(above)
         else:
-            source, size, wanted = BELOW, np.int64(below), wanted - size + np.int64(below)
+            source, size, wanted = BELOW, signed(below), wanted - size + signed(below)
 
 
 @lean
@@ -158,7 +159,7 @@ def _sort(work: np.ndarray, keys: np.ndarray, size: int) -> None:
         for i in range(start, stop):
             place, own = start, keys[KEYS, i]
             for j in range(np.uint64(start), np.uint64(stop)):
-                place += (keys[KEYS, j] > own) | ((keys[KEYS, j] == own) & (np.int64(j) < i))
+                place += (keys[KEYS, j] > own) | ((keys[KEYS, j] == own) & (signed(j) < i))
             work[QUEUE, place], keys[ABOVE, place] = work[ORDER, i], own
     run = 64
     while run < size or spare_order != ORDER:
@@ -195,8 +196,8 @@ def _join(work: np.ndarray, left: int, right: int) -> bool:
 def _seat(structure: Structure, member: int, seated: int) -> bool:
     """Give `member` a slot, moving others along an augmenting path found breadth first.
 
-    Slots are marked with the number of arms seated, so marks outlast a failed search, whose slots
-    lead nowhere.
+    A search marks slots with the number of arms seated. The slots of a failed one can never lead
+    to a free slot, so they get a mark above all others.
     """
     _, members, links, work, _ = structure
     mover, through, head, tail = member, -1, 0, 0
@@ -209,10 +210,12 @@ def _seat(structure: Structure, member: int, seated: int) -> bool:
                     slot, through = through, work[CAME_FROM, through]
                 work[OWNER, slot] = member
                 return True
-            if work[SEEN, slot] != seated:
+            if work[SEEN, slot] < seated:
                 work[SEEN, slot], work[CAME_FROM, slot], work[QUEUE, tail] = seated, through, slot
                 tail += 1
         if head == tail:
+            for place in range(tail):
+                work[SEEN, work[QUEUE, place]] = work.shape[1]
             return False
         through = work[QUEUE, head]
         mover, head = work[OWNER, through], head + 1

@@ -24,7 +24,7 @@ def _call(handle: int, arms: np.ndarray) -> bool:
 
 
 # Not a `kernel`: it takes the GIL back for the call, and the oracle's exceptions pass through it.
-@numba.njit(_nrt=True)
+@numba.njit(_nrt=True)  # type: ignore[call-overload]
 def ask(handle: int, arms: np.ndarray, count: int) -> bool:
     """Whether the oracle calls the first `count` of `arms` independent."""
     asked = arms[:count].copy()

@@ -19,6 +19,7 @@ from quietarm.constraints.structure import (
     TRIAL,
     WEIGHTS,
     Structure,
+    signed,
 )
 
 LARGEST = 1e150  # the product of two numbers up to this is finite
@@ -141,7 +142,7 @@ def _part_ratio(
             and active[arm]
             and (best < 0 or ratio > most or values[arm] > values[best])
         ):
-            best, most = np.int64(arm), ratio
+            best, most = signed(arm), ratio
     chosen[0] = best
     return int(best >= 0), most
 

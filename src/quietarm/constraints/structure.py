@@ -1,6 +1,6 @@
 """A constraint as flat arrays: one Numba type for every kind, so that dependants compile once."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,9 @@ ARM, LEFT, RIGHT = range(3)
 # The rows of `Structure.work` and of `Structure.keys`.
 ORDER, OWNER, SEEN, QUEUE, CAME_FROM, TRIAL, CANDIDATE = range(7)
 WEIGHTS, KEYS, ABOVE, BELOW = range(4)
+
+# Hot loops index by np.uint64, which spares Numba's test for negative indices. This casts back.
+signed: Any = np.int64
 
 
 class Structure(NamedTuple):

@@ -66,7 +66,7 @@ def _choose(
 
 
 # Not a `kernel`, since it takes the GIL back.
-@numba.njit(_nrt=True)
+@numba.njit(_nrt=True)  # type: ignore[call-overload]
 def _solve(structure: Structure, table: np.ndarray, active: np.ndarray) -> np.ndarray:
     with numba.objmode(arms="int64[::1]"):
         arms = best_ratio_by_lp(structure, table[REWARD], table[COST], active)

@@ -133,10 +133,11 @@ def play(_: None, task: tuple[int, float, float, int]) -> dict[str, Any]:
             seed=seed,
         )
         # No policy here reads its budget, so a run's start is also a run with a smaller one.
-        spent = np.append(run.curve[1, :-1], budget)
-        # Luck in the costs has mean zero, but with a cheap arm it would swamp a small regret.
-        luck = run.spent - run.pulls @ problem.means[1]
-        curves.append(optimum * spent / budget * (1 - luck / budget) - run.curve[2])
+        # Mean costs stand in for drawn ones, whose luck would swamp a small regret. Money left
+        # at the end counts as lost.
+        spent = run.expected_spend.copy()
+        spent[-1] += budget - run.spent
+        curves.append(optimum * spent / budget - run.curve[2])
         private.append(run.guarantee.private)
     return {"optimum": optimum, "curves": np.array(curves), "private": private}
 
