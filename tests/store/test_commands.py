@@ -33,7 +33,7 @@ def test_serve_stops_gracefully_and_leaves_a_whole_store(tmp_path, command):
         first = client.decide(key="k")
         play(client, 10)
         code, printed = served.stop()
-    assert code == 0 and printed.count("\n") == 1 and "differential privacy" in printed
+    assert code == 0 and printed.count("\n") == 2 and "new campaign" in printed
     assert sorted(path.suffix for path in tmp_path.iterdir()) == [".db", ".toml"]
     with qa.BudgetedBandit(**load_service(Path(spec)).arguments()) as resumed:
         assert resumed.decide(key="k") == first

@@ -217,7 +217,9 @@ def test_a_body_that_never_comes_is_given_up_on():
         assert peer.recv(100).startswith(b"HTTP/1.1 408")
 
 
-def test_no_reply_leaves_before_its_commit_and_a_retry_is_safe(serving, tmp_path, monkeypatch):
+def test_no_reply_leaves_before_its_commit_and_a_retry_is_safe(
+    serving, tmp_path, monkeypatch, caplog
+):
     def lose_the_acknowledgement(database):
         commit(database)
         if bandit.desk.issued and not lost:
@@ -228,6 +230,7 @@ def test_no_reply_leaves_before_its_commit_and_a_retry_is_safe(serving, tmp_path
     service = serving(bandit)
     monkeypatch.setattr(Database, "commit", lose_the_acknowledgement)
     assert service.caller.decide().id == 1
+    assert "The connection broke." in caplog.text
     assert lost and bandit.progress().decisions == 1
     assert 'refusals_total{error="StoreError"} 1' in service.http.get("/metrics").text
 

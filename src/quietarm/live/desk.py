@@ -180,7 +180,7 @@ class Desk(Transactional):
                 elif fresh.setdefault(id, outcome) != outcome:
                     raise Conflict(f"Decision {id} is in the batch twice, with different feedback.")
             ids, outcomes = list(fresh), list(fresh.values())
-            tickets = self._book.waiting_many(ids)
+            tickets = self.tickets(ids)
         if self.deadline:
             self._book.hold(ids, outcomes)
         elif ids:

@@ -31,7 +31,8 @@ class Status:
         fields["epsilon"] = fields["epsilon"] or float("inf")
         fields["mechanisms"] = [Mechanism(**part) for part in fields["mechanisms"]]
         lists = {name: tuple(value) for name, value in fields.items() if isinstance(value, list)}
-        guarantee = Guarantee(**fields | lists)
+        fields.update(lists)
+        guarantee = Guarantee(**fields)
         return cls(record["kind"], record["progress"], record["estimates"], guarantee)
 
 

@@ -32,7 +32,12 @@ def status_report(status: Status) -> Report:
     if status.operator:
         report.section("The operator's books")
         report.warning("The exact figures are not private. Do not share them.")
-        report.highlights({name: _exactly(value) for name, value in status.operator.items()})
+        books = pl.DataFrame([status.operator])
+        report.table(
+            books,
+            caption="Settled decisions have an answer or a default.",
+            formats=dict.fromkeys(books.columns, _exactly),
+        )
     report.section("What has been learnt")
     (_add_arms if budgeted else _add_weights)(report, status.estimates)
     if not status.guarantee.private:

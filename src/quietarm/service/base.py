@@ -9,7 +9,7 @@ from fastapi import Header
 from pydantic import BaseModel
 from starlette.responses import Response
 
-from quietarm.errors import Conflict, InvalidInput, LimitReached
+from quietarm.errors import Conflict, InvalidInput, LimitReached, StoreError
 from quietarm.live.desk import LONGEST_NAME, Name
 from quietarm.service.messages import Keyed
 from quietarm.service.metrics import Metrics
@@ -41,8 +41,12 @@ class Service:
 
     async def decide(self, call: Callable[[], Result]) -> Result:
         """The same for a decision, which unlike feedback is public, and so may be counted."""
-        with self.metrics.deciding():
-            return await self.worker.run(call)
+        try:
+            with self.metrics.deciding():
+                return await self.worker.run(call)
+        except StoreError as error:
+            self.worker.report(error)
+            raise
 
     async def acknowledge(self, call: Callable[[], object]) -> Response:
         """An empty reply, once what `call` did is durable."""

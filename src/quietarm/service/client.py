@@ -204,7 +204,7 @@ class Client:
 
     def _result(self, response: Any) -> Any:
         try:
-            body = None if response.status_code == 204 else response.json()
+            body: Any = None if response.status_code == 204 else response.json()
         except ValueError:
             body = {}
         else:

@@ -1,6 +1,6 @@
 """The routes of a contextual bandit."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from fastapi import FastAPI, Response
 
@@ -18,7 +18,7 @@ def add_routes(app: FastAPI, service: Service) -> None:
     @app.post("/decide", response_model=messages.ArmDecision)
     async def decide(body: messages.AskWithFeatures, header: KeyHeader = None) -> Response:
         """Choose an arm for a context, or one of the actions."""
-        arguments = vars(body) | {"key": one_key(body.key, header)}
+        arguments: dict[str, Any] = vars(body) | {"key": one_key(body.key, header)}
         decision = await service.decide(lambda: bandit.decide(**arguments))
         return reply(messages.ArmDecision(**decision._asdict()))
 
@@ -26,7 +26,7 @@ def add_routes(app: FastAPI, service: Service) -> None:
     async def decide_many(body: messages.AskManyWithFeatures, header: KeyHeader = None) -> Response:
         """A decision for each context, or for each list of actions."""
         service.check_batch(len(body.contexts or body.actions or ()))
-        arguments = vars(body) | {"key": one_key(body.key, header)}
+        arguments: dict[str, Any] = vars(body) | {"key": one_key(body.key, header)}
         columns = await service.decide(lambda: bandit.decide_many(**arguments))
         decisions = [
             messages.ArmDecision(id=id, arm=arm, probability=probability)

@@ -16,11 +16,15 @@ class Request(BaseModel):
 
 
 class Keyed(Request):
-    key: Name | None = Field(None, description="Repeating a key repeats the reply and no more.")
+    key: Name | None = Field(
+        default=None, description="Repeating a key repeats the reply and no more."
+    )
 
 
 class Ask(Keyed):
-    person: Name | None = Field(None, description="Counted against visits, as a keyed hash.")
+    person: Name | None = Field(
+        default=None, description="Counted against visits, as a keyed hash."
+    )
 
 
 class AskMany(Keyed):
@@ -29,8 +33,8 @@ class AskMany(Keyed):
 
 
 class AskWithFeatures(Ask):
-    context: Features | None = Field(None, description="For a bandit with arms.")
-    actions: list[Features] | None = Field(None, description="For a bandit without arms.")
+    context: Features | None = Field(default=None, description="For a bandit with arms.")
+    actions: list[Features] | None = Field(default=None, description="For a bandit without arms.")
     allowed: list[Arm] | list[bool] | None = None
 
 

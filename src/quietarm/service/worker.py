@@ -30,7 +30,7 @@ class Worker:
         self._desk = desk
         self._jobs: SimpleQueue[_Job | None] = SimpleQueue()
         self._thread: threading.Thread | None = None
-        self._failing = False
+        self._quiet_until = 0.0
 
     def start(self) -> None:
         """Start the thread, unless it is running."""
@@ -53,6 +53,12 @@ class Worker:
         future = asyncio.get_running_loop().create_future()
         self._jobs.put((call, future))
         return await future
+
+    def report(self, error: Exception) -> None:
+        """Log a failure, at most once a minute. Never one of feedback, whose time is a secret."""
+        if time.monotonic() >= self._quiet_until:
+            self._quiet_until = time.monotonic() + 60
+            _log.error("%s", error, exc_info=None if isinstance(error, QuietarmError) else error)
 
     def _work(self) -> None:
         tick_at = time.monotonic() + _TICK
@@ -84,18 +90,11 @@ class Worker:
                 future.get_loop().call_soon_threadsafe(_deliver, future, result)
 
     def _tick(self) -> None:
-        """Outages are logged from here, on the clock, since a request's time can be a secret."""
         try:
             with self._desk:
                 pass
         except Exception as error:
-            if not self._failing:
-                _log.error("%s", error, exc_info=not isinstance(error, QuietarmError))
-            self._failing = True
-        else:
-            if self._failing:
-                _log.warning("The store is back.")
-            self._failing = False
+            self.report(error)
 
 
 def _attempt(desk: Desk, call: Callable[[], Any]) -> Any:

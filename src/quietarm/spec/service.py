@@ -32,7 +32,7 @@ class ServiceSection(Spec):
     """`[service]`: where to listen, and the limits. Tokens come from the environment."""
 
     host: str = "127.0.0.1"
-    port: int = Field(8000, ge=0, le=65535)
+    port: int = Field(default=8000, ge=0, le=65535)
     certfile: SpecPath | None = None
     keyfile: SpecPath | None = None
     public_status: bool = True
@@ -61,7 +61,7 @@ class FederationSection(Spec):
 
 class _Served(Spec):
     store: Annotated[str, Field(min_length=1), AfterValidator(_store)] | None = None
-    privacy: PrivacySection | Literal[False] = PrivacySection()
+    privacy: PrivacySection | Literal[False] = PrivacySection.model_construct()
     policy: str = "auto"
     allow_leaks: bool = False
     horizon: Count | None = None

@@ -79,6 +79,8 @@ def serve(
             certfile=section.certfile,
             keyfile=section.keyfile,
         )
+        made = bandit.progress().decisions
+        _say(f"Resuming after decision {made:,}." if made else "Starting a new campaign.")
         _say(bandit.guarantee.headline())
         if not is_loopback(host) and not section.certfile:
             _say("Warning: without TLS, tokens and feedback travel in the clear. Set certfile.")

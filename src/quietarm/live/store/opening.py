@@ -178,7 +178,7 @@ def _make_tables(database: Database, settings: str, fill: Callable[[Database], N
 def _has_tables(database: Database) -> bool:
     """Whether the store has been made. An older one is upgraded, and any other is refused."""
     tables = sa.inspect(database.connection).get_table_names()
-    versions = []
+    versions: Any = []
     if schema.VERSION_TABLE in tables:
         versions = database.run(f"SELECT version_num FROM {schema.VERSION_TABLE}")
     if not versions:

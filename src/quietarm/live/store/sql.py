@@ -154,7 +154,8 @@ class SqlBook:
         self.close_many((id,), (answer,), bool(stub))
 
     def close_many(self, ids: Sequence[int], answers: Sequence[bytes], keep: bool) -> None:
-        self._answer(ids, answers, closed_at=self.issued, **({} if keep else {"ticket": b""}))
+        erased: dict[str, Any] = {} if keep else {"ticket": b""}
+        self._answer(ids, answers, closed_at=self.issued, **erased)
         self.closed += len(ids)
 
     def reply(self, key: bytes) -> tuple[int, int, bytes] | None:
@@ -193,7 +194,10 @@ class SqlBook:
         self._write(statements.ADD_TO_LOG, [entry._asdict() for entry in entries])
 
     def log(self) -> list[Entry]:
-        return [Entry(*row[:3], bool(row.answered)) for row in self._database.run(statements.LOG)]
+        return [
+            Entry(row.id, row.ticket, row.outcome, bool(row.answered))
+            for row in self._database.run(statements.LOG)
+        ]
 
     def _write(self, statement: Any, values: Any = None) -> None:
         self._wrote = self._wrote or values != []

@@ -1,12 +1,14 @@
 """Version 1: the first tables. A migration never changes once it is released."""
 
+from typing import Any
+
 import sqlalchemy as sa
 from alembic import op
 
 revision = "1"
 down_revision = None
 
-_TYPES = {
+_TYPES: dict[str, Any] = {
     "int": sa.BigInteger(),
     "id": sa.BigInteger().with_variant(sa.Integer(), "sqlite"),
     "float": sa.Double(),
