@@ -51,8 +51,8 @@ def links_report(findings: Findings, notes: Sequence[str] = ()) -> Report:
     by_size = " Sizes survive the crossing, so each size has its own signal."
     return report.note(
         f"Method: a Haar transform of depth {findings.depth} on slots of {findings.resolution:g} s."
-        f"{by_size if findings.attack == BY_SIZE else ''} A high hit rate shows that the log leaks; "
-        "a low one shows only that these attacks fail."
+        f"{by_size if findings.attack == BY_SIZE else ''} A high hit rate shows that the log "
+        "leaks; a low one shows only that these attacks fail."
     )
 
 

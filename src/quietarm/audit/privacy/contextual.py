@@ -40,7 +40,8 @@ def messages_check(name: str, plan: Plan) -> Check:
     privacy, honest, size = plan.privacy, plan.sharing.shares, plan.shape.size
     assert privacy is not None
     people = group_size(privacy.epsilon, GAUSSIAN_GROUP)
-    syncs = len(sync_counts(plan.decisions, plan.option("syncs", PRIVATE_SYNCS)))
+    syncs = plan.option("syncs", PRIVATE_SYNCS)
+    syncs = syncs if plan.remote else len(sync_counts(plan.decisions, syncs))
     direction, draws = (_record(plan, 1) - _record(plan, 0)).astype(float), honest * size * syncs
 
     def experiment(side: int, runs: int, noise: AuditNoise) -> np.ndarray:

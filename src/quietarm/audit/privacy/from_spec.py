@@ -1,19 +1,21 @@
 """The checks for a user's own spec: one that is simulated, or one that is served."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 from quietarm.audit.privacy.budgeted_live import design_of
 from quietarm.audit.privacy.budgeted_parts import releases_check, stop_check
 from quietarm.audit.privacy.checks import Check
 from quietarm.audit.privacy.contextual import messages_check
 from quietarm.errors import InvalidInput, QuietarmWarning
-from quietarm.federation.plan import Plan, Sharing
+from quietarm.federation.plan import DEFAULT, Plan, Sharing
 from quietarm.federation.protocols import start_group
 from quietarm.live.budgeted.bandit import BudgetedBandit
 from quietarm.live.budgeted.design import Design
 from quietarm.live.contextual.bandit import ContextualBandit
+from quietarm.live.contextual.remote import RemoteSite
 from quietarm.policies.budgeted.registry import policy_named
 from quietarm.privacy.noise import SecureNoise
 from quietarm.privacy.settings import Privacy
@@ -27,12 +29,16 @@ from quietarm.spec.service import BudgetedService, load_service
 
 # Below the first, runs take too long. Above the second, not even a certain leak can be shown.
 LEAST_EPSILON, MOST_EPSILON = 1e-3, 7.0
+# From a manifest's path to the arguments of its sites. Manifests belong to a higher layer.
+SiteSettings = Callable[[Path], dict[str, Any]]
 
 
-def checks_for(path: Path) -> tuple[list[Check], list[str]]:
+def checks_for(path: Path, site_settings: SiteSettings) -> tuple[list[Check], list[str]]:
     """The checks of each private policy and ε in a spec, and warnings about what they leave out."""
     checks, notes = [], []
-    for setting in _simulated(path) if "problem" in read_toml(path) else _served(path):
+    for setting in (
+        _simulated(path) if "problem" in read_toml(path) else _served(path, site_settings)
+    ):
         if not isinstance(privacy := setting.privacy, Privacy):
             continue
         if isinstance(setting, Design):
@@ -83,13 +89,13 @@ def _simulated(path: Path) -> Iterator[Design | Plan]:
                 shape=sites.shape,
                 privacy=privacy,
                 decisions=int(sites.horizons().sum()),
-                sharing=Sharing(sites=sites.sites, **chosen),
+                sharing=Sharing(sites=sites.sites, **(chosen if name in ("auto", DEFAULT) else {})),
                 policy=name,
                 options=spec.options.get(name),
             )
 
 
-def _served(path: Path) -> Iterator[Design | Plan]:
+def _served(path: Path, site_settings: SiteSettings) -> Iterator[Design | Plan]:
     """The bandit is made in memory, so the service's own store is never opened."""
     spec = load_service(path)
     arguments = spec.arguments() | {"store": None, "allow_leaks": True}
@@ -100,7 +106,4 @@ def _served(path: Path) -> Iterator[Design | Plan]:
     elif spec.federation is None:
         yield ContextualBandit(**arguments)._engine.group.plan
     else:
-        raise InvalidInput(
-            f"{path} takes its settings from a manifest, which the audit does not read. "
-            "Audit a simulation spec with the same sites, privacy and aggregation."
-        )
+        yield RemoteSite(**site_settings(spec.federation.manifest))._engine.group.plan

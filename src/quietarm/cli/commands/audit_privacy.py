@@ -1,12 +1,19 @@
 """`quietarm audit privacy`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from quietarm.cli.app import Json, Out, audit
 from quietarm.cli.output import finish, prepare, progress
+
+
+def _site_settings(manifest: Path) -> dict[str, Any]:
+    from quietarm.network.manifest import read_manifest
+    from quietarm.network.site import bandit_settings
+
+    return bandit_settings(read_manifest(manifest))
 
 
 @audit.command("privacy")
@@ -31,7 +38,7 @@ def privacy(
     else:
         from quietarm.audit.privacy.from_spec import checks_for
 
-        checks, notes = checks_for(spec)
+        checks, notes = checks_for(spec, _site_settings)
     prepare(out)
     with progress("Auditing", len(checks)) as bar:
         result = run_audit(checks, quick=quick, seed=seed, progress=bar)
