@@ -78,11 +78,18 @@ def _answer(result: Reproduction, standings: pl.DataFrame) -> list[str]:
         for row in standings.to_dicts()
         if row["Default regret"] > row["Rival regret"]
     ]
+    nominal = [
+        cell.name
+        for cell in result.cells
+        if "DP-UCB-INT" in cell.entries
+        and cell.entries["DP-UCB-INT"].regret.mean() < cell.entries["Default"].regret.mean()
+    ]
     return [
         f"Verdicts on {len(result.claims)} published claims: {counted}.",
         f"The default has the lowest mean regret of the private policies in "
         f"{standings.height - len(lost)} of the chapter's {standings.height} cells."
-        + (f" It loses {'; '.join(lost)}." if lost else ""),
+        + (f" It loses {'; '.join(lost)}." if lost else "")
+        + f" DP-UCB-INT, whose ε is nominal, beats it in {'; '.join(nominal)}." * bool(nominal),
         f"Figures 13.3 and 13.5 have {effort.runs} runs at a budget of {effort.budget:,.0f}, and "
         f"Figure 13.4 has {effort.single_runs} at {effort.single_budget:,.0f}; the chapter has 100 "
         f"at 100,000. FedUCB's sweeps have {effort.federated_runs} runs.",

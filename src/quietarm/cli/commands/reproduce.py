@@ -15,7 +15,7 @@ def reproduce(
         bool, typer.Option("--quick", help="Fewer and shorter runs: minutes, not an hour.")
     ] = False,
     runs: Annotated[
-        int | None, typer.Option(metavar="N", help="Runs for every experiment.")
+        int | None, typer.Option(metavar="N", help="Runs a cell; the slow experiments get a fifth.")
     ] = None,
     as_json: Json = False,
     out: Out = None,

@@ -19,15 +19,16 @@ class Effort:
     budget: float = 1e5
     single_runs: int = 20
     single_budget: float = 1e5
-    federated_runs: int = 10
+    federated_runs: int = 20
     horizon: int = 10_000
     timed_sizes: tuple[tuple[int, int], ...] = TABLE_SIZES
     timed_rounds: int = 30
 
     def with_runs(self, runs: int) -> "Effort":
-        """The same with this many runs in every experiment."""
+        """The same with this many runs, and a fifth as many for single pulls and for FedUCB."""
         runs = whole(runs, "--runs", least=2)
-        return replace(self, runs=runs, single_runs=runs, federated_runs=runs)
+        fewer = max(runs // 5, min(runs, 3))
+        return replace(self, runs=runs, single_runs=fewer, federated_runs=fewer)
 
 
 FULL = Effort()
