@@ -88,4 +88,4 @@ class Masker:
 
 def add_up(vectors: Sequence[np.ndarray]) -> np.ndarray:
     """The sum modulo 2⁶⁴. Over a whole roster it is the sum of the vectors before masking."""
-    return np.sum(vectors, axis=0, dtype=np.int64)
+    return np.asarray(np.sum(vectors, axis=0, dtype=np.int64))

@@ -57,7 +57,7 @@ def demonstrate(
         for child in children:
             child.wait_until_it_says("Loaded")
         # Opening stores and ports takes a small part of the time that loading took.
-        start = time.time() + 1 + (time.monotonic() - began) / 4
+        start = time.time() + 1 + (time.monotonic() - began) / 3
         path = _write(folder, problem, epsilon, syncs, gap, start=start)
         manifest = read_manifest(path)
         for child in children:

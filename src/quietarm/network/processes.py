@@ -17,8 +17,10 @@ from quietarm.errors import QuietarmError
 Found = TypeVar("Found")
 _LONGEST_WAIT = 300.0
 _LAUNCH = """
-import sys, quietarm.cli, quietarm.network.site, quietarm.service.app, quietarm.service.warm
+import sys, alembic.command, httpx, uvicorn
+import quietarm.cli, quietarm.live.store.sql, quietarm.network.site
 if sys.argv[1] == "serve":
+    import quietarm.service.app, quietarm.service.warm, quietarm.spec.service
     quietarm.service.warm.warm_up({"kind": "contextual", "privacy": True, "policy": "auto"})
 print("Loaded", flush=True)
 if sys.stdin.readline():

@@ -30,8 +30,8 @@ def demo_report(shown: "Demonstration", *, census: bool) -> Report:
         f"{sites} sites, each a process with its own store, met {people:,} people of "
         f"{problem.name}. They completed {summed} of {len(shown.syncs)} syncs over TLS, with "
         f"secure aggregation, and ended with {ending}.",
-        f"They were right {percent(accuracy[0])} of the time before the first sync, and "
-        f"{percent(accuracy[-1])} in the last batch. Always giving the commonest answer is right "
+        f"They were right {percent(accuracy[0])} of the time in the first batch, and "
+        f"{percent(accuracy[-1])} in the last. Always giving the commonest answer is right "
         f"{percent(commonest)} of the time.",
     ]
     summary = {
@@ -44,6 +44,11 @@ def demo_report(shown: "Demonstration", *, census: bool) -> Report:
         "guarantee": shown.guarantee.as_dict(),
     }
     report = Report("A federation over the network", answer, summary)
+    if summed < len(shown.syncs):
+        report.warning(
+            "The machine was too busy for some syncs, whose data went into the next one. "
+            "A longer --gap leaves more time."
+        )
     if accuracy[-1] <= commonest:
         report.warning(
             "The sites did no better than the commonest answer. Learning under privacy takes "
