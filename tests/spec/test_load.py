@@ -39,9 +39,10 @@ def load(tmp_path):
     return loaded
 
 
+@pytest.mark.parametrize("ending", ["\r\n", "\r"])
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_a_spec_is_read_as_editors_save_it(load, tmp_path, encoding):
-    spec = load("\n", "\r\n", encoding)
+def test_a_spec_is_read_as_editors_save_it(load, tmp_path, encoding, ending):
+    spec = load("\n", ending, encoding)
     assert (spec.title, spec.budget, spec.horizon) == ("Café", [100], 50_000)
     assert spec.problem.reward_range == (-3, 10)
     assert spec.data.path == tmp_path / "calls.csv"

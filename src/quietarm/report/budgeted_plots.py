@@ -40,9 +40,10 @@ def _style(comparison: Comparison, setting: Setting) -> dict[str, Any]:
     return {"colour": COLOURS[place % len(COLOURS)], "dashed": place >= len(COLOURS)}
 
 
-def _regret_band(comparison: Comparison, setting: Setting) -> tuple[np.ndarray, ...]:
+def _regret_band(comparison: Comparison, setting: Setting) -> tuple[Any, Any, Any]:
     lost = comparison.regret_curves(setting)
-    return lost.mean(axis=0), *np.quantile(lost, [0.1, 0.9], axis=0)
+    low, high = np.quantile(lost, [0.1, 0.9], axis=0)
+    return lost.mean(axis=0), low, high
 
 
 def regret_table(comparison: Comparison) -> pl.DataFrame:
@@ -120,7 +121,7 @@ def money(comparison: Comparison, arms: pl.DataFrame) -> "Figure":
     others = [f"{rest.height:,} other arms"] if rest.height else []
     values = {}
     for name, column in columns.items():
-        parts = [*top[column], *[rest[column].sum()] * len(others)]
+        parts = [*top[column], *[float(rest[column].sum())] * len(others)]
         values[name] = np.array([*parts, max(main.budget - sum(parts), 0)]) / main.budget
     return bars(
         [*top["arm"], *others, "Unspent"],

@@ -51,7 +51,7 @@ Name = Annotated[str | int, PlainValidator(_name)]
 
 
 class _Protection(Spec):
-    delta: float = Field(1e-6, ge=0, lt=1)
+    delta: float = Field(default=1e-6, ge=0, lt=1)
     unit: Literal["person", "arm", "value"] = "person"
     visits: Count = 1
 
@@ -73,7 +73,7 @@ class PrivacySection(_Protection):
 class PrivacySweep(_Protection):
     """`[privacy]` with one ε or a list. The first is the one that a report answers for."""
 
-    epsilon: OneOrMore[Epsilon] = Field([1.0])
+    epsilon: OneOrMore[Epsilon] = Field(default=[1.0])
 
     def build(self) -> list[Privacy]:
         """The settings at each ε."""
@@ -83,8 +83,8 @@ class PrivacySweep(_Protection):
 class PlanSection(Spec):
     """`[plan]`: the share of the reward to keep, and how far to look for a size that keeps it."""
 
-    keep: float = Field(0.95, gt=0, lt=1)
-    largest: float = Field(64, ge=1, le=2**20)
+    keep: float = Field(default=0.95, gt=0, lt=1)
+    largest: float = Field(default=64, ge=1, le=2**20)
 
 
 class SimulationSpec(Spec):

@@ -70,14 +70,15 @@ SpecPath = Annotated[Path, Strict(False), AfterValidator(_resolved)]
 
 
 def read_toml(path: str | Path) -> dict[str, Any]:
-    """A TOML file as any common editor saves it: UTF-8 or UTF-16, with either line ending."""
+    """A TOML file as any common editor saves it: UTF-8 or UTF-16, with any line ending."""
     try:
         content = Path(path).read_bytes()
     except OSError as error:
         raise InvalidInput(f"{path} cannot be read: {error.strerror}. Check the path.") from None
     wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        return tomllib.loads(content.decode("utf-16" if wide else "utf-8-sig"))
+        text = content.decode("utf-16" if wide else "utf-8-sig")
+        return tomllib.loads(re.sub(r"\r\n?", "\n", text))
     except UnicodeDecodeError:
         raise InvalidInput(f"{path} is not UTF-8 text. A spec is a TOML file in UTF-8.") from None
     except (ValueError, RecursionError) as error:

@@ -11,6 +11,10 @@ from quietarm.cli.reading import reads_table
 from quietarm.cli.running import Scheduler, Workers, running
 
 SpecFile = Annotated[Path, typer.Argument(metavar="SPEC", help="A TOML file; see examples/.")]
+Keep = Annotated[
+    float | None,
+    typer.Option(metavar="SHARE", help="The share of the reward to keep.", show_default="0.95"),
+]
 
 
 @app.command()
@@ -44,10 +48,7 @@ def simulate(
 @reads_table
 def plan(
     spec: SpecFile,
-    keep: Annotated[
-        float | None,
-        typer.Option(metavar="SHARE", help="The share of the reward to keep.", show_default="0.95"),
-    ] = None,
+    keep: Keep = None,
     as_json: Json = False,
     out: Out = None,
     workers: Workers = None,
