@@ -6,6 +6,7 @@ that start at 0. Tuning never touches the noise that a policy's own formula asks
 
 import argparse
 from collections.abc import Iterator
+from functools import cache
 from itertools import product
 from typing import Any
 
@@ -19,7 +20,7 @@ from quietarm.simulate.contextual.run import Run, run_once
 from quietarm.simulate.intervals import mean_of
 
 # For each number of sites, the runs to report and the runs to tune on.
-RUNS = {10: (20, 2), 100: (3, 1)}
+RUNS = {10: (20, 4), 100: (3, 1)}
 SCHEDULES = {
     "zhou-chowdhury": [{}, {"syncs": 16}],
     "feducb": [{}, {"threshold": 100, "syncs": 16}, {"threshold": 1, "syncs": 16}],
@@ -36,13 +37,26 @@ def regret(results: list[Run]) -> float:
     return float(np.mean([run.regret for run in results]))
 
 
-def tuned(sites: int, epsilon: float, policy: str) -> list[dict[str, float]]:
-    """The best options, and the best of those that really federate."""
+@cache
+def shortlist(epsilon: float, policy: str) -> list[dict[str, float]]:
+    """The printed settings, and the grid's best on one run of 10 sites, with and without syncs."""
     trials = []
-    for width, shift, schedule in product((0, 0.02, 0.2), (1, 0.1, 0.01), SCHEDULES[policy]):
+    for width, shift, schedule in product((0, 0.05, 0.3), (1, 0.1, 0.01), SCHEDULES[policy]):
         options = {"exploration": width, "shift": shift, **schedule}
-        seeds = range(1000, 1000 + RUNS[sites][1])
-        trials.append((runs(sites, epsilon, seeds, policy=policy, options=options), options))
+        [run] = runs(10, epsilon, range(1000, 1001), policy=policy, options=options)
+        trials.append((run.regret, run.traffic.syncs >= LEAST_SYNCS, options))
+    trials.sort(key=lambda trial: trial[0])
+    talking = [options for _, talks, options in trials if talks]
+    return [{}, *talking[:5], *[options for _, talks, options in trials if not talks][:3]]
+
+
+def tuned(sites: int, epsilon: float, policy: str) -> list[dict[str, float]]:
+    """The best options on the shortlist, and the best of those that really federate."""
+    seeds = range(1001, 1001 + RUNS[sites][1])
+    trials = [
+        (runs(sites, epsilon, seeds, policy=policy, options=options), options)
+        for options in shortlist(epsilon, policy)
+    ]
     trials.sort(key=lambda trial: regret(trial[0]))
     talking = (options for results, options in trials if results[0].traffic.syncs >= LEAST_SYNCS)
     return [trials[0][1], next(talking)]
@@ -88,10 +102,10 @@ def cell(sites: int, epsilon: float) -> list[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--grid", action="store_true", help="add the tuned grid (five minutes)")
-    grid = parser.parse_args().grid
-    print_table(["10 sites", "ε", "Group regret", "Target", "Messages", "Bytes"], ways())
-    if grid:
+    parser.add_argument("--grid", action="store_true", help="the tuned grid (four minutes)")
+    if not parser.parse_args().grid:
+        print_table(["10 sites", "ε", "Group regret", "Target", "Messages", "Bytes"], ways())
+    else:
         print("\nBold beats the default. Brackets hold the number of syncs.")
         published = ["Z&C printed", "Z&C tuned", "FedUCB printed", "FedUCB tuned"]
         print_table(

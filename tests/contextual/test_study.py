@@ -64,6 +64,13 @@ def test_a_synthetic_study_on_a_graph_draws_every_plot(command, tmp_path):
     assert json.loads(out)["sites"][3]["verdict"] == "no data"
 
 
+def test_one_site_is_told_what_privacy_costs(spec, command, tmp_path):
+    path = spec("rewards = ['tea', 'cake']\nsites = 1")
+    code, out, _ = command("simulate", path, "--json", "--out", tmp_path / "out")
+    assert code == 0 and json.loads(out)["answer"][0].endswith("and 2.5 at random.")
+    assert "Federated" not in (tmp_path / "out" / "report.html").read_text()
+
+
 def test_reward_columns_keep_their_units(spec):
     problem = "rewards = ['tea', 'cake']\nsites = 2\nfeatures = { size = [-0.5, 0.5] }"
     problem = problem_from(load_spec(spec(problem), ContextualSpec))

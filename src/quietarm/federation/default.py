@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -129,14 +130,22 @@ class DefaultGroup(Group):
 
     def restore(self, state: dict[str, np.ndarray]) -> None:
         """Take on what `state` gave."""
-        before = (self.seed, self.heard, self.warmth), self.totals, self.contributors
+        before: tuple[Any, ...] = (
+            (self.seed, self.heard, self.warmth),
+            self.totals,
+            self.contributors,
+        )
         counters = state["counters"].tolist()
         self.seed, self.seen, self.closed, self.heard, self.warmth, models = counters
         self.shape = Shape(models, self.shape.dim)
         self.history, self.totals = state["history"], state["totals"]
         self.contributors = state["contributors"]
         self.next_sync, self.traffic.syncs = next_count(self.counts, self.seen), self.closed
-        after = (self.seed, self.heard, self.warmth), self.totals, self.contributors
+        after: tuple[Any, ...] = (
+            (self.seed, self.heard, self.warmth),
+            self.totals,
+            self.contributors,
+        )
         if all(map(np.array_equal, before, after)):
             self.arrays = self.arrays._replace(unsent=state["unsent"])
         else:

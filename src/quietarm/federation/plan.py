@@ -25,7 +25,7 @@ _OPTIONS = {
     "zhou-chowdhury": ("exploration", "uniform", "syncs", "shift"),
 }
 MOST_SITES = 10_000
-MOST_SUMS = 20_000_000
+MOST_SUMS = 5_000_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,11 +85,9 @@ class Plan:
         object.__setattr__(self, "policy", DEFAULT if policy == "auto" else policy)
         object.__setattr__(self, "options", _checked_options(self.options, self.policy))
         self._check_privacy()
-        if self.topology.sites * self.shape.size > MOST_SUMS:
-            raise InvalidInput(
-                f"This needs {self.topology.sites * self.shape.size:,} sums, and the most is "
-                f"{MOST_SUMS:,}. Use fewer features, arms or sites."
-            )
+        check_size(self.topology.sites, self.shape)
+        if self.decisions is None and self.option("syncs") and not self.remote:
+            raise InvalidInput("The option syncs spreads syncs over a horizon. Pass horizon=.")
         if self.decisions is None and self.policy not in (DEFAULT, "linucb"):
             raise InvalidInput(f"{self.policy} sets its constants from the horizon. Pass horizon=.")
         secure = self.sharing.aggregation == "secure"
@@ -120,6 +118,15 @@ class Plan:
     def option(self, name: str, default: Any = None) -> Any:
         """One of the policy's options."""
         return (self.options or {}).get(name, default)
+
+
+def check_size(sites: int, shape: Shape) -> None:
+    """Refuse models whose sums and noise would not fit in memory."""
+    if sites * shape.size > MOST_SUMS:
+        raise InvalidInput(
+            f"This needs {sites * shape.size:,} sums, and the most is {MOST_SUMS:,}. "
+            "Use fewer features, arms or sites."
+        )
 
 
 def _checked_options(options: Any, policy: str) -> dict[str, Any]:

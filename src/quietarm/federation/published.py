@@ -44,15 +44,19 @@ class PublishedGroup(Group):
         self._nodes = np.zeros((len(self._cliques), turns, depth, size), np.int64)
         count = len(self._cliques) if self._pooled else topology.sites * turns
         self.arrays = LocalUcb(
-            self._clique_of if self._pooled else np.arange(topology.sites) * turns,
-            turns,
-            float(plan.option("exploration", 1.0)),
-            np.zeros(topology.sites, np.int64),
-            np.zeros((count, models, dim, dim)),
-            np.zeros((count, models, dim)),
-            *(np.zeros(count) for _ in range(5)),
-            np.zeros((count, size), np.int64),
-            np.zeros(dim),
+            first=self._clique_of if self._pooled else np.arange(topology.sites) * turns,
+            turns=turns,
+            exploration=float(plan.option("exploration", 1.0)),
+            seen=np.zeros(topology.sites, np.int64),
+            inverse=np.zeros((count, models, dim, dim)),
+            weights=np.zeros((count, models, dim)),
+            log_volume=np.zeros(count),
+            growth=np.zeros(count),
+            rounds=np.zeros(count),
+            bias=np.zeros(count),
+            threshold=np.zeros(count),
+            unsent=np.zeros((count, size), np.int64),
+            gain=np.zeros(dim),
         )
         for clique, turn in np.ndindex(self._batches.shape):
             self._restart(clique, turn)

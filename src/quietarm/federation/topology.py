@@ -9,6 +9,7 @@ from quietarm._checks import shown, whole
 from quietarm.errors import InvalidInput
 
 COORDINATOR = -1
+MOST_PEERS = 2000
 
 
 class Sends(NamedTuple):
@@ -90,6 +91,9 @@ def _shortest_paths(graph: Any, sites: int) -> tuple[list[Any], np.ndarray, np.n
         raise InvalidInput(
             f"graph has {len(graph)} nodes, but there are {sites} sites. Give each site one node."
         )
+    if sites > MOST_PEERS:
+        raise InvalidInput(f"A graph may have {MOST_PEERS:,} sites. For more, use a coordinator.")
     nodes = list(range(sites)) if set(graph) == set(range(sites)) else list(graph)
     links = nx.to_numpy_array(graph, nodes, weight=None)
-    return nodes, *shortest_path(links, "D", unweighted=True, return_predecessors=True)
+    distance, previous = shortest_path(links, "D", unweighted=True, return_predecessors=True)
+    return nodes, distance, previous

@@ -55,7 +55,7 @@ class _Feature:
 
 
 class Features:
-    """Turns {name: value} into a vector no longer than 1, in which all features weigh the same.
+    """Turns {name: value} into a vector of length about 1, in which all features weigh the same.
 
     A pair of numbers declares a range, to which values are clipped, and any other list declares
     categories. The long form is `{"range": ...}` or `{"categories": ...}`, with `"missing"` saying
@@ -80,7 +80,12 @@ class Features:
         for name, declaration in declared.items():
             self._features[name] = _declared(name, declaration, len(self.labels))
             self.labels += self._features[name].labels
-        self.names, self.factor = list(declared), 1 / math.sqrt(len(declared))
+        self.names = list(declared)
+        # Many numbers are seldom all at the ends of their ranges, and room kept for that would
+        # waste signal. Spread evenly, n of them have squares that add up to n/3 ± 0.3√n.
+        ranges = sum(one.range is not None for one in self._features.values())
+        squares = min(ranges, ranges / 3 + 0.7 * math.sqrt(ranges))
+        self.factor = 1 / math.sqrt(len(declared) - ranges + squares)
 
     def describe(self) -> dict[str, Any]:
         """The declaration in its long form, as JSON values."""

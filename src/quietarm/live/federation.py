@@ -77,7 +77,8 @@ class Federation:
         self._group = shared.group
         if aggregation == "secure" and isinstance(shared.group, DefaultGroup):
             shared.group.add_up = _MaskedSum(sharing.sites)
-        declared = model.settings() | {"features": model.features and model.features.describe()}
+        declared = model.settings()
+        declared["features"] = model.features and model.features.describe()
         self.sites = tuple(
             ContextualBandit(
                 **declared,

@@ -118,6 +118,6 @@ def unpack(sums: np.ndarray, shape: Shape, noise: float) -> LinearReleases:
 
 
 @cache
-def _places(dim: int) -> tuple[np.ndarray, np.ndarray]:
+def _places(dim: int) -> tuple[np.ndarray, ...]:
     """Each sum's place in the upper triangle of the matrix [Σxxᵀ, Σxy]."""
     return np.nonzero(np.arange(dim)[:, None] <= np.arange(dim + 1))

@@ -10,7 +10,7 @@ from quietarm.report import contextual_plots as plots
 from quietarm.report.contextual_plots import label, policy_label, site_names
 from quietarm.report.formats import compact, figure, percent
 from quietarm.report.page import RAW_DATA, Report
-from quietarm.simulate.contextual.study import ALONE, PLAIN, SECURE, Case, Study
+from quietarm.simulate.contextual.study import SECURE, Case, Study
 from quietarm.simulate.intervals import mean_of
 
 FEDERATE, GO_ALONE, UNCLEAR = "federate", "go alone", "too close to call"
@@ -20,17 +20,17 @@ def contextual_report(study: Study) -> Report:
     """Alone against federated, with and without privacy, overall and for each site."""
     spec, problem, main = study.spec, study.problem, study.main
     guarantee, sites = study.results[main].guarantee, _site_table(study)
-    gain = study.results[main].earned - study.results[_alone(main)].earned
+    gain = study.results[main].earned - study.results[main.alone()].earned
     rows = {case: _row(study, case) for case in study.results}
-    exact = main._replace(epsilon=None, way=PLAIN)
-    summary = {
+    exact = main.exact()
+    summary: dict[str, Any] = {
         "job": "contextual",
         "computed_from_raw_data": True,
-        "verdict": verdict(gain.sum(axis=1)),
+        "verdict": verdict(gain.sum(axis=1)) if main.sites > 1 else None,
         "federated": rows[main],
-        "alone": rows[_alone(main)],
+        "alone": rows[main.alone()],
         "federated_without_privacy": rows[exact],
-        "alone_without_privacy": rows[_alone(exact)],
+        "alone_without_privacy": rows[exact.alone()],
         "seeds": spec.all_seeds(),
         "guarantee": guarantee.as_dict(),
         "sites": sites,
@@ -38,8 +38,9 @@ def contextual_report(study: Study) -> Report:
         "notes": problem.notes,
     }
     answer = [*_answer(study, summary["verdict"], sites), guarantee.headline()]
-    report = Report(spec.title or f"Should we federate? {problem.name}", answer, summary)
-    shown = [main, _alone(main), exact, _alone(exact)]
+    question = "should we federate?" if main.sites > 1 else "what privacy costs"
+    report = Report(spec.title or f"{problem.name}: {question}", answer, summary)
+    shown = [main, main.alone(), exact, exact.alone()]
     scores = {case: _score(study, case).split() for case in shown}
     report.highlights({f"{word}: {label(case)}": value for case, (value, word) in scores.items()})
     report.note(RAW_DATA)
@@ -63,10 +64,6 @@ def verdict(gains: np.ndarray) -> str:
     return FEDERATE if gain.mean > 0 else GO_ALONE
 
 
-def _alone(case: Case) -> Case:
-    return case._replace(way=ALONE, on_graph=False)
-
-
 def _mean_reward(study: Study, case: Case) -> float:
     return float(study.results[case].earned.sum(axis=1).mean()) / plots.decisions(study, case)
 
@@ -81,8 +78,7 @@ def _score(study: Study, case: Case) -> str:
 def _answer(study: Study, outcome: str, sites: pl.DataFrame) -> list[str]:
     main, results = study.main, study.results
     if main.sites == 1:
-        exact = _score(study, main._replace(epsilon=None))
-        return [f"One site has no one to join: {_score(study, main)}, or {exact} without privacy."]
+        return [_answer_for_one(study)]
     opening = {
         FEDERATE: "Yes, federate.",
         GO_ALONE: "No: going alone wins.",
@@ -90,13 +86,13 @@ def _answer(study: Study, outcome: str, sites: pl.DataFrame) -> list[str]:
     }[outcome]
     lines = [
         f"{opening} At ε = {main.epsilon:g}, {main.sites:,} sites get {_score(study, main)} "
-        f"together, and {_score(study, _alone(main))} alone."
+        f"together, and {_score(study, main.alone())} alone."
     ]
     losers = sites.filter(pl.col("verdict") == GO_ALONE)["site"].to_list()
     if losers and len(losers) < main.sites:
         more = f" and {len(losers) - 5:,} more" if len(losers) > 5 else ""
         lines.append(f"Going alone wins for {', '.join(losers[:5])}{more}.")
-    unprotected = _alone(main._replace(epsilon=None))
+    unprotected = main.exact().alone()
     beside = {
         FEDERATE: "Federating with privacy even beats going alone with none",
         GO_ALONE: "Going alone with no privacy at all beats the private federation",
@@ -107,6 +103,16 @@ def _answer(study: Study, outcome: str, sites: pl.DataFrame) -> list[str]:
     if masked in results and verdict(results[main].regret - results[masked].regret) == FEDERATE:
         lines.append(f"Secure aggregation needs less noise, and gets {_score(study, masked)}.")
     return lines
+
+
+def _answer_for_one(study: Study) -> str:
+    main, labelled = study.main, study.problem.labelled
+    chance = study.results[main].chance.mean() / study.problem.horizon
+    means = (_mean_reward(study, main), _mean_reward(study, main.exact()), chance)
+    private, exact, random = (f"{mean:.1%}" if labelled else figure(mean) for mean in means)
+    claim = f"chooses right {private} of the time" if labelled else f"earns {private} a decision"
+    others = f"{exact} without privacy and {random} at random"
+    return f"At ε = {main.epsilon:g} it {claim}, against {others}."
 
 
 def _row(study: Study, case: Case) -> dict[str, Any]:
@@ -124,15 +130,15 @@ def _row(study: Study, case: Case) -> dict[str, Any]:
 
 def _site_table(study: Study) -> pl.DataFrame:
     main, decisions = study.main, study.problem.horizons()
-    exact = main._replace(epsilon=None, way=PLAIN)
+    exact = main.exact()
     cases = {
-        "alone": _alone(main),
+        "alone": main.alone(),
         "federated": main,
-        "alone, no privacy": _alone(exact),
+        "alone, no privacy": exact.alone(),
         "federated, no privacy": exact,
     }
     counts = np.where(decisions > 0, decisions, np.nan)
-    gains = study.results[main].earned - study.results[_alone(main)].earned
+    gains = study.results[main].earned - study.results[main.alone()].earned
     pairs = zip(gains.T, decisions, strict=True)
     return pl.DataFrame(
         {"site": site_names(study), "decisions": decisions}
@@ -159,19 +165,22 @@ def _add_comparison(
 
     result = study.results[study.main]
     chance = figure((result.best - result.chance).sum(axis=1).mean())
-    report.section("Alone or together").text(
-        "Regret is the reward that the best action for each person would have added, over all "
-        f"sites. Lower is better. Choosing at random has a regret of {chance}."
+    report.section(
+        "Alone or together" if study.main.sites > 1 else "With and without privacy"
+    ).text(
+        "Regret is the reward that the best action for each person would have added, in total. "
+        f"Lower is better. Choosing at random has a regret of {chance}."
     )
     table(study.ways, list(map(label, study.ways)), "Means over runs. ± is a 95% interval.")
     report.figure(partial(plots.learning, study), caption="Regret as the decisions add up.")
-    report.section("Each site").table(
-        sites,
-        caption=f"{'Share right' if study.problem.labelled else 'Mean reward'} at each site. The "
-        f"verdict compares the two columns with privacy, at ε = {study.main.epsilon:g}.",
-        name="sites",
-        formats=dict.fromkeys(sites.columns[2:6], style),
-    )
+    if study.main.sites > 1:
+        report.section("Each site").table(
+            sites,
+            caption=f"{'Share right' if study.problem.labelled else 'Mean reward'} at each site. "
+            f"The verdict compares the two columns with privacy, at ε = {study.main.epsilon:g}.",
+            name="sites",
+            formats=dict.fromkeys(sites.columns[2:6], style),
+        )
     if study.policies:
         names = [policy_label(case, study.results[case].guarantee) for case in study.policies]
         report.section("Policies")

@@ -50,7 +50,8 @@ def learning(study: Study) -> Figure:
     curves = [
         Line(
             label(case),
-            *study.results[case].curve.mean(axis=0),
+            study.results[case].curve[0, 0],
+            study.results[case].curve[:, 1].mean(axis=0),
             colour=_COLOUR[case.way],
             dashed=case.epsilon is None,
         )
@@ -125,7 +126,7 @@ def network(study: Study) -> Figure:
     axes.plot(*ends.T, color=GREY, linewidth=1, zorder=1)
     points, traffic = np.array([places[node] for node in nodes]), study.problem.horizons()
     areas = 8 + min(420, 6000 / len(nodes)) * traffic / traffic.max()
-    axes.scatter(*points.T, s=areas, color=COLOURS[0], zorder=2)
+    axes.scatter(points[:, 0], points[:, 1], s=areas, color=COLOURS[0], zorder=2)
     tags = list(zip(names, points, areas, strict=True)) if len(nodes) <= _MOST_LABELS else []
     if topology.graph is None:
         axes.scatter([0], [0], s=160, marker="s", color=INK, zorder=2)

@@ -90,7 +90,7 @@ class SweepSection(Spec):
     """`[sweep]`: the points of two plots. An empty list leaves its plot out."""
 
     sites: list[Count] | None = None
-    syncs: list[Count] = Field([3, 8, 24, 60])
+    syncs: list[Count] = Field(default=[3, 8, 24, 60])
 
 
 class ContextualSpec(SimulationSpec):

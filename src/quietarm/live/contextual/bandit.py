@@ -11,7 +11,7 @@ import numpy as np
 from quietarm._checks import number, shown, whole
 from quietarm.errors import InvalidInput, StoreError, UnsafeUse
 from quietarm.federation.default import DefaultGroup
-from quietarm.federation.plan import Plan
+from quietarm.federation.plan import Plan, check_size
 from quietarm.federation.protocols import start_group
 from quietarm.federation.schedule import NEVER
 from quietarm.live.contextual import views
@@ -129,7 +129,7 @@ class ContextualBandit(Deciding):
             raise StoreError("This store holds no contextual bandit. Check its path.")
         settings["privacy"] = settings["privacy"] and Privacy(**settings["privacy"])
         settings["features"] = settings["features"] and dict(settings["features"])
-        arguments = settings | {"store": store, "allow_leaks": True} | overrides
+        arguments: dict[str, Any] = settings | {"store": store, "allow_leaks": True} | overrides
         if sharing := arguments.pop("sharing", None):
             return RemoteSite(**{"sites": max(sharing["quorum"], 2)} | sharing | arguments)
         return cls(**arguments)
@@ -195,6 +195,7 @@ class ContextualBandit(Deciding):
             raise InvalidInput("This bandit has no arms=. Add a row to actions instead.")
         with self.desk:
             group, names = self._lone_group("Adding arms"), arm_names(engine.arms + added)
+            check_size(1, group.shape._replace(models=len(names)))
             group.add_models(len(added))
             engine.set_arms(names, np.append(engine.active, [True] * len(added)))
 

@@ -111,7 +111,7 @@ def numbers(values: Any, place: str) -> np.ndarray:
     if type(values) is np.ndarray and values.dtype is _FLOAT and values.flags.carray:
         return values
     try:
-        array = np.ma.asarray(values)
+        array: Any = np.ma.asarray(values)
         words = array.dtype.kind == "O" and any(isinstance(v, str | bytes) for v in array.flat)
         if array.dtype.kind in "biufO" and not words:
             return np.array(array.astype(np.float64).filled(np.nan), order="C")

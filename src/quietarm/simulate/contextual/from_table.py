@@ -94,8 +94,8 @@ def table_problem(section: TableProblem, data: SiteData) -> Tabular:
     """Read the tables, and encode them as a live bandit would."""
     from quietarm.tables import read_table
 
-    files = data.files or {"": data.path}
-    stack = _Stack([read_table(path, data) for path in files.values()], data.columns)
+    paths = [data.path] if data.path else (data.files or {}).values()
+    stack = _Stack([read_table(path, data) for path in paths], data.columns)
     texts = [name for name in (section.label, section.site) if name is not None]
     stack.complete(section.rewards or [], texts)
     declared, notes = _features(stack, section, [*texts, *(section.rewards or [])])

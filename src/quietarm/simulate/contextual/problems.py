@@ -7,6 +7,7 @@ import numpy as np
 
 from quietarm._checks import whole
 from quietarm.errors import InvalidInput
+from quietarm.federation.plan import MOST_SITES
 from quietarm.privacy.linear_sums import Scaling, scaling_for
 from quietarm.releases.linear import Shape
 from quietarm.simulate.contextual.loop import World
@@ -35,6 +36,8 @@ class Problem(ABC):
             raise InvalidInput(
                 f"sites × horizon is {decisions:,}, and the most is {MOST_DECISIONS:,}. Lower one."
             )
+        if self.sites > MOST_SITES:
+            raise InvalidInput(f"sites is {self.sites:,}. The most is {MOST_SITES:,}.")
         shares = np.array(self.traffic or [1.0], float)
         if not (np.isfinite(shares).all() and shares.min() >= 0 and shares.max() > 0):
             raise InvalidInput("traffic must hold shares of at least 0, and not all 0.")
@@ -42,7 +45,9 @@ class Problem(ABC):
     def horizons(self) -> np.ndarray:
         """Each site's decisions. With more sites than shares of traffic, the shares repeat."""
         shares = np.resize(np.array(self.traffic or [1.0], float), self.sites)
-        edges = np.rint(shares.cumsum() / (shares.sum() or 1) * self.sites * self.horizon)
+        # Cut down to its first sites, a problem may be left with idle ones only.
+        shares = shares / shares.max() if shares.any() else np.ones(self.sites)
+        edges = np.rint(shares.cumsum() / shares.sum() * self.sites * self.horizon)
         return np.diff(edges, prepend=0).astype(np.int64)
 
     def arrivals(self) -> np.ndarray:
@@ -67,14 +72,14 @@ class Problem(ABC):
 class Sphere(Problem):
     """True weights and each action's features are uniform on the unit sphere. Rewards are ±1."""
 
-    name: str = "the sphere problem"
+    name: str = "The sphere problem"
     dim: int = 10
     actions: int = 10
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        whole(self.dim, "dim")
-        whole(self.actions, "actions")
+        if whole(self.dim, "dim") > 1000 or whole(self.actions, "actions") > _POOL:
+            raise InvalidInput(f"The sphere takes a dim of up to 1,000 and {_POOL:,} actions.")
 
     @property
     def shape(self) -> Shape:

@@ -75,7 +75,7 @@ def run_once(
     tally, curve = np.zeros((4, problem.sites)), np.zeros((2, CURVE_POINTS))
     if alone:
         world = problem.world(seed)
-        for site in np.flatnonzero(horizons):
+        for site in np.flatnonzero(horizons).tolist():
             group = start_group(Plan(decisions=int(horizons[site]), **learner), noise, seed)
             own, arrivals = np.zeros((4, 1)), np.zeros(horizons[site], np.int32)
             spans = world.spans[site : site + 1]

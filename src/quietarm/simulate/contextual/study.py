@@ -29,6 +29,18 @@ class Case(NamedTuple):
     syncs: int | None = None
     on_graph: bool = False
 
+    def alone(self) -> "Case":
+        """The same sites, each on its own."""
+        return self._replace(way=ALONE, on_graph=False)
+
+    def unmasked(self) -> "Case":
+        """The same without secure aggregation."""
+        return self._replace(way=PLAIN) if self.way == SECURE else self
+
+    def exact(self) -> "Case":
+        """The same without privacy."""
+        return self.unmasked()._replace(epsilon=None)
+
 
 @dataclass(frozen=True)
 class Result:
@@ -77,8 +89,8 @@ def run_study(spec: ContextualSpec, runner: Runner | None = None) -> Study:
     # The graph travels as plain links, which a resumed sweep can recognise.
     links = []
     if topology.graph is not None:
-        place = {node: site for site, node in enumerate(topology.nodes)}
-        links = [(place[a], place[b]) for a, b in topology.graph.edges()]
+        site_of = {node: site for site, node in enumerate(topology.nodes)}
+        links = [(site_of[a], site_of[b]) for a, b in topology.graph.edges()]
     tasks = [(tuple(case), seed) for seed in seeds for case in cases]
     shared = problem, links, _Fixed.of(spec)
     records = (runner or Runner()).map(_run, shared, tasks)
@@ -94,19 +106,23 @@ def _design(spec: ContextualSpec, problem: Problem, topology: Topology) -> Study
     policy = next((name for name in policies if name not in _NO_NOISE), DEFAULT)
     epsilons, sites, on_graph = spec.privacy.epsilon, problem.sites, topology.graph is not None
     main = Case(policy, epsilons[0], spec.federation.aggregation, sites, None, on_graph)
+    if sites == 1:
+        main = main.alone()
 
     def ways(case: Case) -> list[Case]:
         """The same case alone and federated; with masks too, where they can be used."""
+        if case.sites == sites == 1:
+            return [case]
         masks = case.policy == DEFAULT and case.sites > spec.federation.colluders
         secure = [case._replace(way=SECURE)] if masks and not case.on_graph else []
-        return [case._replace(way=ALONE, on_graph=False), case._replace(way=PLAIN), *secure]
+        return [case.alone(), case._replace(way=PLAIN), *secure]
 
     if len(epsilons) == 1:
         epsilons = [e for e in np.multiply(epsilons[0], [0.1, 1, 10]).tolist() if 1e-3 < e < 1e6]
     counts = spec.sweep.sites
     if counts is None:
         counts = sorted({max(1, round(sites**power)) for power in (0, 1 / 3, 2 / 3, 1)})
-    plain = main._replace(way=PLAIN)
+    plain = main.unmasked()
     others = [
         plain._replace(policy=name, epsilon=None if name in _NO_NOISE else main.epsilon)
         for name in policies
@@ -119,7 +135,7 @@ def _design(spec: ContextualSpec, problem: Problem, topology: Topology) -> Study
         problem=problem,
         topology=topology,
         main=main,
-        ways=[*ways(main), *ways(main._replace(epsilon=None))[:2]],
+        ways=[*ways(main), *ways(main.exact())[:2]],
         policies=[main, *others] if others else [],
         by_epsilon=[case for e in sorted(epsilons) for case in ways(main._replace(epsilon=e))],
         by_sites=[
