@@ -197,3 +197,24 @@ def test_local_privacy_takes_noised_rewards_unclipped():
     # Clipping would give 0.34; the margin is seven deviations.
     assert bandit.estimates()["a"].reward.value < 0.23
     assert "device" in bandit.guarantee.trusted
+
+
+def test_local_privacy_counts_visits_and_admits_that_arrival_shows():
+    bandit = make(privacy=qa.LocalPrivacy(1.0), deadline=60)
+    bandit.decide(person="ann")
+    with pytest.raises(VisitsUsed):
+        bandit.decide(person="ann")
+    assert "whether and when a person answers" in str(bandit.guarantee)
+
+
+def test_an_oracle_that_is_no_matroid_cannot_pass_the_cap():
+    allowed = [{"a", "b"}, {"a", "c"}, {"a", "d"}, {"b", "c"}, {"b", "d"}, {"c", "d"}]
+    constraint = qa.Matroid(list("abcd"), lambda arms: any(set(arms) <= s for s in allowed))
+    allowed[:] = [{"a", "b"}, {"c", "d"}]  # after any check of the oracle
+    costs = {"a": (0, 5), "b": (0, 0), "c": (0, 4), "d": (0, 4)}
+    bandit = make(constraint, cost_range=costs, privacy=None)
+    bandit.pause("a")
+    bandit.pause("b")
+    with pytest.raises(qa.InvalidInput, match="not a matroid"):
+        bandit.decide()
+    assert bandit.operator_view().reserved == 0

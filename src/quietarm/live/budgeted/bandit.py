@@ -104,7 +104,7 @@ class BudgetedBandit(Changeable):
             self._engine,
             kind="budgeted",
             settings=saved.settings_of(design, policy, defaults),
-            visits=privacy.visits if isinstance(privacy, Privacy) else None,
+            visits=None if privacy is None else self._engine.guarantee.visits,
             store=store,
             deadline=deadline,
             max_open=max_open,

@@ -9,6 +9,8 @@ import numpy as np
 
 from quietarm._random import new_stream
 from quietarm.constraints import Arm, Constraint, constraint_from
+from quietarm.constraints.structure import KIND, ORACLE, Structure
+from quietarm.errors import InvalidInput
 from quietarm.live.budgeted.design import Design
 from quietarm.live.budgeted.purse import SPENDABLE, TERM, Purse
 from quietarm.live.budgeted.steps import close_round, open_round
@@ -26,6 +28,16 @@ from quietarm.releases.arms import COST, ArmReleases, no_releases
 
 # A ticket is int64s: the term, then the arms in the order in which they joined the campaign.
 _UNCOVERED = -1  # in place of the term, for a free visit that must reach no release
+
+
+def _oracle_limits(design: Design, structure: Structure) -> list[tuple[np.ndarray, float]]:
+    """Weights whose largest total the design relies on, where a user's oracle could belie it."""
+    if ORACLE not in structure.parts[:, KIND]:
+        return []
+    span, largest_total = design.high - design.low, design.constraint.largest_total
+    counted = design.largest_costs.astype(float), (span > 0).sum(axis=0).astype(float)
+    limits = [(weights, largest_total(weights)) for weights in counted]
+    return [*limits, (span[COST], largest_total(span[COST]) * (1 + 1e-13))]
 
 
 class BudgetedEngine:
@@ -54,6 +66,7 @@ class BudgetedEngine:
         self._places = np.array([self.places[arm] for arm in joined])
         self._numbers = self._places.argsort()
         self._structure = constraint.structure()
+        self._limits = _oracle_limits(design, self._structure)
         self._chosen, self._due = np.zeros((2, constraint.max_size), np.int64)
         self._ticket = np.zeros(constraint.max_size + 1, np.int64)
         record = {
@@ -71,8 +84,11 @@ class BudgetedEngine:
 
     def _guarantee(self) -> Guarantee:
         record, privacy = self.design.guarantee(), self.design.privacy
-        if not isinstance(privacy, Privacy):
+        if privacy is None:
             return record
+        if not isinstance(privacy, Privacy):
+            arrival = "whether and when a person answers, which the operator sees"
+            return replace(record, not_covered=(*record.not_covered, arrival))
         if self.warm:
             note = "A past row counts as one of its person's visits. The number of rows is public."
             parts = (*record.mechanisms, past_rows_mechanism(privacy))
@@ -165,6 +181,13 @@ class BudgetedEngine:
             self.stream,
             chosen,
         )
+        for weights, most in self._limits:
+            if weights[chosen[:count]].sum() > most:
+                raise InvalidInput(
+                    "is_independent is not a matroid: it allows a set that is larger or dearer "
+                    "than any that greedy finds, on which the cap and the noise rely. Fix it, or "
+                    "join several matroids with AnyOf."
+                )
         open_round(purse.meter, self.releases.pulls, self.design.largest_costs, chosen, count)
         ticket[0] = purse.public[TERM] if covered else _UNCOVERED
         ticket[1 : count + 1] = self._numbers[chosen[:count]]
@@ -212,13 +235,20 @@ class BudgetedEngine:
             self.closed_pulls[arms] += 1
         parts = design.calibration.schedule, self.sums, self.releases
         span = self.campaign.span
-        for place in range(
-            arm_sums.add_round(*parts, design.low, span, arms, count, outcomes, self._due)
-        ):
-            arm = self._due[place]
-            seen = self.releases.counts[arm] + self.sums.waiting[arm]
-            draw = self.noise.gaussian if parts[0].gaussian else self.noise.laplace
-            arm_sums.release(*parts, span, arm, draw(arm_sums.release_scale(parts[0], seen), 2))
+        if due := arm_sums.add_round(*parts, design.low, span, arms, count, outcomes, self._due):
+            try:
+                self._release(self._due[:due])
+            except KeyboardInterrupt:  # a hybrid counter must not skip an item's release
+                self._release(self._due[:due])
+                raise
+
+    def _release(self, arms: np.ndarray) -> None:
+        schedule, sums, releases = self.design.calibration.schedule, self.sums, self.releases
+        draw = self.noise.gaussian if schedule.gaussian else self.noise.laplace
+        for arm in arms:
+            if sums.waiting[arm]:
+                scale = arm_sums.release_scale(schedule, releases.counts[arm] + sums.waiting[arm])
+                arm_sums.release(schedule, sums, releases, self.campaign.span, arm, draw(scale, 2))
 
     def absorb_many(self, tickets: Sequence[bytes], outcomes: Sequence[bytes]) -> None:
         """The same for several decisions, in order."""
