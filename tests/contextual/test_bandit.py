@@ -110,6 +110,11 @@ def test_named_features_come_from_frames_too(frame):
     assert site.operator_log().select(list(FEATURES)).to_dicts() == people
 
 
+def test_a_row_of_a_frame_and_the_narrowest_range_work():
+    site = private(features={"a": (0, 5e-324), "b": (0, 1)}, arms=["x"])
+    assert site.decide(context=pd.Series({"a": 0, "b": np.nan})).arm == "x"
+
+
 def test_named_features_describe_actions():
     site = private(features={"price": (0, 10)}, log=True)
     decision = site.decide(actions=[{"price": 2}, {"price": 7}])
@@ -136,6 +141,7 @@ def test_named_features_describe_actions():
         ({"dim": 2, "arms": ["x"]}, {"context": 1.0}, "shape"),
         ({"dim": 2, "arms": ["x"]}, {"context": [np.inf, 0]}, "infinity"),
         ({"dim": 1, "arms": ["x"]}, {"context": [1], "allowed": []}, "no action"),
+        ({"dim": 1, "arms": ["x"]}, {"context": [1], "allowed": [True, True]}, "2 booleans"),
         ({"dim": 1, "arms": ["x"]}, {"context": [1], "allowed": "x"}, "list"),
         ({"dim": 1, "arms": ["call"]}, {"context": [1], "allowed": ["cal"]}, "mean 'call'"),
         ({"dim": 1, "arms": ["x"]}, {"context": [1], "person": 1.5}, "person"),

@@ -44,7 +44,7 @@ class _Feature:
         if self.range:
             low, high = self.range
             value = min(max(number(value, f"The feature {self.name!r}"), low), high)
-            return self.start, (value - low) / self.half_width - 1 if high > low else 0.0
+            return self.start, (value - low) / (high - low) * 2 - 1 if high > low else 0.0
         place = self.categories.get(_category(value))
         if place is None:
             raise InvalidInput(
@@ -104,6 +104,8 @@ class Features:
 
     def encode(self, context: Any) -> np.ndarray:
         """The vector of one context."""
+        if type(context).__name__ == "Series" and hasattr(context, "items"):
+            context = {name: None if _is_gap(value) else value for name, value in context.items()}
         if not isinstance(context, Mapping):
             raise InvalidInput(
                 f"Features are named, so pass them as {{name: value}}, not {shown(context)}."

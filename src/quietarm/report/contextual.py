@@ -41,8 +41,7 @@ def contextual_report(study: Study) -> Report:
     question = "should we federate?" if main.sites > 1 else "what privacy costs"
     report = Report(spec.title or f"{problem.name}: {question}", answer, summary)
     shown = [main, main.alone(), exact, exact.alone()]
-    scores = {case: _score(study, case).split() for case in shown}
-    report.highlights({f"{word}: {label(case)}": value for case, (value, word) in scores.items()})
+    report.highlights(dict(_highlight(study, case) for case in shown))
     report.note(RAW_DATA)
     for leak in guarantee.leaks:
         report.warning(f"{policy_label(main)} leaks. {leak}")
@@ -72,7 +71,13 @@ def _score(study: Study, case: Case) -> str:
     """A case's headline figure: accuracy where there are labels, and otherwise regret."""
     if study.problem.labelled:
         return f"{_mean_reward(study, case):.1%} right"
-    return f"{figure(study.results[case].regret.mean())} regret"
+    return f"a regret of {figure(study.results[case].regret.mean())}"
+
+
+def _highlight(study: Study, case: Case) -> tuple[str, str]:
+    if study.problem.labelled:
+        return f"right: {label(case).lower()}", f"{_mean_reward(study, case):.1%}"
+    return f"regret: {label(case).lower()}", figure(study.results[case].regret.mean())
 
 
 def _answer(study: Study, outcome: str, sites: pl.DataFrame) -> list[str]:
@@ -192,7 +197,8 @@ def _add_comparison(
 
 def _add_sweeps(report: Report, study: Study) -> None:
     report.section("What changes the answer")
-    report.figure(partial(plots.by_epsilon, study), caption="A smaller ε is more private.")
+    caption = "A smaller ε is more private. Bands reach from the best run to the worst."
+    report.figure(partial(plots.by_epsilon, study), caption=caption)
     if study.by_sites:
         caption = "More sites, each with the same traffic on average, around a coordinator."
         report.figure(partial(plots.by_sites, study), caption=caption)

@@ -1,6 +1,6 @@
 """Deciding and taking feedback, one at a time or in batches."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -38,6 +38,8 @@ class Deciding(AtDesk):
         """
         engine, desk = self._engine, self.desk
         given = engine.model.given(context, actions)
+        if engine.model.features and not engine.arms:
+            given = engine.model.features.records(given)
         raw = engine.model.one(given)
         with desk:
             if key is None and person is None and not desk.keeps_log:
@@ -66,8 +68,10 @@ class Deciding(AtDesk):
         """
         engine, model = self._engine, self._engine.model
         given = model.given(contexts, actions, "contexts")
-        if model.features:
-            given = model.features.records(given) if model.arms else listed(given, "actions")
+        if model.features and model.arms:
+            given = model.features.records(given)
+        elif model.features:
+            given = [model.features.records(each) for each in listed(given, "actions")]
         raw = model.many(given)
         with self.desk:
             first, tickets = self._open(given, raw, allowed, key, people, len(raw))
@@ -83,11 +87,10 @@ class Deciding(AtDesk):
         """Open decisions, or find them by their key. Gives the first id and the tickets' start."""
         engine, desk = self._engine, self.desk
         people = checked_people(people, len(raw))
-        allowed = allowed if allowed is None else listed(allowed, "allowed")
         if key is not None:
-            lists = allowed and [np.asarray(item, object).tolist() for item in allowed]
+            allowed = _plain(allowed)
             visitors = [None if person is None else str(person) for person in people]
-            request = repr((raw.shape, lists, visitors)).encode() + raw.tobytes()
+            request = repr((raw.shape, allowed, visitors)).encode() + raw.tobytes()
             if known := desk.replay(key, request):
                 return known[0], np.frombuffer(known[1]).reshape(-1, COVERED)
         desk.check_room(len(raw))
@@ -132,6 +135,16 @@ class Deciding(AtDesk):
             chances = np.empty((len(raw), mask.shape[1]))
             engine.choose(raw, mask, 0, chances)
         return chances
+
+
+def _plain(value: Any, depth: int = 2) -> Any:
+    """Nested lists of Python values, which every process prints alike."""
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if not depth or not isinstance(value, Iterable) or isinstance(value, str | bytes | Mapping):
+        return value
+    items = [_plain(item, depth - 1) for item in value]
+    return sorted(items, key=repr) if isinstance(value, set | frozenset) else items
 
 
 def checked_rewards(rewards: Any) -> np.ndarray:

@@ -150,7 +150,9 @@ def allowed_mask(allowed: Any, places: Mapping[Arm, int], decisions: int | None)
         if isinstance(items, np.ndarray) and items.dtype == bool and len(items[0]) == len(places):
             return np.array(items, order="C")
         return np.concatenate([allowed_mask(row, places, None) for row in items])
-    if len(items) == len(places) and all(isinstance(item, bool | np.bool_) for item in items):
+    if len(items) and all(isinstance(item, bool | np.bool_) for item in items):
+        if len(items) != len(places):
+            raise InvalidInput(f"allowed has {len(items)} booleans, for {len(places)} actions.")
         return np.array([items])
     mask = np.zeros((1, len(places)), bool)
     mask[0, [place_of(arm, places) for arm in items]] = True

@@ -99,7 +99,7 @@ def log_note(model: Model, given: Any, raw: np.ndarray, offered: np.ndarray) -> 
     """What a ticket carries for the operator's log: the features as given, and the choice."""
     rows = raw.tolist()
     if model.features:
-        records = [given] if model.arms else model.features.records(given)
+        records = [given] if model.arms else given
         rows = [model.features.plain(record) for record in records]
     return json.dumps([rows, np.flatnonzero(offered).tolist()]).encode()
 
