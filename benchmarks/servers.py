@@ -31,9 +31,13 @@ def postgres_binaries() -> Path | None:
 
 
 class Postgres:
-    """Use with `with`. The server refuses to run as root, so root runs it as nobody."""
+    """Use with `with`. The server refuses to run as root, so root runs it as nobody.
 
-    def __init__(self) -> None:
+    Without `fsync` it survives any process's death but not a power cut, and recovers far sooner.
+    """
+
+    def __init__(self, *, fsync: bool = True) -> None:
+        self._fsync = "on" if fsync else "off"
         self._folder = Path(tempfile.mkdtemp(prefix="quietarm-postgres-"))
         self._user = {}
         if os.getuid() == 0:
@@ -59,7 +63,9 @@ class Postgres:
         shutil.rmtree(self._folder)
 
     def start(self) -> None:
-        options = f"-p {self.port} -h 127.0.0.1 -c unix_socket_directories=''"
+        options = (
+            f"-p {self.port} -h 127.0.0.1 -c unix_socket_directories='' -c fsync={self._fsync}"
+        )
         self._run("pg_ctl", "start", "--wait", "--log=server.log", "-o", options)
 
     def crash(self) -> None:

@@ -1,11 +1,12 @@
 """Speed and restart time of a SQLite store after ten thousand decisions, and after a million."""
 
-import os
 import statistics
 import tempfile
 import time
 import uuid
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import quietarm as qa
@@ -36,15 +37,13 @@ def pairs(bandit: qa.BudgetedBandit, count: int) -> None:
         bandit.feedback(id, rewards=dict.fromkeys(arms, 0.5), costs=dict.fromkeys(arms, 0.5))
 
 
-def timed(job: Callable[..., object], *arguments: object) -> tuple[float, object]:
-    started, result = time.perf_counter(), job(*arguments)
-    return time.perf_counter() - started, result
-
-
-def restart(store: Path) -> qa.BudgetedBandit:
-    bandit = open_bandit(store)
-    pairs(bandit, 1)
-    return bandit
+@contextmanager
+def timed(times: dict[str, list[float]], name: str, count: int = 1) -> Iterator[None]:
+    """Waiting for the disk can hide growing work, so processor time is shown too."""
+    wall, processor = time.perf_counter(), time.process_time()
+    yield
+    times[f"{name}, ms"].append(1e3 * (time.perf_counter() - wall) / count)
+    times[f"{name}, processor ms"].append(1e3 * (time.process_time() - processor) / count)
 
 
 def main() -> None:
@@ -52,19 +51,19 @@ def main() -> None:
         stores = [Path(folder, f"{size}.db") for size in SIZES]
         for store, size in zip(stores, SIZES, strict=True):
             fill(store, size)
-        restarts, rounds = ([[] for _ in SIZES] for _ in range(2))
+        results = [defaultdict(list) for _ in SIZES]
         for _ in range(TURNS):
-            for place, store in enumerate(stores):
-                taken, bandit = timed(restart, store)
-                restarts[place].append(taken)
-                with bandit:
-                    rounds[place].append(timed(pairs, bandit, PAIRS)[0] / PAIRS)
-        megabytes = [f"{os.path.getsize(store) / 1e6:.1f}" for store in stores]
+            for store, times in zip(stores, results, strict=True):
+                with timed(times, "Reopening and a first pair"):
+                    pairs(bandit := open_bandit(store), 1)
+                with bandit, timed(times, "A durable pair", PAIRS):
+                    pairs(bandit, PAIRS)
+        megabytes = [f"{store.stat().st_size / 1e6:.1f}" for store in stores]
     rows = []
-    for name, times in (("A durable pair, ms", rounds), ("Reopen and first pair, ms", restarts)):
-        small, large = (1e3 * statistics.median(each) for each in times)
+    for name in results[0]:
+        small, large = (statistics.median(times[name]) for times in results)
         rows.append((name, f"{small:.2f}", f"{large:.2f}", f"{large / small:.2f} (at most 1.5)"))
-    header = ("", *(f"After {size:,}" for size in SIZES), "Ratio (target)")
+    header = ("Measure", *(f"After {size:,}" for size in SIZES), "Ratio (target)")
     print_table(header, [*rows, ("File, MB", *megabytes, "")])
 
 

@@ -26,7 +26,7 @@ def missing():
 def postgres(missing):
     if not postgres_binaries():
         missing("PostgreSQL")
-    with Postgres() as server:
+    with Postgres(fsync=False) as server:
         yield server
 
 

@@ -276,7 +276,7 @@ def listening(port):
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
-def test_tls(serving, tmp_path):
+def test_tls(serving, tmp_path, caplog):
     key, now = ec.generate_private_key(ec.SECP256R1()), datetime.datetime.now(datetime.UTC)
     name, day = x509.Name.from_rfc4514_string("CN=test"), datetime.timedelta(1)
     here = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))])
@@ -287,11 +287,14 @@ def test_tls(serving, tmp_path):
         pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
     )
     both.write_bytes(certificate.public_bytes(pem) + private)
-    url = serving(budgeted(), certfile=both).url
-    with Client(url, token=CALLER, cafile=both) as client:
-        assert client.decide().id == 1
+    service = serving(budgeted(), certfile=both)
+    url = service.url
     with pytest.raises(errors.ServiceError, match="CERTIFICATE_VERIFY_FAILED"):
         Client(url, token=CALLER, retries=0).decide()
+    with Client(url, token=CALLER, cafile=both) as client:
+        assert client.decide().id == 1
+        service.server.stop()
+    assert "graceful shutdown exceeded" not in caplog.text
     with pytest.raises(errors.InvalidInput, match="certificate"):
         Server(None, port=0, certfile=tmp_path / "missing.pem")
 

@@ -49,6 +49,7 @@ class Server:
             access_log=False,
             server_header=False,
             proxy_headers=False,
+            http=_quick_to_hang_up() if certfile else "auto",
             ws="none",
             timeout_keep_alive=75,
             timeout_graceful_shutdown=GRACE,
@@ -107,6 +108,23 @@ def check_certificate(certfile: File | None, keyfile: File | None) -> None:
             f"The certificate {certfile} and its key cannot be used: {error.strerror}. "
             "Give PEM files that belong together, with no password on the key."
         ) from None
+
+
+def _quick_to_hang_up() -> Any:
+    """A protocol that does not wait at shutdown for an idle TLS client to say goodbye."""
+    from uvicorn.protocols.http.h11_impl import H11Protocol
+
+    class Protocol(H11Protocol):
+        def shutdown(self) -> None:
+            super().shutdown()
+            if self.transport.is_closing():
+                self.loop.call_later(0.5, self._hang_up)  # time for a last reply to leave
+
+        def _hang_up(self) -> None:
+            if self in self.connections:
+                self.transport.abort()
+
+    return Protocol
 
 
 def _listen(host: str, port: int) -> socket.socket:

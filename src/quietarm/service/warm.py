@@ -1,7 +1,9 @@
 """Loading kernels and the noise sampler before the first request, rather than under the lock."""
 
+from contextlib import suppress
 from typing import Any
 
+from quietarm.errors import QuietarmError
 from quietarm.privacy.settings import Privacy
 
 _ROUNDS = 100  # enough for a first release at the ε below
@@ -12,7 +14,9 @@ def warm_up(settings: dict[str, Any]) -> None:
     privacy = Privacy(10.0) if settings["privacy"] else None
     policy = settings.get("policy_in_use", settings["policy"])
     rehearse = _budgeted if settings["kind"] == "budgeted" else _contextual
-    rehearse(privacy=privacy, policy=policy, allow_leaks=True)
+    # A policy that refuses these toy settings is loaded by the first request instead.
+    with suppress(QuietarmError):
+        rehearse(privacy=privacy, policy=policy, allow_leaks=True)
 
 
 def _budgeted(**arguments: Any) -> None:
