@@ -21,12 +21,14 @@ print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
 
 
 def write_log(path: Path, rows: int) -> None:
-    """Ten actions, with propensities that vary from row to row."""
+    """Ten actions, from a policy that favours the first and explores at a varying rate."""
     rng = np.random.default_rng(0)
+    exploring = rng.uniform(0.3, 0.9, rows)
+    action = rng.integers(10, size=rows) * (rng.random(rows) < exploring)
     columns = {
-        "action": pl.Series([f"offer{i}" for i in range(10)]).gather(rng.integers(10, size=rows)),
+        "action": pl.Series([f"offer{i}" for i in range(10)]).gather(action),
         "reward": (rng.random(rows) < 0.1).astype(np.int8),
-        "propensity": rng.uniform(0.05, 0.16, rows).round(6),
+        "propensity": (exploring / 10 + (1 - exploring) * (action == 0)).round(6),
     }
     pl.DataFrame(columns).write_csv(path)
 
@@ -47,7 +49,7 @@ def main(rows: int = 10_000_000) -> None:
             "IPS": lambda: evaluate(path, estimators=["ips"]),
             "All four estimators": lambda: evaluate(path),
         }
-        times = best_times(jobs, repeats=2)
+        times = best_times(jobs)
         base = times["Polars reads the file"]
         print_table(
             [f"{rows:,} rows", "Processor seconds", "Times Polars", "Target"],

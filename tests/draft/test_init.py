@@ -101,6 +101,7 @@ def test_an_edited_spec_is_not_overwritten(init, tmp_path):
         (CALLS, ["--arm", "Channel", "--label", "Converted"], "those of one job"),
         (CALLS, ["--job", "budget"], "Did you mean 'budgeted'"),
         (CALLS, ["--decimal", "x"], "--decimal cannot be 'x'"),
+        (CALLS.with_columns(cost=-1), [], "is negative"),
         (CALLS.select("Customer ID", "Date"), [], "no column looks like"),
     ],
 )

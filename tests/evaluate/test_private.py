@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from benchmarks.evaluation_coverage import worlds
-from quietarm import InvalidInput, Privacy
+from quietarm import ContextualBandit, InvalidInput, Privacy
 from quietarm.evaluate import evaluate, run
 from quietarm.report.evaluation import details, evaluation_report
 from quietarm.tables import ReadOptions
@@ -69,6 +69,44 @@ def test_one_persons_own_action_does_not_change_the_uniform_target():
     assert "the 4 common actions" in evaluated(log, Scripted([0] * 5), actions=None).target
 
 
+@pytest.mark.parametrize(
+    ("target", "column", "value"),
+    [("p_*", "action", 99), ("always:99", "action", 99), ("uniform", "allowed", '["0", "1"]')],
+)
+def test_one_row_changes_no_wording_and_causes_no_refusal(target, column, value):
+    log = LOG.with_columns(p_0=0.5, p_1=0.5, allowed=pl.lit(None, pl.String))
+    neighbour = log.with_columns(log[column].clone().scatter(0, value))
+    first, second = (evaluated(each, Scripted([0] * 4), target=target) for each in (log, neighbour))
+    assert (first.target, first.rows, first.guarantee) == (
+        second.target,
+        second.rows,
+        second.guarantee,
+    )
+
+
+def test_a_bandit_as_the_target_must_itself_be_private():
+    def judged(privacy):
+        bandit = ContextualBandit(dim=1, arms=range(4), privacy=privacy)
+        return evaluated(LOG.with_columns(x0=1.0), Scripted([0] * 4), target=bandit)
+
+    assert "ε = 2 and δ = 1e-06 then add" in str(judged(Privacy(2.0)).guarantee)
+    with pytest.raises(InvalidInput, match="without a privacy guarantee"):
+        judged(None)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("0:1:0.5 | a\n | b\n\n | a\n | b\n", "cannot skip them"),
+        ("action,reward,propensity\n" + "a,1,1\n" * 5 + "a,1,1,1\n", "do not line up"),
+    ],
+)
+def test_no_row_is_dropped_before_the_rows_are_counted(tmp_path, text, message):
+    (path := tmp_path / "log").write_text(text)
+    with pytest.raises(InvalidInput, match=message):
+        evaluated(path, Scripted([0] * 4), reading=ReadOptions(missing="zero"))
+
+
 def test_the_interval_allows_for_weight_lost_to_the_cap():
     world = worlds()[2]
     result = evaluated(world.log(0), Scripted([0] * 4), target="p*")
@@ -93,6 +131,7 @@ def test_live_noise_is_fresh_and_only_ips_is_given():
         ({"target": "a.toml"}, "fixed beforehand"),
         ({"reading": ReadOptions(missing="skip")}, "cannot skip"),
         ({"reward_range": (1, 1)}, "empty"),
+        ({"privacy": Privacy(1e-3, visits=10**9)}, "too small"),
         ({"max_weight": 0.5}, "from 1"),
         ({"actions": None, "privacy": Privacy(0.001)}, "--actions"),
         ({"actions": None, "privacy": Privacy(1, delta=0)}, "--actions"),

@@ -14,7 +14,7 @@ def both(tmp_path, monkeypatch):
 
     def read(text):
         (path := tmp_path / "a [1].csv").write_bytes(text.encode())
-        return large.quick_table(path, ReadOptions(), lambda first: ["cost"]), path
+        return large.quick_table(path, ReadOptions(), lambda first: (["cost"], ["arm"])), path
 
     return read
 
@@ -26,8 +26,9 @@ def both(tmp_path, monkeypatch):
         "\ufeff" + PLAIN.replace("\n", "\r\n"),
         "March\n\n" + PLAIN.replace(",", "\t"),
         PLAIN.replace("note", '"a, b"'),
+        PLAIN + " 001 ,1,note\nAb,1,note\nAB,1,note\n",
     ],
-    ids=["plain", "windows", "title and tabs", "quotes"],
+    ids=["plain", "windows", "title and tabs", "quotes", "stray spellings"],
 )
 def test_plain_files_take_the_short_cut(both, text):
     quick, path = both(text)
@@ -36,6 +37,8 @@ def test_plain_files_take_the_short_cut(both, text):
         for t in (quick, read_table(path))
     ]
     assert found[0] == found[1]
+    names, codes = quick.categories("arm")
+    assert (names, [names[code] for code in codes]) == (sorted(set(found[1][0])), found[1][0])
 
 
 @pytest.mark.parametrize(

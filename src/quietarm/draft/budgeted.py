@@ -33,8 +33,7 @@ class BudgetedDraft:
         self.arm = [table.column(name) for name in arm]
         self.reward, self.cost = (name and table.column(name) for name in (reward, cost))
         self._free = [c for c in columns if c.name not in (*self.arm, self.reward, self.cost)]
-        prices = [column for column in self._amounts() if column.low >= 0]
-        self.cost = self.cost or self._take("cost", roles.named(prices, roles.COSTS))
+        self.cost = self.cost or self._take("cost", roles.named(self._amounts(), roles.COSTS))
         chance = roles.named(self._free, roles.PROPENSITIES)
         self._is_log = self._take("propensity", chance) is not None
         by_name = roles.named(self._amounts(), roles.REWARDS)

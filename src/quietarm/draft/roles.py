@@ -11,7 +11,8 @@ from quietarm.tables import Table
 
 MOST_LEVELS = 50
 
-REWARDS = ("reward", "revenue", "profit", "sales", "gain", "converted", "conversion", "conversions")
+REWARDS: tuple[str, ...] = ("reward", "revenue", "profit", "sales", "gain", "converted")
+REWARDS += ("conversion", "conversions")
 REWARDS += ("click", "clicks", "clicked", "bought", "purchased", "subscribed", "accepted")
 REWARDS += ("success", "response", "responded", "rating", "score", "outcome", "y")
 COSTS = ("cost", "costs", "spend", "spent", "fee", "duration", "minutes", "seconds", "price")

@@ -3,7 +3,7 @@
 import tomllib
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from quietarm._checks import one_of, shown
 from quietarm.draft.budgeted import BudgetedDraft
@@ -26,6 +26,10 @@ WARNING = (
 _JOBS = {
     "budgeted": "share a budget among a few options, learning which pay best",
     "contextual": "learn which choice suits each person, from what is known about them",
+}
+_READERS: dict[str, tuple[Any, Any]] = {
+    "budgeted": (BudgetedSpec, budgeted),
+    "contextual": (ContextualSpec, contextual),
 }
 
 
@@ -105,12 +109,10 @@ def _drafted(data: Path, spec: Path, hints: Hints, options: ReadOptions, skips: 
         sheet.set(key, value)
     sheet.section("problem")
     draft.write_problem(sheet)
-    settings, origin = tomllib.loads(sheet.text()), {"source": spec.name, "folder": spec.parent}
-    if draft.job == "budgeted":
-        notes = budgeted.problem_from(validated(settings, BudgetedSpec, **origin)).notes
-    else:
-        notes = contextual.problem_from(validated(settings, ContextualSpec, **origin)).notes
-    return Draft(draft.job, sheet.text(), sheet.guesses, list(notes))
+    settings = tomllib.loads(sheet.text())
+    model, module = _READERS[draft.job]
+    problem = module.problem_from(validated(settings, model, source=spec.name, folder=spec.parent))
+    return Draft(draft.job, sheet.text(), sheet.guesses, list(problem.notes))
 
 
 def draft_spec(data: Path, spec: Path, hints: Hints, options: ReadOptions) -> Draft:

@@ -21,10 +21,7 @@ from quietarm.spec.service import ContextualService
 from quietarm.tables import Table
 from quietarm.tables.table import EMPTY_NAME
 
-_SEEN_BEFORE = (
-    "If the bandit learnt from these same rows, the estimates flatter it. "
-    "Later rows give a fair test."
-)
+_SEEN_BEFORE = "If the bandit learnt from these same rows, the estimates flatter it."
 
 
 def _feature(table: Table, name: str, declared: dict[str, Any]) -> np.ndarray:
@@ -83,10 +80,19 @@ def _in_log_order(log: Log, part: slice, arms: list[str], ask: Any) -> np.ndarra
     return ask(allowed)[:, places] * known
 
 
-def bandit_target(log: Log, bandit: Any, description: str, note: str = _SEEN_BEFORE) -> Target:
+def bandit_target(
+    log: Log, bandit: Any, description: str, note: str = _SEEN_BEFORE, *, private: bool = False
+) -> Target:
     """The policy that a bandit would follow now. Asking it records nothing."""
     if not isinstance(bandit, ContextualBandit):
         raise InvalidInput("Only a contextual bandit can be a target: it has probabilities.")
+    if private:
+        if not (own := bandit.guarantee).private:
+            raise InvalidInput(
+                "This bandit learnt without a privacy guarantee, so an estimate of its policy "
+                "could reveal what it learnt from. Use a private bandit, or drop --epsilon."
+            )
+        note += f" Its ε = {own.epsilon:g} and δ = {own.delta:g} then add to this estimate's."
     chances = np.empty((log.rows, len(log.actions)))
     if bandit.arms is None:
         for row, actions in enumerate(_action_sets(log, bandit)):
@@ -112,11 +118,11 @@ def bandit_target(log: Log, bandit: Any, description: str, note: str = _SEEN_BEF
     )
 
 
-def stored_target(log: Log, store: str) -> Target:
+def stored_target(log: Log, store: str, *, private: bool) -> Target:
     """A store's current policy. A URL is not repeated, as it may hold a password."""
     name = "the store" if "://" in store else Path(store).name
     with look_into(store) as bandit:
-        return bandit_target(log, bandit, f"the current policy of {name}")
+        return bandit_target(log, bandit, f"the current policy of {name}", private=private)
 
 
 def _arguments(path: Path, log: Log) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from quietarm.evaluate.intervals import Estimate, Terms, mean_interval
+from quietarm.evaluate.intervals import Estimate, Terms, dot, mean_interval
 from quietarm.evaluate.logs import Log
 from quietarm.evaluate.reward_model import predictions
 from quietarm.evaluate.targets import Target
@@ -28,7 +28,7 @@ class Weighted:
         if log.sampling is not None:
             self.weights *= log.sampling
         self._counts = np.broadcast_to(1.0, log.rows) if log.sampling is None else log.sampling
-        self._total, squares = float(self.weights.sum()), float(self.weights @ self.weights)
+        self._total, squares = float(self.weights.sum()), dot(self.weights, self.weights)
         self.mean_weight = self._total / log.rows
         self.effective_rows = self._total**2 / squares if squares else 0.0
         self._best, self._worst = log.rewards.max(), log.rewards.min()
@@ -73,7 +73,7 @@ class Weighted:
 
     def _normalised(self) -> Callable[[slice], Terms]:
         """The terms of a ratio of two means, to first order (the delta method)."""
-        value = self.weights @ self.log.rewards / (self._total or 1)
+        value = dot(self.weights, self.log.rewards) / (self._total or 1)
 
         def terms_of(part: slice) -> Terms:
             weights, rewards = self.weights[part] / self.mean_weight, self.log.rewards[part]

@@ -39,6 +39,11 @@ def parts(rows: int, width: int = 1) -> Iterator[slice]:
     return (slice(start, min(start + step, rows)) for start in range(0, rows, step))
 
 
+def dot(first: np.ndarray, second: np.ndarray) -> float:
+    """The inner product. `@` wakes BLAS's threads, which costs far more than the sum."""
+    return float(np.einsum("i,i", first, second))
+
+
 def half_width(variance: float, growth: float, rows: float, z: float, extra: float = 0.0) -> float:
     """The largest Δ with Δ² ≤ z² (variance + growth × Δ) / rows + extra²."""
     lean = z * z * growth / rows / 2
@@ -58,8 +63,8 @@ def mean_interval(
         terms, *moves = terms_of(part)
         origin = float(terms.mean()) if origin is None else origin  # Keeps the sums accurate.
         t = terms - origin
-        sums[0] += t.sum(), t @ t, (t * t) @ t
-        sums[1:] += [(move.sum(), move @ t, move @ move) for move in moves]
+        sums[0] += t.sum(), dot(t, t), dot(t * t, t)
+        sums[1:] += [(move.sum(), dot(move, t), dot(move, move)) for move in moves]
     (first, second, third), *sides = (sums / rows).tolist()
     value, variance = (origin or 0.0) + first, max(second - first**2, 0.0)
     if rows < 2:

@@ -122,25 +122,25 @@ def refuse_first(table: Table, column: str, values: Any, bad: np.ndarray, cause:
         raise InvalidInput(f"{table.place(index, column)}: {values[index]:.10g} {cause}")
 
 
-def _table_of(source: Any, options: ReadOptions, named: dict[str, Any]) -> Table:
+def _table_of(source: Any, options: ReadOptions, named: dict[str, Any], private: bool) -> Table:
     if not isinstance(source, str | os.PathLike):
         return read_table(source, options)
     path = Path(os.path.expanduser(source))
 
-    def numbers_of(first: Table) -> list[str]:
+    def kinds_of(first: Table) -> tuple[list[str], list[str]]:
         found = [_column_for("reward", named["reward"], first)]
         if _constant(named["propensity"], first) is None:
             found.append(_column_for("propensity", named["propensity"], first))
-        return found
+        return found, [_column_for("action", named["action"], first)]
 
-    if (table := quick_table(path, options, numbers_of)) is not None:
+    if (table := quick_table(path, options, kinds_of)) is not None:
         return table
     data = read_bytes(path)
     if not is_binary_table(data):
         head = data[: 2**16].replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe")
         if form := vowpal_format(head):
             text = as_utf8(data, path.name, options.encoding, []).decode()
-            return vowpal_table(text, path.name, form, options)
+            return vowpal_table(text, path.name, form, options, private=private)
     return table_from_bytes(data, path.name, options)
 
 
@@ -195,20 +195,25 @@ def read_log(
     reward: str | None = None,
     propensity: str | float | None = None,
     context: Sequence[str] | None = None,
+    private: bool = False,
 ) -> Log:
-    """Read and check a log. Columns that are not named are found by their usual names."""
-    table = _table_of(source, options, {"reward": reward, "propensity": propensity})
+    """Read and check a log. Columns that are not named are found by their usual names.
+
+    For a `private` estimate no decision is left out, since the number of rows is published.
+    """
+    named = {"action": action, "reward": reward, "propensity": propensity}
+    table = _table_of(source, options, named, private)
     constant = _constant(propensity, table)
     given = {"action": action, "reward": reward}
     if constant is None:
         given["propensity"] = None if propensity is None else str(propensity)
     columns = {role: _column_for(role, name, table) for role, name in given.items()}
     table = table.complete(names=[columns["action"]], numbers=list(columns.values())[1:])
-    rewards = table.numbers(columns["reward"])
+    rewards = table.numbers(columns["reward"], writable=False)
     huge = (rewards > LARGEST_REWARD) | (rewards < -LARGEST_REWARD)
     refuse_first(table, columns["reward"], rewards, huge, "is too large. Use larger units.")
     if constant is None:
-        chances = table.numbers(columns["propensity"])
+        chances = table.numbers(columns["propensity"], writable=False)
         refuse_first(
             table,
             columns["propensity"],

@@ -25,7 +25,7 @@ from quietarm.evaluate.targets import Target
 from quietarm.privacy.calibration import laplace
 from quietarm.privacy.guarantee import Guarantee, Mechanism
 from quietarm.privacy.noise import Noise
-from quietarm.privacy.settings import Privacy
+from quietarm.privacy.settings import EPSILON_RANGE, Privacy
 
 _STEPS = 2**20
 _ACTIONS_SHARE = 0.3
@@ -47,6 +47,8 @@ class PrivateSums:
     """Spends one guarantee on the sums of one log."""
 
     def __init__(self, privacy: Privacy, noise: Noise) -> None:
+        if privacy.epsilon / privacy.visits < EPSILON_RANGE[0]:  # Noise could overflow 64 bits.
+            raise InvalidInput("epsilon is too small for so many visits. Raise it, or lower them.")
         self._privacy, self._noise, self._left = privacy, noise, privacy.epsilon
         self._mechanisms: list[Mechanism] = []
 
@@ -98,6 +100,7 @@ class PrivateSums:
             not_covered=(
                 "the file's layout and spelling, and messages that refuse a malformed file",
                 "what a row reveals about earlier people through the policy that wrote the log",
+                "a target, or a column of its choices, that was fitted to these rows",
             ),
             notes=notes,
         )
@@ -167,5 +170,7 @@ def private_ips(
         warnings=warnings,
         notes=[declared, noisy_count, *target.notes],
         mean_weight=weight.mean,
-        guarantee=sums.guarantee(("Each evaluation of the same rows spends ε again.",)),
+        guarantee=sums.guarantee(
+            ("Each evaluation of the same rows spends ε again.", *target.notes)
+        ),
     )

@@ -10,6 +10,7 @@ from quietarm._checks import interval, number, one_of, positive, shown, whole
 from quietarm.errors import InvalidInput
 from quietarm.evaluate.diagnosis import diagnose
 from quietarm.evaluate.estimators import ESTIMATORS, Weighted
+from quietarm.evaluate.intervals import parts
 from quietarm.evaluate.logs import LARGEST_REWARD, Log, read_log
 from quietarm.evaluate.private import PrivateSums, private_ips
 from quietarm.evaluate.result import Evaluation
@@ -65,7 +66,7 @@ def evaluate(
     elif reward_range is not None or max_weight is not None:
         raise InvalidInput("A reward range and a weight cap need privacy. Add --epsilon.")
     columns: dict[str, Any] = {"action": action, "reward": reward, "propensity": propensity}
-    decisions = read_log(log, reading, **columns, context=context)
+    decisions = read_log(log, reading, **columns, context=context, private=bool(privacy))
     if privacy is not None:
         sums = PrivateSums(privacy, SecureNoise())
         judged = _private_target(decisions, target, actions, sums)
@@ -87,7 +88,7 @@ def _check_private(target: Any, wanted: list[str], reading: ReadOptions) -> None
     if is_spec(target):
         raise InvalidInput(
             "A private estimate needs a target that is fixed beforehand, not a spec to learn. "
-            "Learn into a store first, and name the store."
+            "Warm-start a private bandit from other rows, and name its store."
         )
     if reading.missing == "skip":
         raise InvalidInput(
@@ -113,8 +114,8 @@ def _fixed_target(log: Log, target: Any, actions: int | None, *, private: bool) 
     from quietarm.evaluate.bandits import bandit_target, stored_target
 
     if hasattr(target, "decide"):
-        return bandit_target(log, target, "the bandit's current policy")
-    return stored_target(log, str(target))
+        return bandit_target(log, target, "the bandit's current policy", private=private)
+    return stored_target(log, str(target), private=private)
 
 
 def _private_target(log: Log, target: Any, actions: int | None, sums: PrivateSums) -> Target:
@@ -122,22 +123,25 @@ def _private_target(log: Log, target: Any, actions: int | None, sums: PrivateSum
     if log.sampling is not None:
         raise InvalidInput("A private estimate cannot use a log that was thinned (pdrop).")
     if isinstance(target, str) and target == "uniform" and actions is None:
-        if log.choices is None:
+        if not log.table.find("allowed"):
             return sums.common_actions(log)
-        if np.isnan(log.choices).any():
-            raise InvalidInput("Say how many actions there are, with --actions.")
+        if log.choices is None or np.isnan(log.choices).any():
+            raise InvalidInput("Some row lists no actions as allowed. Give --actions for those.")
     return _fixed_target(log, target, actions, private=True)
 
 
 def _by_action(weighted: Weighted) -> pl.DataFrame:
     log = weighted.log
-    counts, rewards, weights = (
-        np.bincount(log.chosen, values, len(log.actions))
-        for values in (None, log.rewards, weighted.weights)
-    )
+    sums = np.zeros((3, len(log.actions)))
+    for part in parts(log.rows):
+        chosen = log.chosen[part].astype(np.intp)
+        np.add.at(sums[0], chosen, 1.0)
+        np.add.at(sums[1], chosen, log.rewards[part])
+        np.add.at(sums[2], chosen, weighted.weights[part])
+    counts, rewards, weights = sums
     columns = {
         "action": log.actions,
-        "rows": counts,
+        "rows": counts.astype(np.int64),
         "mean reward": rewards / np.where(counts, counts, np.nan),
         "share in log": counts / log.rows,
         "share under target": weights / (weights.sum() or np.nan),

@@ -1,6 +1,7 @@
 """The policy to be judged, as its chance of each action in each logged row."""
 
 import os
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -29,16 +30,19 @@ class Target:
 def uniform(log: Log, actions: int | None) -> Target:
     """Every action on offer alike. Where the log does not say, those on offer are `actions`."""
     count = actions or len(log.actions)
+    # The wording goes by the header alone, so that no row shows through it.
+    among = "the actions on offer" if log.table.find("allowed") else f"{count:,} actions"
+    description = f"choosing at random among {among}"
     if log.choices is None:
         every = np.full((1, len(log.actions)), 1 / count)
         logged = np.broadcast_to(1 / count, log.rows)
-        return Target(f"choosing at random among {count:,} actions", logged, lambda _: every)
+        return Target(description, logged, lambda _: every)
     each = 1 / np.nan_to_num(log.choices, nan=count)
 
     def chances(part: slice) -> np.ndarray:
         return each[part, None] * log.offered(part)
 
-    return Target("choosing at random among the actions on offer", each, chances)
+    return Target(description, each, chances)
 
 
 def _fixed(description: str, log: Log, picks: np.ndarray) -> Target:
@@ -72,15 +76,27 @@ def _probabilities(log: Log, column: str) -> np.ndarray:
     return values
 
 
-def _matrix(description: str, log: Log, chances: np.ndarray) -> Target:
-    totals = chances.sum(axis=1)
+def _column_an_action(log: Log, pattern: str) -> Target:
+    """A target from the columns that fit the pattern. An action with no column has no chance."""
+    start, end = map(re.escape, pattern.split("*"))
+    others = [column for column in log.table.columns if column not in log.columns.values()]
+    fits = (re.fullmatch(f"{start}(.+){end}", column, re.IGNORECASE) for column in others)
+    given = {fit[1]: _probabilities(log, fit[0]) for fit in fits if fit}
+    if not given:
+        raise InvalidInput(f"No column fits {shown(pattern)}. {log.table.listing()}")
+    totals = np.sum(list(given.values()), axis=0)
     if (off := np.abs(totals - 1) > 0.02).any():
         place = log.table.place(int(off.argmax()), log.columns["action"]).rpartition(", column")[0]
         raise InvalidInput(
             f"{place}: the target's probabilities add up to {totals[off.argmax()]:g}, not 1. "
-            "Give one for each action in the log."
+            f"Give one for each action, and let no other column fit {shown(pattern)}."
         )
-    return Target(description, chances[np.arange(log.rows), log.chosen], chances.__getitem__)
+    given = {action.casefold(): values for action, values in given.items()} | given
+    chances = np.zeros((log.rows, len(log.actions)))
+    for place_of_action, action in enumerate(log.actions):
+        chances[:, place_of_action] = given.get(action, given.get(action.casefold(), 0.0))
+    logged = chances[np.arange(log.rows), log.chosen]
+    return Target(f"the policy in columns {shown(pattern)}", logged, chances.__getitem__)
 
 
 def _from_array(log: Log, target: Any) -> Target:
@@ -118,8 +134,7 @@ def target_for(log: Log, target: Any, *, actions: int | None, private: bool) -> 
     if kind == "choice" and rest:
         return _choice_column(log, rest)
     if text.count("*") == 1:
-        columns = [_probabilities(log, text.replace("*", action)) for action in log.actions]
-        return _matrix(f"the policy in columns {shown(text)}", log, np.column_stack(columns))
+        return _column_an_action(log, text)
     if "://" in text or os.path.isfile(text):
         return None
     raise InvalidInput(

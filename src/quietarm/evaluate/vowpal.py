@@ -141,13 +141,18 @@ def _json_decision(event: dict[str, Any], line: int, name: str) -> _Decision | N
     return _Decision(line, offered, chosen, cost, probability, features, 1 - dropped)
 
 
-def vowpal_table(text: str, name: str, form: str, options: ReadOptions) -> Table:
+def vowpal_table(text: str, name: str, form: str, options: ReadOptions, *, private: bool) -> Table:
     """The labelled examples, with columns as in the operator's log and "sampling weight"."""
     if form == "dsjson":
         found = [_json_decision(event, line, name) for line, event in json_records(text, name)]
     else:
         found = list(_text_decisions(text, name))
     rows = [row for row in found if row is not None]
+    if private and len(rows) < len(found):
+        raise InvalidInput(
+            f"{name} has examples with no label. A private estimate cannot skip them, as their "
+            "number would show. Give each a label, such as a cost of 0."
+        )
     if not rows:
         raise InvalidInput(f"{name} has no example with a label, so it holds no rewards.")
     notes = [f"{name}: labels are costs, so each reward is minus the cost."]

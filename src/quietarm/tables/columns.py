@@ -31,6 +31,10 @@ def _is_typed_number(cells: pl.Series) -> bool:
     return cells.dtype.is_numeric() or cells.dtype == pl.Boolean
 
 
+def _counts(cells: pl.Series, distinct: pl.Series) -> pl.Series:
+    return distinct.replace_strict(*_as_text(cells).rename("cell").value_counts())
+
+
 class Converter:
     """Converts the columns of one table, which settle each other's decimal mark.
 
@@ -79,8 +83,9 @@ class Converter:
         counts = text.rename("text").value_counts()
         counts = counts.filter(~is_gap(counts["text"]))
         numbers = counts.filter(readings(counts["text"]).either().is_not_null())
-        total, slips = counts["count"].sum(), counts["count"].sum() - numbers["count"].sum()
-        return bool(slips < total / 2 and slips <= max(1, total / 100))
+        total = int(counts["count"].sum())
+        slips = total - int(numbers["count"].sum())
+        return slips < total / 2 and slips <= max(1, total / 100)
 
     def numbers(self, cells: pl.Series) -> pl.Series:
         """Finite floats."""
@@ -123,13 +128,14 @@ class Converter:
 
     def names(self, cells: pl.Series) -> pl.Series:
         """Text, spelt one way where a spreadsheet would have spelt it another."""
-        text = _as_text(cells.fill_nan(None) if cells.dtype.is_float() else cells)
-        distinct, counts = text.rename("name").value_counts()
+        text = cells.fill_nan(None) if cells.dtype.is_float() else cells
+        text = text if text.dtype == pl.Categorical else _as_text(text)
+        distinct = text.unique().cast(pl.String)
         names = clean_names(distinct)
         if cells.dtype.is_float():
             names = names.str.strip_suffix(".0")
         if not self._options.exact_names:
-            given, names = names, merged_names(names, counts)
+            given, names = names, merged_names(names, lambda: _counts(text, distinct))
             if names.n_unique() < given.n_unique():
                 odd, usual = min(
                     pair for pair in zip(given, names, strict=True) if len({*pair}) > 1
@@ -138,9 +144,9 @@ class Converter:
                     f"Column {shown(cells.name)}: spellings such as {shown(odd)} were read as "
                     f"{shown(usual)}. To keep them apart, set {setting('exact_names', True)}."
                 )
-        if names.equals(distinct):
+        if names.equals(distinct) and not names.has_nulls():
             return text
-        return text.replace_strict(distinct, names, return_dtype=pl.String)
+        return _as_text(text).replace_strict(distinct, names, return_dtype=pl.String)
 
     def times(self, cells: pl.Series) -> pl.Series:
         """Seconds."""

@@ -129,7 +129,7 @@ def table_from_grid(grid: Grid, name: str, options: ReadOptions, notes: list[str
     else:
         notes.append(f"{name} has no header, so its columns are column1 to column{width}.")
     ragged = _ragged(grid, width, options) & kept
-    if ragged.any() and options.missing == "refuse":
+    if ragged.any() and options.missing != "skip":
         raise InvalidInput(
             f"{name}, row {grid.lines[ragged.argmax()]}: its cells do not line up with the table's "
             f"{width} columns ({counted(int(ragged.sum()), 'such row')} in all). Fix the row, or "

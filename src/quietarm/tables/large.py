@@ -6,10 +6,10 @@ the rest is not equally plain, the short cut gives up, and the ordinary reader d
 """
 
 import mmap
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
-import numpy as np
 import polars as pl
 
 from quietarm.errors import InvalidInput
@@ -34,23 +34,27 @@ def _plain_head(path: Path, options: ReadOptions) -> tuple[bytes, bool] | None:
         return head, data.find(b'"') >= 0
 
 
-def _is_plain(cells: pl.DataFrame, numbers: set[str], quoted: bool) -> bool:
+def _is_plain(cells: pl.DataFrame, numbers: list[str], quoted: bool) -> bool:
     """Whether no row is empty, short, a total, or split at the wrong quotation mark."""
-    text = cells.select(pl.col(pl.String))
-    odd = pl.all().str.contains_any(['"', "\n"]).any()
+    text = (
+        column if column.dtype == pl.String else column.unique().cast(pl.String)
+        for column in cells
+        if column.name not in numbers
+    )
     return not (
         any(cells[column].has_nulls() for column in {*numbers, cells.columns[-1]})
         or any(TOTAL.fullmatch(str(cell).strip()) for cell in cells.row(-1))
-        or (quoted and text.width and any(text.select(odd).row(0)))
+        or (quoted and any(column.str.contains_any(['"', "\n"]).any() for column in text))
     )
 
 
 def quick_table(
-    path: Path, options: ReadOptions, numbers_of: Callable[[Table], Iterable[str]]
+    path: Path, options: ReadOptions, kinds_of: Callable[[Table], tuple[list[str], list[str]]]
 ) -> Table | None:
     """The table, or None if it needs the ordinary reader.
 
-    `numbers_of` is shown the first rows, and names the columns that will only be used as numbers.
+    `kinds_of` is shown the first rows, and gives the columns that will only be used as numbers,
+    and those that will only be used as names.
     """
     try:
         if (found := _plain_head(path, options)) is None:
@@ -62,19 +66,20 @@ def quick_table(
         whole = (first.rows, len(first.columns)) == (len(lines), grid.cells.width)
         if grid.widths is not None or not whole or first.decimal != ".":
             return None
-        if not (numbers := set(numbers_of(first))):
-            return None
+        numbers, names = kinds_of(first)
+        kinds: dict[str, Any] = dict.fromkeys(first.columns, pl.String)
+        kinds |= dict.fromkeys(names, pl.Categorical) | dict.fromkeys(numbers, pl.Float64)
         cells = pl.read_csv(
             path,
             has_header=False,
             separator=grid.separator,
             skip_lines=int(lines[0]) - 1,
-            schema={name: pl.Float64 if name in numbers else pl.String for name in first.columns},
+            schema=kinds,
             glob=False,
         )
     except (InvalidInput, UnicodeDecodeError, OSError, pl.exceptions.PolarsError):
         return None
     if not _is_plain(cells, numbers, quoted):
         return None
-    lines = np.arange(lines[0], lines[0] + cells.height, dtype=np.int32)
-    return Table(cells, path.name, options, lines=lines, notes=notes)
+    numbered = range(lines[0], lines[0] + cells.height)
+    return Table(cells, path.name, options, lines=numbered, notes=notes)

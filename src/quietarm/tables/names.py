@@ -1,5 +1,7 @@
 """Names as people and spreadsheets spell them. 007 and NA stay as they are."""
 
+from collections.abc import Callable
+
 import polars as pl
 
 from quietarm.tables.numbers import tidy
@@ -15,7 +17,7 @@ def clean_names(cells: pl.Series) -> pl.Series:
     return names.str.replace(r"^'([=+@-])", "$1")  # An export's guard against formulas.
 
 
-def merged_names(names: pl.Series, counts: pl.Series) -> pl.Series:
+def merged_names(names: pl.Series, counts: Callable[[], pl.Series]) -> pl.Series:
     """One spelling, the most common, for names that differ in case, spacing or a last period."""
     if names.str.contains(r"^-?[0-9]+(?:\.0+)?$").all():
         return names.str.replace(r"\.0+$", "")
@@ -27,5 +29,8 @@ def merged_names(names: pl.Series, counts: pl.Series) -> pl.Series:
     plain = name.str.replace_many(_LOOKALIKES).str.replace_all(r"\s+", " ")
     key = plain.str.replace(r"(\p{L})\.$", "$1").str.to_lowercase()
     key = pl.when(name.str.len_chars() > 1).then(key).otherwise(name)  # A and a may be two grades.
+    frame = names.to_frame("name")
+    if frame.select(key.n_unique()).item() == names.n_unique():
+        return names
     usual = name.sort_by(["count", name == plain, "name"], descending=[True, True, False]).first()
-    return pl.DataFrame({"name": names, "count": counts}).select(usual.over(key)).to_series()
+    return frame.with_columns(count=counts()).select(usual.over(key)).to_series()

@@ -51,7 +51,7 @@ class Table:
         name: str,
         options: ReadOptions,
         *,
-        lines: np.ndarray | None = None,
+        lines: np.ndarray | range | None = None,
         notes: Iterable[str] = (),
         usual_decimal: str | None = ".",
     ) -> None:
@@ -59,7 +59,7 @@ class Table:
             raise InvalidInput(f"{name} has no rows of data. Export it again.")
         check_shape(name, *cells.shape)
         self.name, self.options, self._cells, self._notes = name, options, cells, list(notes)
-        self._lines = np.arange(1, cells.height + 1, dtype=np.int32) if lines is None else lines
+        self._lines = range(1, cells.height + 1) if lines is None else lines
         self._converter = Converter(cells, options, usual_decimal)
         self._converted: dict[tuple[str, Kind], pl.Series] = {}
         self._gaps_decided = options.missing != "skip"
@@ -118,9 +118,12 @@ class Table:
         """Whether the column holds numbers or yes and no. Codes such as 007 are names."""
         return self._converter.is_numeric(self._cells[self.column(column)])
 
-    def numbers(self, column: str, *, gaps: bool = False) -> np.ndarray:
-        """A column as finite floats. With `gaps`, a cell that says "no value" is NaN."""
-        return self._in_use._values(column, "number", gaps).to_numpy(writable=True)
+    def numbers(self, column: str, *, gaps: bool = False, writable: bool = True) -> np.ndarray:
+        """A column as finite floats. With `gaps`, a cell that says "no value" is NaN.
+
+        An array that need not be `writable` saves a copy.
+        """
+        return self._in_use._values(column, "number", gaps).rechunk().to_numpy(writable=writable)
 
     def names(self, column: str, *, gaps: bool = False) -> np.ndarray:
         """A column as an array of str objects. With `gaps`, an empty cell is "(empty)"."""
@@ -129,9 +132,14 @@ class Table:
     def categories(self, column: str, *, gaps: bool = False) -> tuple[list[str], np.ndarray]:
         """A column's distinct names in sorted order, and each row's index into them."""
         names = self._in_use._values(column, "name", gaps)
-        distinct = names.unique().sort()
-        codes = names.cast(pl.Enum(distinct)).to_physical()
-        return distinct.to_list(), codes.to_numpy().astype(np.int32)
+        if names.dtype != pl.Categorical:
+            names = names.cast(pl.Enum(names.unique()))
+        distinct = names.unique()
+        distinct = distinct.gather(distinct.cast(pl.String).arg_sort())
+        stored = distinct.to_physical().to_numpy()
+        ranks = np.zeros(int(stored.max()) + 1, np.int32)
+        ranks[stored] = np.arange(len(stored))
+        return distinct.to_list(), ranks[names.to_physical().to_numpy()]
 
     def times(self, column: str) -> np.ndarray:
         """A column as seconds: since 1970 in UTC for dates, and as they stand for numbers."""
@@ -173,10 +181,12 @@ class Table:
         if not kept.any():
             raise InvalidInput(f"{self.name} has no rows left without those {why}.")
         table = copy(self)
-        table._cells, table._lines = self._cells.filter(kept), self._lines[kept]
+        lines = self._lines
+        lines = np.arange(lines.start, lines.stop) if isinstance(lines, range) else lines
+        table._cells, table._lines = self._cells.filter(kept), lines[kept]
         table._converted = {key: values.filter(kept) for key, values in self._converted.items()}
         dropped = counted(int((~kept).sum()), "row")
-        first = f"(the first is row {self._lines[kept.argmin()]})"
+        first = f"(the first is row {lines[kept.argmin()]})"
         table._notes = [*self._notes, f"{self.name}: left out {dropped} {why} {first}."]
         return table
 
