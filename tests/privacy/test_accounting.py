@@ -131,12 +131,12 @@ def test_a_live_budgeted_bandits_releases(policy, arms, privacy, kind):
             privacy, arms, policy=policy, stop="private" if privacy.delta else "exact"
         )
 
-    def observe(noise, changed=()):
+    def observe(noise, changed=(), pair=(1, 1)):
         bandit, seen = start(), []
         bandit._engine.noise = noise
         for step in range(rounds):
             values = np.zeros((2, arms))
-            values[exposed] = step in changed
+            values[exposed] = np.tile(pair, (arms, 1)).T[exposed] * (step in changed)
             rewards, costs = (dict(enumerate(row)) for row in values)
             bandit.feedback(bandit.decide().id, rewards=rewards, costs=costs)
             seen.append(bandit._engine.releases.sums.copy())
@@ -146,10 +146,10 @@ def test_a_live_budgeted_bandits_releases(policy, arms, privacy, kind):
     rounds = max(start()._engine.design.calibration.schedule.first_batch, 17)
     effects, script = noise_map(observe, GRID)
     assert script.kinds == {kind}
-    shifts = [
-        hiding_shift(effects, observe(Script(), range(first, first + privacy.visits)))
-        for first in range(10)
-    ]
+    changes = [observe(Script(), range(first, first + privacy.visits)) for first in range(10)]
+    # A reward may also rise while its cost falls.
+    rise, fall = (observe(Script(), range(privacy.visits), pair) for pair in ((1, 0), (0, 1)))
+    shifts = [hiding_shift(effects, change) for change in (*changes, rise, rise - fall)]
     guarantee = start().guarantee
     stop = [part for part in guarantee.mechanisms if part.noise == "geometric"]
     epsilon = guarantee.epsilon - sum(part.epsilon for part in stop)

@@ -78,6 +78,13 @@ def test_a_restart_neither_redraws_nor_refunds(tmp_path, bins):
     assert Ledger({"pulse": 1}, path=path, person="other").remaining() == {"pulse": 1}
 
 
+def test_changing_a_task_does_not_change_what_was_joined():
+    task = pulse()
+    perturber = Ledger({"pulse": 1}).join(task)
+    task.sensors["pulse"] = Sensor((40, 200), epsilon=99)
+    assert perturber.guarantee.epsilon == 1
+
+
 def test_racing_ledgers_cannot_overspend(tmp_path):
     def join(number):
         try:

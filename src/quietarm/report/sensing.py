@@ -29,8 +29,8 @@ def sensing_report(
         "histogram": epsilon_for_histogram(wanted, people=people),
     }
     ratios = {kind: frame[f"{kind}_measured"] / frame[f"{kind}_predicted"] for kind in needs}
-    pooled = {kind: (ratio.drop_nans() ** 2).mean() for kind, ratio in ratios.items()}
-    pooled = {kind: math.sqrt(mean) for kind, mean in pooled.items() if isinstance(mean, float)}
+    squares = {kind: (ratio.drop_nans() ** 2).mean() for kind, ratio in ratios.items()}
+    pooled = {kind: math.sqrt(mean) for kind, mean in squares.items() if isinstance(mean, float)}
     answer = [
         f"With {people:,} people, an average is off by {percent(wanted)} of its range at "
         f"ε = {needs['average']:.3g} for each sensor, and a histogram's shares are off by "

@@ -86,7 +86,7 @@ class Ledger:
         """The ε still free, by sensor."""
         with self._records.transaction() as database:
             spent = self._spent(database)
-        return {name: float(max(limit - spent[name], 0)) for name, limit in self._limits.items()}
+        return {name: max(float(limit - spent[name]), 0.0) for name, limit in self._limits.items()}
 
     def offer(self, task: Task) -> Offer:
         """Whether the task may be joined, and how well it could guess. Spends nothing."""
@@ -141,7 +141,7 @@ class Ledger:
                 refusals.append(f"{wish}, which has no limit set and so is not shared.")
             elif asked > limit:
                 refusals.append(f"{wish}, above the limit of {float(limit):g}.")
-            elif asked > (left := max(limit - spent[name], 0)):
+            elif asked > (left := max(limit - spent[name], Fraction(0))):
                 refusals.append(f"{wish}, but only {float(left):g} of {float(limit):g} remains.")
         return refusals
 
@@ -154,14 +154,15 @@ class Perturber:
     """Turns readings into the reports of one joined task. `Ledger.join` makes one."""
 
     def __init__(self, task: Task, person: str, records: Records) -> None:
-        self.task, self._person, self._records = task, person, records
+        # A copy, so that nothing can change the terms that were paid for.
+        self._task, self._person, self._records = replace(task), person, records
         self._noise: Noise = SecureNoise()
         self._rounding = np.random.default_rng()
 
     @property
     def guarantee(self) -> Guarantee:
         """What all of this task's reports together can reveal."""
-        sensors = self.task.sensors
+        sensors = self._task.sensors
         return Guarantee(
             epsilon=sum(sensor.epsilon for sensor in sensors.values()),
             delta=0.0,
@@ -185,8 +186,8 @@ class Perturber:
         if not isinstance(readings, Mapping):
             raise InvalidInput(f"readings must map each sensor to a number, not {shown(readings)}.")
         for name in readings:
-            if name not in self.task.sensors:
-                hint = suggestion(name, self.task.sensors)
+            if name not in self._task.sensors:
+                hint = suggestion(name, self._task.sensors)
                 raise InvalidInput(f"The task has no sensor {shown(name)}. {hint}")
         values = {
             name: number(readings[name], f"The reading of {shown(name)}") for name in readings
@@ -195,7 +196,7 @@ class Perturber:
             return {name: self._next(database, name, value) for name, value in values.items()}
 
     def _next(self, database: sqlite3.Connection, name: str, reading: float) -> Any:
-        sensor, key = self.task.sensors[name], (self._person, self.task.name, name)
+        sensor, key = self._task.sensors[name], (self._person, self._task.name, name)
         query = f"SELECT sent, latest FROM sensing_streams WHERE {_STREAM}"
         sent, latest = database.execute(query, key).fetchone()
         if sent >= sensor.reports:

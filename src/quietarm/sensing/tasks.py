@@ -3,7 +3,6 @@
 import math
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
-from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -134,10 +133,12 @@ def _collected(reports: Any, shape: tuple[int, ...]) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Task:
-    """A named collection of data, and what it asks of each sensor.
+    """A named collection of data, and what it asks of each sensor. It can travel as JSON.
 
-    >>> Task("stress", {"pulse": Sensor((40, 200), epsilon=2.0)}).sensors["pulse"].epsilon
-    2.0
+    >>> import dataclasses, json
+    >>> task = Task("stress", {"pulse": Sensor((40, 200), epsilon=2.0)})
+    >>> Task(**json.loads(json.dumps(dataclasses.asdict(task)))) == task
+    True
     """
 
     name: str
@@ -146,11 +147,15 @@ class Task:
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not self.name:
             raise InvalidInput(f"A task's name must be some text, not {shown(self.name)}.")
-        asked = dict(self.sensors) if isinstance(self.sensors, Mapping) else {}
-        if not asked or not all(
-            isinstance(name, str) and isinstance(sensor, Sensor) for name, sensor in asked.items()
-        ):
+        try:
+            asked = {
+                name: sensor if isinstance(sensor, Sensor) else Sensor(**sensor)
+                for name, sensor in self.sensors.items()
+            }
+        except (AttributeError, TypeError):
+            asked = {}
+        if not asked or not all(isinstance(name, str) for name in asked):
             raise InvalidInput(
                 f"sensors must map each name to a Sensor, not {shown(self.sensors)}."
             )
-        object.__setattr__(self, "sensors", MappingProxyType(asked))
+        object.__setattr__(self, "sensors", asked)

@@ -75,8 +75,8 @@ def distinguish(first: np.ndarray, second: np.ndarray) -> tuple[Evidence, Eviden
             low, high = _chances(hits, half, FALSE_ALARM / 30)
             for merit, found in zip(merits, tests, strict=True):
                 worth = merit(low, high[::-1])
-                side, place = np.unravel_index(worth.argmax(), worth.shape)
-                found.append((worth[side, place], score, cuts[place], sign, int(side)))
+                side, place = divmod(int(worth.argmax()), len(cuts))
+                found.append((worth[side, place], score, cuts[place], sign, side))
     evidence = []
     for found in tests:
         _, score, cut, sign, side = max(found, key=lambda test: test[0])

@@ -17,7 +17,7 @@ from quietarm.privacy.settings import Privacy
 
 def new_bandit(privacy: Privacy, arms: int = 1, size: int = 0, **settings: Any) -> BudgetedBandit:
     """A bandit with ranges from 0 to 1 and ample money. Without `size` it plays every arm."""
-    settings = {"budget": 1e9, "reward_range": (0, 1), "cost_range": (0, 1)} | settings
+    settings = {"budget": 1e9, "reward_range": (0, 1), "cost_range": (0, 1), **settings}
     with warnings.catch_warnings(action="ignore", category=QuietarmWarning):
         return BudgetedBandit(Uniform(range(arms), size=size or arms), privacy=privacy, **settings)
 
@@ -88,8 +88,9 @@ def learning_check(
 def campaign_check(name: str, privacy: Privacy, *, stop: str = "private") -> Check:
     """Two arms, and so little money that the campaign is played to its end."""
     people = group_size(privacy.epsilon, 2) if stop == "private" else 1
-    # The opening grant covers `budget` rounds. At the usual cost, the stop comes soon after them.
-    budget, usual = (30 / privacy.epsilon + 8, 0.1) if stop == "private" else (6, 1.0)
+    # The opening grant covers `budget` rounds, enough for each arm's first release. At the usual
+    # cost, the stop comes soon after them.
+    budget, usual = (64 / privacy.epsilon + 8, 0.45) if stop == "private" else (6, 1.0)
 
     def observe(bandit: BudgetedBandit, side: int) -> list[float]:
         arms = [play(bandit, side) for _ in range(people)]
@@ -120,6 +121,6 @@ def campaign_check(name: str, privacy: Privacy, *, stop: str = "private") -> Che
         experiment=experiment,
         epsilon=privacy.epsilon,
         delta=privacy.delta,
-        runs=int(np.clip(20_000 / budget, 100, 1_000)),
+        runs=int(np.clip(36_000 / budget, 100, 1_000)),
         people=people,
     )

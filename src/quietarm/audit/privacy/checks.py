@@ -32,7 +32,7 @@ class AuditNoise(SeededNoise):
 
     def generator(self) -> np.random.Generator:
         """A source for the randomness that is not noise, such as exploration."""
-        return np.random.default_rng(abs(super().laplace(2.0**40, 4)))
+        return np.random.default_rng(np.abs(super().laplace(2.0**40, 4)).tolist())
 
 
 # (which of the two inputs, runs, noise) -> what an outsider sees, a row a run

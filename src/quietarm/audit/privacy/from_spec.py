@@ -35,7 +35,8 @@ SiteSettings = Callable[[Path], dict[str, Any]]
 
 def checks_for(path: Path, site_settings: SiteSettings) -> tuple[list[Check], list[str]]:
     """The checks of each private policy and ε in a spec, and warnings about what they leave out."""
-    checks, notes = [], []
+    checks: list[Check] = []
+    notes = []
     for setting in (
         _simulated(path) if "problem" in read_toml(path) else _served(path, site_settings)
     ):
@@ -98,7 +99,7 @@ def _simulated(path: Path) -> Iterator[Design | Plan]:
 def _served(path: Path, site_settings: SiteSettings) -> Iterator[Design | Plan]:
     """The bandit is made in memory, so the service's own store is never opened."""
     spec = load_service(path)
-    arguments = spec.arguments() | {"store": None, "allow_leaks": True}
+    arguments: dict[str, Any] = {**spec.arguments(), "store": None, "allow_leaks": True}
     if isinstance(spec, BudgetedService):
         with warnings.catch_warnings(action="ignore", category=QuietarmWarning):
             design = design_of(BudgetedBandit(**arguments))

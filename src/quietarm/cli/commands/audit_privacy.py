@@ -33,8 +33,9 @@ def privacy(
     from quietarm.audit.privacy.suite import built_in_checks, run_audit
     from quietarm.report.privacy_audit import audit_report, outcome_line
 
+    notes: list[str] = []
     if spec is None:
-        checks, notes = built_in_checks(quick=quick), []
+        checks = built_in_checks(quick=quick)
     else:
         from quietarm.audit.privacy.from_spec import checks_for
 
