@@ -72,8 +72,8 @@ class Postgres:
         """Stop with no checkpoint, so that the next start has to recover."""
         self._run("pg_ctl", "stop", "--wait", "--mode=immediate")
 
-    def new_database(self) -> str:
-        """The URL of an empty database."""
+    def new_database(self, template: str = "template1") -> str:
+        """The URL of a new database, empty by default."""
         import psycopg
 
         name, server = (
@@ -81,7 +81,7 @@ class Postgres:
             f"postgresql://quietarm@127.0.0.1:{self.port}",
         )
         with psycopg.connect(f"{server}/postgres", autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
+            connection.execute(f"CREATE DATABASE {name} TEMPLATE {template}")
         return f"{server}/{name}"
 
     def _run(self, program: str, *arguments: str) -> None:

@@ -95,16 +95,20 @@ def test_status_shows_exact_spend_to_the_operator_only(store, command, serving, 
         assert exact["operator"]["spent"] == 81.918
 
 
-def test_status_draws_no_noise_and_makes_no_store(tmp_path, command):
-    with budgeted(store=tmp_path / "old.db", deadline=1, clock=Clock()) as bandit:
+def test_status_lets_deadlines_pass_but_draws_no_noise_in_a_backup(tmp_path, command):
+    def look(*arguments):
+        printed = json.loads(command("status", *arguments, "--json")[1])
+        return printed["progress"]["open"], len(printed["warnings"])
+
+    store = tmp_path / "live.db"
+    with budgeted(store=store, deadline=1, clock=Clock()) as bandit:
         play(bandit, 500)
-    before = (tmp_path / "old.db").read_bytes()
-    assert (
-        json.loads(command("status", tmp_path / "old.db", "--json")[1])["progress"]["open"] == 500
-    )
-    assert (tmp_path / "old.db").read_bytes() == before
+    before, backup = store.read_bytes(), shutil.copy(store, tmp_path / "backup.db")
+    assert look(backup) == look(backup) == look(store, "--backup") == (500, 1)
+    assert store.read_bytes() == backup.read_bytes() == before
+    assert look(store) == (0, 0)
     assert command("status", tmp_path / "none.db")[0] == 2
-    assert [path.name for path in tmp_path.iterdir()] == ["old.db"]
+    assert not (tmp_path / "none.db").exists()
 
 
 def test_status_exports_the_log(tmp_path, command):

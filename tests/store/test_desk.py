@@ -142,6 +142,33 @@ def test_threads_take_turns(anywhere):
     assert tape(desk) == "a1" * 64
 
 
+@pytest.mark.parametrize("deadline", [None, 1])
+@pytest.mark.parametrize("batch", [False, True])
+def test_an_interrupt_never_has_a_decision_absorbed_twice(anywhere, deadline, batch):
+    def interrupted(*record):
+        del desk.engine.absorb
+        desk.engine.absorb(*record)
+        raise KeyboardInterrupt
+
+    def answer_and_wait():
+        call(desk, *(("settle_many", [1, 2], [b"1", b"2"]) if batch else ("settle", 1, b"1")))
+        clock.now += 1
+        call(desk, "open", b"c")
+        clock.now += 1
+        return tape(desk)
+
+    clock = Clock()
+    desk = new_desk(anywhere, deadline=deadline, clock=clock)
+    call(desk, "open_many", [b"a", b"b"])
+    desk.engine.absorb = interrupted
+    with pytest.raises(KeyboardInterrupt):
+        answer_and_wait()
+    absorbed = answer_and_wait()
+    assert absorbed.count("a") == 1
+    # A store rolls back, so it also keeps the rest of the batch.
+    assert ("b2" in absorbed) == (batch and anywhere is not None)
+
+
 def in_a_fork(work):
     """The exit code of a child that does `work`: 0, or 3 if that was refused as unsafe."""
     if (child := os.fork()) == 0:

@@ -17,7 +17,7 @@ from quietarm.errors import BudgetExhausted, InvalidInput, StoreError
 from quietarm.live.desk import stored_settings
 from quietarm.live.store import schema, sql
 from quietarm.live.store.database import Database
-from quietarm.live.store.opening import read_ledger
+from quietarm.live.store.opening import is_copy, read_ledger
 from tests.store.toy import Clock, call, new_desk, tape
 
 
@@ -244,6 +244,15 @@ def test_a_file_deleted_or_replaced_in_use_is_noticed(file, tmp_path):
     shutil.copy(backup, file)
     with pytest.raises(StoreError, match="replaced"):
         tape(desk)
+
+
+def test_a_copy_of_a_database_is_known_for_one_until_it_is_written_to(postgres):
+    url = postgres.new_database()
+    new_desk(url).close()
+    copy = postgres.new_database(template=url.rpartition("/")[2])
+    assert (is_copy(url), is_copy(copy)) == (False, True)
+    call(new_desk(copy), "open", b"a")
+    assert not is_copy(copy)
 
 
 def test_a_store_set_back_in_use_is_noticed(store):

@@ -158,8 +158,8 @@ class Desk(Transactional):
         elif self.keeps_log or not outcome:
             self._absorb((id,), [ticket], [outcome])
         else:
-            self.engine.absorb(ticket, outcome)
             self._book.close(id, outcome, ticket if self._public_tickets else b"")
+            self.engine.absorb(ticket, outcome)
         return True
 
     def cancel(self, id: int) -> bool:
@@ -233,6 +233,9 @@ class Desk(Transactional):
         self._absorb(*self._book.overdue())
 
     def _absorb(self, ids: Sequence[int], tickets: list[bytes], answers: Sequence[bytes]) -> None:
+        # Closing comes first because memory cannot roll back. An interrupt may then lose
+        # observations, whose money stays reserved, but none is ever absorbed twice.
+        self._book.close_many(ids, answers, self._public_tickets)
         outcomes = answers
         if self.keeps_log or not all(answers):
             entries = list(map(self._entry, ids, tickets, answers))
@@ -240,7 +243,6 @@ class Desk(Transactional):
             if self.keeps_log:
                 self._book.add_to_log(entries)
         self.engine.absorb_many(tickets, outcomes)
-        self._book.close_many(ids, answers, self._public_tickets)
 
     def _entry(self, id: int, ticket: bytes, answer: bytes) -> Entry:
         return Entry(id, ticket, answer or self.engine.default(ticket), bool(answer))

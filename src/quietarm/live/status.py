@@ -54,16 +54,18 @@ def status_of(bandit: Any, *, operator: bool = False) -> Status:
         return Status(desk.kind, progress, rows, bandit.guarantee, exact)
 
 
-def look_into(store: Store) -> Any:
+def look_into(store: Store, *, frozen: bool = False) -> Any:
     """The bandit in an existing store, for reading only.
 
-    Its clock stands still, so no deadline passes and no noise is drawn: looking into a backup
-    spends no privacy.
+    Deadlines pass as they do for any reader, or its state would show when feedback last came. But
+    in a copy, or if `frozen`, the clock stands still: a backup must not draw noise of its own.
     """
+    from quietarm.live.store.opening import is_copy
+
     settings = stored_settings(store)
     if settings is None:
         raise StoreError("There is no store there. Check its path or address.")
-    overrides: dict[str, Any] = {"clock": lambda: 0.0}
+    overrides: dict[str, Any] = {"clock": lambda: 0.0} if frozen or is_copy(store) else {}
     if settings["kind"] == "contextual":
         from quietarm.live.contextual.bandit import ContextualBandit
 

@@ -30,22 +30,31 @@ def status(
     cafile: Annotated[
         Path | None, typer.Option(help="A certificate to trust a service by.")
     ] = None,
+    backup: Annotated[
+        bool, typer.Option("--backup", help="Let no deadline pass, as for a copy that is noticed.")
+    ] = False,
     as_json: Json = False,
     out: Out = None,
 ) -> None:
-    """Show a campaign's progress, estimates and guarantee. It changes nothing."""
+    """Show a campaign's progress, estimates and guarantee."""
     from quietarm.report.status import estimates_frame, estimates_lines, status_report
 
     prepare(out)
     ledger: dict[str, Any] = {}
+    frozen = False
     if source.startswith(("http://", "https://")):
         if log is not None:
             raise InvalidInput("A service does not hand out its log. Name its store instead.")
         now = _from_service(source, operator, cafile)
     else:
-        now, ledger["ledger"] = _from_store(source, operator, log)
+        now, ledger["ledger"], frozen = _from_store(source, operator, log, backup)
     report = status_report(now).export(estimates_frame(now), "estimates")
     report.summary |= ledger
+    if frozen:
+        report.warning(
+            "This copy is shown as its last call left it, which can reveal when feedback came. "
+            "Keep it to the operator."
+        )
     details = [*estimates_lines(now), "", *now.guarantee.explanation()]
     finish(report, as_json=as_json, out=out, details=details)
 
@@ -59,9 +68,11 @@ def _from_service(url: str, operator: bool, cafile: Path | None) -> "Status":
         return replace(client.status(), operator=vars(client.operator_view()) if operator else None)
 
 
-def _from_store(store: str, operator: bool, log: Path | None) -> tuple["Status", list[Any]]:
+def _from_store(
+    store: str, operator: bool, log: Path | None, backup: bool
+) -> tuple["Status", list[Any], bool]:
     from quietarm.live.status import look_into, status_of
-    from quietarm.live.store.opening import read_ledger
+    from quietarm.live.store.opening import is_copy, read_ledger
     from quietarm.report.formats import write_csv
 
     if store.lower().endswith(".toml"):
@@ -70,9 +81,11 @@ def _from_store(store: str, operator: bool, log: Path | None) -> tuple["Status",
         store = str(load_service(Path(store)).store)
     if log is not None and log.suffix not in (".csv", ".parquet"):
         raise InvalidInput(f"--log {log} must end in .csv or .parquet.")
-    with look_into(store) as bandit:
+    frozen = backup or is_copy(store)
+    with look_into(store, frozen=frozen) as bandit:
         if log is not None:
             frame = bandit.operator_log()
             log.touch(0o600)  # it holds raw data
             write_csv(frame, log) if log.suffix == ".csv" else frame.write_parquet(log)
-        return status_of(bandit, operator=operator), read_ledger(store)
+        now = status_of(bandit, operator=operator)
+        return now, read_ledger(store), frozen and bandit.desk.deadline is not None

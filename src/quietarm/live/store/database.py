@@ -27,6 +27,7 @@ _POSTGRES_SETUP = (
     "SELECT set_config('synchronous_commit', 'on', false) "
     "WHERE current_setting('synchronous_commit') = 'off'",
 )
+_POSTGRES_HOME = "SELECT datname || ':' || oid FROM pg_database WHERE datname = current_database()"
 _POSTGRES_DEFAULTS = {"connect_timeout": "10", "tcp_user_timeout": "60000", "keepalives_idle": "30"}
 
 _DAMAGED = "It is truncated, damaged or not a quietarm store. Check the path, or use a backup."
@@ -63,6 +64,7 @@ class Database:
         self._driver: Any = None
         self._cursor: Any = None
         self._inode = 0
+        self.home = ""  # once connected: a mark of the file or database, which a copy lacks
         self._compile = lru_cache(256)(partial(_compiled, self._engine.dialect))
         self.errors: tuple[Any, ...] = (SQLAlchemyError, self._engine.dialect.loaded_dbapi.Error)
 
@@ -81,6 +83,10 @@ class Database:
             self._cursor = self._driver.cursor()
             for statement in _SQLITE_SETUP if self.path else _POSTGRES_SETUP:
                 self._cursor.execute(statement)
+            if self.path:
+                self.home = f"{self.path.name!a}:{self._inode}"
+            else:
+                self.home = self._cursor.execute(_POSTGRES_HOME).fetchone()[0]
             self._driver.commit()
         return self._connection
 

@@ -75,25 +75,24 @@ class MemoryBook:
         while self._deadlines and self._deadlines[0][0] <= self.time:
             last = self._deadlines.popleft()[1]
         self.next_due = self._deadlines[0][0] if self._deadlines else math.inf
-        ids, answers = range(self.closed + 1, last + 1), []
-        for id in ids:
-            answer = NO_ANSWER
-            if id in self._held:
-                self._waiting[id], answer = self._held.pop(id)
-            answers.append(answer)
-        return ids, [self._waiting[id] for id in ids], answers
+        ids = range(self.closed + 1, last + 1)
+        records = [self._held.get(id) or (self._waiting[id], NO_ANSWER) for id in ids]
+        return ids, [ticket for ticket, _ in records], [answer for _, answer in records]
 
     def close(self, id: int, answer: bytes, stub: bytes) -> None:
+        self.closed += 1
         del self._waiting[id]
         self._closed[id] = zlib.crc32(answer, id), stub
-        self.closed += 1
 
     def close_many(self, ids: Sequence[int], answers: Sequence[bytes], keep: bool) -> None:
-        tickets = list(map(self._waiting.pop, ids))
+        self.closed += len(ids)
+        if held := self._held:
+            tickets = [held.pop(id)[0] if id in held else self._waiting.pop(id) for id in ids]
+        else:
+            tickets = list(map(self._waiting.pop, ids))
         stubs: Iterable[bytes] = tickets if keep else repeat(b"")
         records = zip(map(zlib.crc32, answers, ids), stubs, strict=False)
         self._closed.update(zip(ids, records, strict=True))
-        self.closed += len(ids)
 
     def reply(self, key: bytes) -> tuple[int, int, bytes] | None:
         return self._replies.get(key) or self._replies_before.get(key)

@@ -72,6 +72,14 @@ def read_ledger(store: object) -> list[dict[str, Any]]:
         ]
 
 
+def is_copy(store: object) -> bool:
+    """Whether a store has been copied or moved since it was last written to."""
+    with _looking(store) as database:
+        if database is None:
+            return False
+        return any(row.home != database.home for row in database.run(sa.select(schema.head)))
+
+
 def differences(kept: Any, given: Any, place: str = "") -> Iterator[str]:
     """A phrase for each place at which two JSON values differ."""
     if kept == given:

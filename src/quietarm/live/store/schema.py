@@ -33,6 +33,7 @@ head = Table(
     Column("time", Double),
     Column("next_due", Double),
     Column("checksum", BigInteger, nullable=False),
+    Column("home", Text, nullable=False),  # where it was last written, which tells a copy
 )
 
 # The engine's state, as `state.py` lays it out. `written` is the commit that last wrote a page.

@@ -79,7 +79,7 @@ class SqlBook:
         try:
             if state.save(self._engine.state()) or self._wrote:
                 state.commits += 1
-                self._database.run(statements.WRITE_HEAD, self._head(state))
+                self._database.run(statements.WRITE_HEAD, self._head(self._database, state))
                 guarantee = self._engine.guarantee
                 if guarantee is not self._guarantee and guarantee != self._guarantee:
                     self._add_to_ledger(self._database, state)
@@ -230,10 +230,12 @@ class SqlBook:
         state = StoredState(database)
         state.save(self._engine.state())
         state.commits = 1
-        database.run(schema.head.insert(), self._head(state) | {"identity": secrets.randbits(63)})
+        database.run(
+            schema.head.insert(), self._head(database, state) | {"identity": secrets.randbits(63)}
+        )
         self._add_to_ledger(database, state)
 
-    def _head(self, state: StoredState) -> dict[str, Any]:
+    def _head(self, database: Database, state: StoredState) -> dict[str, Any]:
         return {
             "commits": state.commits,
             "issued": self.issued,
@@ -242,6 +244,7 @@ class SqlBook:
             "time": self.time if math.isfinite(self.time) else None,
             "next_due": self.next_due if math.isfinite(self.next_due) else None,
             "checksum": state.checksum,
+            "home": database.home,
         }
 
     def _add_to_ledger(self, database: Database, state: StoredState) -> None:

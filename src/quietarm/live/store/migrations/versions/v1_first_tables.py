@@ -45,6 +45,7 @@ def upgrade() -> None:
         time="float?",
         next_due="float?",
         checksum="int",
+        home="text",
     )
     _create("pages", "number", number="id", written="int", data="bytes")
     _create("arrays", "name", name="text", data="bytes")
