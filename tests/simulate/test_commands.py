@@ -166,7 +166,7 @@ def test_a_plan_warns_of_a_campaign_too_small_to_beat_chance(command, spec, tmp_
 
 def test_a_contextual_plan_counts_people_and_sites(command, tmp_path):
     (path := tmp_path / "spec.toml").write_text(
-        'job = "contextual"\nruns = 3\nplan = { keep = 0.7, largest = 16 }\n'
+        'job = "contextual"\nruns = 3\nplan = { keep = 0.9, largest = 32 }\n'
         'problem = { kind = "sphere", sites = 2, horizon = 300, dim = 4 }\n'
         'federation.aggregation = "secure"'
     )
@@ -176,7 +176,10 @@ def test_a_contextual_plan_counts_people_and_sites(command, tmp_path):
     assert plan["people_needed"]["mean"] == pytest.approx(
         600 * plan["size_needed"]["mean"], rel=0.01
     )
-    assert plan["sites_needed"]["mean"] > 2
+    tried, needed = pl.read_csv(tmp_path / "sites.csv"), plan["sites_needed"]["mean"]
+    assert (tried["people"] == 300 * tried["sites"]).all()
+    assert tried.filter(pl.col("sites") < needed)["kept"][-1] < 0.9
+    assert tried.filter(pl.col("sites") >= needed)["kept"].min() >= 0.9
     assert (tmp_path / "report.html").read_text(encoding="utf-8").count("<svg") == 3
 
 
