@@ -85,7 +85,7 @@ def trust() -> None:
             [
                 row["kept"]
                 for row in compare_trust(
-                    chapter_problem(Uniform(range(arms), size=size), seed=seed),
+                    chapter_problem(Uniform(range(arms), size=size), seed=seed, budget=2e4),
                     list(map(Privacy, epsilons)),
                     seeds=[seed],
                     runner=Runner(workers=1),

@@ -21,9 +21,11 @@ _LIMIT = (
 
 def outcome_line(outcome: Outcome) -> str:
     """One check in one line, for the terminal."""
+    gaussian = outcome.epsilon_if_gaussian
     return (
         f"{_verdict(outcome)}: {outcome.name}. Claimed ε = {outcome.epsilon_claimed:.3g}; "
-        f"found ε ≥ {outcome.epsilon_lower_bound:.3g}."
+        f"found ε ≥ {outcome.epsilon_lower_bound:.3g}"
+        + ("." if gaussian is None else f", or {gaussian:.3g} if the noise is Gaussian.")
     )
 
 
