@@ -1,7 +1,7 @@
 """The share of reward that the default loses: the chapter's problem, bank calls and paced prices.
 
-The default was tuned on seeds below 100 and on the tight pricing budget. These runs use seeds from
-1000 on.
+The default was tuned on seeds below 100; these runs use seeds from 1000 on. For the chapter's
+problem a new seed is a new problem. The bank and pricing problems were among those tuned on.
 """
 
 from concurrent.futures import ThreadPoolExecutor
