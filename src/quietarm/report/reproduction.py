@@ -141,10 +141,11 @@ def _add_federated(report: Report, result: Reproduction, rates: pl.DataFrame) ->
         f"we draw it with a threshold that makes it sync about {federated.SYNCS} times."
     ).note(
         "FedUCB and Zhou and Chowdhury's repair both act on raw data, so neither delivers its ε. "
-        "`quietarm audit` tests that claim."
+        "A FedUCB that never syncs adds no noise at all, which is why it can beat the default. "
+        "The command quietarm audit privacy shows the leaks."
     )
     report.table(
-        rates,
+        rates.drop("Random"),
         caption="Fitted powers of group regret.",
         formats=dict.fromkeys(rates.columns[1:], "{:z.2f}"),
     )

@@ -39,7 +39,7 @@ def federated_claims(sweeps: Mapping[str, Sweep]) -> list[Claim]:
         for text, power, name, labels, reason in (
             ("Regret falls like 1/√ε.", -0.5, "epsilon", _PRIVATE, _SHIFT),
             ("Group regret grows like √M, for M sites.", 0.5, "sites", _PRIVATE, _SHIFT),
-            ("Regret grows like √T, for T rounds.", 0.5, "horizon", _PRIVATE, _SHIFT),
+            ("Regret grows like √T, for T rounds.", 0.5, "horizon", _PRIVATE, _EASY),
             ("Regret grows like d^(3/4), for d features.", 0.75, "dim", _PRIVATE, _SHIFT),
             ("Without privacy, regret grows like √M.", 0.5, "sites", (NOT_PRIVATE,), _EASY),
             ("Without privacy, regret grows like √T.", 0.5, "horizon", (NOT_PRIVATE,), _EASY),

@@ -63,9 +63,10 @@ def _milliseconds(decide: Callable[[ArmReleases], int], samples: Sequence[ArmRel
     """The median, which leaves out a first call that compiles. Slow searches get three calls."""
     taken: list[float] = []
     for releases in samples:
-        started = time.perf_counter()
+        wall, started = time.perf_counter(), time.process_time()
         decide(releases)
-        taken.append(time.perf_counter() - started)
+        # Processor time ignores other programs, but on Windows it is too coarse for a quick call.
+        taken.append(time.process_time() - started or time.perf_counter() - wall)
         if len(taken) >= 3 and sum(taken[1:]) > 0.5:
             break
     return 1e3 * float(np.median(taken))
