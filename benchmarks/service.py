@@ -18,7 +18,7 @@ from typing import Any
 from benchmarks.common import print_table
 from benchmarks.servers import CALLER, Served, databases
 
-SECONDS, TURNS, BATCH = 0.7, 5, 100
+SECONDS, TURNS = 0.7, 5
 SPEC = """
 job = "budgeted"
 budget = 1e9
@@ -120,7 +120,7 @@ def main() -> None:
         for server in servers.values():
             stack.enter_context(server)
         cases = [(name, clients, 1) for clients in (1, 16) for name in servers]
-        cases += [(name, 16, BATCH) for name in makers]
+        cases += [(name, 16, batch) for batch in (100, 500) for name in makers]
         print_table(
             ("Server", "Clients", "Batch", "Pairs/s", "p50 ms", "p99 ms", "Ratio"),
             measure(cases, {name: server.url for name, server in servers.items()}),

@@ -1,6 +1,5 @@
 """The routes of a budgeted bandit."""
 
-from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from fastapi import FastAPI, Response
@@ -24,11 +23,14 @@ class _Arms:
         self._constraint: Constraint | None = None
         self._by_text: dict[str, Any] = {}
 
-    def named(self, values: Mapping[str, Any]) -> dict[Any, Any]:
+    def named(self, tables: list[Any]) -> list[Any]:
         # Another replica may have added arms.
         if (constraint := self._bandit.constraint) is not self._constraint:
-            self._constraint, self._by_text = constraint, {str(arm): arm for arm in constraint.arms}
-        return {self._by_text.get(arm, arm): value for arm, value in values.items()}
+            self._constraint = constraint
+            self._by_text = {str(arm): arm for arm in constraint.arms if not isinstance(arm, str)}
+        if not (by_text := self._by_text):
+            return tables
+        return [{by_text.get(arm, arm): value for arm, value in each.items()} for each in tables]
 
 
 def add_routes(app: FastAPI, service: Service) -> None:
@@ -52,17 +54,18 @@ def add_routes(app: FastAPI, service: Service) -> None:
         made = await service.decide(
             lambda: bandit.decide_many(body.count, key=key, people=body.people)
         )
-        decisions = [messages.ArmsDecision(id=id, arms=chosen) for id, chosen in made]
-        return reply(messages.ArmsDecisions(decisions=decisions))
+        decisions = [{"id": id, "arms": chosen} for id, chosen in made]
+        return reply(messages.ArmsDecisions.model_validate({"decisions": decisions}))
 
     @app.post("/feedback", status_code=204)
     async def feedback(body: messages.ArmsFeedback) -> Response:
         """Report what each arm of a decision earned and cost. A repeat does nothing."""
-        return await service.acknowledge(
-            lambda: bandit.feedback(
-                body.id, rewards=arms.named(body.rewards), costs=arms.named(body.costs)
-            )
-        )
+
+        def take() -> None:
+            rewards, costs = arms.named([body.rewards, body.costs])
+            bandit.feedback(body.id, rewards=rewards, costs=costs)
+
+        return await service.acknowledge(take)
 
     @app.post("/feedback/batch", status_code=204)
     async def feedback_many(body: messages.ArmsFeedbackBatch) -> Response:
@@ -71,8 +74,8 @@ def add_routes(app: FastAPI, service: Service) -> None:
         return await service.acknowledge(
             lambda: bandit.feedback_many(
                 [item.id for item in items],
-                rewards=[arms.named(item.rewards) for item in items],
-                costs=[arms.named(item.costs) for item in items],
+                rewards=arms.named([item.rewards for item in items]),
+                costs=arms.named([item.costs for item in items]),
             )
         )
 
