@@ -45,6 +45,7 @@ PAIR = Uniform(["a", "b"], 1)
         (lambda: Matroid(["a"], lambda arms: None), "must return True or False"),
         (lambda: Matroid(["a"], lambda arms: False), "No set of arms is feasible"),
         (lambda: Matroid([1, 2, 3], lambda arms: sum(arms) <= 3), "not a matroid"),
+        (lambda: Matroid(range(4), lambda arms: arms <= {0, 1} or arms <= {2, 3}), "with AnyOf"),
         (lambda: AnyOf(), "one or more"),
         (lambda: AnyOf([PAIR, PAIR]), "one or more"),
         (lambda: PAIR.best_ratio([1], [1, 1]), "must be 2 numbers"),

@@ -238,6 +238,7 @@ class Matroid(_OneMatroid):
             for arm in shuffler.sample(arms, len(arms)):
                 if self._ask([*basis, arm]):
                     basis.append(arm)
+            self._check_exchange(basis, full.get(len(basis), basis))
             full[len(basis)] = basis
             if len(basis) > 1 and not self._ask(basis[1:]):
                 raise InvalidInput(
@@ -251,6 +252,18 @@ class Matroid(_OneMatroid):
                 "If the rule is a choice between matroids, join them with AnyOf."
             )
         return max(full)
+
+    def _check_exchange(self, basis: list[Arm], other: list[Arm]) -> None:
+        """An arm that leaves one full set can be replaced from any other. A few are tried."""
+        ours, theirs = set(basis), set(other)
+        for leaving in [arm for arm in basis if arm not in theirs][:4]:
+            rest = [arm for arm in basis if arm != leaving]
+            if not any(self._ask([*rest, arm]) for arm in other if arm not in ours):
+                raise InvalidInput(
+                    f"is_independent is not a matroid: it accepts {shown(rest)} and the larger "
+                    f"{shown(other)}, but no arm of the second can join the first. "
+                    "If the rule is a choice between matroids, join them with AnyOf."
+                )
 
     def describe(self) -> dict[str, Any]:
         return self._described(arms=list(self.arms), rank=self.max_size)
