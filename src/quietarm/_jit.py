@@ -46,7 +46,7 @@ def _compiled(function: F, *, counts_references: bool) -> F:
     if root is not None:
         config.CACHE_DIR = str(root / _fingerprint(source))
     try:
-        result = numba.njit(
+        result = numba.njit(  # type: ignore[call-overload]
             nogil=True,
             error_model="numpy",
             cache=root is not None,

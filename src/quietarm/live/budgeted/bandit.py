@@ -11,9 +11,8 @@ import numpy as np
 from quietarm._checks import number, positive, shown, whole
 from quietarm.constraints import Arm, Constraint
 from quietarm.errors import (
-    BudgetExhausted,
-    BudgetReserved,
     HorizonReached,
+    QuietarmError,
     QuietarmWarning,
     UnsafeUse,
     VisitsUsed,
@@ -142,7 +141,8 @@ class BudgetedBandit(Changeable):
             return self.decide_many(1, key=key, people=[person])[0]
         with self.desk:
             self.desk.check_room(1)
-            return self._decide(covered=True)
+            ticket = self._ticket(self.desk.issued + 1, covered=True)
+            return Decision(self.desk.open(ticket), self._engine.arms_of(ticket))
 
     def decide_many(
         self, count: int, *, key: Name | None = None, people: Iterable[Name | None] | None = None
@@ -161,25 +161,25 @@ class BudgetedBandit(Changeable):
                     "A person has had all the visits that the guarantee covers, and another would "
                     "spend money on them. Leave them out, or start with more Privacy(visits=...)."
                 )
-            decisions: list[Decision] = []
+            tickets: list[bytes] = []
             try:
-                for is_covered in covered:
-                    decisions.append(self._decide(covered=is_covered))
-            except (BudgetExhausted, BudgetReserved, HorizonReached):
-                if not decisions:
+                for round_number, is_covered in enumerate(covered, desk.issued + 1):
+                    tickets.append(self._ticket(round_number, covered=is_covered))
+            except QuietarmError:  # the rounds before it have reserved their money
+                if not tickets:
                     raise
+            arms = map(self._engine.arms_of, tickets)
+            decisions = list(map(Decision, desk.open_many(tickets), arms))
             if names:
                 desk.count_visits(names[: len(decisions)])
             if key is not None:
                 desk.remember(key, request, decisions[0].id, json.dumps(decisions).encode())
             return decisions
 
-    def _decide(self, *, covered: bool) -> Decision:
-        engine, round_number = self._engine, self.desk.issued + 1
-        if (horizon := engine.design.horizon) and round_number > horizon:
+    def _ticket(self, round_number: int, *, covered: bool) -> bytes:
+        if (horizon := self._engine.design.horizon) and round_number > horizon:
             raise HorizonReached(f"All {horizon:,} rounds of the horizon have been used.")
-        ticket = engine.decide(round_number, covered=covered)
-        return Decision(self.desk.open(ticket), engine.arms_of(ticket))
+        return self._engine.decide(round_number, covered=covered)
 
     def feedback(
         self, id: int, *, rewards: Mapping[Any, float], costs: Mapping[Any, float]

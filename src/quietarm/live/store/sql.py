@@ -109,10 +109,13 @@ class SqlBook:
 
     def add(self, tickets: Sequence[bytes], due: float | None) -> None:
         before, self.issued = self.issued, self.issued + len(tickets)
-        numbered = enumerate(tickets, before + 1)
-        self._write(
-            statements.ADD, [{"id": id, "ticket": ticket, "due": due} for id, ticket in numbered]
-        )
+        if self._as_arrays(tickets):
+            batch = {"before": before, "tickets": list(tickets), "due": due}
+            self._write(statements.ADD_ARRAYS, batch)
+        else:
+            numbered = enumerate(tickets, before + 1)
+            rows = [{"id": id, "ticket": ticket, "due": due} for id, ticket in numbered]
+            self._write(statements.ADD, rows)
         self._found = {}
         if due is not None:
             self.next_due = min(self.next_due, due)
@@ -223,8 +226,16 @@ class SqlBook:
             }
             for id, answer in zip(ids, answers, strict=True)
         ]
-        self._write(statements.CHANGE, rows)
+        if self._as_arrays(rows):
+            arrays = {key: [row[key] for row in rows] for key in ("this", "fingerprint", "answer")}
+            unchanged = {"closed_at": None, "ticket": None}
+            self._write(statements.CHANGE_ARRAYS, unchanged | more | arrays)
+        else:
+            self._write(statements.CHANGE, rows)
         self._found = {}
+
+    def _as_arrays(self, rows: Sequence[Any]) -> bool:
+        return len(rows) > 1 and self._database.path is None
 
     def _fill(self, database: Database) -> None:
         state = StoredState(database)

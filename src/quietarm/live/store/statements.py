@@ -28,6 +28,20 @@ DELETE_ARRAY = arrays.delete().where(arrays.c.name == given("name"))
 ADD = decisions.insert()
 FIND = sa.select(decisions.c.id, decisions.c.fingerprint, decisions.c.ticket)
 CHANGE = decisions.update().where(decisions.c.id == given("this"))
+# PostgreSQL takes a batch as arrays in one statement, far sooner than as a statement a row.
+ADD_ARRAYS = """
+    INSERT INTO quietarm_decisions (id, ticket, due)
+    SELECT %(before)s + place, ticket, %(due)s
+    FROM unnest(%(tickets)b::bytea[]) WITH ORDINALITY AS batch (ticket, place)
+"""
+CHANGE_ARRAYS = """
+    UPDATE quietarm_decisions AS kept
+    SET fingerprint = batch.fingerprint, answer = batch.answer,
+        closed_at = %(closed_at)s, ticket = coalesce(%(ticket)s, kept.ticket)
+    FROM unnest(%(this)b::bigint[], %(fingerprint)b::bigint[], %(answer)b::bytea[])
+        AS batch (id, fingerprint, answer)
+    WHERE kept.id = batch.id
+"""
 _AFTER = (
     sa.select(decisions.c.id, decisions.c.ticket, decisions.c.answer, decisions.c.due)
     .where(decisions.c.id > given("after"))
