@@ -262,6 +262,11 @@ def test_a_private_bandit_cannot_be_copied(duplicate):
         duplicate(make())
 
 
+def test_a_copy_keeps_its_oracle_when_the_original_is_gone():
+    oracle = qa.Matroid(list("abc"), lambda arms: len(arms) <= 2)
+    assert len(copy.deepcopy(make(oracle, privacy=None)).decide().arms) == 2
+
+
 def test_a_bandit_without_privacy_can_be_copied():
     bandit = make(privacy=None)
     play(bandit, 10)

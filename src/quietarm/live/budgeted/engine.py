@@ -82,6 +82,10 @@ class BudgetedEngine:
         self.guarantee = self._guarantee()
         self.restart_policy()
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # A copied structure would hold a handle to an oracle that is not its own.
+        vars(self).update(state, _structure=state["design"].constraint.structure())
+
     def _guarantee(self) -> Guarantee:
         record, privacy = self.design.guarantee(), self.design.privacy
         if privacy is None:
