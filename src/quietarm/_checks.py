@@ -1,7 +1,7 @@
 """Checks of single arguments, so that one mistake gets one message everywhere."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from difflib import get_close_matches
 from numbers import Integral, Real
@@ -68,6 +68,13 @@ def suggestion(word: object, known: Iterable[object]) -> str:
         return f"Did you mean {shown(names[close[0]])}?"
     listed = ", ".join(shown(name) for name in list(names.values())[:20])
     return f"Choose from {listed}{', ...' if len(names) > 20 else '.'}"
+
+
+def place_of(arm: Any, places: Mapping[Any, int]) -> int:
+    """The position of an arm, which is named by text or an integer."""
+    if isinstance(arm, bool) or not isinstance(arm, str | Integral) or arm not in places:
+        raise InvalidInput(f"There is no arm {shown(arm)}. {suggestion(arm, places)}")
+    return places[arm]
 
 
 def one_of(value: Any, known: Iterable[str], place: str) -> str:

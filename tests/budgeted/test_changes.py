@@ -21,6 +21,11 @@ def test_a_paused_arm_rests_until_it_is_resumed():
     assert set(play(bandit, 1)[0]) == {"a", "c"}
 
 
+def test_true_does_not_name_arm_one():
+    with pytest.raises(qa.InvalidInput, match="no arm True"):
+        make(qa.Uniform(range(3), size=2)).pause(True)
+
+
 def test_added_arms_keep_what_was_learnt_and_what_is_open():
     bandit = make(seed=2)
     play(bandit, 400, reward={"a": 0.9, "b": 0.5, "c": 0.1})

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from quietarm._checks import shown, suggestion
+from quietarm._checks import place_of, shown
 from quietarm.constraints import search
 from quietarm.constraints.greedy import part_greedy
 from quietarm.constraints.names import Arm, listed
@@ -86,9 +86,7 @@ class Constraint(ABC):
         names = listed(arms, "arms")
         asked = np.zeros(len(self.arms), np.bool_)
         for name in names:
-            if not isinstance(name, Hashable) or name not in self._numbers:
-                raise InvalidInput(f"There is no arm {shown(name)}. {suggestion(name, self.arms)}")
-            asked[self._numbers[name]] = True
+            asked[place_of(name, self._numbers)] = True
         structure, chosen = self.structure(), np.empty(self.max_size, np.int64)
         return bool(names) and any(
             (len(names) == part.rank or not part.bases)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from quietarm._checks import interval, number, shown, suggestion
+from quietarm._checks import interval, number, place_of, shown, suggestion
 from quietarm.constraints import Arm, Constraint
 from quietarm.constraints.names import listed
 from quietarm.constraints.search import LARGEST
@@ -106,13 +106,6 @@ def people_of(people: Any, count: int) -> list[Any]:
     if people is not None and len(names) != count:
         raise InvalidInput(f"people has {len(names)} names for {count} decisions. Give one each.")
     return names if any(name is not None for name in names) else []
-
-
-def place_of(arm: Any, places: Mapping[Arm, int]) -> int:
-    """An arm's position in the constraint."""
-    if not isinstance(arm, str | int | np.integer) or arm not in places:
-        raise InvalidInput(f"There is no arm {shown(arm)}. {suggestion(arm, places)}")
-    return places[arm]  # type: ignore[index]
 
 
 def past_rows(

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from quietarm._checks import positive, shown
+from quietarm._checks import place_of, positive, shown
 from quietarm.constraints import Arm, Constraint, constraint_from
 from quietarm.constraints.search import greedy
 from quietarm.errors import InvalidInput, VisitsUsed
@@ -28,7 +28,7 @@ class Changeable(AtDesk):
         """Stop offering an arm. A full set then means as full as the other arms allow."""
         with self.desk:
             engine = self._engine
-            place, constraint = arguments.place_of(arm, engine.places), engine.design.constraint
+            place, constraint = place_of(arm, engine.places), engine.design.constraint
             rest, chosen = engine.active.copy(), np.empty(constraint.max_size, np.int64)
             rest[place] = False
             if not greedy(constraint.structure(), np.ones(len(rest)), rest, chosen):
@@ -41,7 +41,7 @@ class Changeable(AtDesk):
     def resume(self, arm: Arm) -> None:
         """Offer a paused arm again."""
         with self.desk:
-            self._engine.active[arguments.place_of(arm, self._engine.places)] = True
+            self._engine.active[place_of(arm, self._engine.places)] = True
             self._engine.restart_policy()
 
     def add_arms(self, constraint: Constraint, *, reward_range: Range, cost_range: Range) -> None:

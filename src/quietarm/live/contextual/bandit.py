@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from quietarm._checks import number, shown, whole
+from quietarm._checks import number, place_of, shown, whole
 from quietarm.errors import InvalidInput, StoreError, UnsafeUse
 from quietarm.federation.default import DefaultGroup
 from quietarm.federation.plan import Plan, check_size
@@ -17,7 +17,7 @@ from quietarm.federation.schedule import NEVER
 from quietarm.live.contextual import views
 from quietarm.live.contextual.deciding import Deciding, checked_people, checked_rewards
 from quietarm.live.contextual.engine import Engine, Shared
-from quietarm.live.contextual.model import Arm, Model, arm_names, place_of
+from quietarm.live.contextual.model import Arm, Model, arm_names
 from quietarm.live.desk import Desk, Name, Store, stored_settings
 from quietarm.live.features import listed
 from quietarm.privacy.guarantee import Guarantee

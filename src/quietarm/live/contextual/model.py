@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from quietarm._checks import interval, positive, shown, suggestion, whole
+from quietarm._checks import interval, place_of, positive, shown, whole
 from quietarm.errors import InvalidInput
 from quietarm.live.features import Features, listed
 from quietarm.privacy.linear_sums import scaling_for
@@ -130,13 +130,6 @@ def arm_names(arms: Any) -> list[Arm]:
     if not names or len(set(map(str, names))) < len(names):
         raise InvalidInput(f"arms must name at least one arm, and each only once: {shown(arms)}.")
     return sorted(names, key=str) if isinstance(arms, set | frozenset) else names
-
-
-def place_of(arm: Any, places: Mapping[Arm, int]) -> int:
-    """An arm's position."""
-    if isinstance(arm, bool) or not isinstance(arm, str | Integral) or arm not in places:
-        raise InvalidInput(f"There is no arm {shown(arm)}. {suggestion(arm, places)}")
-    return places[arm]  # type: ignore[index]
 
 
 def allowed_mask(allowed: Any, places: Mapping[Arm, int], decisions: int | None) -> np.ndarray:
