@@ -145,7 +145,7 @@ class Campaign:
     def check_nothing_lost(self) -> None:
         """Before a retry can mend it: other feedback for an acknowledged id must be refused."""
         acknowledged = dict(self.notes("acknowledged"))
-        with open_bandit(self.store, self.options) as bandit, bandit.desk:
+        with open_bandit(self.store, self.options) as bandit, bandit.tracker:
             for id in acknowledged.keys() - self._checked:
                 try:
                     answer(bandit, id, acknowledged[id], 0.0)
@@ -164,7 +164,7 @@ class Campaign:
         with open_bandit(self.store, self.options) as bandit:
             books = bandit.operator_view()
             if "dim" in self.options:
-                surplus = bandit.desk.engine.group.seen - len(self._checked)
+                surplus = bandit.tracker.engine.group.seen - len(self._checked)
             else:
                 surplus = Decimal(str(books.spent)) - 2 * sum(map(cost_of, self._checked))
                 self.counts["overspent"] += books.spent > BUDGET

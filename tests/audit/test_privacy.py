@@ -13,11 +13,11 @@ from quietarm.audit.privacy import bounds, budgeted_live, contextual, devices, s
 from quietarm.audit.privacy.bounds import Evidence, distinguish
 from quietarm.audit.privacy.checks import AuditNoise, run_check, run_with_power
 from quietarm.audit.privacy.samplers import SCALES, check_sampler
-from quietarm.federation.default import DefaultGroup
+from quietarm.learners.budgeted import calibration
+from quietarm.learners.budgeted.arm_sums import GRID
+from quietarm.learners.contextual.toeplitz import ToeplitzLearner
 from quietarm.live.budgeted.engine import BudgetedEngine
 from quietarm.network.trial import write_federation
-from quietarm.privacy import budgeted
-from quietarm.privacy.arm_sums import GRID
 from quietarm.privacy.settings import Privacy
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -88,13 +88,13 @@ def test_a_budgeted_policy_that_peeks_at_raw_sums_is_caught(monkeypatch):
 
 
 def test_a_contextual_policy_that_peeks_at_raw_sums_is_caught(monkeypatch):
-    advance = DefaultGroup.advance
+    advance = ToeplitzLearner.advance
 
     def peeking(group, *arguments):
         advance(group, *arguments)
         group.arrays.voters[0, 0, 0] += group.arrays.unsent[0, 2]
 
-    monkeypatch.setattr(DefaultGroup, "advance", peeking)
+    monkeypatch.setattr(ToeplitzLearner, "advance", peeking)
     assert run_check(contextual.live_check("", Privacy(1.0)), effort=0.3).refuted
 
 
@@ -152,7 +152,7 @@ def test_a_spec_is_told_what_leaks_and_what_was_left_out(command, tmp_path):
 
 
 def test_a_wrong_sensitivity_exits_with_1(command, tmp_path, monkeypatch):
-    monkeypatch.setattr(budgeted, "exposure_of", lambda *_: budgeted.Exposure(1, 1.0, 1))
+    monkeypatch.setattr(calibration, "exposure_of", lambda *_: calibration.Exposure(1, 1.0, 1))
     code, result = audit_of(command, chapter(tmp_path))
     assert code == 1 and [check["as_expected"] for check in result["checks"]] == [False, False]
 

@@ -3,7 +3,7 @@ import pytest
 
 import quietarm as qa
 from quietarm.errors import Conflict, VisitsUsed
-from quietarm.privacy import meter
+from quietarm.money import meter
 from tests.budgeted.helpers import answer, make, play, snapshot
 
 RANGES = {"reward_range": (0, 1), "cost_range": (0, 1)}

@@ -7,8 +7,8 @@ import pytest
 import quietarm as qa
 from quietarm._random import new_stream
 from quietarm.errors import UnsafeUse
-from quietarm.federation import published
-from quietarm.federation.default import DefaultGroup
+from quietarm.learners.contextual import published
+from quietarm.learners.contextual.toeplitz import ToeplitzLearner
 from quietarm.privacy.linear_sums import SENSITIVITY
 from quietarm.privacy.seeded import SeededNoise
 from quietarm.simulate.contextual.loop import meet
@@ -67,13 +67,13 @@ def test_live_and_simulated_federations_agree(settings):
 
 @pytest.mark.parametrize("settings", [{}, {"graph": nx.path_graph(4), "hops": 1}])
 def test_under_the_default_one_person_changes_nothing_but_the_releases(settings, monkeypatch):
-    vectors, close = [], DefaultGroup.close
+    vectors, close = [], ToeplitzLearner.close
 
     def held_fixed(group):
         vectors.append(close(group))
         return vectors[group.closed - 1]
 
-    monkeypatch.setattr(DefaultGroup, "close", held_fixed)
+    monkeypatch.setattr(ToeplitzLearner, "close", held_fixed)
     first, decisions, _ = live(**settings)
     syncs = len(vectors)
     for person in PEOPLE:

@@ -12,8 +12,8 @@ import quietarm as qa
 from quietarm._random import new_stream
 from quietarm.errors import UnsafeUse
 from quietarm.federation import masks
-from quietarm.federation.schedule import sync_counts
 from quietarm.federation.topology import Topology
+from quietarm.learners.contextual.schedule import sync_counts
 from quietarm.live.contextual.remote import RemoteSite
 from quietarm.privacy.seeded import SeededNoise
 from quietarm.simulate.contextual.problems import Sphere

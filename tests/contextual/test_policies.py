@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from quietarm.federation.kernels import pick
 from quietarm.leaky import feducb, zhou_chowdhury
+from quietarm.learners.contextual.kernels import pick
 from quietarm.policies.contextual.linucb import most_optimistic, regress
 from quietarm.policies.contextual.voting import VOTERS, fit, vote
 from quietarm.privacy.settings import Privacy

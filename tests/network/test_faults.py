@@ -145,7 +145,7 @@ def test_a_site_that_lost_its_store_never_reuses_a_mask(new_world, layout):
     world.start("b", store=world.folder / "empty.db")
     world.feed()
     world.poll(5)
-    assert world["b"].desk.blob("site/sent through") is None
+    assert world["b"].tracker.blob("site/sent through") is None
     world.run(2)
     assert [totals(site) for site in world.sites] == [world.exact()] * 3
 

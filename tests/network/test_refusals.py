@@ -84,8 +84,8 @@ BAD = {
 
 
 def held(party):
-    with party.board.desk as desk:
-        return list(party.board.in_order), [desk.blob(name) for name in desk.blob_names()]
+    with party.board.tracker as tracker:
+        return list(party.board.in_order), [tracker.blob(name) for name in tracker.blob_names()]
 
 
 @pytest.mark.parametrize("reason", BAD)
@@ -154,9 +154,9 @@ def test_a_site_answers_no_second_roster_even_after_a_restart(new_world, caplog)
     liar.show(**{name: [liar.roster("abcd")] for name in NAMES})
     assert add_up(liar.vectors()).tolist() == world.exact()
     # Without the first roster on its board, the site has only its own record to go by.
-    with world["a"].desk as desk:
-        for name in desk.blob_names("board/"):
-            desk.put_blob(name, None)
+    with world["a"].tracker as tracker:
+        for name in tracker.blob_names("board/"):
+            tracker.put_blob(name, None)
     world.stop("a")
     world.start("a")
     liar.show(**{name: [liar.roster("abc")] for name in NAMES})

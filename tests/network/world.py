@@ -37,7 +37,7 @@ def kind_of(raw):
 
 def totals(site):
     """The sums that a site's model is fitted to."""
-    with site.desk:
+    with site.tracker:
         return site._group.totals[0].tolist()
 
 

@@ -19,11 +19,12 @@ from hypothesis import strategies as st
 
 import quietarm as qa
 from quietarm.audit.privacy.budgeted_live import new_bandit
-from quietarm.federation.plan import Plan, Sharing
-from quietarm.federation.protocols import start_group
 from quietarm.leaky import feducb, zhou_chowdhury
-from quietarm.privacy import calibration, linear_sums, local, meter
-from quietarm.privacy.arm_sums import GRID
+from quietarm.learners.budgeted.arm_sums import GRID
+from quietarm.learners.contextual.setup import Setup, Sharing
+from quietarm.learners.contextual.start import start_learner
+from quietarm.money import meter
+from quietarm.privacy import calibration, linear_sums, local
 from quietarm.privacy.guarantee import NO_PRIVACY
 from quietarm.privacy.settings import LocalPrivacy
 from quietarm.privacy.tree import tree_depth
@@ -241,10 +242,10 @@ def test_no_two_records_lie_further_apart_than_the_sensitivity(first, second):
     ],
 )
 def test_all_syncs_of_a_site(privacy, decisions, sharing, honest):
-    plan = Plan(shape=Shape(1, 1), privacy=privacy, decisions=decisions, sharing=sharing)
+    plan = Setup(shape=Shape(1, 1), privacy=privacy, decisions=decisions, sharing=sharing)
 
     def observe(noise):
-        group = start_group(plan, noise, 0)
+        group = start_learner(plan, noise, 0)
         return np.ravel([group.close() for _ in group.counts])
 
     effects, script = noise_map(observe, 2**40)

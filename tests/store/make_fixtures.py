@@ -38,7 +38,7 @@ def make(kind, store):
     with {"budgeted": budgeted, "contextual": contextual}[kind](
         store=store, deadline=60, log=True, clock=clock
     ) as bandit:
-        with bandit.desk:
+        with bandit.tracker:
             for _ in range(400):
                 answer(bandit, ask(bandit))
         clock.now += 60

@@ -43,7 +43,7 @@ def test_serve_stops_gracefully_and_leaves_a_whole_store(tmp_path, command):
 def test_a_spec_gives_the_librarys_arguments(tmp_path):
     arguments = load_service(EXAMPLES / "serve_offers.toml").arguments()
     site = qa.ContextualBandit(**arguments | {"store": None})
-    assert (site.guarantee.visits, site.desk.deadline, len(site.arms)) == (3, 600, 3)
+    assert (site.guarantee.visits, site.tracker.deadline, len(site.arms)) == (3, 600, 3)
     (spec := tmp_path / "s.toml").write_text(
         'job = "budgeted"\nbudget = 10\nprivacy = false\nstore = "in/c.db"\nreward_range = [0, 1]\n'
         "cost_range = { 1 = [0, 1], 2 = [0, 2] }\nconstraint = { arms = [1, 2], size = 1 }"

@@ -14,20 +14,20 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from quietarm.errors import BudgetExhausted, InvalidInput, StoreError
-from quietarm.live.desk import stored_settings
 from quietarm.live.store import schema, sql
 from quietarm.live.store.database import Database
 from quietarm.live.store.opening import is_copy, read_ledger
-from tests.store.toy import Clock, call, new_desk, tape
+from quietarm.live.tracker import stored_settings
+from tests.store.toy import Clock, call, new_tracker, tape
 
 
 @pytest.fixture
 def file(tmp_path):
     """A closed SQLite store with one decision closed and one open."""
-    desk = new_desk(tmp_path / "campaign.db")
-    call(desk, "open_many", [b"a", b"b"])
-    call(desk, "settle", 1, b"1")
-    desk.close()
+    tracker = new_tracker(tmp_path / "campaign.db")
+    call(tracker, "open_many", [b"a", b"b"])
+    call(tracker, "settle", 1, b"1")
+    tracker.close()
     return tmp_path / "campaign.db"
 
 
@@ -41,32 +41,32 @@ def behind_its_back(store, statement):
 
 def test_a_refusal_commits_what_came_before_it(store):
     clock = Clock()
-    desk = new_desk(store, deadline=1, clock=clock)
-    call(desk, "open", b"a")
+    tracker = new_tracker(store, deadline=1, clock=clock)
+    call(tracker, "open", b"a")
     clock.now += 1
-    with pytest.raises(BudgetExhausted), desk:
-        desk.engine.arrays["count"] += 1
+    with pytest.raises(BudgetExhausted), tracker:
+        tracker.engine.arrays["count"] += 1
         raise BudgetExhausted
-    other = new_desk(store, deadline=1, clock=lambda: 0.0)
+    other = new_tracker(store, deadline=1, clock=lambda: 0.0)
     assert (tape(other), other.engine.arrays["count"]) == ("a-", 1)
 
 
 @pytest.mark.parametrize("error", [KeyboardInterrupt, ZeroDivisionError, StoreError])
 def test_any_other_error_rolls_back_records_and_engine(store, error):
-    desk = new_desk(store)
-    call(desk, "open", b"a")
-    with pytest.raises(error), desk:
-        desk.settle(1, b"1")
-        desk.open(b"b")
+    tracker = new_tracker(store)
+    call(tracker, "open", b"a")
+    with pytest.raises(error), tracker:
+        tracker.settle(1, b"1")
+        tracker.open(b"b")
         raise error
-    with pytest.raises(StoreError, match="none of it"), desk, suppress(error), desk:
-        desk.settle(1, b"1")
+    with pytest.raises(StoreError, match="none of it"), tracker, suppress(error), tracker:
+        tracker.settle(1, b"1")
         raise error
-    assert (tape(desk), desk.issued, call(desk, "ticket", 1)) == ("", 1, b"a")
+    assert (tape(tracker), tracker.issued, call(tracker, "ticket", 1)) == ("", 1, b"a")
 
 
 def test_arrays_may_come_go_and_change_shape_and_only_changes_are_written(store):
-    writer, reader = new_desk(store), new_desk(store)
+    writer, reader = new_tracker(store), new_tracker(store)
     fixed = np.arange(5000.0)
     fixed.flags.writeable = False
     changes = [
@@ -90,39 +90,41 @@ def test_arrays_may_come_go_and_change_shape_and_only_changes_are_written(store)
 
 
 def test_looking_writes_nothing(store):
-    tape(new_desk(store, deadline=5))
+    tape(new_tracker(store, deadline=5))
     assert behind_its_back(store, "SELECT commits FROM quietarm_head") == [(1,)]
 
 
 def test_processes_may_make_one_store_at_once(store):
     with ThreadPoolExecutor(4) as pool:
-        ids = pool.map(lambda _: call(new_desk(store), "open", b"a"), range(4))
+        ids = pool.map(lambda _: call(new_tracker(store), "open", b"a"), range(4))
         assert sorted(ids) == [1, 2, 3, 4]
 
 
 def test_settings_are_kept_and_a_difference_is_named(store):
     assert stored_settings(store) is None
-    new_desk(store, settings={"privacy": {"epsilon": 1}, "arms": ("a", "b", "c")})
+    new_tracker(store, settings={"privacy": {"epsilon": 1}, "arms": ("a", "b", "c")})
     assert stored_settings(store)["privacy"] == {"epsilon": 1}
     named = r"privacy.epsilon is 1 there and 2 here; arms\[2\] is 'c' there and 'd' here; deadline"
     with pytest.raises(InvalidInput, match=named):
-        new_desk(store, settings={"privacy": {"epsilon": 2}, "arms": ["a", "b", "d"]}, deadline=3)
+        new_tracker(
+            store, settings={"privacy": {"epsilon": 2}, "arms": ["a", "b", "d"]}, deadline=3
+        )
     with pytest.raises(InvalidInput, match=r"kind is 'tape' there and 'other' here\. Pass"):
-        new_desk(store, kind="other")
+        new_tracker(store, kind="other")
 
 
 def test_the_ledger_keeps_each_guarantee(store):
-    desk = new_desk(store)
-    with desk:
-        desk.settle(desk.open(b"a"), b"1")
-        desk.engine.guarantee = replace(desk.engine.guarantee, epsilon=2.0)
-    call(desk, "open", b"b")
+    tracker = new_tracker(store)
+    with tracker:
+        tracker.settle(tracker.open(b"a"), b"1")
+        tracker.engine.guarantee = replace(tracker.engine.guarantee, epsilon=2.0)
+    call(tracker, "open", b"b")
     rows = [(r["decisions"], r["releases"], r["guarantee"]["epsilon"]) for r in read_ledger(store)]
     assert rows == [(0, 0, None), (1, 1, 2.0)]
 
 
 def test_the_migrations_make_the_schema(store):
-    new_desk(store).close()
+    new_tracker(store).close()
     database = Database(store)
     options = {"version_table": schema.VERSION_TABLE}
     context = MigrationContext.configure(database.connection, opts=options)
@@ -136,26 +138,26 @@ def test_raw_data_and_ids_leave_no_trace_on_disk(tmp_path, monkeypatch):
 
     monkeypatch.setattr(sql, "SCRUB_EVERY", 0.0)
     clock = Clock()
-    desk = new_desk(tmp_path / "campaign.db", deadline=1, clock=clock)
-    with desk:
-        ids = desk.open_many([b"CONTEXT" * 20] * 200 + [b"CONTEXT" * 2000])
-        desk.count_visits(["PERSON"])
-        desk.remember("RETRY", b"CONTEXT", 1, b"reply")
-    call(desk, "settle_many", ids, [b"ANSWER"] * 201)
+    tracker = new_tracker(tmp_path / "campaign.db", deadline=1, clock=clock)
+    with tracker:
+        ids = tracker.open_many([b"CONTEXT" * 20] * 200 + [b"CONTEXT" * 2000])
+        tracker.count_visits(["PERSON"])
+        tracker.remember("RETRY", b"CONTEXT", 1, b"reply")
+    call(tracker, "settle_many", ids, [b"ANSWER"] * 201)
     assert b"CONTEXT" in on_disk() and b"ANSWER" in on_disk()
     clock.now += 1
-    tape(desk)
+    tape(tracker)
     assert not any(word in on_disk() for word in (b"CONTEXT", b"ANSWER", b"PERSON", b"RETRY"))
     assert (tmp_path / "campaign.db").stat().st_mode & 0o077 == 0
 
 
 def test_the_secret_may_be_kept_outside_the_store(store, monkeypatch):
     monkeypatch.setenv("QUIETARM_SECRET", "kept elsewhere")
-    call(new_desk(store), "count_visits", ["ann"])
-    assert call(new_desk(store), "covered", ["ann"]) == [False]
+    call(new_tracker(store), "count_visits", ["ann"])
+    assert call(new_tracker(store), "covered", ["ann"]) == [False]
     monkeypatch.delenv("QUIETARM_SECRET")
     with pytest.raises(StoreError, match="QUIETARM_SECRET"):
-        new_desk(store)
+        new_tracker(store)
 
 
 @pytest.mark.parametrize(
@@ -169,17 +171,17 @@ def test_the_secret_may_be_kept_outside_the_store(store, monkeypatch):
     ],
 )
 def test_a_newer_or_tampered_store_is_refused(store, statement, message):
-    new_desk(store).close()
+    new_tracker(store).close()
     behind_its_back(store, statement)
     with pytest.raises(StoreError, match=message):
-        new_desk(store)
+        new_tracker(store)
 
 
 @pytest.mark.parametrize("length", [0, 1, 100, 4096, 20_000, -4096, -1])
 def test_a_truncated_file_is_refused_and_left_alone(file, length):
     file.write_bytes(stump := file.read_bytes()[:length])
     with pytest.raises(StoreError, match=r"truncated|empty"):
-        new_desk(file)
+        new_tracker(file)
     assert file.read_bytes() == stump
 
 
@@ -190,17 +192,17 @@ def test_a_foreign_file_is_refused_and_left_alone(tmp_path):
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
     for path in before:
         with pytest.raises(StoreError, match="not a quietarm store"):
-            new_desk(path)
+            new_tracker(path)
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
 def test_a_bad_address_is_refused(tmp_path):
     for store in ("", 5, ":memory:", "sqlite://", "mysql://127.0.0.1/db", "://"):
         with pytest.raises(InvalidInput, match="store"):
-            new_desk(store)
+            new_tracker(store)
     for store in (tmp_path, tmp_path / "no" / "folder.db"):
         with pytest.raises(StoreError):
-            new_desk(store)
+            new_tracker(store)
 
 
 def test_any_file_name_will_do_even_without_hard_links(tmp_path, monkeypatch):
@@ -209,63 +211,63 @@ def test_any_file_name_will_do_even_without_hard_links(tmp_path, monkeypatch):
 
     monkeypatch.setattr("os.link", no_links)
     monkeypatch.chdir(tmp_path)
-    desk = new_desk("50% off? #1 é.db")
+    tracker = new_tracker("50% off? #1 é.db")
     monkeypatch.chdir("/")
-    call(desk, "open", b"a")
-    desk.close()
+    call(tracker, "open", b"a")
+    tracker.close()
     assert [path.name for path in tmp_path.iterdir()] == ["50% off? #1 é.db"]
     with pytest.raises(StoreError, match="closed"):
-        tape(desk)
+        tape(tracker)
 
 
 def test_a_full_disk_loses_nothing(file):
-    desk = new_desk(file)
+    tracker = new_tracker(file)
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, limits[1]))
     try:
-        with pytest.raises(StoreError, match="disk may be full"), desk:
-            desk.settle(2, b"0")
-            desk.open(b"c" * 1_000_000)
+        with pytest.raises(StoreError, match="disk may be full"), tracker:
+            tracker.settle(2, b"0")
+            tracker.open(b"c" * 1_000_000)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-    assert (tape(desk), desk.issued) == ("a1", 2)
-    call(desk, "settle", 2, b"1")
-    assert tape(new_desk(file)) == "a1b1"
+    assert (tape(tracker), tracker.issued) == ("a1", 2)
+    call(tracker, "settle", 2, b"1")
+    assert tape(new_tracker(file)) == "a1b1"
 
 
 def test_a_file_deleted_or_replaced_in_use_is_noticed(file, tmp_path):
     backup = shutil.copy(file, tmp_path / "backup.db")
-    desk = new_desk(file)
-    call(desk, "open", b"c")
+    tracker = new_tracker(file)
+    call(tracker, "open", b"c")
     file.unlink()
-    for attempt in (lambda: tape(desk), lambda: new_desk(file)):
+    for attempt in (lambda: tape(tracker), lambda: new_tracker(file)):
         with pytest.raises(StoreError, match="is gone"):
             attempt()
     shutil.copy(backup, file)
     with pytest.raises(StoreError, match="replaced"):
-        tape(desk)
+        tape(tracker)
 
 
 def test_a_copy_of_a_database_is_known_for_one_until_it_is_written_to(postgres):
     url = postgres.new_database()
-    new_desk(url).close()
+    new_tracker(url).close()
     copy = postgres.new_database(template=url.rpartition("/")[2])
     assert (is_copy(url), is_copy(copy)) == (False, True)
-    call(new_desk(copy), "open", b"a")
+    call(new_tracker(copy), "open", b"a")
     assert not is_copy(copy)
 
 
 def test_a_store_set_back_in_use_is_noticed(store):
-    desk = new_desk(store)
-    call(desk, "open", b"a")
+    tracker = new_tracker(store)
+    call(tracker, "open", b"a")
     behind_its_back(store, "UPDATE quietarm_head SET commits = 1")
     with pytest.raises(StoreError, match="set back"):
-        tape(desk)
+        tape(tracker)
 
 
 def test_a_lost_server_is_an_error_until_it_is_back(postgres):
     url = postgres.new_database().replace("quietarm@", "quietarm:hunter2@")
-    busy, idle = new_desk(url), new_desk(url)
+    busy, idle = new_tracker(url), new_tracker(url)
     call(busy, "open", b"a")
     try:
         with pytest.raises(StoreError), busy:

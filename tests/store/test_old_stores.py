@@ -39,8 +39,8 @@ def test_an_old_store_carries_on(name, tmp_path):
         assert rounded(waiting) == rounded(facts["waiting"])
         answer(bandit, waiting)
         assert ask(bandit).id == 403
-        with bandit.desk:
-            assert bandit.desk.covered(["ann", "bob"]) == [False, True]
+        with bandit.tracker:
+            assert bandit.tracker.covered(["ann", "bob"]) == [False, True]
         clock.now += 60
         answered = dict(bandit.operator_log()["id", "answered"].rows())
         assert answered == {id: id != 403 for id in range(1, 404)}

@@ -172,7 +172,7 @@ def test_deadlines_pass_with_no_requests(serving, monkeypatch):
     bandit = budgeted(deadline=60, clock=clock)
     serving(bandit).caller.decide()
     clock.now += 60
-    wait_for(lambda: bandit.desk.closed == 1)
+    wait_for(lambda: bandit.tracker.closed == 1)
 
 
 def wait_for(condition):
@@ -222,7 +222,7 @@ def test_no_reply_leaves_before_its_commit_and_a_retry_is_safe(
 ):
     def lose_the_acknowledgement(database):
         commit(database)
-        if bandit.desk.issued and not lost:
+        if bandit.tracker.issued and not lost:
             lost.append(True)
             raise errors.StoreError("The connection broke.")
 
@@ -250,7 +250,7 @@ def test_a_fault_in_one_call_undoes_those_that_share_its_commit(tmp_path):
         return await asyncio.gather(*waiting, return_exceptions=True)
 
     bandit = budgeted(store=tmp_path / "campaign.db")
-    runner, calls = worker.Worker(bandit.desk), [bandit.decide, lambda: 1 / 0, bandit.decide]
+    runner, calls = worker.Worker(bandit.tracker), [bandit.decide, lambda: 1 / 0, bandit.decide]
     kinds = list(map(type, asyncio.run(together())))
     runner.stop()
     assert kinds == [errors.StoreError, ZeroDivisionError, errors.StoreError]

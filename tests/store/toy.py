@@ -1,9 +1,9 @@
-"""The least engine that shows what a desk does with it, and a small bandit of each kind."""
+"""The least engine that shows what a tracker does with it, and a small bandit of each kind."""
 
 import numpy as np
 
 import quietarm as qa
-from quietarm.live.desk import Desk
+from quietarm.live.tracker import DecisionTracker
 from quietarm.privacy.guarantee import NO_PRIVACY
 
 
@@ -45,20 +45,20 @@ class Clock:
         return self.now
 
 
-def new_desk(store=None, **options):
+def new_tracker(store=None, **options):
     options = {"kind": "tape", "settings": {"size": 1}, "visits": 1} | options
-    return Desk(Tape(), store=store, **options)
+    return DecisionTracker(Tape(), store=store, **options)
 
 
-def tape(desk):
-    with desk:
-        return desk.engine.arrays["tape"].tobytes().decode()
+def tape(tracker):
+    with tracker:
+        return tracker.engine.arrays["tape"].tobytes().decode()
 
 
-def call(desk, method, *arguments):
+def call(tracker, method, *arguments):
     """One method in a transaction of its own."""
-    with desk:
-        return getattr(desk, method)(*arguments)
+    with tracker:
+        return getattr(tracker, method)(*arguments)
 
 
 def budgeted(arms=("a", "b", 7), **options):

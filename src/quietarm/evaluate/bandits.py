@@ -13,7 +13,7 @@ from quietarm.evaluate.intervals import parts
 from quietarm.evaluate.logs import Log
 from quietarm.evaluate.targets import Target
 from quietarm.live.contextual.bandit import ContextualBandit
-from quietarm.live.status import look_into
+from quietarm.live.status import open_for_reading
 from quietarm.simulate.contextual.from_table import declared_features
 from quietarm.spec.contextual import ContextualSpec, TableProblem
 from quietarm.spec.load import job_of, load_spec, read_toml
@@ -35,7 +35,7 @@ def _feature(table: Table, name: str, declared: dict[str, Any]) -> np.ndarray:
 
 def _contexts(log: Log, bandit: ContextualBandit) -> np.ndarray | dict[str, np.ndarray]:
     """Every row's context, as this bandit takes it."""
-    settings = bandit.desk.settings
+    settings = bandit.tracker.settings
     if settings["features"]:
         return {name: _feature(log.table, name, about) for name, about in settings["features"]}
     if len(log.context) != settings["dim"]:
@@ -54,7 +54,7 @@ def _rows_of(contexts: Any, part: slice) -> Any:
 
 def _action_sets(log: Log, bandit: ContextualBandit) -> list[Any]:
     """The features of every action in each row, for a bandit that has no named arms."""
-    names = [name for name, _ in bandit.desk.settings["features"] or ()]
+    names = [name for name, _ in bandit.tracker.settings["features"] or ()]
     try:
         sets = [json.loads(cell) for cell in log.table.cells("actions")]
         return [[dict(zip(names, a, strict=True)) for a in row] for row in sets] if names else sets
@@ -121,7 +121,7 @@ def bandit_target(
 def stored_target(log: Log, store: str, *, private: bool) -> Target:
     """A store's current policy. A URL is not repeated, as it may hold a password."""
     name = "the store" if "://" in store else Path(store).name
-    with look_into(store) as bandit:
+    with open_for_reading(store) as bandit:
         return bandit_target(log, bandit, f"the current policy of {name}", private=private)
 
 
@@ -170,7 +170,7 @@ def learnt_target(log: Log, spec: Any) -> tuple[Log, Target]:
     if (places < 0).any():
         stray = log.actions[log.chosen[places.argmin()]]
         raise InvalidInput(f"{path.name} lacks the log's action {shown(stray)}. Add it to arms.")
-    rewards, (low, high) = log.rewards[:half], bandit.desk.settings["reward_range"]
+    rewards, (low, high) = log.rewards[:half], bandit.tracker.settings["reward_range"]
     contexts = _rows_of(_contexts(log, bandit), slice(half))
     bandit.warm_start(contexts=contexts, arms=[arms[place] for place in places], rewards=rewards)
     privacy = arguments["privacy"]

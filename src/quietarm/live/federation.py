@@ -7,16 +7,16 @@ import numpy as np
 
 from quietarm._checks import whole
 from quietarm.errors import InvalidInput
-from quietarm.federation.default import DefaultGroup
-from quietarm.federation.plan import Plan, Sharing
 from quietarm.federation.topology import Topology
 from quietarm.federation.traffic import Traffic
+from quietarm.learners.contextual.setup import Setup, Sharing
+from quietarm.learners.contextual.toeplitz import ToeplitzLearner
 from quietarm.live.contextual.bandit import ContextualBandit, start_shared
-from quietarm.live.contextual.model import Arm, Model
-from quietarm.live.features import listed
 from quietarm.privacy.guarantee import Guarantee
 from quietarm.privacy.noise import Noise
 from quietarm.privacy.settings import Privacy
+from quietarm.settings.features import listed
+from quietarm.settings.inputs import Arm, Inputs
 
 
 class Federation:
@@ -62,9 +62,9 @@ class Federation:
         _noise: Noise | None = None,
     ) -> None:
         sharing = Sharing(sites=sites, aggregation=aggregation, colluders=colluders, quorum=quorum)
-        model = Model(dim, arms, features, reward_range, max_norm, intercept)
+        model = Inputs(dim, arms, features, reward_range, max_norm, intercept)
         horizons = _horizons(horizon, sharing.sites)
-        plan = Plan(
+        plan = Setup(
             shape=model.shape,
             privacy=privacy,
             decisions=None if horizons is None else sum(horizons),
@@ -75,7 +75,7 @@ class Federation:
         )
         shared = start_shared(plan, allow_leaks, seed, _noise)
         self._group = shared.group
-        if aggregation == "secure" and isinstance(shared.group, DefaultGroup):
+        if aggregation == "secure" and isinstance(shared.group, ToeplitzLearner):
             shared.group.add_up = _MaskedSum(sharing.sites)
         declared = model.settings()
         declared["features"] = model.features and model.features.describe()
@@ -103,7 +103,7 @@ class Federation:
         return self._group.traffic
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        self.sites[0].desk.check_copy()
+        self.sites[0].tracker.check_copy()
         return super().__reduce_ex__(protocol)
 
 

@@ -1,4 +1,4 @@
-"""Between a batch's arrays and the byte strings that a desk keeps."""
+"""Between a batch's arrays and the byte strings that a tracker keeps."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from typing import Any, Self
 
 from quietarm.errors import QuietarmWarning, StoreError
-from quietarm.live.desk import Store, stored_settings
+from quietarm.live.tracker import Store, stored_settings
 from quietarm.privacy.guarantee import Guarantee, Mechanism
 
 
@@ -38,10 +38,10 @@ class Status:
 
 def status_of(bandit: Any, *, operator: bool = False) -> Status:
     """A bandit's status at one moment. With `operator`, it holds the exact figures too."""
-    with bandit.desk as desk:
-        progress = asdict(bandit.progress()) | {"open": desk.open_count}
+    with bandit.tracker as tracker:
+        progress = asdict(bandit.progress()) | {"open": tracker.open_count}
         estimates = bandit.estimates()
-        if desk.kind == "budgeted":
+        if tracker.kind == "budgeted":
             rows = [
                 {"arm": arm}
                 | vars(each)
@@ -51,10 +51,10 @@ def status_of(bandit: Any, *, operator: bool = False) -> Status:
         else:
             rows = [vars(each) for each in estimates]
         exact = asdict(bandit.operator_view()) if operator else None
-        return Status(desk.kind, progress, rows, bandit.guarantee, exact)
+        return Status(tracker.kind, progress, rows, bandit.guarantee, exact)
 
 
-def look_into(store: Store, *, frozen: bool = False) -> Any:
+def open_for_reading(store: Store, *, frozen: bool = False) -> Any:
     """The bandit in an existing store, for reading only.
 
     Deadlines pass as they do for any reader, or its state would show when feedback last came. But

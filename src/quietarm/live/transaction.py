@@ -1,4 +1,4 @@
-"""The lock and the transaction of a desk, and its refusal to exist twice."""
+"""The lock and the transaction of a tracker, and its refusal to exist twice."""
 
 import os
 import threading
@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any, Self
 
 from quietarm.errors import QuietarmError, StoreError, UnsafeUse
-from quietarm.live.store.book import Book
+from quietarm.live.store.records import Records
 
 _ALIVE: "weakref.WeakSet[Transactional]" = weakref.WeakSet()
 _SPOILT = "A step of this transaction failed, so none of it was kept. Try again."
@@ -18,12 +18,12 @@ _TWICE = (
 
 
 class Transactional:
-    """`with self:` is one re-entrant transaction. `Desk` says what it promises."""
+    """`with self:` is one re-entrant transaction. `DecisionTracker` says what it promises."""
 
     def __init__(
-        self, book: Book, *, stored: bool, private: bool, clock: Callable[[], float] | None
+        self, records: Records, *, stored: bool, private: bool, clock: Callable[[], float] | None
     ) -> None:
-        self._book, self._stored, self._private, self._clock = book, stored, private, clock
+        self._records, self._stored, self._private, self._clock = records, stored, private, clock
         self._lock = threading.RLock()
         self._depth = 0
         self._spoilt = False
@@ -57,11 +57,11 @@ class Transactional:
         self._end(keep=error is None or deliberate)
 
     def _begin(self) -> None:
-        book = self._book
-        book.begin()
+        records = self._records
+        records.begin()
         if self._clock:
-            book.time = max(book.time, self._clock())
-            if book.next_due <= book.time:
+            records.time = max(records.time, self._clock())
+            if records.next_due <= records.time:
                 self._absorb_overdue()
 
     def _end(self, *, keep: bool) -> None:
@@ -71,9 +71,9 @@ class Transactional:
                 return
             spoilt, self._spoilt = self._spoilt, False
             if keep and not spoilt:
-                self._book.commit()
+                self._records.commit()
                 return
-            self._book.rollback()
+            self._records.rollback()
             if keep:
                 raise StoreError(_SPOILT)
         finally:
@@ -85,7 +85,7 @@ class Transactional:
         with self._lock:
             if self._stored:
                 self._refusal = StoreError, "This bandit is closed. Open its store again."
-                self._book.disconnect()
+                self._records.disconnect()
 
     def check_copy(self) -> None:
         """Refuse, unless a copy or a pickle would be harmless."""
@@ -107,17 +107,17 @@ class Transactional:
 
 
 # A connection must not cross a fork: SQLite's locks are not inherited, and a PostgreSQL socket
-# would have two writers. So stored desks hang up just before one, and each side reconnects later.
+# would have two writers. So stored trackers hang up just before one, and reconnect later.
 _FORKING = threading.local()
-_INHERITED: list[Book] = []  # kept, since closing one would end the parent's transaction
+_INHERITED: list[Records] = []  # kept, since closing one would end the parent's transaction
 
 
 def _before_fork() -> None:
-    stored = [desk for desk in list(_ALIVE) if desk._stored]
-    _FORKING.locked = [desk for desk in stored if desk._lock.acquire(timeout=30)]
-    for desk in _FORKING.locked:
-        if not desk._depth:
-            desk._book.disconnect()
+    stored = [tracker for tracker in list(_ALIVE) if tracker._stored]
+    _FORKING.locked = [tracker for tracker in stored if tracker._lock.acquire(timeout=30)]
+    for tracker in _FORKING.locked:
+        if not tracker._depth:
+            tracker._records.disconnect()
 
 
 def _after_fork_in_parent() -> None:
@@ -126,14 +126,14 @@ def _after_fork_in_parent() -> None:
 
 
 def _after_fork_in_child() -> None:
-    for desk in list(_ALIVE):
-        if desk._stored and desk._depth:
-            _INHERITED.append(desk._book)
-            desk._stored = False
-            desk._refusal = StoreError, "The process forked during a call. Fork between calls."
-        elif desk._private and not desk._stored:
-            desk._refusal = UnsafeUse, _TWICE.format("used after a fork")
-        desk._lock, desk._depth, desk._spoilt = threading.RLock(), 0, False
+    for tracker in list(_ALIVE):
+        if tracker._stored and tracker._depth:
+            _INHERITED.append(tracker._records)
+            tracker._stored = False
+            tracker._refusal = StoreError, "The process forked during a call. Fork between calls."
+        elif tracker._private and not tracker._stored:
+            tracker._refusal = UnsafeUse, _TWICE.format("used after a fork")
+        tracker._lock, tracker._depth, tracker._spoilt = threading.RLock(), 0, False
 
 
 if hasattr(os, "register_at_fork"):

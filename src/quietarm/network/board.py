@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from quietarm.live.desk import Desk
+from quietarm.live.tracker import DecisionTracker
 from quietarm.network.messages import ABSENT, NO_ROSTER, Codec, Kind, Message, Refused
 from quietarm.network.parties import Member
 
@@ -20,22 +20,22 @@ def log_refusal(origin: str, reason: object) -> None:
 
 
 class Board:
-    """Messages in memory, and as blobs in a desk's store. The first for each place stays.
+    """Messages in memory, and as blobs in a tracker's store. The first for each place stays.
 
     Read it under `lock`, and add to it inside `transaction()`. Nobody then sees a message before
     it is committed. `in_order` lists the messages so that each follows those it rests on.
     """
 
-    def __init__(self, codec: Codec, desk: Desk) -> None:
-        self.codec, self.manifest, self.desk = codec, codec.manifest, desk
+    def __init__(self, codec: Codec, tracker: DecisionTracker) -> None:
+        self.codec, self.manifest, self.tracker = codec, codec.manifest, tracker
         self.lock = threading.RLock()
         self.in_order: list[Message] = []
         self._places: dict[tuple[Kind, int], dict[str, Message]] = defaultdict(dict)
         self._named: dict[int, dict[str, bytes]] = {}
         self._first_offer: dict[int, float] = {}
         self._raw: set[bytes] = set()
-        with desk:
-            stored = [desk.blob(name) or b"" for name in desk.blob_names(_PREFIX)]
+        with tracker:
+            stored = [tracker.blob(name) or b"" for name in tracker.blob_names(_PREFIX)]
         for raw in stored:
             # An amended manifest makes the messages of the syncs that it changes void.
             with suppress(Refused):
@@ -68,11 +68,11 @@ class Board:
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        """One transaction of the desk. If it fails, the messages added in it are forgotten."""
+        """One transaction of the tracker. If it fails, the messages added in it are forgotten."""
         with self.lock:
             before = len(self.in_order)
             try:
-                with self.desk:
+                with self.tracker:
                     yield
             except BaseException:
                 while len(self.in_order) > before:
@@ -82,7 +82,7 @@ class Board:
     def add(self, message: Message) -> None:
         """Keep a message, or raise `Refused`."""
         self._check(message)
-        self.desk.put_blob(_blob(message.kind, message.sync, message.sender.name), message.raw)
+        self.tracker.put_blob(_blob(message.kind, message.sync, message.sender.name), message.raw)
         self._remember(message)
 
     def note(self, offer: Message) -> None:
@@ -94,7 +94,7 @@ class Board:
 
     def stored(self, kind: Kind, sync: int, sender: str) -> bytes | None:
         """A message as the store has it, where another process may have put it."""
-        return self.desk.blob(_blob(kind, sync, sender))
+        return self.tracker.blob(_blob(kind, sync, sender))
 
     def call_roster(self, now: float) -> None:
         """As the current sync's chair, write its roster once all have offered or patience ends."""

@@ -20,7 +20,7 @@ class Contribution:
     """Puts a site's offers and shares on its board. Call it inside the board's transaction."""
 
     def __init__(self, board: Board, bandit: RemoteSite) -> None:
-        self._board, self._desk, self._codec = board, board.desk, board.codec
+        self._board, self._tracker, self._codec = board, board.tracker, board.codec
         self._bandit, self._name = bandit, board.codec.me.name
         self._masker = Masker(board.codec.keys.masking)
 
@@ -29,14 +29,14 @@ class Contribution:
         closed = self._closed()
         if sync > max(closed, default=0):
             self._bandit.close_sync(sync)
-            self._desk.put_blob(_CLOSED, json.dumps([*closed, sync]).encode())
+            self._tracker.put_blob(_CLOSED, json.dumps([*closed, sync]).encode())
         elif sync not in closed:
             return  # The clock has gone back.
         if not self._board.manifest.has_rosters:
             self._share(sync, None)
         elif self._name not in self._board.all(Kind.OFFER, sync):
-            nonce = self._desk.blob(_nonce(sync)) or os.urandom(NONCE_SIZE)
-            self._desk.put_blob(_nonce(sync), nonce)
+            nonce = self._tracker.blob(_nonce(sync)) or os.urandom(NONCE_SIZE)
+            self._tracker.put_blob(_nonce(sync), nonce)
             self._board.add(self._codec.sign(Kind.OFFER, sync, nonce))
 
     def answer(self, roster: Message) -> None:
@@ -44,20 +44,20 @@ class Contribution:
         listed = self._board.named(roster.sync).get(self._name)
         if listed is None or self._name in self._board.all(Kind.SHARE, roster.sync):
             return
-        if listed == self._desk.blob(_nonce(roster.sync)):
+        if listed == self._tracker.blob(_nonce(roster.sync)):
             self._share(roster.sync, roster)
         else:
             log.warning("%s did not answer %s, which is for another store.", self._name, roster)
 
     def _closed(self) -> list[int]:
         """The syncs at which the site has closed a batch. It skips those that it was down for."""
-        return json.loads(self._desk.blob(_CLOSED) or b"[]")
+        return json.loads(self._tracker.blob(_CLOSED) or b"[]")
 
     def _share(self, sync: int, roster: Message | None) -> None:
         board, manifest = self._board, self._board.manifest
         if self._name in board.all(Kind.SHARE, sync):
             return
-        sent = int(self._desk.blob(_SENT) or 0)
+        sent = int(self._tracker.blob(_SENT) or 0)
         if sync <= sent:
             # Another process on this store may have shared. If not, the increments went later.
             with suppress(Refused):
@@ -74,7 +74,7 @@ class Contribution:
                 quorum=manifest.quorum,
                 context=roster.hash,
             )
-        self._desk.put_blob(_SENT, str(sync).encode())
+        self._tracker.put_blob(_SENT, str(sync).encode())
         board.add(self._codec.sign_vector(Kind.SHARE, sync, roster, vector))
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from quietarm.errors import InvalidInput
 from quietarm.federation.masks import add_up
-from quietarm.live.desk import Desk, Store
+from quietarm.live.tracker import DecisionTracker, Store
 from quietarm.network.board import Board, log
 from quietarm.network.keys import Keys
 from quietarm.network.manifest import Manifest
@@ -20,7 +20,7 @@ _PUBLISHED = (Kind.ROSTER, Kind.SUM)
 
 
 class _NoDecisions:
-    """The engine of a desk that keeps only blobs."""
+    """The engine of a tracker that keeps only blobs."""
 
     guarantee, releases_made = NO_PRIVACY, 0
 
@@ -45,9 +45,11 @@ class Coordinator:
         if manifest.coordinator is None or keys.card != manifest.coordinator.keys:
             raise InvalidInput(f"{keys.path} does not hold the keys of the manifest's coordinator.")
         engine: Any = _NoDecisions()
-        desk = Desk(engine, kind="coordinator", settings=manifest.terms, visits=None, store=store)
+        tracker = DecisionTracker(
+            engine, kind="coordinator", settings=manifest.terms, visits=None, store=store
+        )
         self.codec, self._clock = Codec(manifest, keys), clock
-        self.board = Board(self.codec, desk)
+        self.board = Board(self.codec, tracker)
         self._feed = Feed(self.board, lambda _, message: message.kind in _PUBLISHED)
 
     def handle(self, raw: bytes) -> bytes:
@@ -77,7 +79,7 @@ class Coordinator:
 
     def close(self) -> None:
         """Let go of the store."""
-        self.board.desk.close()
+        self.board.tracker.close()
 
     def __enter__(self) -> Self:
         return self

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from quietarm.errors import InvalidInput
-from quietarm.federation.schedule import PRIVATE_SYNCS
+from quietarm.learners.contextual.schedule import PRIVATE_SYNCS
 from quietarm.network.keys import read_card
 from quietarm.network.manifest import Manifest
 from quietarm.spec.load import expanded, read_toml, validated

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from pydantic import field_serializer, model_validator
 
-from quietarm.live.contextual.model import Model
+from quietarm.settings.inputs import Inputs
 from quietarm.spec.common import Count, Name, Pair, Positive
 from quietarm.spec.load import Spec
 
@@ -30,9 +30,9 @@ class ModelSection(Spec):
         return list(pair)
 
     @cached_property
-    def built(self) -> Model:
+    def built(self) -> Inputs:
         """The checked model."""
-        return Model(**self.arguments())
+        return Inputs(**self.arguments())
 
     def arguments(self) -> dict[str, Any]:
         """Keywords for `ContextualBandit`."""

@@ -14,7 +14,7 @@ from quietarm._checks import shown, suggestion
 from quietarm.errors import InvalidInput, QuietarmError, StoreError, UnsafeUse
 from quietarm.live.contextual.remote import RemoteSite
 from quietarm.live.contextual.views import Progress
-from quietarm.live.desk import Store
+from quietarm.live.tracker import Store
 from quietarm.network import https
 from quietarm.network.board import Board, log
 from quietarm.network.manifest import Manifest, read_manifest
@@ -97,7 +97,7 @@ class Site(RemoteSite):
             super().__init__(
                 **bandit_settings(agreed), **own, store=store, clock=clock, _noise=_noise
             )
-            opened.callback(self.desk.close)
+            opened.callback(self.tracker.close)
             self._claim_store()
 
             def connect(party: Party) -> Send:
@@ -105,7 +105,7 @@ class Site(RemoteSite):
                 opened.callback(connection.close)
                 return connection
 
-            board = Board(codec, self.desk)
+            board = Board(codec, self.tracker)
             self._participant = Participant(board, self, _connect or connect, clock)
             if agreed.coordinator is None and _connect is None:
                 opened.enter_context(https.listener(codec, self._participant.handle, listen))
@@ -133,7 +133,7 @@ class Site(RemoteSite):
 
     def progress(self) -> SiteProgress:
         """How far the campaign and its syncs have come. These facts are public."""
-        # Callers may hold the desk, so this must not wait for the board, which is locked first.
+        # Callers may hold the tracker, so this must not wait for the board, which is locked first.
         return SiteProgress(
             **vars(super().progress()),
             sync_due=self.manifest.schedule.due(self._clock()),
@@ -145,7 +145,7 @@ class Site(RemoteSite):
         """Stop syncing, and let go of the store. Opening it again takes up where this left off."""
         self._stop.set()
         # A forked child has no thread to stop, and the sockets are its parent's.
-        (self._opened if self._process == os.getpid() else self.desk).close()
+        (self._opened if self._process == os.getpid() else self.tracker).close()
 
     def _keep_syncing(self) -> None:
         # Loading the sampler takes seconds, which the first sync would spend inside the lock.
@@ -163,9 +163,9 @@ class Site(RemoteSite):
     def _claim_store(self) -> None:
         """Tie the store to one member of one federation."""
         terms = {"site": self.name, **self.manifest.terms}
-        with self.desk as desk:
-            if (stored := desk.blob(_TERMS)) is None:
-                desk.put_blob(_TERMS, json.dumps(terms).encode())
+        with self.tracker as tracker:
+            if (stored := tracker.blob(_TERMS)) is None:
+                tracker.put_blob(_TERMS, json.dumps(terms).encode())
                 return
         for key, value in json.loads(stored).items():
             if terms[key] != value:

@@ -14,8 +14,8 @@ from fastapi.responses import HTMLResponse, PlainTextResponse
 from quietarm import __version__
 from quietarm._checks import shown, whole
 from quietarm.errors import InvalidInput, LimitReached, StoreError
-from quietarm.live.desk import AtDesk
 from quietarm.live.status import Status, status_of
+from quietarm.live.tracker import Tracked
 from quietarm.service import budgeted, contextual, messages, refusals
 from quietarm.service.access import Gate, Secrets, Tokens
 from quietarm.service.base import Service
@@ -29,7 +29,7 @@ _PAGE_HEADERS = {"Cache-Control": "no-store", "X-Frame-Options": "DENY", "Refres
 
 
 def create_app(
-    bandit: AtDesk,
+    bandit: Tracked,
     *,
     caller_token: Secrets = None,
     operator_token: Secrets = None,
@@ -42,11 +42,11 @@ def create_app(
     Without a `caller_token` it answers on loopback only, and without an `operator_token` the
     operator's routes are off. `public_status=False` puts status and metrics behind a token too.
     """
-    kind = bandit.desk.kind if isinstance(bandit, AtDesk) else None
+    kind = bandit.tracker.kind if isinstance(bandit, Tracked) else None
     if kind not in _ROUTES:
         raise InvalidInput(f"A service needs a live bandit, not {shown(bandit)}.")
     tokens = Tokens(caller_token, operator_token, public_status=public_status)
-    service = Service(bandit, Worker(bandit.desk), Metrics(), whole(max_batch, "max_batch"))
+    service = Service(bandit, Worker(bandit.tracker), Metrics(), whole(max_batch, "max_batch"))
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from starlette.responses import Response
 
 from quietarm.errors import Conflict, InvalidInput, LimitReached, StoreError
-from quietarm.live.desk import LONGEST_NAME, Name
+from quietarm.live.tracker import LONGEST_NAME, Name
 from quietarm.service.messages import Keyed
 from quietarm.service.metrics import Metrics
 from quietarm.service.worker import Worker
@@ -59,13 +59,13 @@ class Service:
         """Make an operator's change unless its key has been seen. These keys are kept for good."""
         if (key := one_key(body.key, header)) is None:
             return await self.acknowledge(change)
-        desk, name = self.bandit.desk, f"change/{_digest(key).hex()}"
+        tracker, name = self.bandit.tracker, f"change/{_digest(key).hex()}"
         request = _digest(body.model_dump(exclude={"key"}))
 
         def unless_done() -> None:
-            if (done := desk.blob(name)) is None:
+            if (done := tracker.blob(name)) is None:
                 change()
-                desk.put_blob(name, request)
+                tracker.put_blob(name, request)
             elif done != request:
                 raise Conflict("This key was used for a different change. Use a new key for each.")
 

@@ -10,7 +10,7 @@ _ROUNDS = 100  # enough for a first release at the ε below
 
 
 def warm_up(settings: dict[str, Any]) -> None:
-    """Play a throw-away bandit with the policy of these `Desk.settings`, on made-up feedback."""
+    """Compile what this bandit will need, on a stand-in that holds no data."""
     privacy = Privacy(10.0) if settings["privacy"] else None
     policy = settings.get("policy_in_use", settings["policy"])
     rehearse = _budgeted if settings["kind"] == "budgeted" else _contextual

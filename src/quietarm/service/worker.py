@@ -9,7 +9,7 @@ from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
 from quietarm.errors import LimitReached, QuietarmError, StoreError
-from quietarm.live.desk import Desk
+from quietarm.live.tracker import DecisionTracker
 
 MOST_WAITING = 2048
 _GROUP = 64
@@ -26,8 +26,8 @@ class Worker:
     It also opens a transaction every second, so deadlines pass when there are no requests.
     """
 
-    def __init__(self, desk: Desk) -> None:
-        self._desk = desk
+    def __init__(self, tracker: DecisionTracker) -> None:
+        self._tracker = tracker
         self._jobs: SimpleQueue[_Job | None] = SimpleQueue()
         self._thread: threading.Thread | None = None
         self._quiet_until = 0.0
@@ -35,7 +35,7 @@ class Worker:
     def start(self) -> None:
         """Start the thread, unless it is running."""
         if self._thread is None:
-            self._thread = threading.Thread(target=self._work, name="quietarm-desk", daemon=True)
+            self._thread = threading.Thread(target=self._work, name="quietarm-tracker", daemon=True)
             self._thread.start()
 
     def stop(self) -> None:
@@ -79,8 +79,8 @@ class Worker:
     def _commit(self, jobs: list[_Job]) -> None:
         results: list[Any] = []
         try:
-            with self._desk:
-                results = [_attempt(self._desk, call) for call, _ in jobs]
+            with self._tracker:
+                results = [_attempt(self._tracker, call) for call, _ in jobs]
         except Exception as error:
             # Nothing was kept. A call that was itself the cause keeps its own error.
             causes = [each if _is_fault(each) else error for each in results]
@@ -91,15 +91,15 @@ class Worker:
 
     def _tick(self) -> None:
         try:
-            with self._desk:
+            with self._tracker:
                 pass
         except Exception as error:
             self.report(error)
 
 
-def _attempt(desk: Desk, call: Callable[[], Any]) -> Any:
+def _attempt(tracker: DecisionTracker, call: Callable[[], Any]) -> Any:
     try:
-        with desk:
+        with tracker:
             return call()
     except Exception as error:
         return error

@@ -9,9 +9,9 @@ import numpy as np
 
 from quietarm.audit.privacy.checks import AuditNoise, Check, checkpoint, group_size
 from quietarm.constraints import Uniform
+from quietarm.design.budgeted import Design
 from quietarm.errors import BudgetExhausted, QuietarmWarning
 from quietarm.live.budgeted.bandit import BudgetedBandit
-from quietarm.live.budgeted.design import Design
 from quietarm.privacy.settings import Privacy
 
 

@@ -4,11 +4,12 @@ import numpy as np
 
 from quietarm._jit import kernel
 from quietarm.audit.privacy.checks import GAUSSIAN_GROUP, AuditNoise, Check, group_size
-from quietarm.live.budgeted.design import Design
-from quietarm.privacy import arm_sums, meter
-from quietarm.privacy.arm_sums import ArmSums, Schedule
-from quietarm.privacy.meter import BUDGET, SCALE, WORST_ROUND, admit, draws_needed, reserve, settle
-from quietarm.privacy.money import cost_units
+from quietarm.design.budgeted import Design
+from quietarm.learners.budgeted import arm_sums
+from quietarm.learners.budgeted.arm_sums import ArmSums, Schedule
+from quietarm.money import meter
+from quietarm.money.meter import BUDGET, SCALE, WORST_ROUND, admit, draws_needed, reserve, settle
+from quietarm.money.units import cost_units
 from quietarm.privacy.seeded import discrete_gaussian, discrete_laplace
 from quietarm.privacy.settings import Privacy
 from quietarm.releases.arms import COST, ArmReleases, no_releases

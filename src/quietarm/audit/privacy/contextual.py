@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from quietarm.audit.privacy.checks import GAUSSIAN_GROUP, AuditNoise, Check, checkpoint, group_size
-from quietarm.federation.default import DefaultGroup
-from quietarm.federation.plan import Plan
-from quietarm.federation.schedule import PRIVATE_SYNCS, sync_counts
 from quietarm.federation.topology import Topology
 from quietarm.federation.traffic import Traffic
+from quietarm.learners.contextual.schedule import PRIVATE_SYNCS, sync_counts
+from quietarm.learners.contextual.setup import Setup
+from quietarm.learners.contextual.toeplitz import ToeplitzLearner
 from quietarm.live.contextual.bandit import ContextualBandit
 from quietarm.live.federation import Federation
 from quietarm.privacy.linear_sums import add_record
@@ -23,7 +23,7 @@ _FEATURES, _REWARDS = np.array([[1.0, 0.0], [0.5, math.sqrt(0.75)]]), (1.0, -1.0
 _WORK, _AT_ONCE = 5_000_000, 2_000_000
 
 
-def _record(plan: Plan, side: int) -> np.ndarray:
+def _record(plan: Setup, side: int) -> np.ndarray:
     sums, features = np.zeros(plan.shape.size, np.int64), np.ones(1)
     if plan.shape.dim > 1:
         features = np.pad(_FEATURES[side], (0, plan.shape.dim - 2))
@@ -31,7 +31,7 @@ def _record(plan: Plan, side: int) -> np.ndarray:
     return sums
 
 
-def messages_check(name: str, plan: Plan) -> Check:
+def messages_check(name: str, plan: Setup) -> Check:
     """Every message of a site whose first batch holds the people who differ.
 
     Sites draw their noise apart, so each site of one large group is a run. Under secure
@@ -48,7 +48,7 @@ def messages_check(name: str, plan: Plan) -> Check:
         rows, step = [], max(_AT_ONCE // draws, 1)
         for start in range(0, runs, step):
             count = min(step, runs - start)
-            group = DefaultGroup(replace(plan, topology=Topology(count * honest)), noise, 0)
+            group = ToeplitzLearner(replace(plan, topology=Topology(count * honest)), noise, 0)
             group.arrays.unsent[::honest] = _record(plan, side) * people * privacy.visits
             messages = np.array([group.close() @ direction for _ in range(syncs)])
             rows.append(messages.T.reshape(count, honest, syncs).sum(axis=1))
@@ -82,7 +82,7 @@ def live_check(name: str, privacy: Privacy, *, sites: int = 1) -> Check:
         else:
             members = (ContextualBandit(horizon=horizon, _noise=noise, **settings),)
         site, group, rows = members[0], members[0]._engine.group, []
-        assert isinstance(group, DefaultGroup)
+        assert isinstance(group, ToeplitzLearner)
         sent: list[np.ndarray] = []
 
         def tap(vectors: np.ndarray, sync: int) -> np.ndarray:

@@ -9,11 +9,11 @@ from quietarm.audit.privacy.budgeted_live import design_of
 from quietarm.audit.privacy.budgeted_parts import releases_check, stop_check
 from quietarm.audit.privacy.checks import Check
 from quietarm.audit.privacy.contextual import messages_check
+from quietarm.design.budgeted import Design
 from quietarm.errors import InvalidInput, QuietarmWarning
-from quietarm.federation.plan import DEFAULT, Plan, Sharing
-from quietarm.federation.protocols import start_group
+from quietarm.learners.contextual.setup import DEFAULT, Setup, Sharing
+from quietarm.learners.contextual.start import start_learner
 from quietarm.live.budgeted.bandit import BudgetedBandit
-from quietarm.live.budgeted.design import Design
 from quietarm.live.contextual.bandit import ContextualBandit
 from quietarm.live.contextual.remote import RemoteSite
 from quietarm.policies.budgeted.registry import policy_named
@@ -45,7 +45,7 @@ def checks_for(path: Path, site_settings: SiteSettings) -> tuple[list[Check], li
         if isinstance(setting, Design):
             name, guarantee = setting.policy.name, setting.guarantee()
         else:
-            name, guarantee = setting.policy, start_group(setting, SecureNoise(), 0).guarantee
+            name, guarantee = setting.policy, start_learner(setting, SecureNoise(), 0).guarantee
         if guarantee.leaks:
             notes.append(f"{name} is not audited, as it declares a leak: {guarantee.leaks[0]}")
         elif not LEAST_EPSILON <= privacy.epsilon <= MOST_EPSILON:
@@ -62,8 +62,8 @@ def checks_for(path: Path, site_settings: SiteSettings) -> tuple[list[Check], li
     return checks, notes
 
 
-def _checks(name: str, setting: Design | Plan) -> Iterator[Check]:
-    if isinstance(setting, Plan):
+def _checks(name: str, setting: Design | Setup) -> Iterator[Check]:
+    if isinstance(setting, Setup):
         yield messages_check(f"{name}, releases", setting)
         return
     if (setting.high > setting.low).any():
@@ -72,7 +72,7 @@ def _checks(name: str, setting: Design | Plan) -> Iterator[Check]:
         yield stop_check(f"{name}, {setting.stop} stop", setting)
 
 
-def _simulated(path: Path) -> Iterator[Design | Plan]:
+def _simulated(path: Path) -> Iterator[Design | Setup]:
     if job_of(path) == "budgeted":
         campaign = load_spec(path, BudgetedSpec)
         names = [name for name in campaign.policy if policy_named(name).releases != "exact"]
@@ -86,7 +86,7 @@ def _simulated(path: Path) -> Iterator[Design | Plan]:
     chosen = spec.federation.model_dump(include={"aggregation", "colluders"})
     for name in [name for name in spec.policy if name not in ("linucb", "random")]:
         for privacy in spec.privacy.build():
-            yield Plan(
+            yield Setup(
                 shape=sites.shape,
                 privacy=privacy,
                 decisions=int(sites.horizons().sum()),
@@ -96,7 +96,7 @@ def _simulated(path: Path) -> Iterator[Design | Plan]:
             )
 
 
-def _served(path: Path, site_settings: SiteSettings) -> Iterator[Design | Plan]:
+def _served(path: Path, site_settings: SiteSettings) -> Iterator[Design | Setup]:
     """The bandit is made in memory, so the service's own store is never opened."""
     spec = load_service(path)
     arguments: dict[str, Any] = {**spec.arguments(), "store": None, "allow_leaks": True}

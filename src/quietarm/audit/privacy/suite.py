@@ -10,7 +10,7 @@ from quietarm.audit.privacy.budgeted_parts import releases_check, stop_check
 from quietarm.audit.privacy.checks import Check, Outcome, run_check, run_with_power
 from quietarm.audit.privacy.leaks import known_leaks
 from quietarm.audit.privacy.samplers import SCALES, SamplerOutcome, check_sampler
-from quietarm.federation.plan import Plan, Sharing
+from quietarm.learners.contextual.setup import Setup, Sharing
 from quietarm.privacy.noise import SecureNoise
 from quietarm.privacy.settings import Privacy
 from quietarm.releases.linear import Shape
@@ -25,8 +25,8 @@ def default_checks(epsilon: float) -> list[Check]:
     counter = new_bandit(privacy, policy="opbm", cost_range=(1, 1))
     stopping = new_bandit(privacy, 2, budget=5_000 / epsilon)
 
-    def plan(sharing: Sharing) -> Plan:
-        return Plan(shape=Shape(1, 2), privacy=privacy, decisions=100_000, sharing=sharing)
+    def plan(sharing: Sharing) -> Setup:
+        return Setup(shape=Shape(1, 2), privacy=privacy, decisions=100_000, sharing=sharing)
 
     return [
         devices.laplace_check(epsilon),

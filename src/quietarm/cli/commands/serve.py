@@ -86,7 +86,7 @@ def serve(
             _say("Warning: without TLS, tokens and feedback travel in the clear. Set certfile.")
         if not operators:
             _say(f"The operator's routes are off. Set {OPERATOR_TOKEN} to turn them on.")
-        warm_up(bandit.desk.settings)
+        warm_up(bandit.tracker.settings)
         server.run(ready=lambda: print(f"Serving on {server.url}", flush=True))
 
 

@@ -71,7 +71,7 @@ def _from_service(url: str, operator: bool, cafile: Path | None) -> "Status":
 def _from_store(
     store: str, operator: bool, log: Path | None, backup: bool
 ) -> tuple["Status", list[Any], bool]:
-    from quietarm.live.status import look_into, status_of
+    from quietarm.live.status import open_for_reading, status_of
     from quietarm.live.store.opening import is_copy, read_ledger
     from quietarm.report.formats import write_csv
 
@@ -82,10 +82,10 @@ def _from_store(
     if log is not None and log.suffix not in (".csv", ".parquet"):
         raise InvalidInput(f"--log {log} must end in .csv or .parquet.")
     frozen = backup or is_copy(store)
-    with look_into(store, frozen=frozen) as bandit:
+    with open_for_reading(store, frozen=frozen) as bandit:
         if log is not None:
             frame = bandit.operator_log()
             log.touch(0o600)  # it holds raw data
             write_csv(frame, log) if log.suffix == ".csv" else frame.write_parquet(log)
         now = status_of(bandit, operator=operator)
-        return now, read_ledger(store), frozen and bandit.desk.deadline is not None
+        return now, read_ledger(store), frozen and bandit.tracker.deadline is not None

@@ -10,6 +10,7 @@ import numpy as np
 
 from quietarm._checks import number, positive, shown, whole
 from quietarm.constraints import Arm, Constraint
+from quietarm.design.budgeted import design_campaign
 from quietarm.errors import (
     HorizonReached,
     QuietarmError,
@@ -20,7 +21,6 @@ from quietarm.errors import (
 from quietarm.live.budgeted import arguments, saved
 from quietarm.live.budgeted.arguments import Range
 from quietarm.live.budgeted.changes import Changeable
-from quietarm.live.budgeted.design import design_campaign
 from quietarm.live.budgeted.engine import BudgetedEngine
 from quietarm.live.budgeted.views import (
     ArmEstimate,
@@ -29,9 +29,9 @@ from quietarm.live.budgeted.views import (
     Progress,
     interval_of,
 )
-from quietarm.live.desk import Desk, Name, Store
+from quietarm.live.tracker import DecisionTracker, Name, Store
+from quietarm.money import meter, units
 from quietarm.policies.budgeted.registry import policy_named
-from quietarm.privacy import meter, money
 from quietarm.privacy.guarantee import Guarantee
 from quietarm.privacy.settings import LocalPrivacy, Privacy
 from quietarm.releases.arms import COST, REWARD
@@ -99,7 +99,7 @@ class BudgetedBandit(Changeable):
                 'Use policy="auto", or pass allow_leaks=True.'
             )
         self._stored = store is not None
-        self.desk = Desk(
+        self.tracker = DecisionTracker(
             self._engine,
             kind="budgeted",
             settings=saved.settings_of(design, policy, defaults),
@@ -122,13 +122,13 @@ class BudgetedBandit(Changeable):
     @property
     def guarantee(self) -> Guarantee:
         """What is promised, and what is not. `str()` explains it."""
-        with self.desk:
+        with self.tracker:
             return self._engine.guarantee
 
     @property
     def constraint(self) -> Constraint:
         """The present constraint, with any arms that have been added."""
-        with self.desk:
+        with self.tracker:
             return self._engine.design.constraint
 
     def decide(self, *, key: Name | None = None, person: Name | None = None) -> Decision:
@@ -139,23 +139,23 @@ class BudgetedBandit(Changeable):
         """
         if key is not None or person is not None:
             return self.decide_many(1, key=key, people=[person])[0]
-        with self.desk:
-            self.desk.check_room(1)
-            ticket = self._ticket(self.desk.issued + 1, covered=True)
-            return Decision(self.desk.open(ticket), self._engine.arms_of(ticket))
+        with self.tracker:
+            self.tracker.check_room(1)
+            ticket = self._ticket(self.tracker.issued + 1, covered=True)
+            return Decision(self.tracker.open(ticket), self._engine.arms_of(ticket))
 
     def decide_many(
         self, count: int, *, key: Name | None = None, people: Iterable[Name | None] | None = None
     ) -> list[Decision]:
         """Up to `count` decisions at once: fewer if the money or the horizon runs out midway."""
-        count, desk = whole(count, "count"), self.desk
+        count, tracker = whole(count, "count"), self.tracker
         names = arguments.people_of(people, count)
         request = json.dumps([count, [str(name) for name in names]]).encode()
-        with desk:
-            if key is not None and (known := desk.replay(key, request)):
+        with tracker:
+            if key is not None and (known := tracker.replay(key, request)):
                 return [Decision(id, tuple(arms)) for id, arms in json.loads(known[1])]
-            desk.check_room(count)
-            covered = desk.covered(names) if names else [True] * count
+            tracker.check_room(count)
+            covered = tracker.covered(names) if names else [True] * count
             if self._engine.design.worst_round and not all(covered):
                 raise VisitsUsed(
                     "A person has had all the visits that the guarantee covers, and another would "
@@ -163,17 +163,17 @@ class BudgetedBandit(Changeable):
                 )
             tickets: list[bytes] = []
             try:
-                for round_number, is_covered in enumerate(covered, desk.issued + 1):
+                for round_number, is_covered in enumerate(covered, tracker.issued + 1):
                     tickets.append(self._ticket(round_number, covered=is_covered))
             except QuietarmError:  # the rounds before it have reserved their money
                 if not tickets:
                     raise
             arms = map(self._engine.arms_of, tickets)
-            decisions = list(map(Decision, desk.open_many(tickets), arms))
+            decisions = list(map(Decision, tracker.open_many(tickets), arms))
             if names:
-                desk.count_visits(names[: len(decisions)])
+                tracker.count_visits(names[: len(decisions)])
             if key is not None:
-                desk.remember(key, request, decisions[0].id, json.dumps(decisions).encode())
+                tracker.remember(key, request, decisions[0].id, json.dumps(decisions).encode())
             return decisions
 
     def _ticket(self, round_number: int, *, covered: bool) -> bytes:
@@ -189,8 +189,8 @@ class BudgetedBandit(Changeable):
         A reward outside its range is clipped, and such a cost is refused. The same feedback again
         does nothing; different feedback is refused.
         """
-        with self.desk:
-            self.desk.settle(id, self._outcome(self.desk.ticket(id), rewards, costs))
+        with self.tracker:
+            self.tracker.settle(id, self._outcome(self.tracker.ticket(id), rewards, costs))
 
     def feedback_many(
         self,
@@ -201,9 +201,9 @@ class BudgetedBandit(Changeable):
     ) -> None:
         """Feedback for several decisions, taken all together or not at all."""
         ids, rewards, costs = arguments.columns(ids=ids, rewards=rewards, costs=costs)
-        with self.desk:
-            outcomes = list(map(self._outcome, self.desk.tickets(ids), rewards, costs))
-            self.desk.settle_many(ids, outcomes)
+        with self.tracker:
+            outcomes = list(map(self._outcome, self.tracker.tickets(ids), rewards, costs))
+            self.tracker.settle_many(ids, outcomes)
 
     def _outcome(self, ticket: bytes, rewards: Any, costs: Any) -> bytes:
         engine = self._engine
@@ -211,7 +211,7 @@ class BudgetedBandit(Changeable):
 
     def estimates(self) -> dict[Arm, ArmEstimate]:
         """What has been learnt about each arm. It comes from releases, so it is safe to share."""
-        with self.desk:
+        with self.tracker:
             campaign, releases = self._engine.campaign, self._engine.releases
             return {
                 arm: ArmEstimate(
@@ -226,13 +226,13 @@ class BudgetedBandit(Changeable):
 
     def progress(self) -> Progress:
         """How far the campaign has come, from public facts and releases."""
-        with self.desk:
+        with self.tracker:
             engine = self._engine
-            budget = money.coins(engine.purse.total(meter.BUDGET), engine.design.per_coin)
+            budget = units.coins(engine.purse.total(meter.BUDGET), engine.design.per_coin)
             spend = sum(arm.pulls * arm.cost.guess() for arm in self.estimates().values())
             return Progress(
-                decisions=self.desk.issued,
-                open=self.desk.open_count,
+                decisions=self.tracker.issued,
+                open=self.tracker.open_count,
                 budget=budget,
                 estimated_spend=min(spend, budget),
                 horizon=engine.design.horizon,
@@ -242,24 +242,24 @@ class BudgetedBandit(Changeable):
 
     def operator_view(self) -> OperatorView:
         """The exact books, for the operator alone: no guarantee covers them."""
-        with self.desk:
-            engine, held = self._engine, self.desk.held()
+        with self.tracker:
+            engine, held = self._engine, self.tracker.held()
             books = engine.books_after(held)
             spent, reserved, budget = (
-                money.coins(books[field], engine.design.per_coin)
+                units.coins(books[field], engine.design.per_coin)
                 for field in (meter.SPENT, meter.RESERVED, meter.BUDGET)
             )
-            settled = self.desk.closed + len(held)
-            return OperatorView(self.desk.issued, settled, spent, reserved, budget)
+            settled = self.tracker.closed + len(held)
+            return OperatorView(self.tracker.issued, settled, spent, reserved, budget)
 
     def operator_log(self) -> "pl.DataFrame":
         """With `log=True`, a row for each arm of each closed decision. It is raw, not private."""
         import polars as pl
 
-        with self.desk:
+        with self.tracker:
             rows = [
                 (entry.id, str(arm), reward, cost, entry.answered)
-                for entry in self.desk.log()
+                for entry in self.tracker.log()
                 for arm, reward, cost in zip(
                     self._engine.arms_of(entry.ticket),
                     *np.frombuffer(entry.outcome).reshape(2, -1).tolist(),

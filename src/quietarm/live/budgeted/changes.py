@@ -9,16 +9,16 @@ from quietarm._checks import place_of, positive, shown
 from quietarm.constraints import Arm, Constraint, constraint_from
 from quietarm.constraints.search import greedy
 from quietarm.errors import InvalidInput, VisitsUsed
+from quietarm.learners.budgeted.arm_sums import BATCHED, EXACT
+from quietarm.learners.budgeted.warm_start import past_rows_mechanism, release_past_rows
 from quietarm.live.budgeted import arguments
 from quietarm.live.budgeted.arguments import Range
 from quietarm.live.budgeted.engine import BudgetedEngine
-from quietarm.live.desk import AtDesk, Name
-from quietarm.privacy.arm_sums import BATCHED, EXACT
+from quietarm.live.tracker import Name, Tracked
 from quietarm.privacy.settings import Privacy
-from quietarm.privacy.warm_start import past_rows_mechanism, release_past_rows
 
 
-class Changeable(AtDesk):
+class Changeable(Tracked):
     """The operator's methods of a budgeted bandit. What they do, and when, is public."""
 
     _engine: BudgetedEngine
@@ -26,7 +26,7 @@ class Changeable(AtDesk):
 
     def pause(self, arm: Arm) -> None:
         """Stop offering an arm. A full set then means as full as the other arms allow."""
-        with self.desk:
+        with self.tracker:
             engine = self._engine
             place, constraint = place_of(arm, engine.places), engine.design.constraint
             rest, chosen = engine.active.copy(), np.empty(constraint.max_size, np.int64)
@@ -40,7 +40,7 @@ class Changeable(AtDesk):
 
     def resume(self, arm: Arm) -> None:
         """Offer a paused arm again."""
-        with self.desk:
+        with self.tracker:
             self._engine.active[place_of(arm, self._engine.places)] = True
             self._engine.restart_policy()
 
@@ -53,7 +53,7 @@ class Changeable(AtDesk):
         arms = arguments.checked_constraint(constraint).arms
         if self._stored:
             constraint_from(constraint.describe())  # refuses an oracle, which cannot be stored
-        with self.desk:
+        with self.tracker:
             present = self._engine.places
             for arm in sorted(set(present) - set(arms), key=str):
                 raise InvalidInput(
@@ -68,7 +68,7 @@ class Changeable(AtDesk):
     def top_up(self, amount: float) -> None:
         """Add money. Before the stop nothing is lost; after it, the leftover stays unspent."""
         amount = positive(amount, "amount")
-        with self.desk:
+        with self.tracker:
             engine = self._engine
             if engine.purse.top_up(engine.design, amount):
                 engine.closed_pulls[:] = 0
@@ -90,15 +90,15 @@ class Changeable(AtDesk):
         given: dict[str, Any] = {"arms": arms, "rewards": rewards, "costs": costs}
         rows = arguments.columns(**given, **({} if people is None else {"people": people}))
         names = [] if people is None else rows[3]
-        with self.desk:
+        with self.tracker:
             engine = self._engine
             design, span = engine.design, engine.campaign.span
-            if engine.warm or self.desk.issued:
+            if engine.warm or self.tracker.issued:
                 raise InvalidInput("warm_start works once, before the first decision.")
             if design.calibration.schedule.mode not in (BATCHED, EXACT):
                 raise InvalidInput('warm_start needs policy="auto", with Privacy(...) or None.')
             places, values = arguments.past_rows(rows[:3], engine.places, engine.cost_ranges)
-            if not all(covered := self.desk.covered(names)):
+            if not all(covered := self.tracker.covered(names)):
                 raise VisitsUsed(
                     f"Row {covered.index(False) + 1} is one more than its person's visits allow. "
                     "Drop repeated people, or raise Privacy(visits=...)."
@@ -107,5 +107,5 @@ class Changeable(AtDesk):
             private = design.privacy
             scale = past_rows_mechanism(private).scale if isinstance(private, Privacy) else 0.0
             release_past_rows(engine.releases, places, scaled, scale, engine.noise)
-            self.desk.count_visits(names)
+            self.tracker.count_visits(names)
             engine.mark_warm()

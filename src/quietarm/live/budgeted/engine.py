@@ -10,20 +10,21 @@ import numpy as np
 from quietarm._random import new_stream
 from quietarm.constraints import Arm, Constraint, constraint_from
 from quietarm.constraints.structure import KIND, ORACLE, Structure
+from quietarm.design.budgeted import Design
 from quietarm.errors import InvalidInput
-from quietarm.live.budgeted.design import Design
-from quietarm.live.budgeted.purse import SPENDABLE, TERM, Purse
-from quietarm.live.budgeted.steps import close_round, open_round
+from quietarm.learners.budgeted import arm_sums
+from quietarm.learners.budgeted.arm_sums import ArmSums
+from quietarm.learners.budgeted.calibration import Exposure, Split
+from quietarm.learners.budgeted.warm_start import past_rows_mechanism
 from quietarm.live.budgeted.views import spend_bound
-from quietarm.live.store.book import Entry
+from quietarm.live.store.records import Entry
+from quietarm.money import meter, units
+from quietarm.money.budget import SPENDABLE, TERM, Budget
+from quietarm.money.rounds import close_round, open_round
 from quietarm.policies.budgeted.interface import choose
-from quietarm.privacy import arm_sums, meter, money
-from quietarm.privacy.arm_sums import ArmSums
-from quietarm.privacy.budgeted import Exposure, Split
 from quietarm.privacy.guarantee import Guarantee
 from quietarm.privacy.noise import Noise, SecureNoise
 from quietarm.privacy.settings import Privacy
-from quietarm.privacy.warm_start import past_rows_mechanism
 from quietarm.releases.arms import COST, ArmReleases, no_releases
 
 # A ticket is int64s: the term, then the arms in the order in which they joined the campaign.
@@ -41,13 +42,13 @@ def _oracle_limits(design: Design, structure: Structure) -> list[tuple[np.ndarra
 
 
 class BudgetedEngine:
-    """One campaign's sums, releases and money. The desk locks and stores it."""
+    """One campaign's sums, releases and money. The tracker locks and stores it."""
 
     def __init__(self, design: Design, defaults: tuple[float, float], *, timed: bool) -> None:
         self._defaults, self._timed = np.array(defaults)[:, None], timed
         self.noise: Noise = SecureNoise()
         self.stream = new_stream()
-        self.purse = Purse(design)
+        self.purse = Budget(design)
         count = len(design.constraint.arms)
         self.sums = arm_sums.no_sums(design.calibration.schedule, count)
         self.releases = no_releases(count)
@@ -105,7 +106,7 @@ class BudgetedEngine:
 
     def restart_policy(self) -> None:
         """Show the policy the present campaign, and drop what it has cached."""
-        budget = money.coins(self.purse.public[SPENDABLE], self.design.per_coin)
+        budget = units.coins(self.purse.public[SPENDABLE], self.design.per_coin)
         self.campaign = self._campaign._replace(active=self.active, budget=budget)
         self._policy = self.design.policy.start(self.campaign)
 
@@ -160,7 +161,7 @@ class BudgetedEngine:
         all_ends[..., [places[arm] for arm in new]] = ends
         design = self.design.extended(constraint, *all_ends)
         book = self.purse.meter
-        budget = money.coins(book[meter.BUDGET], design.per_coin)
+        budget = units.coins(book[meter.BUDGET], design.per_coin)
         design.check_enough(budget, "With these arms, the budget", int(book[meter.THRESHOLDS]))
         arrays = {}
         for name, old in self._per_arm().items():

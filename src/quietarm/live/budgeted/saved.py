@@ -5,9 +5,9 @@ from dataclasses import asdict
 from typing import Any
 
 from quietarm.constraints import constraint_from
+from quietarm.design.budgeted import Design
 from quietarm.errors import StoreError
-from quietarm.live.budgeted.design import Design
-from quietarm.live.desk import Store, stored_settings
+from quietarm.live.tracker import Store, stored_settings
 from quietarm.privacy.settings import LocalPrivacy, Privacy
 
 _RANGES = ("reward_range", "cost_range")

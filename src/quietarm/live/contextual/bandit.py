@@ -10,20 +10,20 @@ import numpy as np
 
 from quietarm._checks import number, place_of, shown, whole
 from quietarm.errors import InvalidInput, StoreError, UnsafeUse
-from quietarm.federation.default import DefaultGroup
-from quietarm.federation.plan import Plan, check_size
-from quietarm.federation.protocols import start_group
-from quietarm.federation.schedule import NEVER
+from quietarm.learners.contextual.schedule import NEVER
+from quietarm.learners.contextual.setup import Setup, check_size
+from quietarm.learners.contextual.start import start_learner
+from quietarm.learners.contextual.toeplitz import ToeplitzLearner
 from quietarm.live.contextual import views
 from quietarm.live.contextual.deciding import Deciding, checked_people, checked_rewards
 from quietarm.live.contextual.engine import Engine, Shared
-from quietarm.live.contextual.model import Arm, Model, arm_names
-from quietarm.live.desk import Desk, Name, Store, stored_settings
-from quietarm.live.features import listed
+from quietarm.live.tracker import DecisionTracker, Name, Store, stored_settings
 from quietarm.privacy.guarantee import Guarantee
 from quietarm.privacy.linear_sums import add_record, scale_rows
 from quietarm.privacy.noise import Noise, SecureNoise
 from quietarm.privacy.settings import Privacy
+from quietarm.settings.features import listed
+from quietarm.settings.inputs import Arm, Inputs, arm_names
 
 if TYPE_CHECKING:
     import polars as pl
@@ -72,14 +72,14 @@ class ContextualBandit(Deciding):
         _noise: Noise | None = None,
         _member: tuple[Shared, int] | None = None,
     ) -> None:
-        model = Model(dim, arms, features, reward_range, max_norm, intercept)
+        model = Inputs(dim, arms, features, reward_range, max_norm, intercept)
         self.horizon = None if horizon is None else whole(horizon, "horizon")
         low, high = model.scaling.low, model.scaling.high
         default = low if default_reward is None else number(default_reward, "default_reward")
         if not low <= default <= high:
             raise InvalidInput(f"default_reward is {default:g}. Put it within reward_range.")
         if _member is None:
-            plan = Plan(
+            plan = Setup(
                 shape=model.shape,
                 privacy=privacy,
                 decisions=self.horizon,
@@ -103,7 +103,7 @@ class ContextualBandit(Deciding):
             # The noise does not depend on the number of sites, which may change under a store.
             fixed = ("aggregation", "colluders", "quorum")
             settings["sharing"] = {name: getattr(plan.sharing, name) for name in fixed}
-        self.desk = Desk(
+        self.tracker = DecisionTracker(
             self._engine,
             kind="contextual",
             settings=settings,
@@ -137,39 +137,41 @@ class ContextualBandit(Deciding):
     @property
     def guarantee(self) -> Guarantee:
         """What is promised. `str()` explains it."""
-        with self.desk:
+        with self.tracker:
             return self._engine.guarantee
 
     @property
     def arms(self) -> tuple[Arm, ...] | None:
         """The arms, in the order of the columns of `probabilities`."""
-        with self.desk:
+        with self.tracker:
             return tuple(self._engine.arms) or None
 
     def estimates(self) -> list[views.Estimate]:
         """Each weight of the model, with an interval. It comes from releases, so it is private."""
-        with self.desk:
+        with self.tracker:
             return views.estimates(self._engine)
 
     def progress(self) -> views.Progress:
         """How far the campaign has come. These facts are public."""
-        engine, desk = self._engine, self.desk
-        with desk:
+        engine, tracker = self._engine, self.tracker
+        with tracker:
             due = None if engine.group.next_sync == NEVER else engine.group.next_sync
             paused = tuple(arm for arm in engine.arms if not engine.active[engine.places[arm]])
             releases = engine.releases_made
-            return views.Progress(desk.issued, desk.closed, self.horizon, releases, due, paused)
+            return views.Progress(
+                tracker.issued, tracker.closed, self.horizon, releases, due, paused
+            )
 
     def operator_view(self) -> views.OperatorView:
         """Exact counts, for the operator only."""
-        with self.desk as desk:
-            settled = desk.closed + len(desk.held())
-            return views.OperatorView(desk.issued, settled, desk.issued - settled)
+        with self.tracker as tracker:
+            settled = tracker.closed + len(tracker.held())
+            return views.OperatorView(tracker.issued, settled, tracker.issued - settled)
 
     def operator_log(self) -> "pl.DataFrame":
         """Every closed decision with its features and probability. It needs `log=True`."""
-        with self.desk:
-            return views.log_frame(self._engine, self.desk.log())
+        with self.tracker:
+            return views.log_frame(self._engine, self.tracker.log())
 
     def pause(self, arm: Arm) -> None:
         """Stop choosing an arm. Its open decisions can still be answered."""
@@ -183,7 +185,7 @@ class ContextualBandit(Deciding):
         engine = self._engine
         if not engine.arms:
             raise InvalidInput("This bandit has no arms=. Leave the row out of actions instead.")
-        with self.desk:
+        with self.tracker:
             flags = engine.active.copy()
             flags[place_of(arm, engine.places)] = active
             engine.set_arms(engine.arms, flags)
@@ -193,7 +195,7 @@ class ContextualBandit(Deciding):
         engine, added = self._engine, arm_names(arms)
         if not engine.arms:
             raise InvalidInput("This bandit has no arms=. Add a row to actions instead.")
-        with self.desk:
+        with self.tracker:
             group, names = self._lone_group("Adding arms"), arm_names(engine.arms + added)
             check_size(1, group.shape._replace(models=len(names)))
             group.add_models(len(added))
@@ -225,7 +227,7 @@ class ContextualBandit(Deciding):
             raise InvalidInput(
                 "Pass arms=, the arm of each past row, with contexts= and only then."
             )
-        with self.desk:
+        with self.tracker:
             group, places = self._lone_group("A warm start"), [0] * len(rows)
             if arms is not None:
                 places = [place_of(arm, engine.places) for arm in listed(arms, "arms")]
@@ -237,22 +239,22 @@ class ContextualBandit(Deciding):
             if group.warmth:
                 raise UnsafeUse("This bandit has had its warm start. Another would spend privacy.")
             sums = np.zeros(group.shape.size, np.int64)
-            for row in np.flatnonzero(self.desk.covered(people)) if people else range(len(rows)):
+            for row in np.flatnonzero(self.tracker.covered(people)) if people else range(len(rows)):
                 add_record(sums, places[row], rows[row], scaled[row])
             group.warm_start(sums, overlap=bool(overlap))
-            self.desk.count_visits(people)
+            self.tracker.count_visits(people)
 
-    def _lone_group(self, what: str) -> DefaultGroup:
+    def _lone_group(self, what: str) -> ToeplitzLearner:
         group = self._engine.group
-        if not isinstance(group, DefaultGroup) or group.plan.sharing.sites > 1:
+        if not isinstance(group, ToeplitzLearner) or group.plan.sharing.sites > 1:
             raise InvalidInput(f'{what} needs policy="auto", at a site that is in no federation.')
         return group
 
 
-def start_shared(plan: Plan, allow_leaks: bool, seed: int | None, noise: Noise | None) -> Shared:
+def start_shared(plan: Setup, allow_leaks: bool, seed: int | None, noise: Noise | None) -> Shared:
     """A live group, with secure noise unless a test injects its own."""
     seed = secrets.randbits(62) if seed is None else whole(seed, "seed", least=0)
-    group = start_group(plan, noise or SecureNoise(), seed)
+    group = start_learner(plan, noise or SecureNoise(), seed)
     if group.guarantee.leaks and allow_leaks is not True:
         raise UnsafeUse(
             f"{shown(plan.policy)} does not deliver the privacy that it claims. "

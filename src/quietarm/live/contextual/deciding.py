@@ -9,15 +9,15 @@ from quietarm._checks import number
 from quietarm.errors import InvalidInput
 from quietarm.live.contextual import views
 from quietarm.live.contextual.engine import OUTCOME, Engine
-from quietarm.live.contextual.model import numbers
 from quietarm.live.contextual.steps import ACTION, COVERED, PROBABILITY
 from quietarm.live.contextual.views import Decision, Decisions
-from quietarm.live.desk import AtDesk, Name
-from quietarm.live.features import listed
 from quietarm.live.packing import to_rows
+from quietarm.live.tracker import Name, Tracked
+from quietarm.settings.features import listed
+from quietarm.settings.inputs import numbers
 
 
-class Deciding(AtDesk):
+class Deciding(Tracked):
     """The calls that a contextual bandit makes for each person."""
 
     _engine: Engine
@@ -36,17 +36,17 @@ class Deciding(AtDesk):
         A call repeated with the same `key` gives the first call's decision. A `person` who has had
         the visits that the guarantee covers still gets a decision, but nothing is learnt from it.
         """
-        engine, desk = self._engine, self.desk
+        engine, tracker = self._engine, self.tracker
         given = engine.model.given(context, actions)
         if engine.model.features and not engine.arms:
             given = engine.model.features.records(given)
         raw = engine.model.one(given)
-        with desk:
-            if key is None and person is None and not desk.keeps_log:
-                desk.check_room(1)
+        with tracker:
+            if key is None and person is None and not tracker.keeps_log:
+                tracker.check_room(1)
                 mask = engine.offered(allowed, raw.shape[1], None)
-                tickets = engine.choose(raw, mask, desk.issued + 1)
-                id = desk.open(tickets.tobytes())
+                tickets = engine.choose(raw, mask, tracker.issued + 1)
+                id = tracker.open(tickets.tobytes())
             else:
                 id, tickets = self._open([given], raw, allowed, key, [person], None)
             action = int(tickets.item(ACTION))
@@ -73,7 +73,7 @@ class Deciding(AtDesk):
         elif model.features:
             given = [model.features.records(each) for each in listed(given, "actions")]
         raw = model.many(given)
-        with self.desk:
+        with self.tracker:
             first, tickets = self._open(given, raw, allowed, key, people, len(raw))
             arms = tickets[:, ACTION].astype(np.int64)
             if engine.arms:
@@ -85,41 +85,41 @@ class Deciding(AtDesk):
         self, given: Any, raw: np.ndarray, allowed: Any, key: Any, people: Any, batch: int | None
     ) -> tuple[int, np.ndarray]:
         """Open decisions, or find them by their key. Gives the first id and the tickets' start."""
-        engine, desk = self._engine, self.desk
+        engine, tracker = self._engine, self.tracker
         people = checked_people(people, len(raw))
         if key is not None:
             allowed = _plain(allowed)
             visitors = [None if person is None else str(person) for person in people]
             request = repr((raw.shape, allowed, visitors)).encode() + raw.tobytes()
-            if known := desk.replay(key, request):
+            if known := tracker.replay(key, request):
                 return known[0], np.frombuffer(known[1]).reshape(-1, COVERED)
-        desk.check_room(len(raw))
+        tracker.check_room(len(raw))
         mask = engine.offered(allowed, raw.shape[1], batch)
-        tickets = engine.choose(raw, mask, desk.issued + 1)
+        tickets = engine.choose(raw, mask, tracker.issued + 1)
         if people:
-            tickets[:, COVERED] = desk.covered(people)
+            tickets[:, COVERED] = tracker.covered(people)
         rows = to_rows(tickets)
-        if desk.keeps_log:
+        if tracker.keeps_log:
             for i, each in enumerate(given if engine.model.features else raw):
                 rows[i] += views.log_note(engine.model, each, raw[i], mask[i % len(mask)])
-        first = desk.open_many(rows).start
+        first = tracker.open_many(rows).start
         if people:
-            desk.count_visits(people)
+            tracker.count_visits(people)
         if key is not None:
-            desk.remember(key, request, first, tickets[:, :COVERED].tobytes())
+            tracker.remember(key, request, first, tickets[:, :COVERED].tobytes())
         return first, tickets
 
     def feedback(self, id: int, reward: float) -> None:
         """Report a decision's reward, which is clipped to `reward_range`."""
         outcome = OUTCOME.pack(number(reward, "reward") + 0.0)
-        with self.desk:
-            self.desk.settle(id, outcome)
+        with self.tracker:
+            self.tracker.settle(id, outcome)
 
     def feedback_many(self, ids: Any, rewards: Any) -> None:
         """Report a reward for each id. If one is refused, all are."""
         outcomes = to_rows(checked_rewards(rewards) + 0.0)
-        with self.desk:
-            self.desk.settle_many(ids, outcomes)
+        with self.tracker:
+            self.tracker.settle_many(ids, outcomes)
 
     def probabilities(
         self, *, contexts: Any = None, actions: Any = None, allowed: Any = None
@@ -130,7 +130,7 @@ class Deciding(AtDesk):
         """
         engine = self._engine
         raw = engine.model.many(engine.model.given(contexts, actions, "contexts"))
-        with self.desk:
+        with self.tracker:
             mask = engine.offered(allowed, raw.shape[1], len(raw))
             chances = np.empty((len(raw), mask.shape[1]))
             engine.choose(raw, mask, 0, chances)

@@ -1,4 +1,4 @@
-"""One site's end of a group of sites, as a desk sees it."""
+"""One site's end of a group of sites, as a tracker sees it."""
 
 import json
 import struct
@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from quietarm.errors import InvalidInput
-from quietarm.federation.group import Group
-from quietarm.live.contextual.model import Arm, Model, allowed_mask
+from quietarm.learners.contextual.base import ContextualLearner
 from quietarm.live.contextual.steps import FEATURES, decide_rows, learn_rows
 from quietarm.live.packing import from_rows
 from quietarm.privacy.guarantee import Guarantee
+from quietarm.settings.inputs import Arm, Inputs, allowed_mask
 
 # An outcome is the reward as it was given.
 OUTCOME = struct.Struct("d")
@@ -23,7 +23,7 @@ OUTCOME = struct.Struct("d")
 class Shared:
     """A group with the lock that its sites take in turn. A copy gets a lock of its own."""
 
-    def __init__(self, group: Group) -> None:
+    def __init__(self, group: ContextualLearner) -> None:
         self.group, self.lock = group, threading.RLock()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -34,7 +34,7 @@ class Engine:
     """Chooses from the group's releases, and adds closed decisions to the site's private sums."""
 
     def __init__(
-        self, model: Model, shared: Shared, site: int, default_reward: float, has_deadline: bool
+        self, model: Inputs, shared: Shared, site: int, default_reward: float, has_deadline: bool
     ) -> None:
         self.model, self.shared, self.group, self.site = model, shared, shared.group, site
         self.default_reward, self._has_deadline = default_reward, has_deadline

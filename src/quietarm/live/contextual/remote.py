@@ -6,8 +6,8 @@ import numpy as np
 
 from quietarm._checks import whole
 from quietarm.errors import InvalidInput
-from quietarm.federation.default import DefaultGroup
-from quietarm.federation.plan import Sharing
+from quietarm.learners.contextual.setup import Sharing
+from quietarm.learners.contextual.toeplitz import ToeplitzLearner
 from quietarm.live.contextual.bandit import ContextualBandit
 
 
@@ -35,7 +35,7 @@ class RemoteSite(ContextualBandit):
             sites=sites, aggregation=aggregation, colluders=colluders, quorum=quorum
         )
         super().__init__(**settings)
-        self._group = cast(DefaultGroup, self._engine.group)
+        self._group = cast(ToeplitzLearner, self._engine.group)
         self.vector_size = self._group.shape.size
 
     def _place(self) -> dict[str, Any]:
@@ -48,10 +48,10 @@ class RemoteSite(ContextualBandit):
         secure aggregation it holds only a share of the noise, and must be masked before it leaves.
         """
         name = f"vector/{whole(sync, 'sync')}"
-        with self.desk:
-            if (vector := self.desk.blob(name)) is None:
+        with self.tracker:
+            if (vector := self.tracker.blob(name)) is None:
                 vector = self._group.close()[0].astype("<i8").tobytes()
-                self.desk.put_blob(name, vector)
+                self.tracker.put_blob(name, vector)
         return np.frombuffer(vector, "<i8").astype(np.int64)
 
     def fold_sync(self, sync: int, total: np.ndarray, sites: int) -> bool:
@@ -65,11 +65,11 @@ class RemoteSite(ContextualBandit):
             raise InvalidInput(f"The sum of sync {sync} must be {self.vector_size} int64 values.")
         if sites > self.sharing.sites:
             raise InvalidInput(f"Sync {sync} claims {sites} sites, of only {self.sharing.sites}.")
-        with self.desk:
-            known = self.desk.blob(f"sum/{sync}") or bytes(8 * (1 + self.vector_size))
+        with self.tracker:
+            known = self.tracker.blob(f"sum/{sync}") or bytes(8 * (1 + self.vector_size))
             earlier = np.frombuffer(known, "<i8")
             if earlier[0] >= sites:
                 return False
             self._group.hear(sync, total - earlier[1:], sites)
-            self.desk.put_blob(f"sum/{sync}", np.append(sites, total).astype("<i8").tobytes())
+            self.tracker.put_blob(f"sum/{sync}", np.append(sites, total).astype("<i8").tobytes())
         return True

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from quietarm._jit import kernel
-from quietarm.federation.kernels import chances, learn, mix_uniform, pick
+from quietarm.learners.contextual.kernels import chances, learn, mix_uniform, pick
 from quietarm.policies.contextual.voting import VOTERS
 from quietarm.privacy.linear_sums import scale_rows
 

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from quietarm.live.contextual.engine import OUTCOME, Engine
-from quietarm.live.contextual.model import Arm, Model
 from quietarm.live.contextual.steps import ACTION, PROBABILITY
-from quietarm.live.store.book import Entry
+from quietarm.live.store.records import Entry
 from quietarm.policies.contextual.voting import fit
+from quietarm.settings.inputs import Arm, Inputs
 
 if TYPE_CHECKING:
     import polars as pl
@@ -67,7 +67,7 @@ class OperatorView:
     open: int
 
 
-def feature_labels(model: Model) -> list[str]:
+def feature_labels(model: Inputs) -> list[str]:
     """A name for each place of the feature vector."""
     return model.features.labels if model.features else [f"x{j}" for j in range(model.dim)]
 
@@ -95,7 +95,7 @@ def estimates(engine: Engine) -> list[Estimate]:
     ]
 
 
-def log_note(model: Model, given: Any, raw: np.ndarray, offered: np.ndarray) -> bytes:
+def log_note(model: Inputs, given: Any, raw: np.ndarray, offered: np.ndarray) -> bytes:
     """What a ticket carries for the operator's log: the features as given, and the choice."""
     rows = raw.tolist()
     if model.features:

@@ -1,1 +1,1 @@
-"""Where a desk keeps its records: in memory, or in SQLite or PostgreSQL."""
+"""Where a tracker keeps its records: in memory, or in SQLite or PostgreSQL."""

@@ -1,4 +1,4 @@
-"""Records that last as long as the process. `Book` documents each method."""
+"""Records that last as long as the process. `Records` documents each method."""
 
 import math
 import secrets
@@ -7,10 +7,10 @@ from collections import deque
 from collections.abc import Iterable, Sequence
 from itertools import repeat
 
-from quietarm.live.store.book import NO_ANSWER, Entry
+from quietarm.live.store.records import NO_ANSWER, Entry
 
 
-class MemoryBook:
+class MemoryRecords:
     """Dictionaries. What must be forgotten lives in two generations, of which the older is dropped
     whole after every `window` decisions."""
 
@@ -33,7 +33,7 @@ class MemoryBook:
         self._log: list[Entry] = []
 
     def begin(self) -> None:
-        """The desk's thread lock is all that memory needs."""
+        """The tracker's thread lock is all that memory needs."""
 
     commit = rollback = disconnect = begin
 

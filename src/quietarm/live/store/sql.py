@@ -1,4 +1,4 @@
-"""Records in SQLite or PostgreSQL. `Book` documents each method."""
+"""Records in SQLite or PostgreSQL. `Records` documents each method."""
 
 import hashlib
 import json
@@ -10,9 +10,9 @@ from typing import Any
 
 from quietarm.errors import StoreError
 from quietarm.live.store import schema, statements
-from quietarm.live.store.book import NO_ANSWER, Engine, Entry
 from quietarm.live.store.database import Database
 from quietarm.live.store.opening import open_store
+from quietarm.live.store.records import NO_ANSWER, Engine, Entry
 from quietarm.live.store.state import StoredState
 
 SCRUB_EVERY = 60.0  # seconds
@@ -20,7 +20,7 @@ _FORGET_EVERY = 512  # decisions
 _LOCK_NOT_AVAILABLE = "55P03"
 
 
-class SqlBook:
+class SqlRecords:
     """Every transaction locks the one row of `head`, so processes that share a store take turns."""
 
     def __init__(

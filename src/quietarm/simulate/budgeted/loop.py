@@ -6,12 +6,12 @@ import numpy as np
 
 from quietarm._jit import kernel
 from quietarm.constraints.structure import Structure
-from quietarm.live.budgeted.steps import close_round, open_round
+from quietarm.learners.budgeted import arm_sums
+from quietarm.learners.budgeted.arm_sums import GRID, ArmSums, Schedule
+from quietarm.money.meter import SCALE, admit, draws_needed
+from quietarm.money.rounds import close_round, open_round
 from quietarm.policies.budgeted import registry  # noqa: F401  (its policies key this loop's cache)
 from quietarm.policies.budgeted.interface import choose
-from quietarm.privacy import arm_sums
-from quietarm.privacy.arm_sums import GRID, ArmSums, Schedule
-from quietarm.privacy.meter import SCALE, admit, draws_needed
 from quietarm.privacy.seeded import discrete_gaussian, discrete_laplace
 from quietarm.releases.arms import ArmReleases, Campaign
 from quietarm.simulate.budgeted.worlds import World, draw

@@ -9,9 +9,9 @@ import numpy as np
 
 from quietarm._checks import whole
 from quietarm._random import new_stream
-from quietarm.live.budgeted.design import Design, design_campaign
+from quietarm.design.budgeted import Design, design_campaign
+from quietarm.learners.budgeted.arm_sums import no_sums
 from quietarm.policies.budgeted.registry import policy_named
-from quietarm.privacy.arm_sums import no_sums
 from quietarm.privacy.guarantee import Guarantee
 from quietarm.privacy.settings import LocalPrivacy, Privacy
 from quietarm.releases.arms import no_releases

@@ -7,9 +7,9 @@ import numpy as np
 
 from quietarm._checks import shown, suggestion
 from quietarm.errors import InvalidInput
-from quietarm.live.contextual.model import Model
-from quietarm.live.features import Features
 from quietarm.privacy.linear_sums import scale_rows
+from quietarm.settings.features import Features
+from quietarm.settings.inputs import Inputs
 from quietarm.simulate.contextual.problems import Tabular
 from quietarm.spec.contextual import SiteData, TableProblem
 
@@ -106,7 +106,7 @@ def table_problem(section: TableProblem, data: SiteData) -> Tabular:
         notes.append(f"reward_range was read from the data, as {span[0]:g} to {span[1]:g}.")
     elif clipped := int(((rewards < span[0]) | (rewards > span[1])).sum()):
         notes.append(f"{clipped:,} rewards lie outside reward_range, and were clipped to it.")
-    model = Model(None, arms, declared, span, section.max_norm, None)
+    model = Inputs(None, arms, declared, span, section.max_norm, None)
     raw = model.rows(_values(stack, Features(declared).describe(), notes), "The table")
     rows = np.empty((len(raw), model.shape.dim))
     scale_rows(raw, model.scaling.max_norm, model.scaling.constant, rows)

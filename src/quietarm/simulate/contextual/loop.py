@@ -6,7 +6,7 @@ import numpy as np
 
 from quietarm._jit import kernel
 from quietarm._random import scramble
-from quietarm.federation.kernels import chances, learn, mix_uniform, pick
+from quietarm.learners.contextual.kernels import chances, learn, mix_uniform, pick
 from quietarm.policies.contextual.voting import VOTERS
 
 # The rows of a tally, which has a column for each site.

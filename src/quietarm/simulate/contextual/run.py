@@ -8,11 +8,11 @@ import numpy as np
 
 from quietarm._checks import whole
 from quietarm._random import new_stream
-from quietarm.federation.group import Group
-from quietarm.federation.plan import Plan, Sharing
-from quietarm.federation.protocols import start_group
 from quietarm.federation.topology import Topology
 from quietarm.federation.traffic import Traffic
+from quietarm.learners.contextual.base import ContextualLearner
+from quietarm.learners.contextual.setup import Setup, Sharing
+from quietarm.learners.contextual.start import start_learner
 from quietarm.privacy.guarantee import Guarantee
 from quietarm.privacy.seeded import SeededNoise
 from quietarm.privacy.settings import Privacy
@@ -41,7 +41,7 @@ class Run:
 
     @property
     def regret(self) -> float:
-        """Group regret: what the best actions would have earned beyond that."""
+        """ContextualLearner regret: what the best actions would have earned beyond that."""
         return float((self.best - self.earned).sum())
 
 
@@ -76,7 +76,7 @@ def run_once(
     if alone:
         world = problem.world(seed)
         for site in np.flatnonzero(horizons).tolist():
-            group = start_group(Plan(decisions=int(horizons[site]), **learner), noise, seed)
+            group = start_learner(Setup(decisions=int(horizons[site]), **learner), noise, seed)
             own, arrivals = np.zeros((4, 1)), np.zeros(horizons[site], np.int32)
             spans = world.spans[site : site + 1]
             curve += _serve(group, world._replace(spans=spans, first_site=site), arrivals, own)
@@ -85,8 +85,8 @@ def run_once(
     else:
         sharing = Sharing(sites=problem.sites, aggregation=aggregation, colluders=colluders)
         topology = Topology(problem.sites, graph, hops)
-        plan = Plan(decisions=int(horizons.sum()), topology=topology, sharing=sharing, **learner)
-        group = start_group(plan, noise, seed)
+        plan = Setup(decisions=int(horizons.sum()), topology=topology, sharing=sharing, **learner)
+        group = start_learner(plan, noise, seed)
         curve, traffic = (
             _serve(group, problem.world(seed), problem.arrivals(), tally),
             group.traffic,
@@ -97,7 +97,9 @@ def run_once(
     return Run(group.guarantee, horizons, earned, best, chance, curve, traffic)
 
 
-def _serve(group: Group, world: World, arrivals: np.ndarray, tally: np.ndarray) -> np.ndarray:
+def _serve(
+    group: ContextualLearner, world: World, arrivals: np.ndarray, tally: np.ndarray
+) -> np.ndarray:
     """Serve every arrival, syncing on the way. Gives the curve."""
     uniform, curve = float(group.plan.option("uniform", 0)), np.zeros((2, CURVE_POINTS))
     for point in range(CURVE_POINTS):

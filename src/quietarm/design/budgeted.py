@@ -8,9 +8,10 @@ import numpy as np
 from quietarm._checks import one_of, shown
 from quietarm.constraints import Constraint
 from quietarm.errors import InvalidInput
+from quietarm.learners.budgeted import calibration
+from quietarm.learners.budgeted.calibration import REMEDIES, STOPS, Calibration, Exposure, Split
+from quietarm.money import meter, units
 from quietarm.policies.budgeted.interface import Policy
-from quietarm.privacy import budgeted, meter, money
-from quietarm.privacy.budgeted import REMEDIES, STOPS, Calibration, Exposure, Split
 from quietarm.privacy.guarantee import Guarantee
 from quietarm.privacy.settings import LocalPrivacy, Privacy, checked_privacy
 from quietarm.releases.arms import COST, Campaign
@@ -44,14 +45,14 @@ class Design:
 
     def new_meter(self) -> np.ndarray:
         """The meter at the start of the campaign."""
-        budget = money.budget_units(self.budget, self.per_coin)
+        budget = units.budget_units(self.budget, self.per_coin)
         return meter.new_meter(
             budget, self.worst_round, self.stop_scale, self.calibration.stop_tail
         )
 
     def stranded(self, thresholds_drawn: int = 0) -> float:
         """The money that the stop is expected to leave."""
-        last_round = money.coins(self.worst_round, self.per_coin) * 0.75
+        last_round = units.coins(self.worst_round, self.per_coin) * 0.75
         return self.calibration.stranded(thresholds_drawn) + last_round
 
     def campaign(self) -> Campaign:
@@ -102,7 +103,7 @@ class Design:
 
     def check_enough(self, amount: float, place: str, thresholds_drawn: int = 0) -> None:
         """Refuse an amount of money that a fresh meter could not start on."""
-        worst = money.coins(self.worst_round, self.per_coin)
+        worst = units.coins(self.worst_round, self.per_coin)
         if amount < worst:
             worst = self.constraint.largest_total(self.high[COST])
             raise InvalidInput(
@@ -138,26 +139,26 @@ def design_campaign(
         raise InvalidInput(
             f'policy {shown(policy.name)} has no privacy. Pass privacy=None, or use policy="auto".'
         )
-    per_coin = money.units_per_coin(budget)
+    per_coin = units.units_per_coin(budget)
     least, largest = (
-        np.array([money.cost_units(cost, per_coin) for cost in ends[COST]]) for ends in (low, high)
+        np.array([units.cost_units(cost, per_coin) for cost in ends[COST]]) for ends in (low, high)
     )
     exposure = split = None
     if isinstance(privacy, Privacy):
         # The meter counts rounded costs, so their range is what one person can move it by.
         span = np.array([high[0] - low[0], (largest - least) / per_coin])
         span[COST] = np.maximum(span[COST], high[COST] - low[COST])
-        exposure = budgeted.exposure_of(constraint, span, privacy)
+        exposure = calibration.exposure_of(constraint, span, privacy)
         if extending and extending.exposure and extending.split:
             exposure, split = exposure.covering(extending.exposure), extending.split
         else:
-            split = budgeted.choose_split(
+            split = calibration.choose_split(
                 privacy, exposure, budget=budget, releases=policy.releases, stop=stop
             )
-        noise = budgeted.calibrate(privacy, exposure, split, releases=policy.releases, stop=stop)
+        noise = calibration.calibrate(privacy, exposure, split, releases=policy.releases, stop=stop)
     else:
-        noise = budgeted.without_central_noise(privacy)
-    worst = min(int(constraint.largest_total(largest.astype(float))), money.MOST_UNITS)
+        noise = calibration.without_central_noise(privacy)
+    worst = min(int(constraint.largest_total(largest.astype(float))), units.MOST_UNITS)
     settings = constraint, low, high, budget, horizon, privacy, stop, policy
     design = Design(*settings, per_coin, largest, worst, noise, exposure, split)
     if extending is None:

@@ -8,15 +8,15 @@ import numpy as np
 
 from quietarm._checks import interval, place_of, positive, shown, whole
 from quietarm.errors import InvalidInput
-from quietarm.live.features import Features, listed
 from quietarm.privacy.linear_sums import scaling_for
 from quietarm.releases.linear import Shape
+from quietarm.settings.features import Features, listed
 
 Arm = str | int
 _FLOAT = np.dtype(np.float64)
 
 
-class Model:
+class Inputs:
     """What the features and rewards are, and whether each arm has a linear model of its own."""
 
     def __init__(

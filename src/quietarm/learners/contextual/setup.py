@@ -6,8 +6,8 @@ from typing import Any
 
 from quietarm._checks import number, one_of, positive, shown, suggestion, whole
 from quietarm.errors import InvalidInput
-from quietarm.federation.schedule import MOST_SYNCS
 from quietarm.federation.topology import Topology
+from quietarm.learners.contextual.schedule import MOST_SYNCS
 from quietarm.privacy.settings import Privacy, checked_privacy
 from quietarm.releases.linear import Shape
 
@@ -64,7 +64,7 @@ class Sharing:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Plan:
+class Setup:
     """Everything public about a group of sites that one process holds.
 
     `decisions` is the horizon of all of them together. If `remote`, the one site held here is part

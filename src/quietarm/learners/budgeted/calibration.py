@@ -7,10 +7,11 @@ import numpy as np
 
 from quietarm.constraints import Constraint
 from quietarm.errors import InvalidInput
-from quietarm.privacy import arm_sums, calibration
-from quietarm.privacy.arm_sums import GRID, Schedule
+from quietarm.learners.budgeted import arm_sums
+from quietarm.learners.budgeted.arm_sums import GRID, Schedule
+from quietarm.money.meter import threshold_share
+from quietarm.privacy import calibration
 from quietarm.privacy.guarantee import NO_PRIVACY, Guarantee, Mechanism
-from quietarm.privacy.meter import threshold_share
 from quietarm.privacy.settings import LocalPrivacy, Privacy
 
 STOPS = ("private", "exact")

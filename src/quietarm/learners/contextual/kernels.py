@@ -11,7 +11,7 @@ from quietarm.policies.contextual.voting import vote
 from quietarm.privacy.linear_sums import add_record
 
 
-class Frozen(NamedTuple):
+class Voting(NamedTuple):
     """The default policy's sites. Choosing reads `voters` only; learning writes `unsent` only."""
 
     circle_of: np.ndarray  # (sites,)
@@ -33,10 +33,10 @@ def learn(state: Any, site: int, model: int, features: np.ndarray, reward: float
     raise NotImplementedError
 
 
-@chances.register(Frozen)
+@chances.register(Voting)
 @kernel
 def _frozen_chances(
-    state: Frozen,
+    state: Voting,
     site: int,
     rows: np.ndarray,
     allowed: np.ndarray,
@@ -46,9 +46,9 @@ def _frozen_chances(
     vote(state.voters[state.circle_of[site]], rows, allowed, work, out)
 
 
-@learn.register(Frozen)
+@learn.register(Voting)
 @kernel
-def _frozen_learn(state: Frozen, site: int, model: int, x: np.ndarray, reward: float) -> bool:
+def _frozen_learn(state: Voting, site: int, model: int, x: np.ndarray, reward: float) -> bool:
     add_record(state.unsent[site], model, x, reward)
     return False
 

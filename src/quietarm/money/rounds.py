@@ -3,8 +3,8 @@
 import numpy as np
 
 from quietarm._jit import lean
-from quietarm.privacy.meter import reserve, settle
-from quietarm.privacy.money import cost_units
+from quietarm.money.meter import reserve, settle
+from quietarm.money.units import cost_units
 
 
 @lean

@@ -7,11 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from quietarm.federation.group import Group
-from quietarm.federation.kernels import Frozen
-from quietarm.federation.plan import Plan, Sharing
-from quietarm.federation.schedule import EXACT_SYNCS, PRIVATE_SYNCS, next_count, sync_counts
 from quietarm.federation.traffic import KEY, WORD
+from quietarm.learners.contextual.base import ContextualLearner
+from quietarm.learners.contextual.kernels import Voting
+from quietarm.learners.contextual.schedule import (
+    EXACT_SYNCS,
+    PRIVATE_SYNCS,
+    next_count,
+    sync_counts,
+)
+from quietarm.learners.contextual.setup import Setup, Sharing
 from quietarm.policies.contextual.voting import EXPLORATION, VOTERS, draw_voters
 from quietarm.privacy.calibration import zcdp_epsilon, zcdp_rho
 from quietarm.privacy.guarantee import NO_PRIVACY, Guarantee
@@ -23,10 +28,10 @@ from quietarm.releases.linear import LinearReleases, Shape
 COLD, WARM_APART, WARM_OVERLAPPING = range(3)
 
 
-class DefaultGroup(Group):
+class ToeplitzLearner(ContextualLearner):
     """A sync is `close`, which gives each site's noisy vector, and then `hear` of their sums."""
 
-    def __init__(self, plan: Plan, noise: Noise, seed: int) -> None:
+    def __init__(self, plan: Setup, noise: Noise, seed: int) -> None:
         super().__init__(plan, noise, seed)
         topology, size = plan.topology, plan.shape.size
         syncs = plan.option("syncs", PRIVATE_SYNCS if plan.privacy else EXACT_SYNCS)
@@ -113,7 +118,7 @@ class DefaultGroup(Group):
         for circle in range(len(voters)):
             generator = np.random.default_rng([self.seed, self.heard, circle])
             voters[circle] = draw_voters(self._releases(circle), exploration, generator)
-        self.arrays = Frozen(self.plan.topology.circle_of, voters, unsent)
+        self.arrays = Voting(self.plan.topology.circle_of, voters, unsent)
 
     def state(self) -> dict[str, np.ndarray]:
         """Everything that changes. The history of the noise is as secret as the raw sums."""

@@ -1,4 +1,4 @@
-"""What a desk needs from an engine, and from the place that keeps its records."""
+"""What a tracker needs from an engine, and from the place that keeps its records."""
 
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
@@ -15,7 +15,7 @@ NO_ANSWER = b""
 
 
 class Engine(Protocol):
-    """The sums, releases and money of one bandit. The desk calls it inside a transaction."""
+    """The sums, releases and money of one bandit. The tracker calls it inside a transaction."""
 
     @property
     def guarantee(self) -> Guarantee:
@@ -53,8 +53,8 @@ class Entry(NamedTuple):
     answered: bool
 
 
-class Book(Protocol):
-    """A desk's records. A decision is waiting, then held (only with a deadline), then closed."""
+class Records(Protocol):
+    """A tracker's records. A decision is waiting, then held (only with a deadline), then closed."""
 
     secret: bytes
     issued: int  # also the latest id

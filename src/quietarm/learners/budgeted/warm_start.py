@@ -7,7 +7,7 @@ all. Replacing a row therefore moves the whole table by at most 3 GRID in the â„
 
 import numpy as np
 
-from quietarm.privacy.arm_sums import GRID
+from quietarm.learners.budgeted.arm_sums import GRID
 from quietarm.privacy.calibration import laplace
 from quietarm.privacy.guarantee import Mechanism
 from quietarm.privacy.noise import Noise

@@ -1,27 +1,30 @@
 """A live campaign's money: who may be admitted, and what a top-up does."""
 
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from quietarm.errors import BudgetExhausted, BudgetReserved, InvalidInput
-from quietarm.live.budgeted.design import Design
-from quietarm.privacy import meter, money
-from quietarm.privacy.meter import BUDGET, GRANT, RESERVED, SCALE, SPENT, STOPPED, WORST_ROUND
+from quietarm.money import meter, units
+from quietarm.money.meter import BUDGET, GRANT, RESERVED, SCALE, SPENT, STOPPED, WORST_ROUND
 from quietarm.privacy.noise import Noise
+
+if TYPE_CHECKING:
+    from quietarm.design.budgeted import Design
 
 # A top-up after the stop begins a new *term*, with a fresh meter.
 TERM, SPENDABLE = range(2)
 _NO_DRAWS = np.zeros(0, np.int64)
 
 
-class Purse:
+class Budget:
     """`meter` runs the present term, and `retired` adds up the earlier ones."""
 
-    def __init__(self, design: Design) -> None:
+    def __init__(self, design: "Design") -> None:
         self.meter = design.new_meter()
         self.retired = np.zeros_like(self.meter)
-        self.public = np.array([0, money.budget_units(design.campaign().budget, design.per_coin)])
+        self.public = np.array([0, units.budget_units(design.campaign().budget, design.per_coin)])
 
     def total(self, field: int) -> int:
         """One field of the meter, over all terms."""
@@ -53,24 +56,24 @@ class Purse:
                 "have closed."
             )
 
-    def top_up(self, design: Design, amount: float) -> bool:
+    def top_up(self, design: "Design", amount: float) -> bool:
         """Add money, and say whether that began a new term."""
-        units = money.budget_units(amount, design.per_coin)
-        if self.total(BUDGET) + units > money.MOST_UNITS:
-            most = money.coins(money.MOST_UNITS, design.per_coin)
+        added = units.budget_units(amount, design.per_coin)
+        if self.total(BUDGET) + added > units.MOST_UNITS:
+            most = units.coins(units.MOST_UNITS, design.per_coin)
             raise InvalidInput(
                 f"amount would take the budget past {most:g}, the most that this campaign can "
                 "count. Start a new campaign."
             )
         if not (self.meter[STOPPED] and design.exposure):
-            meter.add_money(self.meter, units)
-            self.public[SPENDABLE] += units
+            meter.add_money(self.meter, added)
+            self.public[SPENDABLE] += added
             return False
         # The leftover is an exact cost, and testing the old spend again would charge its people
         # twice. So the new term has only the new money, and counts only new decisions.
         drawn = int(self.meter[meter.THRESHOLDS])
         design.check_enough(amount, "amount", drawn)
         self.retired[[BUDGET, SPENT, RESERVED]] += self.meter[[BUDGET, SPENT, RESERVED]]
-        meter.restart(self.meter, units)
-        self.public += 1, money.budget_units(amount - design.stranded(drawn), design.per_coin)
+        meter.restart(self.meter, added)
+        self.public += 1, units.budget_units(amount - design.stranded(drawn), design.per_coin)
         return True

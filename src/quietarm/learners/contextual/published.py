@@ -8,12 +8,12 @@ import math
 
 import numpy as np
 
-from quietarm.federation.group import Group
-from quietarm.federation.plan import Plan
-from quietarm.federation.schedule import next_count
 from quietarm.federation.traffic import WORD
 from quietarm.leaky import feducb, zhou_chowdhury
 from quietarm.leaky.local_ucb import Constants, LocalUcb
+from quietarm.learners.contextual.base import ContextualLearner
+from quietarm.learners.contextual.schedule import next_count
+from quietarm.learners.contextual.setup import Setup
 from quietarm.privacy.guarantee import NO_PRIVACY, Guarantee
 from quietarm.privacy.linear_sums import UNIT, entry_units, unpack
 from quietarm.privacy.noise import Noise
@@ -23,10 +23,10 @@ from quietarm.releases.linear import LinearReleases
 _CHANGING = ("seen", "inverse", "weights", "log_volume", "growth", "rounds", "threshold", "unsent")
 
 
-class PublishedGroup(Group):
+class PublishedLearner(ContextualLearner):
     """Each clique has, for each turn, exact totals and the summed noise of its members' trees."""
 
-    def __init__(self, plan: Plan, noise: Noise, seed: int) -> None:
+    def __init__(self, plan: Setup, noise: Noise, seed: int) -> None:
         super().__init__(plan, noise, seed)
         topology, (models, dim), size = plan.topology, plan.shape, plan.shape.size
         self._pooled = plan.policy == "linucb"

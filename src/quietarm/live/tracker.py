@@ -11,8 +11,8 @@ import numpy as np
 
 from quietarm._checks import positive, shown, whole
 from quietarm.errors import Conflict, InvalidInput, LimitReached, UnknownDecision
-from quietarm.live.store.book import NO_ANSWER, WINDOW, Book, Engine, Entry
-from quietarm.live.store.memory import MemoryBook
+from quietarm.live.store.memory import MemoryRecords
+from quietarm.live.store.records import NO_ANSWER, WINDOW, Engine, Entry, Records
 from quietarm.live.transaction import Transactional
 
 MAX_OPEN = 1_000_000
@@ -22,33 +22,33 @@ Store = str | os.PathLike[str]
 Name = str | int
 
 
-class Desk(Transactional):
+class DecisionTracker(Transactional):
     """Keeps a bandit's decisions, and hands each to its `Engine` exactly once.
 
     A *ticket* is what the engine needs to know about a decision, and an *outcome* is its feedback.
     Both are bytes of the bandit's own design, and an outcome is never empty.
 
-    Every method, and every use of the engine, belongs inside `with desk:`, which is one re-entrant
+    Every method, and every use of the engine, belongs inside `with tracker:`, one re-entrant
     transaction. It starts by bringing the engine up to date and absorbing, in id order, the
     decisions whose deadline has passed. It commits when the body ends, also by a deliberate error,
     since a refusal may rest on noise just drawn. So a bandit validates before it changes anything.
     After any other error a store rolls back, and restores the engine before its next use::
 
-        with desk:
-            if key is not None and (known := desk.replay(key, request)):
+        with tracker:
+            if key is not None and (known := tracker.replay(key, request)):
                 return decision_from(*known)
-            desk.check_room(1)
-            covered = person is None or desk.covered([person])[0]
+            tracker.check_room(1)
+            covered = person is None or tracker.covered([person])[0]
             ...                                     # choose, and change the engine
-            id = desk.open(ticket)
+            id = tracker.open(ticket)
             if person is not None:
-                desk.count_visits([person])
+                tracker.count_visits([person])
             if key is not None:
-                desk.remember(key, request, id, reply)
+                tracker.remember(key, request, id, reply)
 
-        with desk:
-            outcome = validated(feedback, desk.ticket(id))
-            desk.settle(id, outcome)
+        with tracker:
+            outcome = validated(feedback, tracker.ticket(id))
+            tracker.settle(id, outcome)
 
     With a `deadline` in seconds, answers and cancellations are held until it passes, so neither
     the engine nor `closed` nor `open_count` depends on whether or when they came.
@@ -57,7 +57,7 @@ class Desk(Transactional):
     and refuses to reopen with others. `visits` is None without privacy. A closed decision's ticket
     is deleted, unless `public_tickets` says that it holds nothing private. Keys and answers are
     recognised until `window` more decisions have been made. The `clock` may run backwards: the
-    desk's time then stands still.
+    tracker's time then stands still.
     """
 
     def __init__(
@@ -83,15 +83,15 @@ class Desk(Transactional):
         own = {"deadline": self.deadline, "max_open": self.max_open, "log": log}
         self.settings = {"kind": kind, **settings, **own}
         self._visits, self._public_tickets, self._window = visits, public_tickets, window
-        book: Book
+        records: Records
         if store is None:
-            book = MemoryBook(window)
+            records = MemoryRecords(window)
         else:
-            from quietarm.live.store.sql import SqlBook
+            from quietarm.live.store.sql import SqlRecords
 
-            book = SqlBook(store, engine, self.settings, window)
+            records = SqlRecords(store, engine, self.settings, window)
         super().__init__(
-            book,
+            records,
             stored=store is not None,
             private=visits is not None,
             clock=None if deadline is None else clock,
@@ -100,21 +100,21 @@ class Desk(Transactional):
     @property
     def issued(self) -> int:
         """The number of decisions made. Ids count from 1, so it is also the latest id."""
-        return self._book.issued
+        return self._records.issued
 
     @property
     def closed(self) -> int:
         """The number of decisions that the engine has absorbed."""
-        return self._book.closed
+        return self._records.closed
 
     @property
     def open_count(self) -> int:
         """The number of decisions not yet absorbed, which with a deadline includes held ones."""
-        return self._book.issued - self._book.closed
+        return self._records.issued - self._records.closed
 
     def check_room(self, count: int) -> None:
         """Refuse if `count` more decisions would pass `max_open`."""
-        if self._book.issued - self._book.closed + count > self.max_open:
+        if self._records.issued - self._records.closed + count > self.max_open:
             remedy = "Wait for deadlines to pass" if self.deadline else "Answer or cancel some"
             raise LimitReached(
                 f"{self.open_count:,} decisions are open, and {count:,} more would pass "
@@ -123,42 +123,42 @@ class Desk(Transactional):
 
     def open(self, ticket: bytes) -> int:
         """Record a decision, and give its id."""
-        book = self._book
-        book.add((ticket,), self.deadline and book.time + self.deadline)
-        return book.issued
+        records = self._records
+        records.add((ticket,), self.deadline and records.time + self.deadline)
+        return records.issued
 
     def open_many(self, tickets: Sequence[bytes]) -> range:
         """Record decisions, and give their ids."""
-        book, first = self._book, self._book.issued + 1
+        records, first = self._records, self._records.issued + 1
         if tickets:
-            book.add(tickets, self.deadline and book.time + self.deadline)
-        return range(first, book.issued + 1)
+            records.add(tickets, self.deadline and records.time + self.deadline)
+        return range(first, records.issued + 1)
 
     def ticket(self, id: int) -> bytes:
         """A decision's ticket, which is empty if it has been deleted."""
         id = id if type(id) is int else _checked_id(id)
-        ticket = self._book.waiting(id)
+        ticket = self._records.waiting(id)
         return self._answered(id)[1] if ticket is None else ticket
 
     def tickets(self, ids: Any) -> list[bytes]:
         """The ticket of each of a sequence or array of ids."""
         ids = _checked_ids(ids)
-        found: list[Any] = self._book.waiting_many(ids)
+        found: list[Any] = self._records.waiting_many(ids)
         return [self.ticket(id) for id in ids] if None in found else found
 
     def settle(self, id: int, outcome: bytes) -> bool:
         """Take a decision's feedback. The same again gives False, and another is refused."""
         id = id if type(id) is int else _checked_id(id)
-        ticket = self._book.waiting(id)
+        ticket = self._records.waiting(id)
         if ticket is None:
             self._check_repeat(id, outcome)
             return False
         if self.deadline:
-            self._book.hold((id,), (outcome,))
+            self._records.hold((id,), (outcome,))
         elif self.keeps_log or not outcome:
             self._absorb((id,), [ticket], [outcome])
         else:
-            self._book.close(id, outcome, ticket if self._public_tickets else b"")
+            self._records.close(id, outcome, ticket if self._public_tickets else b"")
             self.engine.absorb(ticket, outcome)
         return True
 
@@ -171,7 +171,7 @@ class Desk(Transactional):
         ids = _checked_ids(ids)
         if len(ids) != len(outcomes):
             raise InvalidInput(f"There are {len(ids)} ids but feedback for {len(outcomes)}.")
-        tickets: list[Any] = self._book.waiting_many(ids)
+        tickets: list[Any] = self._records.waiting_many(ids)
         if None in tickets or len(set(ids)) < len(ids):
             fresh: dict[int, bytes] = {}
             for id, ticket, outcome in zip(ids, tickets, outcomes, strict=True):
@@ -182,22 +182,22 @@ class Desk(Transactional):
             ids, outcomes = list(fresh), list(fresh.values())
             tickets = self.tickets(ids)
         if self.deadline:
-            self._book.hold(ids, outcomes)
+            self._records.hold(ids, outcomes)
         elif ids:
             self._absorb(ids, tickets, outcomes)
         return len(ids)
 
     def replay(self, key: Name, request: bytes = b"") -> tuple[int, bytes] | None:
         """The id and reply remembered under a key. It is refused with a different `request`."""
-        known = self._book.reply(self._hashed(key, "key"))
-        if known and known[0] != self._book.fingerprint(request, known[1]):
+        known = self._records.reply(self._hashed(key, "key"))
+        if known and known[0] != self._records.fingerprint(request, known[1]):
             raise Conflict("This key was used for a different request. Use a new key for each.")
         return known[1:] if known else None
 
     def remember(self, key: Name, request: bytes, id: int, reply: bytes) -> None:
         """Keep a reply for `replay`. A batch keeps its first id and its whole reply."""
-        book = self._book
-        book.keep_reply(self._hashed(key, "key"), book.fingerprint(request, id), id, reply)
+        records = self._records
+        records.keep_reply(self._hashed(key, "key"), records.fingerprint(request, id), id, reply)
 
     def covered(self, people: Sequence[Name | None]) -> list[bool]:
         """Whether the guarantee covers one more visit by each in turn. None is a stranger."""
@@ -205,43 +205,43 @@ class Desk(Transactional):
 
     def count_visits(self, people: Sequence[Name | None]) -> None:
         """Count a visit by each."""
-        self._book.set_visits(self._tally(people)[1])
+        self._records.set_visits(self._tally(people)[1])
 
     def held(self) -> list[Entry]:
         """Answers and cancellations that wait for their deadline. For the operator only."""
-        return [self._entry(*record) for record in self._book.held()]
+        return [self._entry(*record) for record in self._records.held()]
 
     def log(self) -> list[Entry]:
         """Every closed decision, in id order. For the operator only."""
         if not self.keeps_log:
             raise InvalidInput("This bandit keeps no log. Start one with log=True.")
-        return self._book.log()
+        return self._records.log()
 
     def blob(self, name: str) -> bytes | None:
         """What `put_blob` last wrote under this name."""
-        return self._book.blob(name)
+        return self._records.blob(name)
 
     def blob_names(self, prefix: str = "") -> list[str]:
         """The names of the blobs that start with `prefix`, in order."""
-        return self._book.blob_names(prefix)
+        return self._records.blob_names(prefix)
 
     def put_blob(self, name: str, data: bytes | None) -> None:
         """Keep bytes that commit with the engine's state. None deletes them."""
-        self._book.put_blob(name, data)
+        self._records.put_blob(name, data)
 
     def _absorb_overdue(self) -> None:
-        self._absorb(*self._book.overdue())
+        self._absorb(*self._records.overdue())
 
     def _absorb(self, ids: Sequence[int], tickets: list[bytes], answers: Sequence[bytes]) -> None:
         # Closing comes first because memory cannot roll back. An interrupt may then lose
         # observations, whose money stays reserved, but none is ever absorbed twice.
-        self._book.close_many(ids, answers, self._public_tickets)
+        self._records.close_many(ids, answers, self._public_tickets)
         outcomes = answers
         if self.keeps_log or not all(answers):
             entries = list(map(self._entry, ids, tickets, answers))
             outcomes = [entry.outcome for entry in entries]
             if self.keeps_log:
-                self._book.add_to_log(entries)
+                self._records.add_to_log(entries)
         self.engine.absorb_many(tickets, outcomes)
 
     def _entry(self, id: int, ticket: bytes, answer: bytes) -> Entry:
@@ -250,7 +250,7 @@ class Desk(Transactional):
     def _answered(self, id: int) -> tuple[int, bytes]:
         if not 1 <= id <= self.issued:
             raise UnknownDecision(f"No decision has the id {shown(id)}. Use an id from decide().")
-        if record := self._book.answered(id):
+        if record := self._records.answered(id):
             return record
         raise UnknownDecision(
             f"Decision {id} closed more than {self._window:,} decisions ago, and is forgotten."
@@ -258,9 +258,9 @@ class Desk(Transactional):
 
     def _check_repeat(self, id: int, answer: bytes) -> None:
         first = self._answered(id)[0]
-        if first == self._book.fingerprint(answer, id):
+        if first == self._records.fingerprint(answer, id):
             return
-        if first != self._book.fingerprint(NO_ANSWER, id):
+        if first != self._records.fingerprint(NO_ANSWER, id):
             cause = "already has different feedback" if answer else "already has feedback"
         elif self.deadline and id <= self.closed:
             cause = f"was not answered within its deadline of {self.deadline:g} s"
@@ -272,7 +272,7 @@ class Desk(Transactional):
         hashes = [None if person is None else self._hashed(person, "person") for person in people]
         if self._visits is None:
             return [True] * len(hashes), {}
-        visits, covered = self._book.visits([person for person in hashes if person]), []
+        visits, covered = self._records.visits([person for person in hashes if person]), []
         for person in hashes:
             covered.append(not person or visits[person] < self._visits)
             if person and covered[-1]:
@@ -287,22 +287,22 @@ class Desk(Transactional):
                 f"{place} must be an integer, or text of 1 to {LONGEST_NAME} characters."
             )
         data = f"{place}:{name}".encode(errors="surrogatepass")
-        return hashlib.blake2b(data, key=self._book.secret, digest_size=16).digest()
+        return hashlib.blake2b(data, key=self._records.secret, digest_size=16).digest()
 
 
-class AtDesk:
-    """What bandits with a desk have in common."""
+class Tracked:
+    """What bandits with a tracker have in common."""
 
-    desk: Desk
+    tracker: DecisionTracker
 
     def cancel(self, id: int) -> None:
         """Settle a decision that will get no answer to the declared default."""
-        with self.desk:
-            self.desk.cancel(id)
+        with self.tracker:
+            self.tracker.cancel(id)
 
     def close(self) -> None:
         """Let go of the store, if there is one. Everything acknowledged is already in it."""
-        self.desk.close()
+        self.tracker.close()
 
     def __enter__(self) -> Self:
         return self
@@ -311,12 +311,12 @@ class AtDesk:
         self.close()
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        self.desk.check_copy()
+        self.tracker.check_copy()
         return super().__reduce_ex__(protocol)
 
 
 def stored_settings(store: Store | None) -> dict[str, Any] | None:
-    """The `Desk.settings` that a store was made with, or None if it has not been made yet."""
+    """The `settings` that a store was made with, or None if it has not been made yet."""
     if store is None:
         return None
     from quietarm.live.store.opening import read_settings

@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from quietarm.federation.plan import Plan
-from quietarm.federation.schedule import NEVER
 from quietarm.federation.traffic import Traffic
+from quietarm.learners.contextual.schedule import NEVER
+from quietarm.learners.contextual.setup import Setup
 from quietarm.privacy.guarantee import Guarantee
 from quietarm.privacy.noise import Noise
 from quietarm.releases.linear import LinearReleases
 
 
-class Group(ABC):
+class ContextualLearner(ABC):
     """Sites and their syncs.
 
     A driver passes `arrays` to the kernels `chances` and `learn`. It calls `advance` after it has
@@ -23,7 +23,7 @@ class Group(ABC):
     arrays: Any
     guarantee: Guarantee
 
-    def __init__(self, plan: Plan, noise: Noise, seed: int) -> None:
+    def __init__(self, plan: Setup, noise: Noise, seed: int) -> None:
         self.plan, self.shape, self.noise, self.seed = plan, plan.shape, noise, seed
         self.traffic = Traffic()
         self.seen = 0

@@ -1,0 +1,1 @@
+"""Private sums, their noise, and the times of their release."""

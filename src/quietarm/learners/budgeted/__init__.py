@@ -1,0 +1,1 @@
+"""Learning each arm's mean reward and cost."""

@@ -1,0 +1,1 @@
+"""Learning a model of features, at one site or at several."""

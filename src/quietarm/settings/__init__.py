@@ -1,0 +1,1 @@
+"""Each option's default, check and stored form."""
