@@ -236,3 +236,13 @@ def test_two_desks_on_one_store_act_like_one_in_memory(tmp_path_factory, steps, 
     for turn, (step, wait) in enumerate(steps):
         clock.now += max(wait, 0)
         assert result(memory, step) == result(stored[turn % 3 == 0], step)
+
+
+def test_kept_settings_are_upgraded_before_they_are_compared(store):
+    def upgrade(kept):
+        return {"holdout": 0.0} | kept
+
+    new_tracker(store, settings={}).close()
+    new_tracker(store, settings={"holdout": 0.0}, upgrade=upgrade).close()
+    with pytest.raises(InvalidInput, match=r"holdout is 0.0 there and 0.1 here"):
+        new_tracker(store, settings={"holdout": 0.1}, upgrade=upgrade)

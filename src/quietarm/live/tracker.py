@@ -12,7 +12,7 @@ import numpy as np
 from quietarm._checks import positive, shown, whole
 from quietarm.errors import Conflict, InvalidInput, LimitReached, UnknownDecision
 from quietarm.live.store.memory import MemoryRecords
-from quietarm.live.store.records import NO_ANSWER, WINDOW, Engine, Entry, Records
+from quietarm.live.store.records import NO_ANSWER, WINDOW, Engine, Entry, Records, Upgrade
 from quietarm.live.transaction import Transactional
 
 MAX_OPEN = 1_000_000
@@ -54,7 +54,10 @@ class DecisionTracker(Transactional):
     the engine nor `closed` nor `open_count` depends on whether or when they came.
 
     `settings` are JSON values. A store keeps them with `kind`, `deadline`, `max_open` and `log`,
-    and refuses to reopen with others. `visits` is None without privacy. A closed decision's ticket
+    and refuses to reopen with others. Before they are compared, `upgrade` gives the kept ones the
+    keys that an earlier version lacked; the store's own copy stays as it is.
+
+    `visits` is None without privacy. A closed decision's ticket
     is deleted, unless `public_tickets` says that it holds nothing private. Keys and answers are
     recognised until `window` more decisions have been made. The `clock` may run backwards: the
     tracker's time then stands still.
@@ -74,6 +77,7 @@ class DecisionTracker(Transactional):
         public_tickets: bool = False,
         clock: Callable[[], float] = time.time,
         window: int = WINDOW,
+        upgrade: Upgrade = dict,
     ) -> None:
         if not isinstance(log, bool):
             raise InvalidInput(f"log must be True or False, not {shown(log)}.")
@@ -89,7 +93,7 @@ class DecisionTracker(Transactional):
         else:
             from quietarm.live.store.sql import SqlRecords
 
-            records = SqlRecords(store, engine, self.settings, window)
+            records = SqlRecords(store, engine, self.settings, window, upgrade)
         super().__init__(
             records,
             stored=store is not None,

@@ -18,6 +18,7 @@ from quietarm._checks import shown
 from quietarm.errors import InvalidInput, StoreError
 from quietarm.live.store import schema
 from quietarm.live.store.database import Database
+from quietarm.live.store.records import Upgrade
 
 SECRET_VARIABLE = "QUIETARM_SECRET"
 
@@ -26,7 +27,10 @@ _MAKERS_LOCK = "SELECT pg_advisory_xact_lock(8175556583026029165)"  # "quietarm"
 
 
 def open_store(
-    database: Database, settings: Mapping[str, Any], fill: Callable[[Database], None]
+    database: Database,
+    settings: Mapping[str, Any],
+    fill: Callable[[Database], None],
+    upgrade: Upgrade = dict,
 ) -> bytes:
     """Check the store against `settings`, and give the key of its hashes.
 
@@ -39,7 +43,8 @@ def open_store(
         if not _has_tables(database):
             _make_tables(database, text, fill)
         origin = _origin(database)
-        if found := list(differences(json.loads(origin.settings), json.loads(text))):
+        kept = json.loads(json.dumps(upgrade(json.loads(origin.settings))))
+        if found := list(differences(kept, json.loads(text))):
             more = f" (and {len(found) - 3} more)" if len(found) > 3 else ""
             raise InvalidInput(
                 f"The store {database.name} was made with other settings: "

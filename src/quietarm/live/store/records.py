@@ -1,7 +1,7 @@
 """What a tracker needs from an engine, and from the place that keeps its records."""
 
-from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -12,6 +12,9 @@ WINDOW = 100_000
 
 # The answer of a decision that was cancelled, or that reached its deadline unanswered.
 NO_ANSWER = b""
+
+# From the settings that a store keeps, to the same in the form that this version writes.
+Upgrade = Callable[[dict[str, Any]], dict[str, Any]]
 
 
 class Engine(Protocol):

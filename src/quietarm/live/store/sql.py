@@ -12,7 +12,7 @@ from quietarm.errors import StoreError
 from quietarm.live.store import schema, statements
 from quietarm.live.store.database import Database
 from quietarm.live.store.opening import open_store
-from quietarm.live.store.records import NO_ANSWER, Engine, Entry
+from quietarm.live.store.records import NO_ANSWER, Engine, Entry, Upgrade
 from quietarm.live.store.state import StoredState
 
 SCRUB_EVERY = 60.0  # seconds
@@ -24,12 +24,17 @@ class SqlRecords:
     """Every transaction locks the one row of `head`, so processes that share a store take turns."""
 
     def __init__(
-        self, store: object, engine: Engine, settings: Mapping[str, Any], window: int
+        self,
+        store: object,
+        engine: Engine,
+        settings: Mapping[str, Any],
+        window: int,
+        upgrade: Upgrade,
     ) -> None:
         self._database, self._engine, self._window = Database(store), engine, window
         self.issued = self.closed = 0
         self.time, self.next_due = -math.inf, math.inf
-        self.secret = open_store(self._database, settings, self._fill)
+        self.secret = open_store(self._database, settings, self._fill, upgrade)
         self._state = StoredState(self._database)
         self._guarantee = engine.guarantee
         self._found: dict[int, tuple[int | None, bytes] | None] = {}  # in this transaction
