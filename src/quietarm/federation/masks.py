@@ -6,7 +6,7 @@ federation, the sync and the roster, so sites that were shown different rosters 
 masks, and no sum of their vectors means anything.
 
 The caller must mask at most one vector for each sync, for one roster. Two sums over different
-rosters could be subtracted. docs/secure-aggregation.md has the whole argument.
+rosters could be subtracted. docs/explanation/secure-aggregation.md has the whole argument.
 """
 
 import hashlib

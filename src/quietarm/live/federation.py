@@ -24,7 +24,7 @@ class Federation:
 
     Each of `sites` is a `ContextualBandit`. `horizon` is the decisions expected at each site, or a
     list of them. Syncs follow the count of closed decisions at all sites together, so a quiet site
-    holds no one up. docs/federation.md has every argument.
+    holds no one up. docs/how-to/federation.md has every argument.
 
     >>> import quietarm as qa
     >>> federation = qa.Federation(sites=3, dim=2, horizon=100, privacy=qa.Privacy(1.0))

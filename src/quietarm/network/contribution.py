@@ -1,4 +1,4 @@
-"""All that a site ever sends about its data. docs/secure-aggregation.md rests on this file.
+"""All that a site ever sends about its data. The proof of secure aggregation rests on this file.
 
 The rules live in the store, and are read and written in the transaction that makes the message.
 So they hold across restarts, and among processes that share the store.

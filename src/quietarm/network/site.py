@@ -60,7 +60,7 @@ class Site(RemoteSite):
     instead. Deciding never waits for the network. `key` is the site's private key file, by default
     NAME.key beside the manifest. A peer listens at its address, or else at `listen`. `privacy` is
     the weakest guarantee that the site accepts from the manifest. `deadline`, `default_reward`,
-    `max_open`, `log` and `seed` are the site's own. docs/network.md goes from keys to first sync.
+    `max_open`, `log` and `seed` are the site's own. docs/how-to/network.md has the steps.
 
     >>> from quietarm.network.trial import write_federation
     >>> manifest = write_federation(getfixture("tmp_path"), ["oslo", "bonn", "lyon"], {"dim": 2})

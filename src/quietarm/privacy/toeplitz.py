@@ -10,7 +10,7 @@ column. Batch j is then decoded from r alone, by forward substitution in integer
 This equals xⱼ + wⱼ exactly, where w is the same recurrence run on z. So only w is computed and
 kept, and a batch's raw sums are gone once it is released. Successive w cancel in part: the noise
 of the running sum grows with the logarithm of the number of batches, not with its square root.
-docs/privacy-contextual.md has the argument for adaptive batches and for shares of the noise.
+docs/explanation/privacy-contextual.md covers adaptive batches and shares of the noise.
 """
 
 import math

@@ -47,7 +47,7 @@ def expanded(text: str) -> str:
         if (name := match[1] or match[2]) is None:
             return "$"
         if not os.environ.get(name):
-            hint = " to the folder of data sets (docs/data.md)" if name == "QUIETARM_DATA" else ""
+            hint = " to the folder of public data sets" if name == "QUIETARM_DATA" else ""
             raise InvalidInput(f"The environment variable {name} is not set. Set it{hint}.")
         return os.environ[name]
 

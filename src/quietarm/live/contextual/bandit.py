@@ -34,7 +34,7 @@ class ContextualBandit(Deciding):
 
     With `arms`, each arm has its own model of the person's `context`. Without, one model scores
     the rows of `actions`. Features are vectors of `dim` numbers, or named as `features` declares.
-    A vector longer than `max_norm` is scaled down to it. docs/contextual.md has every argument.
+    A vector longer than `max_norm` is scaled down to it.
 
     >>> import quietarm as qa
     >>> site = qa.ContextualBandit(
