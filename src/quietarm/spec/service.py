@@ -20,6 +20,7 @@ from quietarm.spec.load import Spec, SpecPath, expanded, job_of, load_spec
 
 MAX_BODY = 2**20
 MAX_BATCH = 1000
+TIMEOUT = 20.0  # seconds
 
 
 def _store(text: str, info: ValidationInfo) -> str:
@@ -29,7 +30,7 @@ def _store(text: str, info: ValidationInfo) -> str:
 
 
 class ServiceSection(Spec):
-    """`[service]`: where to listen, and the limits. Tokens come from the environment."""
+    """`[service]`: where to listen, and the limits, and where a campaign's own tokens are kept."""
 
     host: str = "127.0.0.1"
     port: int = Field(default=8000, ge=0, le=65535)
@@ -38,14 +39,22 @@ class ServiceSection(Spec):
     public_status: bool = True
     max_body: Count = MAX_BODY
     max_batch: Count = MAX_BATCH
+    timeout: Positive = TIMEOUT
+    caller_token_env: str | None = None
+    caller_token_file: SpecPath | None = None
+    operator_token_env: str | None = None
+    operator_token_file: SpecPath | None = None
 
     @model_validator(mode="before")
     @classmethod
     def _no_tokens(cls, given: Any) -> Any:
-        if isinstance(given, dict) and any("token" in key for key in given):
+        if isinstance(given, dict) and any(
+            "token" in key for key in given.keys() - cls.model_fields.keys()
+        ):
             raise InvalidInput(
-                "Tokens do not belong in a file. "
-                "Set QUIETARM_CALLER_TOKEN and QUIETARM_OPERATOR_TOKEN."
+                "Tokens do not belong in a spec. Set QUIETARM_CALLER_TOKEN and "
+                "QUIETARM_OPERATOR_TOKEN, or say where this campaign's own are, with "
+                "caller_token_env, caller_token_file, operator_token_env or operator_token_file."
             )
         return given
 
