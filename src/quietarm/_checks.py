@@ -1,13 +1,18 @@
 """Checks of single arguments, so that one mistake gets one message everywhere."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
+from contextlib import suppress
+from datetime import timedelta
 from decimal import Decimal
 from difflib import get_close_matches
 from numbers import Integral, Real
 from typing import Any
 
 from quietarm.errors import InvalidInput
+
+# The relative error that is put down to rounding: two steps of a 32-bit float.
+ROUNDING = 2.0**-22
 
 
 def shown(value: object) -> str:
@@ -16,35 +21,91 @@ def shown(value: object) -> str:
     return text if len(text) <= 60 else text[:57] + "..."
 
 
+def scalar(value: Any) -> Any:
+    """The Python value inside a NumPy scalar, or an array with no axes. A masked one is None."""
+    is_scalar = getattr(value, "shape", None) == () and value.dtype.kind not in "mM"
+    return value.tolist() if is_scalar else value
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, Real | Decimal) and not _is_numpy_duration(value)
+
+
+def _is_numpy_duration(value: Any) -> bool:
+    return getattr(getattr(value, "dtype", None), "kind", "") == "m"
+
+
 def number(value: Any, place: str) -> float:
-    """A finite number. Booleans count as 0 and 1; text does not count."""
+    """A finite number. Booleans count as 0 and 1; text, dates and durations do not count."""
     if type(value) is float and math.isfinite(value):
         return value
-    is_boolean_scalar = getattr(value, "dtype", None) == "bool" and value.shape == ()
-    if isinstance(value, Real | Decimal) or is_boolean_scalar:
-        try:
+    if _is_number(scalar(value)):
+        with suppress(OverflowError, ValueError):
             if math.isfinite(result := float(value)):
                 return result
-        except (OverflowError, ValueError):
-            pass
     raise InvalidInput(f"{place} must be a finite number, not {shown(value)}.")
 
 
 def positive(value: Any, place: str) -> float:
     """A finite number above zero."""
-    if isinstance(value, bool) or (result := number(value, place)) <= 0:
+    if isinstance(scalar(value), bool) or (result := number(value, place)) <= 0:
         raise InvalidInput(f"{place} must be a number above zero, not {shown(value)}.")
     return result
 
 
+def not_negative(value: Any, place: str) -> float:
+    """A finite number that is zero or more."""
+    if (result := number(value, place)) < 0:
+        raise InvalidInput(f"{place} cannot be negative, and is {shown(value)}.")
+    return result
+
+
+def seconds(value: Any, place: str) -> float:
+    """A length of time above zero, given in seconds or as a duration."""
+    if _is_numpy_duration(value):
+        value = value.astype("timedelta64[us]").item()
+    return positive(value.total_seconds() if isinstance(value, timedelta) else value, place)
+
+
+def as_integer(value: Any) -> int | None:
+    """The integer that a number stands for, give or take rounding error, or else None."""
+    if isinstance(plain := scalar(value), bool) or not _is_number(plain):
+        return None
+    if isinstance(plain, Integral):
+        return int(plain)
+    with suppress(OverflowError, ValueError):
+        if math.isclose(nearest := round(plain), plain, rel_tol=1e-13):
+            return nearest
+    return None
+
+
 def whole(value: Any, place: str, *, least: int = 1) -> int:
     """A whole number of at least `least`. A float such as 1e5 counts."""
-    integral = isinstance(value, Integral) or (isinstance(value, float) and value.is_integer())
-    if isinstance(value, bool) or not integral or not least <= value < 2**62:
+    result = value if type(value) is int else as_integer(value)
+    if result is None or not least <= result < 2**62:
         raise InvalidInput(
             f"{place} must be a whole number of at least {least}, not {shown(value)}."
         )
-    return int(value)
+    return result
+
+
+def flag(value: Any, place: str) -> bool:
+    """True or False, from Python or NumPy."""
+    if not isinstance(plain := scalar(value), bool):
+        raise InvalidInput(f"{place} must be True or False, not {shown(value)}.")
+    return plain
+
+
+def within(value: float, low: float, high: float) -> float | None:
+    """The value, or the end of the range that it passes by rounding error alone, or else None.
+
+    >>> within(0.1 + 0.2, 0, 0.3), within(0.31, 0, 0.3)
+    (0.3, None)
+    """
+    if low <= value <= high:
+        return value
+    nearest = min(max(value, low), high)
+    return nearest if abs(value - nearest) <= ROUNDING * (abs(nearest) or high - low) else None
 
 
 def interval(value: Any, place: str) -> tuple[float, float]:
@@ -55,6 +116,8 @@ def interval(value: Any, place: str) -> tuple[float, float]:
         raise InvalidInput(f"{place} must be a pair (low, high), not {shown(value)}.") from None
     low, high = number(low, f"The low end of {place}"), number(high, f"The high end of {place}")
     if low > high:
+        if within(low, high, high) is not None:
+            return high, high
         raise InvalidInput(f"{place} is ({low:g}, {high:g}). Put the low end first.")
     if not math.isfinite(high - low):
         raise InvalidInput(f"{place} is too wide to compute with. Use larger units.")
@@ -68,13 +131,6 @@ def suggestion(word: object, known: Iterable[object]) -> str:
         return f"Did you mean {shown(names[close[0]])}?"
     listed = ", ".join(shown(name) for name in list(names.values())[:20])
     return f"Choose from {listed}{', ...' if len(names) > 20 else '.'}"
-
-
-def place_of(arm: Any, places: Mapping[Any, int]) -> int:
-    """The position of an arm, which is named by text or an integer."""
-    if isinstance(arm, bool) or not isinstance(arm, str | Integral) or arm not in places:
-        raise InvalidInput(f"There is no arm {shown(arm)}. {suggestion(arm, places)}")
-    return places[arm]
 
 
 def one_of(value: Any, known: Iterable[str], place: str) -> str:

@@ -73,15 +73,17 @@ def test_a_budgeted_policy_that_peeks_at_raw_sums_is_caught(monkeypatch):
     decide = BudgetedEngine.decide
 
     def peeking(engine, *arguments, **options):
-        honest = engine.releases
-        counts = np.maximum(engine.sums.waiting, 1) * 100
-        raw = engine.sums.pending * [[100], [0]] / GRID + [[0], [50]]
-        engine.releases = honest._replace(sums=raw, counts=counts, noise_variance=np.zeros(2))
+        honest = engine.learner.releases
+        counts = np.maximum(engine.learner.sums.waiting, 1) * 100
+        raw = engine.learner.sums.pending * [[100], [0]] / GRID + [[0], [50]]
+        engine.learner.releases = honest._replace(
+            sums=raw, counts=counts, noise_variance=np.zeros(2)
+        )
         engine.restart_policy()
         try:
             return decide(engine, *arguments, **options)
         finally:
-            engine.releases = honest
+            engine.learner.releases = honest
 
     monkeypatch.setattr(BudgetedEngine, "decide", peeking)
     assert run_check(budgeted_live.campaign_check("", Privacy(1.0)), effort=0.6).refuted
@@ -92,7 +94,7 @@ def test_a_contextual_policy_that_peeks_at_raw_sums_is_caught(monkeypatch):
 
     def peeking(group, *arguments):
         advance(group, *arguments)
-        group.arrays.voters[0, 0, 0] += group.arrays.unsent[0, 2]
+        group.arrays.policy.voters[0, 0, 0] += group.arrays.unsent[0, 2]
 
     monkeypatch.setattr(ToeplitzLearner, "advance", peeking)
     assert run_check(contextual.live_check("", Privacy(1.0)), effort=0.3).refuted

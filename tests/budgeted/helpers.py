@@ -14,7 +14,7 @@ def make(constraint=None, *, seed=None, **changes):
     }
     bandit = qa.BudgetedBandit(constraint or qa.Uniform(list("abc"), size=2), **settings | changes)
     if seed is not None:
-        bandit._engine.noise = SeededNoise(new_stream(seed, NOISE_STREAM))
+        bandit._engine.learner.noise = SeededNoise(new_stream(seed, NOISE_STREAM))
         bandit._engine.stream = new_stream(seed, POLICY_STREAM)
     return bandit
 

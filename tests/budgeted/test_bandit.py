@@ -151,7 +151,9 @@ def test_a_range_across_zero_is_scaled_by_its_width():
     wide, unit = make(one, reward_range=(-3, 10), seed=6), make(one, seed=6)
     play(wide, 300, reward=0.25)
     play(unit, 300, reward=0.25)
-    np.testing.assert_array_equal(wide._engine.releases.sums, unit._engine.releases.sums)
+    np.testing.assert_array_equal(
+        wide._engine.learner.releases.sums, unit._engine.learner.releases.sums
+    )
     assert wide.estimates()["a"].reward.high == pytest.approx(
         -3 + 13 * unit.estimates()["a"].reward.high
     )

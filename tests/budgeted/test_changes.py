@@ -49,7 +49,7 @@ def test_larger_rounds_get_more_noise_and_a_further_threshold():
     ]
     assert growth == pytest.approx([1.5, 2])
     play(bandit)
-    assert bandit._engine.purse.meter[meter.THRESHOLDS] == 2
+    assert bandit._engine.budget.meter[meter.THRESHOLDS] == 2
 
 
 def test_smaller_rounds_do_not_lower_the_noise_on_waiting_people():
@@ -77,7 +77,7 @@ def test_a_top_up_before_the_stop_keeps_the_threshold():
     bandit.top_up(3000)
     play(bandit)
     assert 7700 < bandit.operator_view().spent <= 8000
-    assert bandit._engine.purse.meter[meter.THRESHOLDS] == 1
+    assert bandit._engine.budget.meter[meter.THRESHOLDS] == 1
 
 
 @pytest.mark.parametrize("stop", ["private", "exact"])
@@ -89,7 +89,7 @@ def test_after_the_stop_a_top_up_owes_nothing_to_earlier_costs(stop):
         play(bandit)
         bandit.top_up(2000)
         answer(bandit, waiting, cost=last_cost)
-        assert bandit._engine.purse.meter[[meter.BUDGET, meter.SPENT]].tolist() == [2 * 10**14, 0]
+        assert bandit._engine.budget.meter[[meter.BUDGET, meter.SPENT]].tolist() == [2 * 10**14, 0]
         lengths.append(len(play(bandit)))
         view = bandit.operator_view()
         assert view.spent <= view.budget == 7000
@@ -151,9 +151,9 @@ def test_visits_scale_the_noise_and_are_counted():
 def test_a_free_later_visit_is_served_and_reaches_no_sum():
     bandit = make(cost_range=(0, 0))
     answer(bandit, bandit.decide(person=1), cost=0.0)
-    before = bandit._engine.sums.pending.copy()
+    before = bandit._engine.learner.sums.pending.copy()
     answer(bandit, bandit.decide(person=1), cost=0.0)
-    np.testing.assert_array_equal(bandit._engine.sums.pending, before)
+    np.testing.assert_array_equal(bandit._engine.learner.sums.pending, before)
 
 
 def test_a_warm_start_is_noisy_counted_and_useful():

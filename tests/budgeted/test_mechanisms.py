@@ -115,7 +115,7 @@ def test_the_cap_fires_no_more_often_than_delta_allows():
         reward_range=(0, 1),
         cost_range=(0, 1),
     )
-    book, chance = bandit._engine.purse.meter, 0.0
+    book, chance = bandit._engine.budget.meter, 0.0
     for book[meter.THRESHOLDS] in range(1000):
         chance += math.exp(-(meter.margin(book) + 1) / book[meter.SCALE])
     assert 0.99e-6 < (1 + math.e) * chance <= 1e-6

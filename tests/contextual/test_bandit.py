@@ -281,4 +281,4 @@ def test_threads_lose_nothing():
     site = qa.ContextualBandit(dim=1, arms=["x"], privacy=None, horizon=2000)
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda _: teach(site, {"x": 1}, batches=100, size=5), range(4)))
-    assert site._engine.group.releases(0).moment.item() == 2000
+    assert site._engine.learner.releases(0).moment.item() == 2000

@@ -79,7 +79,7 @@ def test_secure_aggregation_masks_each_vector_and_shares_the_noise(monkeypatch):
         )
         site = federation.sites[0]
         site.feedback(site.decide(actions=np.zeros((1, 40))).id, reward=0)
-        spread[aggregation] = federation._group.totals.astype(float).std()
+        spread[aggregation] = federation._learner.totals.astype(float).std()
     assert spread["plain"] / spread["secure"] == pytest.approx(2, rel=0.25)
     assert np.median(np.abs(np.array(seen, float))) > 2**60
     assert "at most 2 of them collude" in str(federation.guarantee)
@@ -129,7 +129,7 @@ def test_a_remote_site_releases_once_and_folds_once(tmp_path):
         assert (site.close_sync(2) == vector).all() and (site.close_sync(5) != vector).any()
         assert not site.fold_sync(2, 2 * vector, 1) and site.estimates() == alone
         assert site.fold_sync(2, 3 * vector, 3)
-        assert (site._group.totals == 3 * vector).all()
+        assert (site._learner.totals == 3 * vector).all()
     with qa.ContextualBandit.reopen(settings["store"]) as site:
         assert site.progress().releases == 2
 

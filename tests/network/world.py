@@ -38,7 +38,7 @@ def kind_of(raw):
 def totals(site):
     """The sums that a site's model is fitted to."""
     with site.tracker:
-        return site._group.totals[0].tolist()
+        return site._learner.totals[0].tolist()
 
 
 class World:

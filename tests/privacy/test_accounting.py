@@ -19,9 +19,10 @@ from hypothesis import strategies as st
 
 import quietarm as qa
 from quietarm.audit.privacy.budgeted_live import new_bandit
+from quietarm.federation.sharing import Sharing
 from quietarm.leaky import feducb, zhou_chowdhury
 from quietarm.learners.budgeted.arm_sums import GRID
-from quietarm.learners.contextual.setup import Setup, Sharing
+from quietarm.learners.contextual.setup import Setup
 from quietarm.learners.contextual.start import start_learner
 from quietarm.money import meter
 from quietarm.privacy import calibration, linear_sums, local
@@ -134,13 +135,13 @@ def test_a_live_budgeted_bandits_releases(policy, arms, privacy, kind):
 
     def observe(noise, changed=(), pair=(1, 1)):
         bandit, seen = start(), []
-        bandit._engine.noise = noise
+        bandit._engine.learner.noise = noise
         for step in range(rounds):
             values = np.zeros((2, arms))
             values[exposed] = np.tile(pair, (arms, 1)).T[exposed] * (step in changed)
             rewards, costs = (dict(enumerate(row)) for row in values)
             bandit.feedback(bandit.decide().id, rewards=rewards, costs=costs)
-            seen.append(bandit._engine.releases.sums.copy())
+            seen.append(bandit._engine.learner.releases.sums.copy())
         return np.ravel(seen)
 
     exposed = {"person": np.s_[:], "arm": np.s_[:, 0], "value": np.s_[0, 0]}[privacy.unit]
@@ -179,10 +180,10 @@ def test_the_stop(epsilon, visits):
         if constraint.is_feasible(arms)
     )
     book, script = engine.purse.meter, Script()
-    margin, engine.noise, book[meter.GRANT] = meter.margin(book), script, 0
+    margin, engine.learner.noise, book[meter.GRANT] = meter.margin(book), script, 0
     bandit.decide()
     (scale,) = set(script.scales)
-    cost = laplace_epsilon([widest * visits * engine.design.per_coin], [scale])
+    cost = laplace_epsilon([widest * visits * engine.design.terms.per_coin], [scale])
     assert cost == pytest.approx(stop.epsilon, rel=1e-6)
     assert cost + sum(part.epsilon for part in learning) <= epsilon * (1 + 1e-9)
     cap_fires = math.exp(-(margin + 1) / scale)
@@ -198,10 +199,10 @@ def test_all_of_the_stops_thresholds_share_one_delta():
 def test_a_budgeted_warm_start(visits):
     def table(arm, value):
         bandit = new_bandit(qa.Privacy(1.0, visits=visits), 2)
-        bandit._engine.noise = script = Script()
+        bandit._engine.learner.noise = script = Script()
         values = [0.5] * 400 + [value] * visits
         bandit.warm_start([0, 1] * 200 + [arm] * visits, rewards=values, costs=values)
-        releases = bandit._engine.releases
+        releases = bandit._engine.learner.releases
         halves = releases.counts / 2
         return np.vstack([releases.sums - halves, halves]).ravel() * GRID, script.scales
 

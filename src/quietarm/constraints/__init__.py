@@ -1,5 +1,6 @@
 """Which sets of arms may be played together: matroids, greedy and the best-ratio set."""
 
+from quietarm._values import Arm
 from quietarm.constraints.base import Constraint
 from quietarm.constraints.matroids import (
     AnyOf,
@@ -10,7 +11,6 @@ from quietarm.constraints.matroids import (
     Uniform,
     constraint_from,
 )
-from quietarm.constraints.names import Arm
 
 __all__ = [
     "AnyOf",

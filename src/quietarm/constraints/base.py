@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -9,10 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from quietarm._checks import place_of, shown
+from quietarm._checks import flag, shown
+from quietarm._values import Arm, listed, numbers, place_of
 from quietarm.constraints import search
 from quietarm.constraints.greedy import part_greedy
-from quietarm.constraints.names import Arm, listed
 from quietarm.constraints.oracle import lend
 from quietarm.constraints.structure import (
     BELOW,
@@ -38,8 +39,7 @@ class Part:
     oracle: Callable[[Iterable[Arm]], bool] | None = None
 
     def __post_init__(self) -> None:
-        if not isinstance(self.bases, bool | np.bool_):
-            raise InvalidInput(f"bases must be True or False, not {shown(self.bases)}.")
+        flag(self.bases, "bases")
 
 
 class Constraint(ABC):
@@ -83,7 +83,7 @@ class Constraint(ABC):
 
     def is_feasible(self, arms: Iterable[Arm]) -> bool:
         """Whether exactly these arms may be played together, when none is paused."""
-        names = listed(arms, "arms")
+        names = listed(arms, "arms", keys=True)
         asked = np.zeros(len(self.arms), np.bool_)
         for name in names:
             asked[place_of(name, self._numbers)] = True
@@ -131,22 +131,19 @@ class Constraint(ABC):
             np.zeros((BELOW + 1, width)),
         )
 
-    def _array(self, numbers: ArrayLike, place: str) -> np.ndarray:
-        try:
-            array = np.asarray(numbers)
-            if array.shape == self._all.shape and array.dtype.kind in "biufO":
-                return np.array(array, np.float64)
-        except (TypeError, ValueError, OverflowError):
-            pass
+    def _array(self, given: ArrayLike, place: str) -> np.ndarray:
+        with suppress(InvalidInput):
+            if (array := numbers(given, place)).shape == self._all.shape:
+                return array
         raise InvalidInput(
             f"{place} must be {len(self.arms)} numbers, one for each arm in the order of `arms`, "
-            f"not {shown(numbers)}."
+            f"not {shown(given)}."
         )
 
-    def _check(self, numbers: np.ndarray, place: str, *, least: float) -> None:
-        for arm in np.flatnonzero(~((numbers >= least) & (numbers <= search.LARGEST)))[:1]:
+    def _check(self, array: np.ndarray, place: str, *, least: float) -> None:
+        for arm in np.flatnonzero(~((array >= least) & (array <= search.LARGEST)))[:1]:
             raise InvalidInput(
-                f"{place} holds {numbers[arm]:g} for arm {shown(self.arms[arm])}. "
+                f"{place} holds {array[arm]:g} for arm {shown(self.arms[arm])}. "
                 f"Give a finite number from {least:g} to {search.LARGEST:g}."
             )
 

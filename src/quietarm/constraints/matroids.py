@@ -12,9 +12,10 @@ from typing import Any
 import numpy as np
 
 from quietarm._checks import one_of, shown, suggestion, whole
+from quietarm._values import Arm, arm_names, listed, mapping
 from quietarm.constraints.base import Constraint, Part
 from quietarm.constraints.greedy import part_greedy
-from quietarm.constraints.names import Arm, arm_names, json_labels, listed, mapping, numbered
+from quietarm.constraints.names import json_labels, numbered
 from quietarm.constraints.structure import GRAPHIC, ORACLE, PARTITION, TRANSVERSAL
 from quietarm.errors import InvalidInput
 
@@ -85,7 +86,9 @@ class Partition(_OneMatroid):
         bases: bool = True,
     ) -> None:
         given = mapping(groups, "groups", '{"label": ["l2", "l4"]}')
-        lists = {group: listed(arms, f"Group {shown(group)}") for group, arms in given.items()}
+        lists = {
+            group: listed(arms, f"Group {shown(group)}", keys=True) for group, arms in given.items()
+        }
         names = arm_names([arm for arms in lists.values() for arm in arms], "groups")
         self.groups = {
             group: arm_names(arms, "groups") if arms else () for group, arms in lists.items()
@@ -185,7 +188,7 @@ def _ends(
 ) -> tuple[dict[Arm, tuple[Any, ...]], dict[Any, int]]:
     """Each arm's nodes or slots, and a number for each of those."""
     ends = {
-        arm: tuple(listed(labels, f"{what} of arm {shown(arm)}"))
+        arm: tuple(listed(labels, f"{what} of arm {shown(arm)}", keys=True))
         for arm, labels in zip(arm_names(given, place), given.values(), strict=True)
     }
     return ends, numbered((label for labels in ends.values() for label in labels), one)

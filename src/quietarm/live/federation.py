@@ -1,22 +1,23 @@
 """`Federation`: several sites in one process, which learn together and sync themselves."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from quietarm._checks import whole
+from quietarm._values import Arm, listed
 from quietarm.errors import InvalidInput
+from quietarm.federation.sharing import Sharing
 from quietarm.federation.topology import Topology
 from quietarm.federation.traffic import Traffic
-from quietarm.learners.contextual.setup import Setup, Sharing
 from quietarm.learners.contextual.toeplitz import ToeplitzLearner
 from quietarm.live.contextual.bandit import ContextualBandit, start_shared
 from quietarm.privacy.guarantee import Guarantee
 from quietarm.privacy.noise import Noise
 from quietarm.privacy.settings import Privacy
-from quietarm.settings.features import listed
-from quietarm.settings.inputs import Arm, Inputs
+from quietarm.settings.contextual import ContextualSettings
 
 
 class Federation:
@@ -60,36 +61,23 @@ class Federation:
         max_open: int | None = None,
         log: bool = False,
         _noise: Noise | None = None,
+        **more: Any,
     ) -> None:
+        given = {name: value for name, value in locals().items() if name != "horizon"}
+        for name in more.keys() - ContextualSettings.declared():
+            raise TypeError(f"Federation() got an unexpected keyword argument {name!r}")
+        settings = ContextualSettings.among(given | more)
         sharing = Sharing(sites=sites, aggregation=aggregation, colluders=colluders, quorum=quorum)
-        model = Inputs(dim, arms, features, reward_range, max_norm, intercept)
-        horizons = _horizons(horizon, sharing.sites)
-        plan = Setup(
-            shape=model.shape,
-            privacy=privacy,
-            decisions=None if horizons is None else sum(horizons),
-            topology=Topology(sharing.sites, graph, hops),
-            sharing=sharing,
-            policy=policy,
-            options=options,
-        )
-        shared = start_shared(plan, allow_leaks, seed, _noise)
-        self._group = shared.group
-        if aggregation == "secure" and isinstance(shared.group, ToeplitzLearner):
-            shared.group.add_up = _MaskedSum(sharing.sites)
-        declared = model.settings()
-        declared["features"] = model.features and model.features.describe()
+        horizons, topology = _horizons(horizon, sharing.sites), Topology(sharing.sites, graph, hops)
+        decisions = None if horizons is None else sum(horizons)
+        shared = start_shared(settings, decisions, _noise, topology=topology, sharing=sharing)
+        self._learner = shared.learner
+        if aggregation == "secure" and isinstance(shared.learner, ToeplitzLearner):
+            shared.learner.add_up = _MaskedSum(sharing.sites)
+        own = [replace(settings, horizon=each or None) for each in horizons or [0] * sharing.sites]
         self.sites = tuple(
-            ContextualBandit(
-                **declared,
-                privacy=privacy,
-                horizon=(horizons[site] or None) if horizons else None,
-                default_reward=default_reward,
-                max_open=max_open,
-                log=log,
-                _member=(shared, site),
-            )
-            for site in range(sharing.sites)
+            ContextualBandit(**each.arguments(), _member=(shared, site))
+            for site, each in enumerate(own)
         )
 
     @property
@@ -100,7 +88,7 @@ class Federation:
     @property
     def traffic(self) -> Traffic:
         """The `syncs`, `messages` and `bytes` so far."""
-        return self._group.traffic
+        return self._learner.traffic
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         self.sites[0].tracker.check_copy()
@@ -133,7 +121,7 @@ class _MaskedSum:
 def _horizons(horizon: Any, sites: int) -> list[int] | None:
     if horizon is None:
         return None
-    if np.isscalar(horizon):
+    if not np.iterable(horizon) or isinstance(horizon, str):
         return [whole(horizon, "horizon")] * sites
     horizons = [whole(each, "Each horizon", least=0) for each in listed(horizon, "horizon")]
     if len(horizons) != sites or not any(horizons):

@@ -13,7 +13,7 @@ from typing import Any
 from quietarm._checks import shown, suggestion
 from quietarm.errors import InvalidInput, QuietarmError, StoreError, UnsafeUse
 from quietarm.live.contextual.remote import RemoteSite
-from quietarm.live.contextual.views import Progress
+from quietarm.live.results import ContextualProgress
 from quietarm.live.tracker import Store
 from quietarm.network import https
 from quietarm.network.board import Board, log
@@ -45,7 +45,7 @@ class SyncStatus:
 
 
 @dataclass(frozen=True)
-class SiteProgress(Progress):
+class SiteProgress(ContextualProgress):
     """A bandit's progress, with the latest sync that is due and the latest that is learnt."""
 
     sync_due: int

@@ -14,6 +14,7 @@ import numpy as np
 from quietarm.errors import InvalidInput
 from quietarm.privacy.guarantee import Mechanism
 
+LARGEST_SCALE = 2.0**56
 # Scales are rounded up by this factor, so that floating point never errs towards less noise.
 _ROUND_UP = 1 + 1e-12
 # Every Rényi order gives a valid bound; a fine grid loses under 0.001% to the best one.
@@ -38,9 +39,21 @@ def zcdp_epsilon(rho: float, delta: float) -> float:
     return max(0.0, float(np.min(rho * _ORDERS + _conversion_cost(delta))))
 
 
-def laplace(purpose: str, sensitivity: float, epsilon: float) -> Mechanism:
-    """Discrete Laplace noise for integer values with this ℓ₁ sensitivity."""
+def checked_scale(scale: float) -> float:
+    """A noise scale, refused if sums of such noise could overflow 64 bits."""
+    if not scale < LARGEST_SCALE:
+        raise InvalidInput(
+            "This privacy needs more noise than 64-bit sums can hold. "
+            "Raise epsilon or delta, or lower visits."
+        )
+    return scale
+
+
+def laplace(purpose: str, sensitivity: float, epsilon: float, *, on_grid: bool = True) -> Mechanism:
+    """Discrete Laplace noise for this ℓ₁ sensitivity, which counts integers if it is `on_grid`."""
     scale = sensitivity / epsilon * _ROUND_UP
+    if on_grid:
+        checked_scale(scale)
     return Mechanism(
         purpose=purpose, noise="laplace", scale=scale, sensitivity=sensitivity, epsilon=epsilon
     )
@@ -48,7 +61,7 @@ def laplace(purpose: str, sensitivity: float, epsilon: float) -> Mechanism:
 
 def gaussian(purpose: str, sensitivity: float, epsilon: float, delta: float) -> Mechanism:
     """Discrete Gaussian noise for integer values with this ℓ₂ sensitivity."""
-    scale = sensitivity / math.sqrt(2 * zcdp_rho(epsilon, delta)) * _ROUND_UP
+    scale = checked_scale(sensitivity / math.sqrt(2 * zcdp_rho(epsilon, delta)) * _ROUND_UP)
     return Mechanism(
         purpose=purpose,
         noise="gaussian",

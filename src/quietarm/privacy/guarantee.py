@@ -79,6 +79,7 @@ class Guarantee:
             ]
             hidden = (
                 "the number of decisions and when each was asked for",
+                "who took part",
                 "processing time",
                 *self.not_covered,
             )

@@ -1,6 +1,7 @@
 """The private sums behind a linear model, kept on an integer grid.
 
-A record is features x with ‖x‖ ≤ 1 and a reward y in [-1, 1]. Both are cut towards zero onto a
+A record is features x with ‖x‖ ≤ 1 and a reward y in [-1, 1]. A longer x is scaled down together
+with its y, which gives the record less weight and biases nothing. Both are cut towards zero onto a
 grid, which keeps those bounds, so every product is an exact integer and rounding adds nothing to
 the sensitivity. An entry above the diagonal of xxᵀ stands for two, so it has 7/5 < √2 times the
 weight of the others. Replacing (x, y) by (x', y') then moves the sums by a squared norm of at most
@@ -21,6 +22,7 @@ from quietarm.releases.linear import LinearReleases, Shape
 
 STEPS = 2048
 _PLAIN, _MIRRORED = 5, 7
+_LONGEST = 1e6  # a row that is not shortened still stays finite
 # What x = y = 1 adds to the diagonal of Σxxᵀ, and to Σxy.
 UNIT = _PLAIN * STEPS**2
 SENSITIVITY = math.sqrt(4.5) * UNIT
@@ -57,8 +59,13 @@ def scaling_for(
 
 
 @kernel
-def scale_rows(raw: np.ndarray, max_norm: float, constant: float, rows: np.ndarray) -> bool:
-    """Write `raw` into `rows`, each within the unit ball. False if a value is not finite."""
+def scale_rows(
+    raw: np.ndarray, max_norm: float, constant: float, rows: np.ndarray, shorten: bool = True
+) -> bool:
+    """Write `raw` into `rows`, with `max_norm` as length 1. False if a value is not finite.
+
+    Longer rows are scaled down to that, unless `shorten` is off: named features keep their values.
+    """
     room = math.sqrt(1.0 - constant * constant)
     for i in range(raw.shape[0]):
         square, limit = 0.0, max_norm
@@ -75,7 +82,7 @@ def scale_rows(raw: np.ndarray, max_norm: float, constant: float, rows: np.ndarr
             for j in range(raw.shape[1]):
                 rows[i, j] = raw[i, j] / largest
                 square += rows[i, j] ** 2
-        factor = room / max(math.sqrt(square), limit)
+        factor = room / max(math.sqrt(square) / (1.0 if shorten else _LONGEST), limit)
         for j in range(raw.shape[1]):
             rows[i, j] *= factor
         if constant > 0:
@@ -88,13 +95,17 @@ def add_record(sums: np.ndarray, model: int, features: np.ndarray, reward: float
     """Add one record to a flat int64 vector of `Shape.size` sums."""
     dim = len(features)
     at = model * (dim * (dim + 3) // 2)
-    y = int(min(max(reward, -1.0), 1.0) * STEPS)
+    square = 0.0
     for i in range(dim):
-        x = int(features[i] * STEPS)
+        square += features[i] ** 2
+    steps = STEPS / math.sqrt(square) if square > 1 + 1e-12 else float(STEPS)
+    y = int(min(max(reward, -1.0), 1.0) * steps)
+    for i in range(dim):
+        x = int(features[i] * steps)
         if x != 0:
             sums[at] += _PLAIN * x * x
             for j in range(i + 1, dim):
-                sums[at + j - i] += _MIRRORED * x * int(features[j] * STEPS)
+                sums[at + j - i] += _MIRRORED * x * int(features[j] * steps)
             sums[at + dim - i] += _PLAIN * x * y
         at += dim - i + 1
 

@@ -68,3 +68,8 @@ def checked_privacy(privacy: object) -> Privacy | None:
     raise InvalidInput(
         f"privacy cannot be {shown(privacy)}. Pass Privacy(epsilon=...), or None to turn it off."
     )
+
+
+def any_privacy(privacy: object) -> Privacy | LocalPrivacy | None:
+    """The same, where `LocalPrivacy` will do too."""
+    return privacy if isinstance(privacy, LocalPrivacy) else checked_privacy(privacy)

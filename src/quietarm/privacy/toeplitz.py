@@ -19,7 +19,6 @@ from functools import cache
 
 import numpy as np
 
-from quietarm.errors import InvalidInput
 from quietarm.privacy.calibration import gaussian
 from quietarm.privacy.guarantee import Mechanism
 from quietarm.privacy.linear_sums import SENSITIVITY
@@ -29,7 +28,6 @@ from quietarm.privacy.settings import Privacy
 LEADING = 1024
 # After this many batches the stream starts afresh. A record is in one epoch only.
 LONGEST_EPOCH = 128
-_LARGEST_SCALE = 2.0**56
 
 
 @cache
@@ -86,9 +84,4 @@ def calibrate(privacy: Privacy, batches: int, *, shares: int = 1, size: int = 0)
     sensitivity = privacy.visits * record * float(np.linalg.norm(coefficients(epoch)))
     purpose = "the sums of features and rewards"
     mechanism = gaussian(purpose, sensitivity, privacy.epsilon, privacy.delta)
-    if not mechanism.scale < _LARGEST_SCALE:
-        raise InvalidInput(
-            f"epsilon is {privacy.epsilon:g}, which needs more noise than 64-bit sums can hold. "
-            "Raise epsilon or delta, or lower visits."
-        )
     return Toeplitz(mechanism, epoch, shares)

@@ -117,7 +117,7 @@ def _warnings(study: Study, mine: dict[str, Any]) -> list[str]:
     design = design_for(
         comparison.problem, policy=main.policy, privacy=main.privacy, stop=study.spec.stop
     )
-    if stranded := design.warning():
+    if stranded := design.terms.warning():
         found.append(stranded)
     if horizon and not policy_named(main.policy).paces and main.policy != "random":
         found.append(f"{label(main, comparison)} does not spread its spending over the horizon.")

@@ -2,16 +2,19 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from numbers import Real
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
-from quietarm._checks import interval, number, one_of, shown, suggestion
+from quietarm._checks import as_integer, interval, number, one_of, scalar, shown, suggestion
+from quietarm._values import is_gap, is_mapping, listed
 from quietarm.errors import InvalidInput
 
 MISSING = ("neutral", "flag", "refuse")
+UNKNOWN = ("refuse", "missing")
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,7 @@ class _Feature:
     range: tuple[float, float] | None
     categories: dict[str, int]
     missing: str
+    refuses_unknown: bool = True
 
     @property
     def labels(self) -> list[str]:
@@ -47,9 +51,11 @@ class _Feature:
             return self.start, (value - low) / (high - low) * 2 - 1 if high > low else 0.0
         place = self.categories.get(_category(value))
         if place is None:
+            if not self.refuses_unknown:
+                return self.entry(None)
             raise InvalidInput(
                 f"The feature {self.name!r} cannot be {shown(value)}. "
-                f"{suggestion(value, self.categories)}"
+                f'{suggestion(value, self.categories)} Or set unknown_categories="missing".'
             )
         return self.start + place, 1.0
 
@@ -69,7 +75,7 @@ class Features:
     [0.5, 0.0, 0.0, 1.0]
     """
 
-    def __init__(self, declared: Any) -> None:
+    def __init__(self, declared: Any, unknown_categories: str = "refuse") -> None:
         if not isinstance(declared, Mapping) or not declared:
             raise InvalidInput(
                 'features must map names to ranges or categories, such as {"age": (18, 90), '
@@ -78,7 +84,8 @@ class Features:
         self._features: dict[str, _Feature] = {}
         self.labels: list[str] = []
         for name, declaration in declared.items():
-            self._features[name] = _declared(name, declaration, len(self.labels))
+            feature = _declared(name, declaration, len(self.labels))
+            self._features[name] = replace(feature, refuses_unknown=unknown_categories == "refuse")
             self.labels += self._features[name].labels
         self.names = list(declared)
         # Many numbers are seldom all at the ends of their ranges, and room kept for that would
@@ -104,8 +111,9 @@ class Features:
 
     def encode(self, context: Any) -> np.ndarray:
         """The vector of one context."""
-        if type(context).__name__ == "Series" and hasattr(context, "items"):
-            context = {name: None if _is_gap(value) else value for name, value in context.items()}
+        if type(context) is not dict and is_mapping(context):
+            gaps = not isinstance(context, Mapping)  # in a row of a table, NaN is missing
+            context = {name: None if gaps and is_gap(x) else x for name, x in context.items()}
         if not isinstance(context, Mapping):
             raise InvalidInput(
                 f"Features are named, so pass them as {{name: value}}, not {shown(context)}."
@@ -151,31 +159,16 @@ class Features:
             if name not in present:
                 raise InvalidInput(f"The table has no column {name!r}. {suggestion(name, present)}")
             values = listed(contexts[name], f"The column {name!r}")
-            columns.append([None if _is_gap(value) else value for value in values])
+            columns.append([None if is_gap(value) else value for value in values])
         if len({len(column) for column in columns}) > 1:
             raise InvalidInput("The columns differ in length. Give each a value for every row.")
         return [dict(zip(self.names, row, strict=True)) for row in zip(*columns, strict=True)]
 
 
-def listed(values: Any, place: str) -> list[Any]:
-    """The items of a sequence, array or series. Text is not a sequence here."""
-    try:
-        if not isinstance(values, str | bytes | Mapping):
-            return list(values.tolist() if isinstance(values, np.ndarray) else values)
-    except TypeError:
-        pass
-    raise InvalidInput(f"{place} must be a list, not {shown(values)}.")
-
-
-def _is_gap(value: Any) -> bool:
-    return value != value if isinstance(value, Real) else type(value).__name__ == "NAType"
-
-
 def _category(value: Any) -> str:
     """A category's name. A table may hold the category 3 as 3.0 or "3"."""
-    if isinstance(value, float | np.floating) and float(value).is_integer():
-        return str(int(value))
-    return str(value)
+    is_whole = not isinstance(value, str | Integral) and (name := as_integer(value)) is not None
+    return str(name if is_whole else value)
 
 
 def _declared(name: Any, declaration: Any, start: int) -> _Feature:
@@ -184,7 +177,9 @@ def _declared(name: Any, declaration: Any, start: int) -> _Feature:
     place = f"The feature {name!r}"
     if not isinstance(declaration, Mapping):
         values = listed(declaration, f"{place}'s range or categories")
-        numeric = all(isinstance(value, Real) and not isinstance(value, bool) for value in values)
+        numeric = all(type(scalar(value)) is not bool for value in values) and all(
+            isinstance(value, Real | Decimal) for value in values
+        )
         is_range = numeric and len(values) == 2 and not isinstance(declaration, set | frozenset)
         declaration = {"range": values} if is_range else {"categories": declaration}
     for key in declaration:

@@ -1,19 +1,15 @@
 """A contextual bandit's declared inputs, and the checks that turn arguments into arrays."""
 
-from collections.abc import Mapping, Sequence
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from quietarm._checks import interval, place_of, positive, shown, whole
+from quietarm._checks import flag, interval, positive, whole
+from quietarm._values import arm_names, listed, numbers
 from quietarm.errors import InvalidInput
-from quietarm.privacy.linear_sums import scaling_for
+from quietarm.privacy.linear_sums import scale_rows, scaling_for
 from quietarm.releases.linear import Shape
-from quietarm.settings.features import Features, listed
-
-Arm = str | int
-_FLOAT = np.dtype(np.float64)
+from quietarm.settings.features import Features
 
 
 class Inputs:
@@ -27,15 +23,15 @@ class Inputs:
         reward_range: Any,
         max_norm: float,
         intercept: bool | None,
+        *,
+        unknown_categories: str = "refuse",
     ) -> None:
         if (dim is None) == (features is None):
             raise InvalidInput("Pass either dim= for feature vectors, or features= for named ones.")
-        if intercept is not None and not isinstance(intercept, bool):
-            raise InvalidInput(f"intercept must be True or False, not {shown(intercept)}.")
-        self.features = None if features is None else Features(features)
+        self.features = None if features is None else Features(features, unknown_categories)
         self.dim = len(self.features.labels) if self.features else whole(dim, "dim")
-        self.arms = None if arms is None else arm_names(arms)
-        self.intercept = features is not None if intercept is None else intercept
+        self.arms = None if arms is None else list(arm_names(arms, "arms"))
+        self.intercept = features is not None if intercept is None else flag(intercept, "intercept")
         self.scaling = scaling_for(
             self.dim,
             interval(reward_range, "reward_range"),
@@ -45,7 +41,7 @@ class Inputs:
         self.shape = Shape(len(self.arms or [0]), self.dim + self.intercept)
 
     def settings(self) -> dict[str, Any]:
-        """The constructor's arguments, as JSON values."""
+        """The model as stores and manifests keep it, in JSON values."""
         # Pairs, because the features' order is part of the model and a JSON object has none.
         pairs = self.features and [list(pair) for pair in self.features.describe().items()]
         return {
@@ -95,8 +91,17 @@ class Inputs:
             return self.features.encode_many(self.features.records(values))
         return self._vectors(values, place, "a matrix with a row for each", 2)
 
+    def scaled(self, raw: np.ndarray, place: str) -> np.ndarray:
+        """What `rows` gave, as learners take it: with `max_norm` as 1, and with any intercept."""
+        rows, scaling = np.empty((len(raw), self.shape.dim)), self.scaling
+        if not scale_rows(raw, scaling.max_norm, scaling.constant, rows, not self.features):
+            raise InvalidInput(f"{place} hold NaN or an infinity. Fill them in, or drop them.")
+        return rows
+
     def _vectors(self, values: Any, place: str, form: str, axes: int) -> np.ndarray:
         array = numbers(values, place)
+        if axes == 1 and array.shape == (1, self.dim):  # one row of a table or a sparse matrix
+            return array[0]
         if array.shape == (0,) and axes > 1:
             return np.zeros((0, self.dim) if axes == 2 else (0, 1, self.dim))
         if array.ndim != axes or array.shape[-1] != self.dim:
@@ -104,49 +109,3 @@ class Inputs:
                 f"{place} has shape {array.shape}. Pass {form}, with dim={self.dim} features."
             )
         return array
-
-
-def numbers(values: Any, place: str) -> np.ndarray:
-    """A writable C-ordered float64 array, so that kernels compile once. Text is refused."""
-    if type(values) is np.ndarray and values.dtype is _FLOAT and values.flags.carray:
-        return values
-    try:
-        array: Any = np.ma.asarray(values)
-        words = array.dtype.kind == "O" and any(isinstance(v, str | bytes) for v in array.flat)
-        if array.dtype.kind in "biufO" and not words:
-            return np.array(array.astype(np.float64).filled(np.nan), order="C")
-    except (TypeError, ValueError, OverflowError):
-        pass
-    raise InvalidInput(f"{place} must hold numbers, in rows of equal length, not {shown(values)}.")
-
-
-def arm_names(arms: Any) -> list[Arm]:
-    """Distinct strings or integers."""
-    names = listed(arms, "arms")
-    for name in names:
-        if isinstance(name, bool) or not isinstance(name, str | Integral):
-            raise InvalidInput(f"An arm's name must be text or an integer, not {shown(name)}.")
-    names = [str(name) if isinstance(name, str) else int(name) for name in names]
-    if not names or len(set(map(str, names))) < len(names):
-        raise InvalidInput(f"arms must name at least one arm, and each only once: {shown(arms)}.")
-    return sorted(names, key=str) if isinstance(arms, set | frozenset) else names
-
-
-def allowed_mask(allowed: Any, places: Mapping[Arm, int], decisions: int | None) -> np.ndarray:
-    """(1, actions), or in a batch (decisions, actions), from lists of arms or from booleans."""
-    items: Sequence[Any] = allowed
-    if not (isinstance(allowed, np.ndarray) and allowed.ndim == 2):
-        items = listed(allowed, "allowed")
-    if decisions is not None and len(items) and not np.isscalar(items[0]):
-        if len(items) != decisions:
-            raise InvalidInput(f"allowed has {len(items)} rows, for {decisions} decisions.")
-        if isinstance(items, np.ndarray) and items.dtype == bool and len(items[0]) == len(places):
-            return np.array(items, order="C")
-        return np.concatenate([allowed_mask(row, places, None) for row in items])
-    if len(items) and all(isinstance(item, bool | np.bool_) for item in items):
-        if len(items) != len(places):
-            raise InvalidInput(f"allowed has {len(items)} booleans, for {len(places)} actions.")
-        return np.array([items])
-    mask = np.zeros((1, len(places)), bool)
-    mask[0, [place_of(arm, places) for arm in items]] = True
-    return mask

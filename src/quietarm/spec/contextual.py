@@ -6,7 +6,7 @@ from pydantic import Field, model_validator
 
 from quietarm._checks import one_of
 from quietarm.errors import InvalidInput
-from quietarm.learners.contextual.setup import LABELS
+from quietarm.policies.contextual.registry import LABELS
 from quietarm.spec.common import Count, Name, OneOrMore, Pair, Positive, SimulationSpec
 from quietarm.spec.load import Spec, SpecPath
 from quietarm.tables.options import ReadOptions

@@ -33,7 +33,7 @@ def rewinder(bandit: BudgetedBandit, noise: AuditNoise) -> Callable[[], None]:
 
     def rewind() -> None:
         restore()
-        engine.noise, engine.stream = noise, noise.stream
+        engine.learner.noise, engine.stream = noise, noise.stream
 
     rewind()
     return rewind
@@ -49,7 +49,7 @@ def play(bandit: BudgetedBandit, value: float, *, only: int | None = None) -> in
 
 def released(bandit: BudgetedBandit) -> np.ndarray:
     """The releases. They show at least as much as anything that is computed from them."""
-    return bandit._engine.releases.sums.copy()
+    return bandit._engine.learner.releases.sums.copy()
 
 
 def learning_check(

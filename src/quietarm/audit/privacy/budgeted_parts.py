@@ -148,7 +148,7 @@ def stop_check(name: str, design: Design) -> Check:
     assert isinstance(privacy, Privacy)
     arms = _exposed(design, design.high[COST] - design.low[COST])
     least, most = (
-        sum(cost_units(cost, design.per_coin) for cost in ends[COST, arms])
+        sum(cost_units(cost, design.terms.per_coin) for cost in ends[COST, arms])
         for ends in (design.low, design.high)
     )
     own = [part for part in guarantee.mechanisms if part.noise == "geometric"]
@@ -156,7 +156,7 @@ def stop_check(name: str, design: Design) -> Check:
     people = group_size(epsilon) if own else 1
 
     def experiment(side: int, runs: int, noise: AuditNoise) -> np.ndarray:
-        book = design.new_meter()
+        book = design.terms.new_meter()
         budget, moved = int(book[BUDGET]), (most - least) * privacy.visits * people
         # One entry stands for all the earlier rounds, which used up the opening grant.
         left = meter.margin(book) + 4 * book[SCALE] + book[WORST_ROUND] + moved - 1
@@ -166,7 +166,7 @@ def stop_check(name: str, design: Design) -> Check:
         _stops(book, noise.stream, noise.share, rounds)
         return rounds[:, np.newaxis]
 
-    length = 4 + 6 * design.stop_scale / design.worst_round
+    length = 4 + 6 * design.terms.stop_scale / design.terms.worst_round
     return Check(
         name=name,
         sees="the round in which the campaign stops",

@@ -81,7 +81,7 @@ def live_check(name: str, privacy: Privacy, *, sites: int = 1) -> Check:
             members = Federation(sites, horizon=horizon // sites, _noise=noise, **settings).sites
         else:
             members = (ContextualBandit(horizon=horizon, _noise=noise, **settings),)
-        site, group, rows = members[0], members[0]._engine.group, []
+        site, group, rows = members[0], members[0]._engine.learner, []
         assert isinstance(group, ToeplitzLearner)
         sent: list[np.ndarray] = []
 

@@ -11,12 +11,14 @@ from quietarm.audit.privacy.checks import Check
 from quietarm.audit.privacy.contextual import messages_check
 from quietarm.design.budgeted import Design
 from quietarm.errors import InvalidInput, QuietarmWarning
-from quietarm.learners.contextual.setup import DEFAULT, Setup, Sharing
+from quietarm.federation.sharing import Sharing
+from quietarm.learners.contextual.setup import Setup
 from quietarm.learners.contextual.start import start_learner
 from quietarm.live.budgeted.bandit import BudgetedBandit
 from quietarm.live.contextual.bandit import ContextualBandit
 from quietarm.live.contextual.remote import RemoteSite
 from quietarm.policies.budgeted.registry import policy_named
+from quietarm.policies.contextual.registry import DEFAULT
 from quietarm.privacy.noise import SecureNoise
 from quietarm.privacy.settings import Privacy
 from quietarm.simulate.budgeted import from_spec as budgeted
@@ -105,6 +107,6 @@ def _served(path: Path, site_settings: SiteSettings) -> Iterator[Design | Setup]
             design = design_of(BudgetedBandit(**arguments))
         yield design
     elif spec.federation is None:
-        yield ContextualBandit(**arguments)._engine.group.plan
+        yield ContextualBandit(**arguments)._engine.learner.setup
     else:
-        yield RemoteSite(**site_settings(spec.federation.manifest))._engine.group.plan
+        yield RemoteSite(**site_settings(spec.federation.manifest))._engine.learner.setup

@@ -59,7 +59,7 @@ def _raw_local_data(side: int, runs: int, noise: AuditNoise) -> np.ndarray:
     site = ContextualBandit(1, privacy=None, reward_range=(-1, 1), policy="linucb", seed=0)
     for reward in [2.0 * side - 1] + [1.0] * (_BATCH - 1):
         site.feedback(site.decide(actions=[[1.0], [-1.0]]).id, reward=reward)
-    sums = site._engine.group.arrays.unsent[0]
+    sums = site._engine.learner.arrays.unsent[0]
     nothing_yet = np.zeros((0, runs * len(sums)), np.int64)
     return sums + toeplitz.calibrate(PRIVACY, 1).extend(nothing_yet, noise).reshape(runs, -1)
 

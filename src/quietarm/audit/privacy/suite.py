@@ -10,7 +10,8 @@ from quietarm.audit.privacy.budgeted_parts import releases_check, stop_check
 from quietarm.audit.privacy.checks import Check, Outcome, run_check, run_with_power
 from quietarm.audit.privacy.leaks import known_leaks
 from quietarm.audit.privacy.samplers import SCALES, SamplerOutcome, check_sampler
-from quietarm.learners.contextual.setup import Setup, Sharing
+from quietarm.federation.sharing import Sharing
+from quietarm.learners.contextual.setup import Setup
 from quietarm.privacy.noise import SecureNoise
 from quietarm.privacy.settings import Privacy
 from quietarm.releases.linear import Shape

@@ -1,4 +1,4 @@
-"""Calibrating a budgeted bandit: one computation sets the noise and writes the guarantee."""
+"""Calibrating the arms' sums: one computation sets the noise and writes the guarantee."""
 
 import math
 from dataclasses import dataclass, replace
@@ -6,19 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from quietarm.constraints import Constraint
-from quietarm.errors import InvalidInput
 from quietarm.learners.budgeted import arm_sums
 from quietarm.learners.budgeted.arm_sums import GRID, Schedule
-from quietarm.money.meter import threshold_share
 from quietarm.privacy import calibration
 from quietarm.privacy.guarantee import NO_PRIVACY, Guarantee, Mechanism
+from quietarm.privacy.hybrid import SLOTS
 from quietarm.privacy.settings import LocalPrivacy, Privacy
 
-STOPS = ("private", "exact")
-REMEDIES = (
-    'Raise the budget or epsilon, narrow cost_range, play fewer arms a round, or use stop="exact", '
-    "whose stopping time is not covered."
-)
 _FIRST_BATCH = 6.0  # in standard deviations of one release's noise
 _GROWTH = 1.0
 
@@ -51,16 +45,6 @@ class Calibration:
     guarantee: Guarantee
     schedule: Schedule
     value_epsilon: float = math.inf
-    stop_scale: float = 0.0  # in money; 0 for an exact stop
-    stop_tail: float = 0.0
-
-    def stranded(self, thresholds_drawn: int = 0) -> float:
-        """The money that the private stop is expected to leave, beyond part of one round.
-
-        ρ gives back one scale of the margin; the last grant and an early ν take about one each.
-        """
-        tail = self.stop_tail - math.log(threshold_share(thresholds_drawn))
-        return self.stop_scale * (tail + 1)
 
 
 def exposure_of(constraint: Constraint, span: np.ndarray, privacy: Privacy) -> Exposure:
@@ -74,56 +58,28 @@ def exposure_of(constraint: Constraint, span: np.ndarray, privacy: Privacy) -> E
     return Exposure(max(int(values), 1), float(money) * privacy.visits, privacy.visits)
 
 
-def choose_split(
-    privacy: Privacy, exposure: Exposure, *, budget: float, releases: str, stop: str
-) -> Split:
-    """Share ε between stopping and learning, and pick the quieter kind of noise."""
-    share = 0.0
-    if stop == "private" and exposure.money:
-        _need_delta(privacy)
-        # The stop strands about a/share of the budget, and learning loses about k/(1 - share), with
-        # a sum that is least at the share below. In simulation k grows like the square root of a.
-        a = exposure.money * _tail(privacy.epsilon, privacy.delta) / (privacy.epsilon * budget)
-        share = max(0.02, 1 / (1 + math.sqrt(min(1.5 * math.sqrt(a), 0.15) / a)))
-        share = min(share, 0.6)
+def choose_split(privacy: Privacy, exposure: Exposure, share: float, releases: str) -> Split:
+    """Pick the quieter kind of noise, for the ε that the stop's `share` leaves."""
     if releases != "batched" or privacy.delta == 0:
         return Split(share, False)
     laplace, gaussian = (_learning(privacy, exposure, Split(share, kind)) for kind in (False, True))
     return Split(share, _deviation(gaussian, privacy) < _deviation(laplace, privacy))
 
 
-def calibrate(
-    privacy: Privacy, exposure: Exposure, split: Split, *, releases: str, stop: str
-) -> Calibration:
-    """The noise for these settings. Learning and stopping compose by adding their ε and δ."""
+def calibrate(privacy: Privacy, exposure: Exposure, split: Split, releases: str) -> Calibration:
+    """The noise for the learner's share of the guarantee."""
     learning = _learning(privacy, exposure, split)
     value_epsilon = learning.epsilon / (exposure.values * exposure.visits)
     schedule, parts, leaks = _schedule(releases, learning, privacy, value_epsilon)
-    stop_scale = stop_tail = 0.0
-    not_covered: tuple[str, ...] = ()
-    if stop == "exact" and exposure.money:
-        not_covered = ("the stopping time, which follows the exact spend",)
-    elif exposure.money:
-        _need_delta(privacy)
-        if not split.stop_share:
-            raise InvalidInput(
-                "This campaign began with fixed costs, so it kept no epsilon for a private stop. "
-                "Start a new campaign for arms whose costs vary."
-            )
-        delta = privacy.delta - learning.delta
-        meter = calibration.laplace("the stop", exposure.money, privacy.epsilon * split.stop_share)
-        parts += (replace(meter, noise="geometric", delta=delta),)
-        stop_scale, stop_tail = meter.scale, _tail(privacy.epsilon, delta)
     guarantee = Guarantee(
-        epsilon=privacy.epsilon,
-        delta=privacy.delta if stop_scale else learning.delta,
+        epsilon=learning.epsilon,
+        delta=learning.delta,
         unit=privacy.unit,
         visits=privacy.visits,
         mechanisms=parts,
-        not_covered=not_covered,
         leaks=leaks,
     )
-    return Calibration(guarantee, schedule, value_epsilon, stop_scale, stop_tail)
+    return Calibration(guarantee, schedule, value_epsilon)
 
 
 def without_central_noise(privacy: LocalPrivacy | None) -> Calibration:
@@ -140,19 +96,6 @@ def without_central_noise(privacy: LocalPrivacy | None) -> Calibration:
         not_covered=("costs, which are public, and all that they imply about rewards",),
     )
     return Calibration(guarantee, Schedule(arm_sums.LOCAL, False, noise.scale, 1, 0.0))
-
-
-def _need_delta(privacy: Privacy) -> None:
-    if privacy.delta == 0:
-        raise InvalidInput(
-            'delta is 0, but the private stop needs one, such as 1e-6. Or use stop="exact", whose '
-            "stopping time is not covered."
-        )
-
-
-def _tail(epsilon: float, delta: float) -> float:
-    """ln(1/p), where the cap may fire with chance p and (1 + e^ε)·p = δ."""
-    return float(np.logaddexp(0, epsilon)) - math.log(delta)
 
 
 def _learning(privacy: Privacy, exposure: Exposure, split: Split) -> Mechanism:
@@ -183,6 +126,7 @@ def _schedule(
     if releases == "doubling":
         return Schedule(arm_sums.DOUBLING, False, scale, 1, 1.0), (learning,), ()
     if releases == "hybrid":
+        calibration.checked_scale(scale * 2 * SLOTS)
         half = replace(learning, scale=2 * scale, epsilon=learning.epsilon / 2)
         purposes = "the counters' powers of two", "the counters' trees, times their levels"
         halves = tuple(replace(half, purpose=purpose) for purpose in purposes)

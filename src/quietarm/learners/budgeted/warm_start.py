@@ -9,6 +9,7 @@ import numpy as np
 
 from quietarm.learners.budgeted.arm_sums import GRID
 from quietarm.privacy.calibration import laplace
+from quietarm.privacy.composition import Clause
 from quietarm.privacy.guarantee import Mechanism
 from quietarm.privacy.noise import Noise
 from quietarm.privacy.settings import Privacy
@@ -20,6 +21,12 @@ _HALF = GRID // 2
 def past_rows_mechanism(privacy: Privacy) -> Mechanism:
     """A row is one of its person's visits, so it shares no ε with other people's decisions."""
     return laplace("past rows, apart from the rest", 3 * GRID * privacy.visits, privacy.epsilon)
+
+
+def past_rows_clause(privacy: Privacy) -> Clause:
+    """What a warm start adds to the guarantee."""
+    note = "A past row counts as one of its person's visits. The number of rows is public."
+    return Clause(mechanisms=(past_rows_mechanism(privacy),), notes=(note,))
 
 
 def release_past_rows(

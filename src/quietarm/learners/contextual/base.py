@@ -1,19 +1,17 @@
 """What a driver needs from the sites that one process holds, whatever their policy."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from typing import Any
 
-import numpy as np
-
 from quietarm.federation.traffic import Traffic
+from quietarm.learners.base import Learner
 from quietarm.learners.contextual.schedule import NEVER
 from quietarm.learners.contextual.setup import Setup
-from quietarm.privacy.guarantee import Guarantee
 from quietarm.privacy.noise import Noise
 from quietarm.releases.linear import LinearReleases
 
 
-class ContextualLearner(ABC):
+class ContextualLearner(Learner):
     """Sites and their syncs.
 
     A driver passes `arrays` to the kernels `chances` and `learn`. It calls `advance` after it has
@@ -21,13 +19,23 @@ class ContextualLearner(ABC):
     """
 
     arrays: Any
-    guarantee: Guarantee
 
-    def __init__(self, plan: Setup, noise: Noise, seed: int) -> None:
-        self.plan, self.shape, self.noise, self.seed = plan, plan.shape, noise, seed
+    def __init__(self, setup: Setup, noise: Noise, seed: int) -> None:
+        self.setup, self.shape, self.noise, self.seed = setup, setup.shape, noise, seed
         self.traffic = Traffic()
         self.seen = 0
         self.next_sync = NEVER
+
+    @property
+    def releases_made(self) -> int:
+        """How many syncs there have been."""
+        return self.traffic.syncs
+
+    def prepare(self, records: int, *, wait: bool) -> None:
+        """Draw slow noise ahead, for the syncs that this many more records would bring.
+
+        Callers hold no lock, so a long draw holds nobody else up.
+        """
 
     @abstractmethod
     def advance(self, records: int, asker: int = -1) -> None:
@@ -36,11 +44,3 @@ class ContextualLearner(ABC):
     @abstractmethod
     def releases(self, site: int) -> LinearReleases:
         """The sums that the site has heard."""
-
-    @abstractmethod
-    def state(self) -> dict[str, np.ndarray]:
-        """Everything that changes, for a store."""
-
-    @abstractmethod
-    def restore(self, state: dict[str, np.ndarray]) -> None:
-        """Take on what `state` gave."""

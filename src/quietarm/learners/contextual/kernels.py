@@ -7,15 +7,16 @@ import numpy as np
 from quietarm._jit import generic, kernel
 from quietarm._random import scramble
 from quietarm.leaky.local_ucb import LocalUcb, choose, observe
-from quietarm.policies.contextual.voting import vote
+from quietarm.policies.contextual import registry  # noqa: F401  (its policies key the cache)
+from quietarm.policies.contextual.interface import chances as policy_chances
 from quietarm.privacy.linear_sums import add_record
 
 
-class Voting(NamedTuple):
-    """The default policy's sites. Choosing reads `voters` only; learning writes `unsent` only."""
+class Released(NamedTuple):
+    """Sites that act on releases. Choosing reads `policy` only; learning writes `unsent` only."""
 
     circle_of: np.ndarray  # (sites,)
-    voters: np.ndarray  # (circles, models, dim, VOTERS)
+    policy: Any  # its state, with a view for each circle
     unsent: np.ndarray  # (sites, size) int64
 
 
@@ -23,7 +24,7 @@ class Voting(NamedTuple):
 def chances(
     state: Any, site: int, rows: np.ndarray, allowed: np.ndarray, work: np.ndarray, out: np.ndarray
 ) -> None:
-    """Write each action's probability into `out`. `work` is (actions + 2, VOTERS)."""
+    """Write each action's probability into `out`. `work` is (actions + 2, WORK)."""
     raise NotImplementedError
 
 
@@ -33,22 +34,22 @@ def learn(state: Any, site: int, model: int, features: np.ndarray, reward: float
     raise NotImplementedError
 
 
-@chances.register(Voting)
+@chances.register(Released)
 @kernel
-def _frozen_chances(
-    state: Voting,
+def _released_chances(
+    state: Released,
     site: int,
     rows: np.ndarray,
     allowed: np.ndarray,
     work: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    vote(state.voters[state.circle_of[site]], rows, allowed, work, out)
+    policy_chances(state.policy, state.circle_of[site], rows, allowed, work, out)
 
 
-@learn.register(Voting)
+@learn.register(Released)
 @kernel
-def _frozen_learn(state: Voting, site: int, model: int, x: np.ndarray, reward: float) -> bool:
+def _released_learn(state: Released, site: int, model: int, x: np.ndarray, reward: float) -> bool:
     add_record(state.unsent[site], model, x, reward)
     return False
 

@@ -14,6 +14,7 @@ from quietarm.leaky.local_ucb import Constants, LocalUcb
 from quietarm.learners.contextual.base import ContextualLearner
 from quietarm.learners.contextual.schedule import next_count
 from quietarm.learners.contextual.setup import Setup
+from quietarm.privacy.calibration import checked_scale
 from quietarm.privacy.guarantee import NO_PRIVACY, Guarantee
 from quietarm.privacy.linear_sums import UNIT, entry_units, unpack
 from quietarm.privacy.noise import Noise
@@ -26,11 +27,11 @@ _CHANGING = ("seen", "inverse", "weights", "log_volume", "growth", "rounds", "th
 class PublishedLearner(ContextualLearner):
     """Each clique has, for each turn, exact totals and the summed noise of its members' trees."""
 
-    def __init__(self, plan: Setup, noise: Noise, seed: int) -> None:
-        super().__init__(plan, noise, seed)
-        topology, (models, dim), size = plan.topology, plan.shape, plan.shape.size
-        self._pooled = plan.policy == "linucb"
-        turns = topology.hops if plan.policy == "feducb" else 1
+    def __init__(self, setup: Setup, noise: Noise, seed: int) -> None:
+        super().__init__(setup, noise, seed)
+        topology, (models, dim), size = setup.topology, setup.shape, setup.shape.size
+        self._pooled = setup.policy == "linucb"
+        turns = topology.hops if setup.policy == "feducb" else 1
         self._cliques, self._clique_of = topology.cliques, np.empty(topology.sites, np.int64)
         for number, clique in enumerate(self._cliques):
             self._clique_of[clique] = number
@@ -38,6 +39,7 @@ class PublishedLearner(ContextualLearner):
         self._counts = self._fixed_counts()
         self.next_sync = next_count(self._counts, 0)
         self._constants = [self._constants_for(len(clique), turns) for clique in self._cliques]
+        checked_scale(topology.sites * UNIT * max(each.sigma for each in self._constants))
         depth = tree_depth(max(1, *(constants.syncs for constants in self._constants)))
         self._batches = np.zeros((len(self._cliques), turns), np.int64)
         self._totals = np.zeros((len(self._cliques), turns, size), np.int64)
@@ -46,7 +48,7 @@ class PublishedLearner(ContextualLearner):
         self.arrays = LocalUcb(
             first=self._clique_of if self._pooled else np.arange(topology.sites) * turns,
             turns=turns,
-            exploration=float(plan.option("exploration", 1.0)),
+            exploration=float(setup.option("exploration", 1.0)),
             seen=np.zeros(topology.sites, np.int64),
             inverse=np.zeros((count, models, dim, dim)),
             weights=np.zeros((count, models, dim)),
@@ -68,34 +70,34 @@ class PublishedLearner(ContextualLearner):
             ]
         )
         self.guarantee = NO_PRIVACY
-        if privacy := plan.privacy:
+        if privacy := setup.privacy:
             self.guarantee = Guarantee(
                 epsilon=privacy.epsilon,
                 delta=privacy.delta,
                 unit=privacy.unit,
                 visits=privacy.visits,
-                leaks=feducb.LEAKS if plan.policy == "feducb" else zhou_chowdhury.LEAKS,
+                leaks=feducb.LEAKS if setup.policy == "feducb" else zhou_chowdhury.LEAKS,
             )
 
     def _fixed_counts(self) -> tuple[int, ...]:
-        if self.plan.policy != "zhou-chowdhury":
+        if self.setup.policy != "zhou-chowdhury":
             return ()
-        sites, decisions = self.plan.topology.sites, self.plan.decisions or 1
+        sites, decisions = self.setup.topology.sites, self.setup.decisions or 1
         step = sites * zhou_chowdhury.batch_length(sites, decisions / sites)
-        if syncs := self.plan.option("syncs"):
+        if syncs := self.setup.option("syncs"):
             step = math.ceil(decisions / syncs)
         return (*range(step, decisions, step), decisions)
 
     def _constants_for(self, members: int, turns: int) -> Constants:
-        plan, dim = self.plan, self.shape.models * self.shape.dim
-        shift = plan.option("shift", 1.0)
-        if plan.policy == "feducb":
-            rounds = (plan.decisions or 1) / plan.topology.sites / turns
-            limits = {name: plan.option(name) for name in ("threshold", "syncs")}
-            return feducb.constants(plan.privacy, members, rounds, dim, shift=shift, **limits)
+        setup, dim = self.setup, self.shape.models * self.shape.dim
+        shift = setup.option("shift", 1.0)
+        if setup.policy == "feducb":
+            rounds = (setup.decisions or 1) / setup.topology.sites / turns
+            limits = {name: setup.option(name) for name in ("threshold", "syncs")}
+            return feducb.constants(setup.privacy, members, rounds, dim, shift=shift, **limits)
         if self._pooled:
             return Constants()
-        return zhou_chowdhury.constants(plan.privacy, members, len(self._counts), dim, shift=shift)
+        return zhou_chowdhury.constants(setup.privacy, members, len(self._counts), dim, shift=shift)
 
     def advance(self, records: int, asker: int = -1) -> None:
         """Count records just learnt, and sync if it is time or if the site `asker` asked."""
@@ -107,7 +109,7 @@ class PublishedLearner(ContextualLearner):
             self._told[:] = self.arrays.seen
         if asker >= 0:
             clique = self._clique_of[asker]
-            request = self.plan.topology.sends(self._cliques[clique], asker)
+            request = self.setup.topology.sends(self._cliques[clique], asker)
             self.traffic.record(self.seen, request, WORD)
             self._sync(clique, (self.arrays.seen[asker] - 1) % self.arrays.turns)
         if self.seen >= self.next_sync:

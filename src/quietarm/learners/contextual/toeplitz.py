@@ -7,21 +7,21 @@ from typing import Any
 
 import numpy as np
 
+from quietarm.federation.sharing import Sharing
 from quietarm.federation.traffic import KEY, WORD
 from quietarm.learners.contextual.base import ContextualLearner
-from quietarm.learners.contextual.kernels import Voting
+from quietarm.learners.contextual.kernels import Released
 from quietarm.learners.contextual.schedule import (
     EXACT_SYNCS,
     PRIVATE_SYNCS,
     next_count,
     sync_counts,
 )
-from quietarm.learners.contextual.setup import Setup, Sharing
-from quietarm.policies.contextual.voting import EXPLORATION, VOTERS, draw_voters
+from quietarm.learners.contextual.setup import Setup
 from quietarm.privacy.calibration import zcdp_epsilon, zcdp_rho
 from quietarm.privacy.guarantee import NO_PRIVACY, Guarantee
 from quietarm.privacy.linear_sums import unpack
-from quietarm.privacy.noise import Noise
+from quietarm.privacy.noise import SLOW_DRAW, Noise, SecureNoise
 from quietarm.privacy.toeplitz import calibrate
 from quietarm.releases.linear import LinearReleases, Shape
 
@@ -31,14 +31,14 @@ COLD, WARM_APART, WARM_OVERLAPPING = range(3)
 class ToeplitzLearner(ContextualLearner):
     """A sync is `close`, which gives each site's noisy vector, and then `hear` of their sums."""
 
-    def __init__(self, plan: Setup, noise: Noise, seed: int) -> None:
-        super().__init__(plan, noise, seed)
-        topology, size = plan.topology, plan.shape.size
-        syncs = plan.option("syncs", PRIVATE_SYNCS if plan.privacy else EXACT_SYNCS)
-        self.counts = () if plan.remote else sync_counts(plan.decisions, syncs)
+    def __init__(self, setup: Setup, noise: Noise, seed: int) -> None:
+        super().__init__(setup, noise, seed)
+        topology, size = setup.topology, setup.shape.size
+        syncs = setup.option("syncs", PRIVATE_SYNCS if setup.privacy else EXACT_SYNCS)
+        self.counts = () if setup.remote else sync_counts(setup.decisions, syncs)
         self.next_sync = next_count(self.counts, 0)
-        self.toeplitz = plan.privacy and calibrate(
-            plan.privacy, len(self.counts) or syncs, shares=plan.sharing.shares, size=size
+        self.toeplitz = setup.privacy and calibrate(
+            setup.privacy, len(self.counts) or syncs, shares=setup.sharing.shares, size=size
         )
         # How a circle's vectors are added up. A live federation puts masks on them first.
         self.add_up: Callable[[np.ndarray, int], np.ndarray] = _plain_sum
@@ -49,7 +49,7 @@ class ToeplitzLearner(ContextualLearner):
         self.contributors = np.zeros(len(topology.circles), np.int64)
         self._sends, self.guarantee = topology.sends(), self._guarantee()
         self._refit(np.zeros((topology.sites, size), np.int64))
-        if plan.sharing.aggregation == "secure":
+        if setup.sharing.aggregation == "secure":
             self.traffic.count(topology.sites, KEY)
             self.traffic.count(topology.sites, KEY * topology.sites)
 
@@ -57,11 +57,22 @@ class ToeplitzLearner(ContextualLearner):
         """Count records just learnt, and sync if the schedule says so."""
         self.seen += records
         if self.seen >= self.next_sync:
-            vectors, circles = self.close(), self.plan.topology.circles
+            vectors, circles = self.close(), self.setup.topology.circles
             sums = np.array([self.add_up(vectors[circle], self.closed) for circle in circles])
             self.hear(self.closed, sums, np.array([len(circle) for circle in circles]))
             self.traffic.record(self.seen, self._sends, WORD * self.shape.size)
             self.next_sync = next_count(self.counts, self.seen)
+
+    def prepare(self, records: int, *, wait: bool) -> None:
+        """Draw slow noise ahead, for the syncs that this many more records would bring."""
+        size = self.history.shape[1]
+        if size < SLOW_DRAW or not self.toeplitz or not isinstance(self.noise, SecureNoise):
+            return
+        syncs = sum(self.seen < count <= self.seen + records for count in self.counts)
+        padded = size + SLOW_DRAW  # a sync takes whole chunks of the stock
+        if wait and (syncs or self.setup.remote):
+            self.noise.stock(self.toeplitz.scale, max(syncs, 1) * padded, wait=True)
+        self.noise.stock(self.toeplitz.scale, (syncs + 1) * padded, wait=False)
 
     def close(self) -> np.ndarray:
         """End the batch. Gives a row a site: the increment of its noisy running sums."""
@@ -83,8 +94,8 @@ class ToeplitzLearner(ContextualLearner):
 
     def warm_start(self, sums: np.ndarray, *, overlap: bool) -> None:
         """Release the exact sums of past records once, with noise of their own."""
-        if self.plan.privacy:
-            single = calibrate(self.plan.privacy, 1)
+        if self.setup.privacy:
+            single = calibrate(self.setup.privacy, 1)
             sums = sums + single.extend(np.zeros((0, len(sums)), np.int64), self.noise)[0]
         self.warmth = WARM_OVERLAPPING if overlap else WARM_APART
         self.guarantee = self._guarantee()
@@ -102,23 +113,29 @@ class ToeplitzLearner(ContextualLearner):
 
     def releases(self, site: int) -> LinearReleases:
         """The sums that the site has heard."""
-        return self._releases(self.plan.topology.circle_of[site])
+        return self._releases(self.setup.topology.circle_of[site])
 
     def _releases(self, circle: int) -> LinearReleases:
         variance = 0.0
-        if self.toeplitz and self.plan.privacy:
+        if self.toeplitz and self.setup.privacy:
             variance = self.contributors[circle] * self.toeplitz.variance(self.heard)
             if self.warmth:
-                variance += calibrate(self.plan.privacy, 1).variance(1)
+                variance += calibrate(self.setup.privacy, 1).variance(1)
         return unpack(self.totals[circle], self.shape, math.sqrt(variance))
 
     def _refit(self, unsent: np.ndarray) -> None:
-        exploration = self.plan.option("exploration", EXPLORATION)
-        voters = np.empty((len(self.totals), *self.shape, VOTERS))
-        for circle in range(len(voters)):
-            generator = np.random.default_rng([self.seed, self.heard, circle])
-            voters[circle] = draw_voters(self._releases(circle), exploration, generator)
-        self.arrays = Voting(self.plan.topology.circle_of, voters, unsent)
+        policy = self.setup.record
+        options = {name: self.setup.option(name, value) for name, value in policy.defaults.items()}
+        views = [
+            policy.start(
+                self._releases(circle),
+                np.random.default_rng([self.seed, self.heard, circle]),
+                **options,
+            )
+            for circle in range(len(self.totals))
+        ]
+        state = type(views[0])(*map(np.array, zip(*views, strict=True)))
+        self.arrays = Released(self.setup.topology.circle_of, state, unsent)
 
     def state(self) -> dict[str, np.ndarray]:
         """Everything that changes. The history of the noise is as secret as the raw sums."""
@@ -136,7 +153,7 @@ class ToeplitzLearner(ContextualLearner):
     def restore(self, state: dict[str, np.ndarray]) -> None:
         """Take on what `state` gave."""
         before: tuple[Any, ...] = (
-            (self.seed, self.heard, self.warmth),
+            (self.seed, self.heard, self.warmth, self.shape.models),
             self.totals,
             self.contributors,
         )
@@ -147,7 +164,7 @@ class ToeplitzLearner(ContextualLearner):
         self.contributors = state["contributors"]
         self.next_sync, self.traffic.syncs = next_count(self.counts, self.seen), self.closed
         after: tuple[Any, ...] = (
-            (self.seed, self.heard, self.warmth),
+            (self.seed, self.heard, self.warmth, self.shape.models),
             self.totals,
             self.contributors,
         )
@@ -158,7 +175,7 @@ class ToeplitzLearner(ContextualLearner):
             self._refit(state["unsent"])
 
     def _guarantee(self) -> Guarantee:
-        privacy = self.plan.privacy
+        privacy = self.setup.privacy
         if not privacy or not self.toeplitz:
             return NO_PRIVACY
         guarantee = Guarantee(
@@ -167,9 +184,9 @@ class ToeplitzLearner(ContextualLearner):
             unit=privacy.unit,
             visits=privacy.visits,
             mechanisms=(self.toeplitz.mechanism,),
-            trusted=_trusted(self.plan.sharing),
+            trusted=_trusted(self.setup.sharing),
             not_covered=("what a person's own action says about their own context",),
-            notes=_federation_notes(self.plan.sharing),
+            notes=_federation_notes(self.setup.sharing),
         )
         if self.warmth == COLD:
             return guarantee

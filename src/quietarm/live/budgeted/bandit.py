@@ -2,51 +2,54 @@
 
 import json
 import time
-import warnings
 from collections.abc import Callable, Iterable, Mapping
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from quietarm._checks import number, positive, shown, whole
-from quietarm.constraints import Arm, Constraint
-from quietarm.design.budgeted import design_campaign
-from quietarm.errors import (
-    HorizonReached,
-    QuietarmError,
-    QuietarmWarning,
-    UnsafeUse,
-    VisitsUsed,
-)
-from quietarm.live.budgeted import arguments, saved
-from quietarm.live.budgeted.arguments import Range
-from quietarm.live.budgeted.changes import Changeable
+from quietarm._checks import positive, shown, whole
+from quietarm._values import columns, identifier, people_of
+from quietarm.constraints import Arm, Constraint, constraint_from
+from quietarm.errors import HorizonReached, InvalidInput, QuietarmError, VisitsUsed
+from quietarm.learners.budgeted.arm_sums import BATCHED, EXACT
+from quietarm.live.bandit import Bandit
+from quietarm.live.budgeted import arguments
 from quietarm.live.budgeted.engine import BudgetedEngine
-from quietarm.live.budgeted.views import (
-    ArmEstimate,
-    Decision,
-    OperatorView,
-    Progress,
-    interval_of,
-)
-from quietarm.live.tracker import DecisionTracker, Name, Store
-from quietarm.money import meter, units
-from quietarm.policies.budgeted.registry import policy_named
-from quietarm.privacy.guarantee import Guarantee
+from quietarm.live.budgeted.views import interval_of
+from quietarm.live.results import ArmEstimate, BudgetedOperatorView, BudgetedProgress, SetDecision
+from quietarm.live.tracker import Name, Store
+from quietarm.policies.budgeted.registry import POLICIES
+from quietarm.privacy.noise import Noise, SecureNoise
 from quietarm.privacy.settings import LocalPrivacy, Privacy
 from quietarm.releases.arms import COST, REWARD
+from quietarm.settings.budgeted import BudgetedSettings, checked_constraint
+from quietarm.settings.ranges import Range, ranges_of
 
 if TYPE_CHECKING:
     import polars as pl
 
 
-class BudgetedBandit(Changeable):
+class BudgetedBandit(Bandit):
     """Learns which set of arms earns most for its money, and never spends past the budget.
 
-    Ranges are declared, as one pair or as {arm: pair}. A `horizon` is the number of rounds there
-    will be, over which the money is then spread. With a `deadline` in seconds, a decision that is
-    not answered settles to `default_reward` and `default_cost`, as a cancelled one does. `store`
-    is a SQLite path or a database URL. `log=True` keeps raw feedback for the operator.
+    Args:
+        constraint: The arms, and which sets of them may be played together.
+        budget: The money. It is a hard cap.
+        privacy: The guarantee to meet, or None for no privacy.
+        reward_range: The least and the most that an arm earns: one pair, or {arm: pair}.
+        cost_range: The same for what an arm costs.
+        horizon: The number of decisions that there will be. The money is spread over them.
+        stop: "private", or "exact" to spend more of the money at a time that is not covered.
+        policy: A policy's name. "auto" is the default at the time that the campaign begins.
+        options: The policy's own options.
+        store: A SQLite path or a PostgreSQL address. Without one, nothing outlives the process.
+        deadline: The seconds, or the `timedelta`, that a decision waits for its feedback.
+        default_reward: The reward of a decision that is cancelled, or not answered in time.
+        default_cost: Its cost. Both are moved into each arm's range.
+        max_open: The most decisions that may be open at once. The default is a million.
+        log: Whether to keep raw feedback for `operator_log`.
+        allow_leaks: Whether a published policy that breaks the guarantee may run.
+        clock: Gives the time, in seconds since 1970.
 
     >>> import quietarm as qa
     >>> bandit = qa.BudgetedBandit(
@@ -59,6 +62,9 @@ class BudgetedBandit(Changeable):
     0.2
     """
 
+    settings_type, _policies = BudgetedSettings, POLICIES
+    _engine: BudgetedEngine
+
     def __init__(
         self,
         constraint: Constraint,
@@ -70,6 +76,7 @@ class BudgetedBandit(Changeable):
         horizon: int | None = None,
         stop: str = "private",
         policy: str = "auto",
+        options: Mapping[str, Any] | None = None,
         store: Store | None = None,
         deadline: float | None = None,
         default_reward: float = 0.0,
@@ -78,52 +85,12 @@ class BudgetedBandit(Changeable):
         log: bool = False,
         allow_leaks: bool = False,
         clock: Callable[[], float] = time.time,
+        _noise: Noise | None = None,
     ) -> None:
-        arms = arguments.checked_constraint(constraint).arms
-        low, high = arguments.ranges_of(arms, reward_range, cost_range)
-        defaults = number(default_reward, "default_reward"), number(default_cost, "default_cost")
-        design = design_campaign(
-            constraint,
-            low,
-            high,
-            budget=positive(budget, "budget"),
-            horizon=None if horizon is None else whole(horizon, "horizon"),
-            privacy=privacy,
-            stop=stop,
-            policy=policy_named(saved.policy_in_use(store, policy)),
-        )
-        self._engine = BudgetedEngine(design, defaults, timed=deadline is not None)
-        if (leaks := self._engine.guarantee.leaks) and allow_leaks is not True:
-            raise UnsafeUse(
-                f"policy {shown(policy)} breaks the guarantee: {leaks[0]} "
-                'Use policy="auto", or pass allow_leaks=True.'
-            )
+        settings = self._resumed(BudgetedSettings.among(locals()), store)
+        self._engine = BudgetedEngine(settings, _noise or SecureNoise())
         self._stored = store is not None
-        self.tracker = DecisionTracker(
-            self._engine,
-            kind="budgeted",
-            settings=saved.settings_of(design, policy, defaults),
-            visits=None if privacy is None else self._engine.guarantee.visits,
-            store=store,
-            deadline=deadline,
-            max_open=max_open,
-            log=log,
-            public_tickets=True,
-            clock=clock,
-        )
-        if warning := design.warning():
-            warnings.warn(warning, QuietarmWarning, stacklevel=2)
-
-    @classmethod
-    def reopen(cls, store: Store, **overrides: Any) -> Self:
-        """Resume a store without repeating its arguments. An oracle must be passed again."""
-        return cls(**saved.arguments_from(store, overrides), store=store)
-
-    @property
-    def guarantee(self) -> Guarantee:
-        """What is promised, and what is not. `str()` explains it."""
-        with self.tracker:
-            return self._engine.guarantee
+        self._open(store, clock, public_tickets=True)
 
     @property
     def constraint(self) -> Constraint:
@@ -131,36 +98,40 @@ class BudgetedBandit(Changeable):
         with self.tracker:
             return self._engine.design.constraint
 
-    def decide(self, *, key: Name | None = None, person: Name | None = None) -> Decision:
+    def decide(self, *, key: Name | None = None, person: Name | None = None) -> SetDecision:
         """Choose arms for one person, and reserve the most that they can cost.
 
         Repeating a `key` gives the first decision again. A `person` is counted against `visits`.
         Raises BudgetExhausted or HorizonReached, which are final, or BudgetReserved, which is not.
         """
-        if key is not None or person is not None:
+        if key is not None or person is not None or self._stored:
             return self.decide_many(1, key=key, people=[person])[0]
         with self.tracker:
             self.tracker.check_room(1)
             ticket = self._ticket(self.tracker.issued + 1, covered=True)
-            return Decision(self.tracker.open(ticket), self._engine.arms_of(ticket))
+            return SetDecision(self.tracker.open(ticket), self._engine.arms_of(ticket))
 
     def decide_many(
         self, count: int, *, key: Name | None = None, people: Iterable[Name | None] | None = None
-    ) -> list[Decision]:
+    ) -> list[SetDecision]:
         """Up to `count` decisions at once: fewer if the money or the horizon runs out midway."""
-        count, tracker = whole(count, "count"), self.tracker
-        names = arguments.people_of(people, count)
+        count, key, tracker = whole(count, "count"), identifier(key), self.tracker
+        names = people_of(people, count)
         request = json.dumps([count, [str(name) for name in names]]).encode()
         with tracker:
             if key is not None and (known := tracker.replay(key, request)):
-                return [Decision(id, tuple(arms)) for id, arms in json.loads(known[1])]
+                return [SetDecision(id, tuple(arms)) for id, arms in json.loads(known[1])]
             tracker.check_room(count)
             covered = tracker.covered(names) if names else [True] * count
-            if self._engine.design.worst_round and not all(covered):
+            if self._engine.budget.terms.worst_round and not all(covered):
                 raise VisitsUsed(
                     "A person has had all the visits that the guarantee covers, and another would "
                     "spend money on them. Leave them out, or start with more Privacy(visits=...)."
                 )
+            if self._stored:
+                # Another handle's write makes this one drop its policy's cache. If that happened
+                # only then, a choice could show whether someone had answered.
+                self._engine.restart_policy()
             tickets: list[bytes] = []
             try:
                 for round_number, is_covered in enumerate(covered, tracker.issued + 1):
@@ -169,7 +140,7 @@ class BudgetedBandit(Changeable):
                 if not tickets:
                     raise
             arms = map(self._engine.arms_of, tickets)
-            decisions = list(map(Decision, tracker.open_many(tickets), arms))
+            decisions = list(map(SetDecision, tracker.open_many(tickets), arms))
             if names:
                 tracker.count_visits(names[: len(decisions)])
             if key is not None:
@@ -200,7 +171,11 @@ class BudgetedBandit(Changeable):
         costs: Iterable[Mapping[Any, float]],
     ) -> None:
         """Feedback for several decisions, taken all together or not at all."""
-        ids, rewards, costs = arguments.columns(ids=ids, rewards=rewards, costs=costs)
+        ids, rewards, costs = columns(
+            ids=ids,
+            rewards=arguments.records(rewards, "rewards"),
+            costs=arguments.records(costs, "costs"),
+        )
         with self.tracker:
             outcomes = list(map(self._outcome, self.tracker.tickets(ids), rewards, costs))
             self.tracker.settle_many(ids, outcomes)
@@ -212,7 +187,7 @@ class BudgetedBandit(Changeable):
     def estimates(self) -> dict[Arm, ArmEstimate]:
         """What has been learnt about each arm. It comes from releases, so it is safe to share."""
         with self.tracker:
-            campaign, releases = self._engine.campaign, self._engine.releases
+            campaign, releases = self._engine.campaign, self._engine.learner.releases
             return {
                 arm: ArmEstimate(
                     reward=interval_of(campaign, releases, REWARD, place),
@@ -224,33 +199,40 @@ class BudgetedBandit(Changeable):
                 for arm, place in self._engine.places.items()
             }
 
-    def progress(self) -> Progress:
+    def _table(self) -> list[list[str]]:
+        return [["arm", "pulls", "reward", "cost"]] + [
+            [
+                f"{arm}{' (paused)' * each.paused}",
+                f"{each.pulls:,}",
+                f"{each.reward:.3g}",
+                f"{each.cost:.3g}",
+            ]
+            for arm, each in self.estimates().items()
+        ]
+
+    def progress(self) -> BudgetedProgress:
         """How far the campaign has come, from public facts and releases."""
         with self.tracker:
-            engine = self._engine
-            budget = units.coins(engine.purse.total(meter.BUDGET), engine.design.per_coin)
+            budget = self._engine.budget
             spend = sum(arm.pulls * arm.cost.guess() for arm in self.estimates().values())
-            return Progress(
+            return BudgetedProgress(
                 decisions=self.tracker.issued,
                 open=self.tracker.open_count,
-                budget=budget,
-                estimated_spend=min(spend, budget),
-                horizon=engine.design.horizon,
-                stopped=bool(engine.purse.meter[meter.STOPPED]),
-                releases=engine.releases_made,
+                budget=budget.amount,
+                estimated_spend=min(spend, budget.amount),
+                horizon=self.settings.horizon,
+                stopped=budget.stopped,
+                releases=self._engine.releases_made,
             )
 
-    def operator_view(self) -> OperatorView:
+    def operator_view(self) -> BudgetedOperatorView:
         """The exact books, for the operator alone: no guarantee covers them."""
         with self.tracker:
-            engine, held = self._engine, self.tracker.held()
-            books = engine.books_after(held)
-            spent, reserved, budget = (
-                units.coins(books[field], engine.design.per_coin)
-                for field in (meter.SPENT, meter.RESERVED, meter.BUDGET)
-            )
-            settled = self.tracker.closed + len(held)
-            return OperatorView(self.tracker.issued, settled, spent, reserved, budget)
+            held = self.tracker.held()
+            tickets, outcomes = [each.ticket for each in held], [each.outcome for each in held]
+            spent, reserved = self._engine.money_after(tickets, outcomes)
+            settled, budget = self.tracker.closed + len(tickets), self._engine.budget.amount
+            return BudgetedOperatorView(self.tracker.issued, settled, spent, reserved, budget)
 
     def operator_log(self) -> "pl.DataFrame":
         """With `log=True`, a row for each arm of each closed decision. It is raw, not private."""
@@ -268,3 +250,69 @@ class BudgetedBandit(Changeable):
             ]
         schema = {"id": int, "arm": str, "reward": float, "cost": float, "answered": bool}
         return pl.DataFrame(rows, schema, orient="row")
+
+    def add_arms(self, constraint: Constraint, *, reward_range: Range, cost_range: Range) -> None:
+        """Move to a constraint that holds every present arm and some new ones.
+
+        If rounds get larger or dearer, the noise grows to match. A store is still reopened with
+        its first arguments, and remembers the rest.
+
+        Args:
+            constraint: The new constraint.
+            reward_range: One pair for all the new arms, or {new arm: pair}.
+            cost_range: The same for their costs.
+        """
+        arms = checked_constraint(constraint).arms
+        if self._stored:
+            constraint_from(constraint.describe())  # refuses an oracle, which cannot be stored
+        with self.tracker:
+            present = self._engine.places
+            for arm in sorted(set(present) - set(arms), key=str):
+                raise InvalidInput(
+                    f"The new constraint lacks arm {shown(arm)}. Keep every arm, and pause those "
+                    "that should not be played."
+                )
+            if not (new := [arm for arm in arms if arm not in present]):
+                raise InvalidInput("The new constraint has no new arm. Add at least one.")
+            self._engine.extend(constraint, new, ranges_of(new, reward_range, cost_range))
+
+    def top_up(self, amount: float) -> None:
+        """Add money. Before the stop nothing is lost; after it, the leftover stays unspent."""
+        amount = positive(amount, "amount")
+        with self.tracker:
+            self._engine.top_up(amount)
+
+    def warm_start(
+        self,
+        arms: Iterable[Arm],
+        *,
+        rewards: Iterable[float],
+        costs: Iterable[float],
+        people: Iterable[Name] | None = None,
+    ) -> None:
+        """Learn from past rows, one a person, through one private release. They cost no money.
+
+        It works once, before the first decision.
+
+        Args:
+            arms: The arm of each row.
+            rewards: What each earned.
+            costs: What each cost.
+            people: Who each was. A row is one of its person's `visits`; this has that counted.
+        """
+        rows = columns(arms=arms, rewards=rewards, costs=costs)
+        names = people_of(people, len(rows[0]))
+        with self.tracker:
+            engine = self._engine
+            if engine.warm or self.tracker.issued:
+                raise InvalidInput("warm_start works once, before the first decision.")
+            if engine.learner.schedule.mode not in (BATCHED, EXACT):
+                raise InvalidInput('warm_start needs policy="auto", with Privacy(...) or None.')
+            places, values = arguments.past_rows(rows, engine.places, engine.cost_ranges)
+            if not all(covered := self.tracker.covered(names)):
+                raise VisitsUsed(
+                    f"Row {covered.index(False) + 1} is one more than its person's visits allow. "
+                    "Drop repeated people, or raise Privacy(visits=...)."
+                )
+            engine.warm_start(places, values)
+            self.tracker.count_visits(names)

@@ -1,4 +1,4 @@
-"""The live driver: the simulator's kernels, with secure noise and state that can be stored."""
+"""The budgeted job's live driver: tickets, the choice of a set, and changes to the arms."""
 
 import json
 from collections.abc import Sequence
@@ -7,25 +7,27 @@ from typing import Any
 
 import numpy as np
 
+from quietarm._checks import shown
 from quietarm._random import new_stream
 from quietarm.constraints import Arm, Constraint, constraint_from
+from quietarm.constraints.search import greedy
 from quietarm.constraints.structure import KIND, ORACLE, Structure
-from quietarm.design.budgeted import Design
+from quietarm.design.budgeted import Design, design_campaign
 from quietarm.errors import InvalidInput
-from quietarm.learners.budgeted import arm_sums
-from quietarm.learners.budgeted.arm_sums import ArmSums
 from quietarm.learners.budgeted.calibration import Exposure, Split
-from quietarm.learners.budgeted.warm_start import past_rows_mechanism
+from quietarm.learners.budgeted.learner import ArmLearner, widened
+from quietarm.learners.budgeted.warm_start import past_rows_clause, past_rows_mechanism
 from quietarm.live.budgeted.views import spend_bound
-from quietarm.live.store.records import Entry
-from quietarm.money import meter, units
-from quietarm.money.budget import SPENDABLE, TERM, Budget
+from quietarm.live.engine import Engine
+from quietarm.money.budget import Budget
 from quietarm.money.rounds import close_round, open_round
 from quietarm.policies.budgeted.interface import choose
-from quietarm.privacy.guarantee import Guarantee
-from quietarm.privacy.noise import Noise, SecureNoise
+from quietarm.policies.budgeted.registry import policy_named
+from quietarm.privacy.composition import Clause
+from quietarm.privacy.noise import Noise
 from quietarm.privacy.settings import Privacy
-from quietarm.releases.arms import COST, ArmReleases, no_releases
+from quietarm.releases.arms import COST
+from quietarm.settings.budgeted import BudgetedSettings
 
 # A ticket is int64s: the term, then the arms in the order in which they joined the campaign.
 _UNCOVERED = -1  # in place of the term, for a free visit that must reach no release
@@ -36,30 +38,43 @@ def _oracle_limits(design: Design, structure: Structure) -> list[tuple[np.ndarra
     if ORACLE not in structure.parts[:, KIND]:
         return []
     span, largest_total = design.high - design.low, design.constraint.largest_total
-    counted = design.largest_costs.astype(float), (span > 0).sum(axis=0).astype(float)
+    counted = design.terms.largest_costs.astype(float), (span > 0).sum(axis=0).astype(float)
     limits = [(weights, largest_total(weights)) for weights in counted]
     return [*limits, (span[COST], largest_total(span[COST]) * (1 + 1e-13))]
 
 
-class BudgetedEngine:
+class BudgetedEngine(Engine):
     """One campaign's sums, releases and money. The tracker locks and stores it."""
 
-    def __init__(self, design: Design, defaults: tuple[float, float], *, timed: bool) -> None:
-        self._defaults, self._timed = np.array(defaults)[:, None], timed
-        self.noise: Noise = SecureNoise()
+    learner: ArmLearner
+    budget: Budget
+
+    def __init__(self, settings: BudgetedSettings, noise: Noise) -> None:
+        design = design_campaign(
+            settings.constraint,
+            *settings.ends,
+            budget=settings.budget,
+            horizon=settings.horizon,
+            privacy=settings.privacy,
+            stop=settings.stop,
+            policy=policy_named(settings.policy),
+            options=settings.options,
+        )
+        self.settings, self.policy, self.options = settings, design.policy, design.options
+        self._defaults = np.array([[settings.default_reward], [settings.default_cost]])
         self.stream = new_stream()
-        self.purse = Budget(design)
-        count = len(design.constraint.arms)
-        self.sums = arm_sums.no_sums(design.calibration.schedule, count)
-        self.releases = no_releases(count)
-        self.active = np.ones(count, np.bool_)
-        self.closed_pulls = np.zeros(count, np.int64)  # in the present term
+        self.budget = Budget(design.terms)
+        self.learner = ArmLearner(design.calibration, design.low, design.high, noise)
+        self.active = np.ones(len(design.constraint.arms), np.bool_)
+        self.closed_pulls = np.zeros(len(self.active), np.int64)  # in the present term
         self._adopt(design, list(design.constraint.arms), warm=False)
+        self.restart_policy()
 
     def _adopt(self, design: Design, joined: list[Arm], *, warm: bool) -> None:
         """Derive all that follows from a design, and write the record from which it is rebuilt."""
-        self.design, self.joined, self.warm = design, joined, warm
-        constraint = design.constraint
+        self.design, self.joined, self.warm, self._stated = design, joined, warm, None
+        self.budget.terms, constraint = design.terms, design.constraint
+        self.learner.calibrate(design.calibration, design.low, design.high)
         self.places = {arm: place for place, arm in enumerate(constraint.arms)}
         self.cost_ranges = dict(
             zip(constraint.arms, np.c_[design.low[COST], design.high[COST]].tolist(), strict=True)
@@ -68,7 +83,7 @@ class BudgetedEngine:
         self._numbers = self._places.argsort()
         self._structure = constraint.structure()
         self._limits = _oracle_limits(design, self._structure)
-        self._chosen, self._due = np.zeros((2, constraint.max_size), np.int64)
+        self._chosen = np.zeros(constraint.max_size, np.int64)
         self._ticket = np.zeros(constraint.max_size + 1, np.int64)
         record = {
             "constraint": constraint.describe(),
@@ -80,61 +95,28 @@ class BudgetedEngine:
         }
         self._record = np.frombuffer(json.dumps(record).encode(), np.uint8)
         self._campaign = design.campaign()
-        self.guarantee = self._guarantee()
-        self.restart_policy()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # A copied structure would hold a handle to an oracle that is not its own.
         vars(self).update(state, _structure=state["design"].constraint.structure())
 
-    def _guarantee(self) -> Guarantee:
-        record, privacy = self.design.guarantee(), self.design.privacy
-        if privacy is None:
-            return record
-        if not isinstance(privacy, Privacy):
-            arrival = "whether and when a person answers, which the operator sees"
-            return replace(record, not_covered=(*record.not_covered, arrival))
-        if self.warm:
-            note = "A past row counts as one of its person's visits. The number of rows is public."
-            parts = (*record.mechanisms, past_rows_mechanism(privacy))
-            record = replace(record, mechanisms=parts, notes=(*record.notes, note))
-        if self._timed:
-            note = "Whether and when feedback arrives is covered, as batches close on the clock."
-            return replace(record, notes=(*record.notes, note))
-        arrival = "the arrival of feedback, so answer every decision or set a deadline"
-        return replace(record, not_covered=(*record.not_covered, arrival))
+    def _clauses(self) -> list[Clause]:
+        privacy = self.design.privacy
+        past = [past_rows_clause(privacy)] if self.warm and isinstance(privacy, Privacy) else []
+        return super()._clauses() + past
 
     def restart_policy(self) -> None:
         """Show the policy the present campaign, and drop what it has cached."""
-        budget = units.coins(self.purse.public[SPENDABLE], self.design.per_coin)
-        self.campaign = self._campaign._replace(active=self.active, budget=budget)
-        self._policy = self.design.policy.start(self.campaign)
-
-    @property
-    def releases_made(self) -> int:
-        """How many times an arm's sums have been published."""
-        return int(self.releases.updates.sum())
-
-    def _per_arm(self) -> dict[str, np.ndarray]:
-        own = {"active": self.active, "closed_pulls": self.closed_pulls}
-        return {**self.sums._asdict(), **self.releases._asdict(), **own}
-
-    def _take_per_arm(self, arrays: dict[str, np.ndarray]) -> None:
-        self.sums = ArmSums(*(arrays[name] for name in ArmSums._fields))
-        self.releases = ArmReleases(*(arrays[name] for name in ArmReleases._fields))
-        self.active, self.closed_pulls = arrays["active"], arrays["closed_pulls"]
+        self.campaign = self._campaign._replace(active=self.active, budget=self.budget.spendable)
+        self._policy = self.policy.start(self.campaign, **self.options)
 
     def state(self) -> dict[str, np.ndarray]:
         """Everything that changes."""
-        return {"design": self._record, **vars(self.purse), **self._per_arm()}
+        return {"design": self._record, **super().state(), "closed_pulls": self.closed_pulls}
 
-    def restore(self, state: dict[str, np.ndarray]) -> None:
-        """Take on a stored state. Its split of ε holds, whatever this version would choose."""
-        self.stream = new_stream()
-        vars(self.purse).update({name: state[name] for name in vars(self.purse)})
-        self._take_per_arm(state)
+    def _reshape(self, state: dict[str, np.ndarray]) -> None:
+        """A stored split of ε holds, whatever this version would choose."""
         if np.array_equal(state["design"], self._record):
-            self.restart_policy()
             return
         record: dict[str, Any] = json.loads(state["design"].tobytes())
         design = replace(
@@ -145,12 +127,46 @@ class BudgetedEngine:
         constraint = design.constraint
         if record["constraint"] != constraint.describe():
             constraint = constraint_from(record["constraint"])
+        self._make_room([], len(constraint.arms))
         design = design.extended(constraint, *np.array(record["ends"]))
         self._adopt(design, record["joined"], warm=record["warm"])
 
-    def mark_warm(self) -> None:
-        """Record that past rows have been released."""
+    def _take(self, state: dict[str, np.ndarray]) -> None:
+        super()._take(state)
+        self.stream, self.closed_pulls = new_stream(), state["closed_pulls"]
+        self.restart_policy()
+
+    def _make_room(self, kept: Sequence[int], count: int) -> None:
+        """Have `count` arms, of which the first of the present ones move to the places `kept`."""
+        self.learner.add_arms(kept, count)
+        self.active = widened(self.active, kept, count, fill=True)
+        self.closed_pulls = widened(self.closed_pulls, kept, count)
+
+    def set_active(self, place: int, active: bool) -> None:
+        """Resume an arm, or pause it if that leaves something to play."""
+        flags = self.active.copy()
+        flags[place] = active
+        if not greedy(self._structure, np.ones(len(flags)), flags, self._chosen):
+            raise InvalidInput(
+                f"Pausing arm {shown(self.design.constraint.arms[place])} would leave nothing to "
+                "play. Resume another first."
+            )
+        self.active = flags
+        self.restart_policy()
+
+    def top_up(self, amount: float) -> None:
+        """Add money."""
+        if self.budget.top_up(amount):
+            self.closed_pulls[:] = 0
+        self.restart_policy()
+
+    def warm_start(self, places: np.ndarray, values: np.ndarray) -> None:
+        """Release past rows."""
+        privacy = self.design.privacy
+        scale = past_rows_mechanism(privacy).scale if isinstance(privacy, Privacy) else 0.0
+        self.learner.warm_start(places, values, scale)
         self._adopt(self.design, self.joined, warm=True)
+        self.restart_policy()
 
     def extend(self, constraint: Constraint, new: list[Arm], ends: np.ndarray) -> None:
         """Move to a constraint with more arms, whose ranges `ends` are shaped (2, 2, new)."""
@@ -160,28 +176,21 @@ class BudgetedEngine:
         all_ends[..., kept] = self.design.low, self.design.high
         all_ends[..., [places[arm] for arm in new]] = ends
         design = self.design.extended(constraint, *all_ends)
-        book = self.purse.meter
-        budget = units.coins(book[meter.BUDGET], design.per_coin)
-        design.check_enough(budget, "With these arms, the budget", int(book[meter.THRESHOLDS]))
-        arrays = {}
-        for name, old in self._per_arm().items():
-            axis = min(old.ndim - 1, 1)
-            shape = (*old.shape[:axis], len(places), *old.shape[axis + 1 :])
-            arrays[name] = np.full(shape, name == "active", old.dtype)
-            arrays[name].swapaxes(0, axis)[kept] = old.swapaxes(0, axis)
-        self._take_per_arm(arrays)
-        meter.widen(book, design.worst_round, design.stop_scale)
+        self.budget.widen(design.terms)
+        self._make_room(kept, len(places))
         self._adopt(design, self.joined + new, warm=self.warm)
+        self.restart_policy()
 
     def decide(self, round_number: int, *, covered: bool) -> bytes:
         """Admit a round, choose its arms and reserve their cost. Gives its ticket."""
-        purse, chosen, ticket = self.purse, self._chosen, self._ticket
-        purse.admit(self.noise, self._spend_bound)
+        budget, releases = self.budget, self.learner.releases
+        chosen, ticket = self._chosen, self._ticket
+        budget.admit(self.learner.noise, self._spend_bound)
         count = choose(
             self._policy,
             self._structure,
             self.campaign,
-            self.releases,
+            releases,
             round_number,
             self.stream,
             chosen,
@@ -193,15 +202,13 @@ class BudgetedEngine:
                     "than any that greedy finds, on which the cap and the noise rely. Fix it, or "
                     "join several matroids with AnyOf."
                 )
-        open_round(purse.meter, self.releases.pulls, self.design.largest_costs, chosen, count)
-        ticket[0] = purse.public[TERM] if covered else _UNCOVERED
+        open_round(budget.meter, releases.pulls, budget.terms.largest_costs, chosen, count)
+        ticket[0] = budget.term if covered else _UNCOVERED
         ticket[1 : count + 1] = self._numbers[chosen[:count]]
         return ticket[: count + 1].tobytes()
 
     def _spend_bound(self) -> float:
-        if self.design.exposure is None:
-            return float(self.purse.meter[meter.SPENT])
-        return spend_bound(self.campaign, self.releases, self.closed_pulls) * self.design.per_coin
+        return spend_bound(self.campaign, self.learner.releases, self.closed_pulls)
 
     def arms_of(self, ticket: bytes) -> tuple[Arm, ...]:
         """The names of a decision's arms."""
@@ -214,48 +221,23 @@ class BudgetedEngine:
         low, high = self.design.low[:, arms], self.design.high[:, arms]
         return np.clip(self._defaults, low, high).tobytes()
 
-    def _unpacked(self, ticket: bytes, outcome: bytes) -> tuple[int, np.ndarray, np.ndarray]:
-        numbers = np.frombuffer(ticket, np.int64)
-        arms = self._places[numbers[1:]]
-        return numbers[0], arms, np.ndarray((2, len(arms)), np.float64, bytearray(outcome))
-
-    def books_after(self, held: Sequence[Entry]) -> np.ndarray:
-        """A meter over all terms, as it will stand once these answers are absorbed."""
-        books, design = self.purse.meter + self.purse.retired, self.design
-        for entry in held:
-            _, arms, outcomes = self._unpacked(entry.ticket, entry.outcome)
-            close_round(books, design.largest_costs, design.per_coin, arms, len(arms), outcomes)
-        return books
+    def money_after(
+        self, tickets: Sequence[bytes], outcomes: Sequence[bytes]
+    ) -> tuple[float, float]:
+        """What will be spent and reserved once these answers are absorbed."""
+        arms = np.frombuffer(b"".join([ticket[8:] for ticket in tickets]), np.int64)
+        costs = np.frombuffer(b"".join([outcome[len(outcome) // 2 :] for outcome in outcomes]))
+        return self.budget.exact(self.budget.terms.largest_costs[self._places[arms]].sum(), costs)
 
     def absorb(self, ticket: bytes, outcome: bytes) -> None:
         """Settle a decision's money, add it to the sums, and make the releases that fall due."""
-        term, arms, outcomes = self._unpacked(ticket, outcome)
-        if term == _UNCOVERED:
+        numbers = np.frombuffer(ticket, np.int64)
+        if (term := numbers.item(0)) == _UNCOVERED:
             return
-        design, purse, count = self.design, self.purse, len(arms)
-        present = term == purse.public[TERM]
-        book = purse.meter if present else purse.retired
-        close_round(book, design.largest_costs, design.per_coin, arms, count, outcomes)
-        if present:
+        arms, budget, terms = self._places[numbers[1:]], self.budget, self.budget.terms
+        outcomes = np.ndarray((2, len(arms)), np.float64, bytearray(outcome))
+        meter = budget.meter_of(term)
+        close_round(meter, terms.largest_costs, terms.per_coin, arms, len(arms), outcomes)
+        if meter is budget.meter:
             self.closed_pulls[arms] += 1
-        parts = design.calibration.schedule, self.sums, self.releases
-        span = self.campaign.span
-        if due := arm_sums.add_round(*parts, design.low, span, arms, count, outcomes, self._due):
-            try:
-                self._release(self._due[:due])
-            except KeyboardInterrupt:  # a hybrid counter must not skip an item's release
-                self._release(self._due[:due])
-                raise
-
-    def _release(self, arms: np.ndarray) -> None:
-        schedule, sums, releases = self.design.calibration.schedule, self.sums, self.releases
-        draw = self.noise.gaussian if schedule.gaussian else self.noise.laplace
-        for arm in arms:
-            if sums.waiting[arm]:
-                scale = arm_sums.release_scale(schedule, releases.counts[arm] + sums.waiting[arm])
-                arm_sums.release(schedule, sums, releases, self.campaign.span, arm, draw(scale, 2))
-
-    def absorb_many(self, tickets: Sequence[bytes], outcomes: Sequence[bytes]) -> None:
-        """The same for several decisions, in order."""
-        for ticket, outcome in zip(tickets, outcomes, strict=True):
-            self.absorb(ticket, outcome)
+        self.learner.absorb(arms, outcomes)

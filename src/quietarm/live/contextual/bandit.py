@@ -3,27 +3,33 @@
 import secrets
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import asdict
-from typing import TYPE_CHECKING, Any, Self
+from dataclasses import astuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from quietarm._checks import number, place_of, shown, whole
-from quietarm.errors import InvalidInput, StoreError, UnsafeUse
+from quietarm._values import Arm, arm_names, listed, number_column, people_of, place_of
+from quietarm.errors import InvalidInput, UnsafeUse
+from quietarm.federation.sharing import Sharing
 from quietarm.learners.contextual.schedule import NEVER
 from quietarm.learners.contextual.setup import Setup, check_size
 from quietarm.learners.contextual.start import start_learner
 from quietarm.learners.contextual.toeplitz import ToeplitzLearner
 from quietarm.live.contextual import views
-from quietarm.live.contextual.deciding import Deciding, checked_people, checked_rewards
-from quietarm.live.contextual.engine import Engine, Shared
-from quietarm.live.tracker import DecisionTracker, Name, Store, stored_settings
-from quietarm.privacy.guarantee import Guarantee
-from quietarm.privacy.linear_sums import add_record, scale_rows
-from quietarm.privacy.noise import Noise, SecureNoise
+from quietarm.live.contextual.deciding import Deciding
+from quietarm.live.contextual.engine import ContextualEngine, Shared
+from quietarm.live.results import (
+    ContextualOperatorView,
+    ContextualProgress,
+    Interval,
+    WeightEstimate,
+)
+from quietarm.live.tracker import Name, Store
+from quietarm.policies.contextual.registry import POLICIES
+from quietarm.privacy.linear_sums import add_record
+from quietarm.privacy.noise import SLOW_DRAW, Noise, SecureNoise
 from quietarm.privacy.settings import Privacy
-from quietarm.settings.features import listed
-from quietarm.settings.inputs import Arm, Inputs, arm_names
+from quietarm.settings.contextual import ContextualSettings
 
 if TYPE_CHECKING:
     import polars as pl
@@ -33,8 +39,31 @@ class ContextualBandit(Deciding):
     """Chooses an action for each person, and learns a linear model without revealing anyone.
 
     With `arms`, each arm has its own model of the person's `context`. Without, one model scores
-    the rows of `actions`. Features are vectors of `dim` numbers, or named as `features` declares.
-    A vector longer than `max_norm` is scaled down to it.
+    the rows of `actions`.
+
+    Args:
+        dim: The length of a feature vector. Give this or `features`.
+        privacy: The guarantee to meet, or None for no privacy.
+        arms: The arms' names.
+        features: Named features: {name: (low, high)} for a number, and {name: [...]} for
+            categories.
+        unknown_categories: "refuse", or "missing" to count a category that was not declared as a
+            missing value.
+        reward_range: The least and the most that a decision earns.
+        horizon: The number of decisions that are expected. Releases are spread over them.
+        max_norm: The length to which a longer feature vector is scaled down.
+        intercept: Whether the model has one. By default, it has with named features only.
+        policy: A policy's name. "auto" is the default at the time that the campaign begins.
+        options: The policy's own options.
+        allow_leaks: Whether a published policy that breaks the guarantee may run.
+        seed: Fixes the exploration, and never the noise.
+        store: A SQLite path or a PostgreSQL address. Without one, nothing outlives the process.
+        deadline: The seconds, or the `timedelta`, that a decision waits for its feedback.
+        default_reward: The reward of a decision that is cancelled, or not answered in time. It is
+            the low end of `reward_range` unless given.
+        max_open: The most decisions that may be open at once. The default is a million.
+        log: Whether to keep raw feedback for `operator_log`.
+        clock: Gives the time, in seconds since 1970.
 
     >>> import quietarm as qa
     >>> site = qa.ContextualBandit(
@@ -48,6 +77,8 @@ class ContextualBandit(Deciding):
     >>> site.feedback(decision.id, reward=1.0)
     """
 
+    settings_type, _policies = ContextualSettings, POLICIES
+
     def __init__(
         self,
         dim: int | None = None,
@@ -55,6 +86,7 @@ class ContextualBandit(Deciding):
         privacy: Privacy | None,
         arms: Iterable[Arm] | None = None,
         features: Mapping[str, Any] | None = None,
+        unknown_categories: str = "refuse",
         reward_range: tuple[float, float] = (0, 1),
         horizon: int | None = None,
         max_norm: float = 1.0,
@@ -71,74 +103,26 @@ class ContextualBandit(Deciding):
         clock: Callable[[], float] = time.time,
         _noise: Noise | None = None,
         _member: tuple[Shared, int] | None = None,
+        _sharing: Sharing | None = None,
     ) -> None:
-        model = Inputs(dim, arms, features, reward_range, max_norm, intercept)
-        self.horizon = None if horizon is None else whole(horizon, "horizon")
-        low, high = model.scaling.low, model.scaling.high
-        default = low if default_reward is None else number(default_reward, "default_reward")
-        if not low <= default <= high:
-            raise InvalidInput(f"default_reward is {default:g}. Put it within reward_range.")
-        if _member is None:
-            plan = Setup(
-                shape=model.shape,
-                privacy=privacy,
-                decisions=self.horizon,
-                policy=policy,
-                options=options,
-                **self._place(),
-            )
-            _member = start_shared(plan, allow_leaks, seed, _noise), 0
-        self._engine = Engine(model, *_member, default, deadline is not None)
-        plan = self._engine.group.plan
-        self.policy = plan.policy
-        settings = model.settings() | {
-            "privacy": privacy and asdict(privacy),
-            "horizon": self.horizon,
-            "policy": plan.policy,
-            "options": plan.options,
-            "seed": None if seed is None else int(seed),
-            "default_reward": default,
-        }
-        if plan.remote:
-            # The noise does not depend on the number of sites, which may change under a store.
-            fixed = ("aggregation", "colluders", "quorum")
-            settings["sharing"] = {name: getattr(plan.sharing, name) for name in fixed}
-        self.tracker = DecisionTracker(
-            self._engine,
-            kind="contextual",
-            settings=settings,
-            visits=privacy.visits if privacy else None,
-            store=store,
-            deadline=deadline,
-            max_open=max_open,
-            log=log,
-            clock=clock,
-        )
-
-    def _place(self) -> dict[str, Any]:
-        """The fields of the plan that say how this site joins others."""
-        return {}
+        settings = self._resumed(ContextualSettings.among(locals()), store)
+        place: dict[str, Any] = {"sharing": _sharing, "remote": True} if _sharing else {}
+        _member = _member or (start_shared(settings, settings.horizon, _noise, **place), 0)
+        self._engine, self.horizon = ContextualEngine(settings, *_member), settings.horizon
+        self._slow_noise = settings.inputs.shape.size >= SLOW_DRAW
+        # The noise does not depend on the number of sites, which may change under a store.
+        fixed = ("aggregation", "colluders", "quorum")
+        more = {"sharing": {name: getattr(_sharing, name) for name in fixed}} if _sharing else {}
+        self._open(store, clock, more=more)
 
     @classmethod
-    def reopen(cls, store: Store, **overrides: Any) -> "Self | ContextualBandit":
-        """Open a store with the arguments that it was made with."""
-        from quietarm.live.contextual.remote import RemoteSite
-
-        settings = dict(stored_settings(store) or {})
-        if settings.pop("kind", None) != "contextual":
-            raise StoreError("This store holds no contextual bandit. Check its path.")
-        settings["privacy"] = settings["privacy"] and Privacy(**settings["privacy"])
-        settings["features"] = settings["features"] and dict(settings["features"])
-        arguments: dict[str, Any] = settings | {"store": store, "allow_leaks": True} | overrides
-        if sharing := arguments.pop("sharing", None):
-            return RemoteSite(**{"sites": max(sharing["quorum"], 2)} | sharing | arguments)
-        return cls(**arguments)
-
-    @property
-    def guarantee(self) -> Guarantee:
-        """What is promised. `str()` explains it."""
-        with self.tracker:
-            return self._engine.guarantee
+    def _arguments_from(cls, kept: dict[str, Any], overrides: dict[str, Any]) -> dict[str, Any]:
+        if sharing := kept.get("sharing"):
+            overrides = {
+                "_sharing": Sharing(sites=max(sharing["quorum"], 2), **sharing),
+                **overrides,
+            }
+        return super()._arguments_from(kept, overrides)
 
     @property
     def arms(self) -> tuple[Arm, ...] | None:
@@ -146,59 +130,52 @@ class ContextualBandit(Deciding):
         with self.tracker:
             return tuple(self._engine.arms) or None
 
-    def estimates(self) -> list[views.Estimate]:
+    def estimates(self) -> list[WeightEstimate]:
         """Each weight of the model, with an interval. It comes from releases, so it is private."""
         with self.tracker:
             return views.estimates(self._engine)
 
-    def progress(self) -> views.Progress:
+    def progress(self) -> ContextualProgress:
         """How far the campaign has come. These facts are public."""
         engine, tracker = self._engine, self.tracker
         with tracker:
-            due = None if engine.group.next_sync == NEVER else engine.group.next_sync
+            due = None if engine.learner.next_sync == NEVER else engine.learner.next_sync
             paused = tuple(arm for arm in engine.arms if not engine.active[engine.places[arm]])
             releases = engine.releases_made
-            return views.Progress(
+            return ContextualProgress(
                 tracker.issued, tracker.closed, self.horizon, releases, due, paused
             )
 
-    def operator_view(self) -> views.OperatorView:
+    def operator_view(self) -> ContextualOperatorView:
         """Exact counts, for the operator only."""
         with self.tracker as tracker:
             settled = tracker.closed + len(tracker.held())
-            return views.OperatorView(tracker.issued, settled, tracker.issued - settled)
+            return ContextualOperatorView(tracker.issued, settled, tracker.issued - settled)
 
     def operator_log(self) -> "pl.DataFrame":
         """Every closed decision with its features and probability. It needs `log=True`."""
         with self.tracker:
             return views.log_frame(self._engine, self.tracker.log())
 
-    def pause(self, arm: Arm) -> None:
-        """Stop choosing an arm. Its open decisions can still be answered."""
-        self._set_active(arm, False)
-
-    def resume(self, arm: Arm) -> None:
-        """Choose a paused arm again."""
-        self._set_active(arm, True)
-
-    def _set_active(self, arm: Arm, active: bool) -> None:
-        engine = self._engine
-        if not engine.arms:
-            raise InvalidInput("This bandit has no arms=. Leave the row out of actions instead.")
-        with self.tracker:
-            flags = engine.active.copy()
-            flags[place_of(arm, engine.places)] = active
-            engine.set_arms(engine.arms, flags)
+    def _table(self) -> list[list[str]]:
+        return [["arm", "feature", "weight"]] + [
+            ["" if arm is None else str(arm), feature, f"{Interval(*numbers):.3g}"]
+            for arm, feature, *numbers in map(astuple, self.estimates())
+        ]
 
     def add_arms(self, arms: Iterable[Arm]) -> None:
         """Add arms, which start knowing nothing. The guarantee stays as it is."""
-        engine, added = self._engine, arm_names(arms)
+        engine, added = self._engine, arm_names(arms, "arms")
         if not engine.arms:
             raise InvalidInput("This bandit has no arms=. Add a row to actions instead.")
         with self.tracker:
-            group, names = self._lone_group("Adding arms"), arm_names(engine.arms + added)
-            check_size(1, group.shape._replace(models=len(names)))
-            group.add_models(len(added))
+            learner, names = (
+                self._lone_learner("Adding arms"),
+                list(arm_names([*engine.arms, *added], "arms")),
+            )
+            check_size(1, learner.shape._replace(models=len(names)))
+            learner.add_models(len(added))
+            self._slow_noise = learner.shape.size >= SLOW_DRAW
             engine.set_arms(names, np.append(engine.active, [True] * len(added)))
 
     def warm_start(
@@ -217,18 +194,16 @@ class ContextualBandit(Deciding):
         A row counts as a visit by its person. If unnamed people of these rows may come again, say
         `overlap=True`: the guarantee then adds both releases up, and its ε rises.
         """
-        engine, model = self._engine, self._engine.model
-        raw = model.rows(model.given(contexts, actions, "contexts"), "The past rows")
-        scaled = model.scaling.rewards(checked_rewards(rewards))
-        rows, people = np.empty((len(raw), model.shape.dim)), checked_people(people, len(raw))
-        if not scale_rows(raw, model.scaling.max_norm, model.scaling.constant, rows):
-            raise InvalidInput("The past rows hold NaN or an infinity. Fill them in, or drop them.")
-        if (arms is None) != (model.arms is None):
+        engine, inputs = self._engine, self._engine.inputs
+        raw = inputs.rows(inputs.given(contexts, actions, "contexts"), "The past rows")
+        scaled = inputs.scaling.rewards(number_column(rewards, "rewards"))
+        rows, people = inputs.scaled(raw, "The past rows"), people_of(people, len(raw))
+        if (arms is None) != (inputs.arms is None):
             raise InvalidInput(
                 "Pass arms=, the arm of each past row, with contexts= and only then."
             )
         with self.tracker:
-            group, places = self._lone_group("A warm start"), [0] * len(rows)
+            learner, places = self._lone_learner("A warm start"), [0] * len(rows)
             if arms is not None:
                 places = [place_of(arm, engine.places) for arm in listed(arms, "arms")]
             if not 0 < len(rows) == len(places) == len(scaled):
@@ -236,28 +211,32 @@ class ContextualBandit(Deciding):
                     f"There are {len(rows)} past rows, {len(places)} arms and {len(scaled)} "
                     "rewards. Pass at least one row, and one of each for every row."
                 )
-            if group.warmth:
+            if learner.warmth:
                 raise UnsafeUse("This bandit has had its warm start. Another would spend privacy.")
-            sums = np.zeros(group.shape.size, np.int64)
+            sums = np.zeros(learner.shape.size, np.int64)
             for row in np.flatnonzero(self.tracker.covered(people)) if people else range(len(rows)):
                 add_record(sums, places[row], rows[row], scaled[row])
-            group.warm_start(sums, overlap=bool(overlap))
+            learner.warm_start(sums, overlap=bool(overlap))
             self.tracker.count_visits(people)
 
-    def _lone_group(self, what: str) -> ToeplitzLearner:
-        group = self._engine.group
-        if not isinstance(group, ToeplitzLearner) or group.plan.sharing.sites > 1:
+    def _lone_learner(self, what: str) -> ToeplitzLearner:
+        learner = self._engine.learner
+        if not isinstance(learner, ToeplitzLearner) or learner.setup.sharing.sites > 1:
             raise InvalidInput(f'{what} needs policy="auto", at a site that is in no federation.')
-        return group
+        return learner
 
 
-def start_shared(plan: Setup, allow_leaks: bool, seed: int | None, noise: Noise | None) -> Shared:
-    """A live group, with secure noise unless a test injects its own."""
-    seed = secrets.randbits(62) if seed is None else whole(seed, "seed", least=0)
-    group = start_learner(plan, noise or SecureNoise(), seed)
-    if group.guarantee.leaks and allow_leaks is not True:
-        raise UnsafeUse(
-            f"{shown(plan.policy)} does not deliver the privacy that it claims. "
-            f'{" ".join(group.guarantee.leaks)} Use policy="auto", or pass allow_leaks=True.'
-        )
-    return Shared(group)
+def start_shared(
+    settings: ContextualSettings, decisions: int | None, noise: Noise | None, **place: Any
+) -> Shared:
+    """A live learner, with secure noise unless some is injected. `place` joins it to others."""
+    setup = Setup(
+        shape=settings.inputs.shape,
+        privacy=settings.privacy,
+        decisions=decisions,
+        policy=settings.policy,
+        options=settings.options,
+        **place,
+    )
+    seed = secrets.randbits(62) if settings.seed is None else settings.seed
+    return Shared(start_learner(setup, noise or SecureNoise(), seed))

@@ -1,26 +1,33 @@
 """Deciding and taking feedback, one at a time or in batches."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from quietarm._checks import number
-from quietarm.errors import InvalidInput
+from quietarm._values import identifier, labelled_flags, listed, number_column, people_of
+from quietarm.live.bandit import Bandit
 from quietarm.live.contextual import views
-from quietarm.live.contextual.engine import OUTCOME, Engine
+from quietarm.live.contextual.engine import OUTCOME, ContextualEngine
 from quietarm.live.contextual.steps import ACTION, COVERED, PROBABILITY
-from quietarm.live.contextual.views import Decision, Decisions
 from quietarm.live.packing import to_rows
-from quietarm.live.tracker import Name, Tracked
-from quietarm.settings.features import listed
-from quietarm.settings.inputs import numbers
+from quietarm.live.results import Decision, Decisions
+from quietarm.live.tracker import Name
 
 
-class Deciding(Tracked):
+class Deciding(Bandit):
     """The calls that a contextual bandit makes for each person."""
 
-    _engine: Engine
+    _engine: ContextualEngine
+    _slow_noise: bool
+
+    def _prepare(self, closing: int = 0) -> None:
+        """Have a large model's noise drawn outside the lock. Only a call that needs it waits."""
+        learner = self._engine.learner
+        if closing and self.settings.deadline is None and not learner.setup.remote:
+            learner.prepare(closing, wait=True)
+        learner.prepare(self.tracker.open_count, wait=False)
 
     def decide(
         self,
@@ -37,10 +44,10 @@ class Deciding(Tracked):
         the visits that the guarantee covers still gets a decision, but nothing is learnt from it.
         """
         engine, tracker = self._engine, self.tracker
-        given = engine.model.given(context, actions)
-        if engine.model.features and not engine.arms:
-            given = engine.model.features.records(given)
-        raw = engine.model.one(given)
+        given = engine.inputs.given(context, actions)
+        if engine.inputs.features and not engine.arms:
+            given = engine.inputs.features.records(given)
+        raw = engine.inputs.one(given)
         with tracker:
             if key is None and person is None and not tracker.keeps_log:
                 tracker.check_room(1)
@@ -48,9 +55,11 @@ class Deciding(Tracked):
                 tickets = engine.choose(raw, mask, tracker.issued + 1)
                 id = tracker.open(tickets.tobytes())
             else:
-                id, tickets = self._open([given], raw, allowed, key, [person], None)
+                id, tickets = self._record([given], raw, allowed, key, [person], None)
             action = int(tickets.item(ACTION))
             arm = engine.arms[action] if engine.arms else action
+        if self._slow_noise:
+            self._prepare()
         return Decision(id, arm, tickets.item(PROBABILITY))
 
     def decide_many(
@@ -66,27 +75,29 @@ class Deciding(Tracked):
 
         `allowed` is one list of arms for all, a list for each, or a boolean array.
         """
-        engine, model = self._engine, self._engine.model
-        given = model.given(contexts, actions, "contexts")
-        if model.features and model.arms:
-            given = model.features.records(given)
-        elif model.features:
-            given = [model.features.records(each) for each in listed(given, "actions")]
-        raw = model.many(given)
+        engine, inputs = self._engine, self._engine.inputs
+        given = inputs.given(contexts, actions, "contexts")
+        if inputs.features and inputs.arms:
+            given = inputs.features.records(given)
+        elif inputs.features:
+            given = [inputs.features.records(each) for each in listed(given, "actions")]
+        raw = inputs.many(given)
         with self.tracker:
-            first, tickets = self._open(given, raw, allowed, key, people, len(raw))
+            first, tickets = self._record(given, raw, allowed, key, people, len(raw))
             arms = tickets[:, ACTION].astype(np.int64)
             if engine.arms:
-                numbered = all(isinstance(arm, int) for arm in engine.arms)
-                arms = np.array(engine.arms, None if numbered else object)[arms]
+                numbered = all(isinstance(arm, int) and abs(arm) < 2**63 for arm in engine.arms)
+                arms = np.array(engine.arms, np.int64 if numbered else object)[arms]
+        if self._slow_noise:
+            self._prepare()
         return Decisions(first + np.arange(len(raw)), arms, tickets[:, PROBABILITY].copy())
 
-    def _open(
+    def _record(
         self, given: Any, raw: np.ndarray, allowed: Any, key: Any, people: Any, batch: int | None
     ) -> tuple[int, np.ndarray]:
         """Open decisions, or find them by their key. Gives the first id and the tickets' start."""
         engine, tracker = self._engine, self.tracker
-        people = checked_people(people, len(raw))
+        people, key = people_of(people, len(raw)), identifier(key)
         if key is not None:
             allowed = _plain(allowed)
             visitors = [None if person is None else str(person) for person in people]
@@ -100,8 +111,8 @@ class Deciding(Tracked):
             tickets[:, COVERED] = tracker.covered(people)
         rows = to_rows(tickets)
         if tracker.keeps_log:
-            for i, each in enumerate(given if engine.model.features else raw):
-                rows[i] += views.log_note(engine.model, each, raw[i], mask[i % len(mask)])
+            for i, each in enumerate(given if engine.inputs.features else raw):
+                rows[i] += views.log_note(engine.inputs, each, raw[i], mask[i % len(mask)])
         first = tracker.open_many(rows).start
         if people:
             tracker.count_visits(people)
@@ -112,12 +123,16 @@ class Deciding(Tracked):
     def feedback(self, id: int, reward: float) -> None:
         """Report a decision's reward, which is clipped to `reward_range`."""
         outcome = OUTCOME.pack(number(reward, "reward") + 0.0)
+        if self._slow_noise:
+            self._prepare(closing=1)
         with self.tracker:
             self.tracker.settle(id, outcome)
 
     def feedback_many(self, ids: Any, rewards: Any) -> None:
         """Report a reward for each id. If one is refused, all are."""
-        outcomes = to_rows(checked_rewards(rewards) + 0.0)
+        outcomes = to_rows(number_column(rewards, "rewards") + 0.0)
+        if self._slow_noise:
+            self._prepare(closing=len(outcomes))
         with self.tracker:
             self.tracker.settle_many(ids, outcomes)
 
@@ -129,7 +144,7 @@ class Deciding(Tracked):
         Nothing is recorded, and no privacy is spent.
         """
         engine = self._engine
-        raw = engine.model.many(engine.model.given(contexts, actions, "contexts"))
+        raw = engine.inputs.many(engine.inputs.given(contexts, actions, "contexts"))
         with self.tracker:
             mask = engine.offered(allowed, raw.shape[1], len(raw))
             chances = np.empty((len(raw), mask.shape[1]))
@@ -137,29 +152,15 @@ class Deciding(Tracked):
         return chances
 
 
-def _plain(value: Any, depth: int = 2) -> Any:
-    """Nested lists of Python values, which every process prints alike."""
-    if isinstance(value, np.ndarray | np.generic):
-        return value.tolist()
-    if not depth or not isinstance(value, Iterable) or isinstance(value, str | bytes | Mapping):
-        return value
-    items = [_plain(item, depth - 1) for item in value]
-    return sorted(items, key=repr) if isinstance(value, set | frozenset) else items
-
-
-def checked_rewards(rewards: Any) -> np.ndarray:
-    """A flat array of finite numbers."""
-    array = numbers(rewards, "rewards")
-    if array.ndim != 1:
-        raise InvalidInput(f"rewards has shape {array.shape}. Pass one number for each decision.")
-    if not (finite := np.isfinite(array)).all():
-        raise InvalidInput(f"rewards[{finite.argmin()}] is not a finite number. Fix or drop it.")
-    return array
-
-
-def checked_people(people: Any, count: int) -> list[Name | None]:
-    """One name for each of `count` rows, or an empty list if no one is named."""
-    names = [] if people is None else listed(people, "people")
-    if people is not None and len(names) != count:
-        raise InvalidInput(f"people has {len(names)} names, for {count} rows. Use None for a gap.")
-    return names if any(name is not None for name in names) else []
+def _plain(allowed: Any, depth: int = 2) -> Any:
+    """The same `allowed` in lists and dicts of Python values, which every process prints alike."""
+    if hasattr(allowed, "toarray"):
+        allowed = allowed.toarray() != 0
+    if isinstance(allowed, np.ndarray | np.generic):
+        return allowed.tolist()
+    if (flags := labelled_flags(allowed)) is not None:
+        return {arm: _plain(each, 1) for arm, each in flags.items()}
+    if not depth or not isinstance(allowed, Iterable) or isinstance(allowed, str | bytes):
+        return allowed
+    items = [_plain(item, depth - 1) for item in allowed]
+    return sorted(items, key=repr) if isinstance(allowed, set | frozenset) else items

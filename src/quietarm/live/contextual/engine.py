@@ -1,49 +1,53 @@
-"""One site's end of a group of sites, as a tracker sees it."""
+"""The contextual job's live driver: one site's end of a learner that sites may share."""
 
 import json
 import struct
 import threading
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from quietarm._values import Arm, allowed_mask
 from quietarm.errors import InvalidInput
 from quietarm.learners.contextual.base import ContextualLearner
+from quietarm.learners.contextual.toeplitz import ToeplitzLearner
 from quietarm.live.contextual.steps import FEATURES, decide_rows, learn_rows
+from quietarm.live.engine import Engine
 from quietarm.live.packing import from_rows
-from quietarm.privacy.guarantee import Guarantee
-from quietarm.settings.inputs import Arm, Inputs, allowed_mask
+from quietarm.privacy.composition import Clause
+from quietarm.settings.contextual import ContextualSettings
 
 # An outcome is the reward as it was given.
 OUTCOME = struct.Struct("d")
 
 
 class Shared:
-    """A group with the lock that its sites take in turn. A copy gets a lock of its own."""
+    """A learner with the lock that its sites take in turn. A copy gets a lock of its own."""
 
-    def __init__(self, group: ContextualLearner) -> None:
-        self.group, self.lock = group, threading.RLock()
+    def __init__(self, learner: ContextualLearner) -> None:
+        self.learner, self.lock = learner, threading.RLock()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Shared, (self.group,)
+        return Shared, (self.learner,)
 
 
-class Engine:
-    """Chooses from the group's releases, and adds closed decisions to the site's private sums."""
+class ContextualEngine(Engine):
+    """Chooses from the learner's releases, and adds closed decisions to the site's private sums."""
 
-    def __init__(
-        self, model: Inputs, shared: Shared, site: int, default_reward: float, has_deadline: bool
-    ) -> None:
-        self.model, self.shared, self.group, self.site = model, shared, shared.group, site
-        self.default_reward, self._has_deadline = default_reward, has_deadline
-        self.width = FEATURES + model.shape.dim
-        uniform = float(self.group.plan.option("uniform", 0))
-        self._settings = (model.scaling.max_norm, model.scaling.constant, uniform)
+    settings: ContextualSettings
+    learner: ContextualLearner
+
+    def __init__(self, settings: ContextualSettings, shared: Shared, site: int) -> None:
+        self.settings, self.shared, self.learner, self.site = settings, shared, shared.learner, site
+        self.inputs = inputs = settings.inputs
+        setup, scaling = self.learner.setup, inputs.scaling
+        self.policy, self.options = setup.record, dict(setup.options or {})
+        self.width = FEATURES + inputs.shape.dim
+        uniform = float(setup.option("uniform", 0))
+        self._scaling = scaling.max_norm, scaling.constant, uniform, not inputs.features
         self._everything = np.ones((1, 0), bool)
-        self._stated: tuple[Guarantee, Guarantee] | None = None
-        self.set_arms(model.arms or [], np.ones(len(model.arms or []), bool))
+        self.set_arms(inputs.arms or [], np.ones(len(inputs.arms or []), bool))
 
     def set_arms(self, arms: list[Arm], active: np.ndarray) -> None:
         """Take on a list of arms, of which the `active` ones are not paused."""
@@ -51,6 +55,12 @@ class Engine:
         self.places = {arm: place for place, arm in enumerate(arms)}
         self._names = np.frombuffer(json.dumps(arms).encode(), np.uint8)
         self._open = active[None].copy() if active.any() else None
+
+    def set_active(self, place: int, active: bool) -> None:
+        """Resume or pause an arm."""
+        flags = self.active.copy()
+        flags[place] = active
+        self.set_arms(self.arms, flags)
 
     def offered(self, allowed: Any, rows: int, decisions: int | None) -> np.ndarray:
         """The mask of actions that are allowed and not paused, with at least one in each row."""
@@ -72,11 +82,11 @@ class Engine:
         self, raw: np.ndarray, mask: np.ndarray, first_id: int, chances: np.ndarray | None = None
     ) -> np.ndarray:
         """A ticket for each of `raw`, and into `chances` every probability. Changes nothing."""
-        tickets, group = np.empty((len(raw), self.width)), self.group
+        tickets, learner = np.empty((len(raw), self.width)), self.learner
         out = np.empty((1, mask.shape[1])) if chances is None else chances
         with self.shared.lock:
-            draw = (group.seed, self.site, first_id)
-            bad = decide_rows(group.arrays, draw, self._settings, raw, mask, out, tickets)
+            draw = (learner.seed, self.site, first_id)
+            bad = decide_rows(learner.arrays, draw, self._scaling, raw, mask, out, tickets)
         if bad >= 0:
             raise InvalidInput(
                 f"The features{f' of decision {bad} in the batch' if len(raw) > 1 else ''} hold "
@@ -86,11 +96,11 @@ class Engine:
 
     def default(self, ticket: bytes) -> bytes:
         """The outcome of a decision that got no answer."""
-        return OUTCOME.pack(self.default_reward)
+        return OUTCOME.pack(self.settings.default_reward)
 
     def absorb(self, ticket: bytes, outcome: bytes) -> None:
         """Add a closed decision to the sums, and sync if it is time."""
-        _, _, low, high, centre, spread = self.model.scaling
+        _, _, low, high, centre, spread = self.inputs.scaling
         reward = (min(max(OUTCOME.unpack(outcome)[0], low), high) - centre) / spread
         self._learn(np.ndarray((1, self.width), buffer=bytearray(ticket)), np.array([reward]))
 
@@ -98,41 +108,35 @@ class Engine:
         """The same for one or more decisions, in order."""
         if len(tickets[0]) > 8 * self.width:
             tickets = [ticket[: 8 * self.width] for ticket in tickets]
-        rewards = self.model.scaling.rewards(np.frombuffer(b"".join(outcomes)))
+        rewards = self.inputs.scaling.rewards(np.frombuffer(b"".join(outcomes)))
         self._learn(from_rows(tickets, np.float64), rewards)
 
     def _learn(self, tickets: np.ndarray, rewards: np.ndarray) -> None:
-        group, per_arm = self.group, bool(self.arms)
+        learner, per_arm = self.learner, bool(self.arms)
         with self.shared.lock:
             while True:
-                now = tickets[: group.next_sync - group.seen]
-                learnt, asked = learn_rows(group.arrays, self.site, per_arm, now, rewards)
-                group.advance(learnt, self.site if asked else -1)
+                now = tickets[: learner.next_sync - learner.seen]
+                learnt, asked = learn_rows(learner.arrays, self.site, per_arm, now, rewards)
+                learner.advance(learnt, self.site if asked else -1)
                 if learnt == len(tickets):
                     return
                 tickets, rewards = tickets[learnt:], rewards[learnt:]
 
-    @property
-    def guarantee(self) -> Guarantee:
-        """The group's guarantee, with what it says about the arrival of feedback."""
-        base = self.group.guarantee
-        if self._has_deadline or not base.private:
-            return base
-        if self._stated is None or self._stated[0] is not base:
-            arrival = "whether and when feedback arrives (a deadline covers that)"
-            self._stated = base, replace(base, not_covered=(*base.not_covered, arrival))
-        return self._stated[1]
-
-    @property
-    def releases_made(self) -> int:
-        """How many syncs there have been."""
-        return self.group.traffic.syncs
+    def _clauses(self) -> list[Clause]:
+        strict = self.inputs.features and self.settings.unknown_categories == "refuse"
+        example = ', as an unknown category does unless unknown_categories="missing"' * bool(strict)
+        refusal = f"that a context was refused, which leaves its batch out of the count{example}"
+        return [Clause(not_covered=(refusal,)), *super()._clauses()]
 
     def state(self) -> dict[str, np.ndarray]:
         """Everything that changes."""
-        return self.group.state() | {"arms": self._names, "active": self.active}
+        return super().state() | {"arms": self._names}
 
-    def restore(self, state: dict[str, np.ndarray]) -> None:
-        """Take on what `state` gave."""
-        self.group.restore(state)
-        self.set_arms(json.loads(state["arms"].tobytes()), state["active"])
+    def _reshape(self, state: dict[str, np.ndarray]) -> None:
+        added = len(json.loads(state["arms"].tobytes())) - len(self.arms)
+        if added > 0 and isinstance(self.learner, ToeplitzLearner):
+            self.learner.add_models(added)
+
+    def _take(self, state: dict[str, np.ndarray]) -> None:
+        super()._take(state)
+        self.set_arms(json.loads(state["arms"].tobytes()), self.active)

@@ -6,7 +6,7 @@ import numpy as np
 
 from quietarm._checks import whole
 from quietarm.errors import InvalidInput
-from quietarm.learners.contextual.setup import Sharing
+from quietarm.federation.sharing import Sharing
 from quietarm.learners.contextual.toeplitz import ToeplitzLearner
 from quietarm.live.contextual.bandit import ContextualBandit
 
@@ -25,21 +25,18 @@ class RemoteSite(ContextualBandit):
     def __init__(
         self,
         *,
-        sites: int,
+        sites: int = 2,
         aggregation: str = "plain",
         colluders: int = 1,
         quorum: int | None = None,
         **settings: Any,
     ) -> None:
-        self.sharing = Sharing(
+        self.sharing = settings.pop("_sharing", None) or Sharing(
             sites=sites, aggregation=aggregation, colluders=colluders, quorum=quorum
         )
-        super().__init__(**settings)
-        self._group = cast(ToeplitzLearner, self._engine.group)
-        self.vector_size = self._group.shape.size
-
-    def _place(self) -> dict[str, Any]:
-        return {"sharing": self.sharing, "remote": True}
+        super().__init__(**settings, _sharing=self.sharing)
+        self._learner = cast(ToeplitzLearner, self._engine.learner)
+        self.vector_size = self._learner.shape.size
 
     def close_sync(self, sync: int) -> np.ndarray:
         """The site's noisy vector for a sync: committed the first time, and the same ever after.
@@ -48,9 +45,10 @@ class RemoteSite(ContextualBandit):
         secure aggregation it holds only a share of the noise, and must be masked before it leaves.
         """
         name = f"vector/{whole(sync, 'sync')}"
+        self._learner.prepare(0, wait=True)
         with self.tracker:
             if (vector := self.tracker.blob(name)) is None:
-                vector = self._group.close()[0].astype("<i8").tobytes()
+                vector = self._learner.close()[0].astype("<i8").tobytes()
                 self.tracker.put_blob(name, vector)
         return np.frombuffer(vector, "<i8").astype(np.int64)
 
@@ -70,6 +68,6 @@ class RemoteSite(ContextualBandit):
             earlier = np.frombuffer(known, "<i8")
             if earlier[0] >= sites:
                 return False
-            self._group.hear(sync, total - earlier[1:], sites)
+            self._learner.hear(sync, total - earlier[1:], sites)
             self.tracker.put_blob(f"sum/{sync}", np.append(sites, total).astype("<i8").tobytes())
         return True

@@ -6,7 +6,7 @@ import numpy as np
 
 from quietarm._jit import kernel
 from quietarm.learners.contextual.kernels import chances, learn, mix_uniform, pick
-from quietarm.policies.contextual.voting import VOTERS
+from quietarm.policies.contextual.interface import WORK
 from quietarm.privacy.linear_sums import scale_rows
 
 # A ticket is a row of floats: these fields, and then the chosen action's scaled features.
@@ -17,7 +17,7 @@ ACTION, PROBABILITY, COVERED, FEATURES = range(4)
 def decide_rows(
     state: Any,
     draw: tuple[int, int, int],
-    settings: tuple[float, float, float],
+    settings: tuple[float, float, float, bool],
     raw: np.ndarray,
     allowed: np.ndarray,
     probabilities: np.ndarray,
@@ -28,11 +28,11 @@ def decide_rows(
     `allowed` and `probabilities` have a row for each decision, or one row for all.
     """
     seed, site, first_id = draw
-    max_norm, constant, uniform = settings
+    max_norm, constant, uniform, shorten = settings
     rows = np.empty((raw.shape[1], tickets.shape[1] - FEATURES))
-    work = np.empty((allowed.shape[1] + 2, VOTERS))
+    work = np.empty((allowed.shape[1] + 2, WORK))
     for i in range(len(raw)):
-        if not scale_rows(raw[i], max_norm, constant, rows):
+        if not scale_rows(raw[i], max_norm, constant, rows, shorten):
             return i
         offered, out = allowed[i % len(allowed)], probabilities[i % len(probabilities)]
         chances(state, site, rows, offered, work, out)

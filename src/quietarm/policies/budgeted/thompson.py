@@ -132,5 +132,10 @@ def _choose(
 
 
 POLICY = Policy(
-    name="batched-thompson", label="Default", start=start, releases="batched", paces=True
+    name="batched-thompson",
+    label="Default",
+    start=start,
+    releases="batched",
+    paces=True,
+    automatic=True,
 )

@@ -6,16 +6,18 @@ while it is frozen between two releases.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from quietarm._jit import kernel
+from quietarm.policies.contextual.interface import WORK, chances
+from quietarm.policies.interface import Policy
 from quietarm.releases.linear import LinearReleases
 
-VOTERS = 32
+VOTERS = WORK
 # The width of the draws, as a share of the posterior's, which assumes the noisiest rewards.
-EXPLORATION = 0.3
+_EXPLORATION = 0.3
 # The ridge, as a share of the spectral norm of the noise in Σxxᵀ, and without noise.
 _RIDGE, _LEAST_RIDGE = 0.5, 0.05
 # The prior variance of a weight about which nothing is known while much is known of the others.
@@ -56,20 +58,26 @@ def fit(releases: LinearReleases) -> Fit:
     return Fit((vectors @ along[:, :, None])[:, :, 0], vectors, values, ridge, noise)
 
 
-def draw_voters(
-    releases: LinearReleases, exploration: float, generator: np.random.Generator
-) -> np.ndarray:
-    """(models, dim, VOTERS) weights, in mirrored pairs. Before any release they all tie."""
+class Voting(NamedTuple):
+    """The models that vote until the next release."""
+
+    voters: np.ndarray  # (models, dim, VOTERS)
+
+
+def start(
+    releases: LinearReleases, generator: np.random.Generator, *, exploration: float = _EXPLORATION
+) -> Voting:
+    """Draw the voters, in mirrored pairs. Before any release they all tie."""
     models, dim = releases.moment.shape
     if not releases.noise and not releases.gram.any():
-        return np.zeros((models, dim, VOTERS))
+        return Voting(np.zeros((models, dim, VOTERS)))
     fitted = fit(releases)
     # A direction with far less data than the average, such as a new arm's, gets a wide prior.
     # Otherwise its estimate of zero would never outvote an arm that is known to be fair.
     known = (fitted.values + fitted.ridge) / (fitted.values.mean() + fitted.ridge)
     root = fitted.root(1 / dim + _NEWCOMER * np.maximum(1 - known, 0) ** 8)
     offsets = exploration * root @ generator.standard_normal((models, dim, VOTERS // 2))
-    return fitted.mean[:, :, None] + np.concatenate([offsets, -offsets], axis=2)
+    return Voting(fitted.mean[:, :, None] + np.concatenate([offsets, -offsets], axis=2))
 
 
 @kernel
@@ -123,3 +131,14 @@ def _split_ties(work: np.ndarray, out: np.ndarray) -> None:
         for v in range(VOTERS):
             votes += (work[action, v] == work[best, v]) / work[ties, v]
         out[action] = votes / VOTERS
+
+
+@chances.register(Voting)
+@kernel
+def _chances(state: Voting, view: int, rows: Any, allowed: Any, work: Any, out: Any) -> None:
+    vote(state.voters[view], rows, allowed, work, out)
+
+
+POLICY = Policy(
+    name="toeplitz-thompson", label="Default", start=start, releases="linear", automatic=True
+)

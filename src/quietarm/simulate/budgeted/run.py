@@ -47,7 +47,12 @@ class Run:
 
 
 def design_for(
-    problem: Problem, *, policy: str, privacy: Privacy | LocalPrivacy | None, stop: str
+    problem: Problem,
+    *,
+    policy: str,
+    privacy: Privacy | LocalPrivacy | None,
+    stop: str,
+    options: Mapping[str, Any] | None = None,
 ) -> Design:
     """Check these settings against a problem, without playing."""
     return design_campaign(
@@ -59,6 +64,7 @@ def design_for(
         privacy=privacy,
         stop=stop,
         policy=policy_named(policy),
+        options=options,
     )
 
 
@@ -73,21 +79,21 @@ def run_once(
 ) -> Run:
     """Play one campaign. Runs with the same seed meet the same people, whatever their policy."""
     seed = whole(seed, "seed", least=0)
-    design = design_for(problem, policy=policy, privacy=privacy, stop=stop)
+    design = design_for(problem, policy=policy, privacy=privacy, stop=stop, options=options)
     arms, size = len(problem.constraint.arms), problem.constraint.max_size
     campaign, releases, schedule = design.campaign(), no_releases(arms), design.calibration.schedule
     books = Books(
         schedule,
         no_sums(schedule, arms),
-        design.new_meter(),
-        design.largest_costs,
-        design.per_coin,
+        design.terms.new_meter(),
+        design.terms.largest_costs,
+        design.terms.per_coin,
         new_stream(seed, NOISE_STREAM),
     )
     tally = Tally(problem.means, np.zeros((2, arms)), np.zeros(3))
     chosen, due, draws = (np.zeros(length, np.int64) for length in (size, size, 2))
     arguments = (
-        design.policy.start(campaign, **(options or {})),
+        design.policy.start(campaign, **design.options),
         problem.constraint.structure(),
         campaign,
         releases,

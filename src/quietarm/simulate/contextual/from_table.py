@@ -7,7 +7,6 @@ import numpy as np
 
 from quietarm._checks import shown, suggestion
 from quietarm.errors import InvalidInput
-from quietarm.privacy.linear_sums import scale_rows
 from quietarm.settings.features import Features
 from quietarm.settings.inputs import Inputs
 from quietarm.simulate.contextual.problems import Tabular
@@ -108,10 +107,7 @@ def table_problem(section: TableProblem, data: SiteData) -> Tabular:
         notes.append(f"{clipped:,} rewards lie outside reward_range, and were clipped to it.")
     model = Inputs(None, arms, declared, span, section.max_norm, None)
     raw = model.rows(_values(stack, Features(declared).describe(), notes), "The table")
-    rows = np.empty((len(raw), model.shape.dim))
-    scale_rows(raw, model.scaling.max_norm, model.scaling.constant, rows)
-    if shortened := int((np.linalg.norm(raw, axis=1) > section.max_norm * (1 + 1e-9)).sum()):
-        notes.append(f"{shortened:,} rows are longer than max_norm, and were scaled down to it.")
+    rows = model.scaled(raw, "The features")
     names, origin = [], None
     if data.files:
         names = list(data.files)

@@ -7,7 +7,7 @@ import numpy as np
 from quietarm._jit import kernel
 from quietarm._random import scramble
 from quietarm.learners.contextual.kernels import chances, learn, mix_uniform, pick
-from quietarm.policies.contextual.voting import VOTERS
+from quietarm.policies.contextual.interface import WORK
 
 # The rows of a tally, which has a column for each site.
 DECISIONS, EARNED, BEST, CHANCE = range(4)
@@ -53,7 +53,7 @@ def play(
     """Serve `arrivals` until a site asks for a sync. Gives how many, and that site or -1."""
     rows = np.empty((1 if world.per_arm else world.actions, world.rows.shape[1]))
     means, probabilities = np.empty(world.actions), np.empty(world.actions)
-    allowed, work = np.empty(world.actions, np.bool_), np.empty((world.actions + 2, VOTERS))
+    allowed, work = np.empty(world.actions, np.bool_), np.empty((world.actions + 2, WORK))
     for action in range(world.actions):
         allowed[action] = True
     for step in range(len(arrivals)):

@@ -7,7 +7,7 @@ import numpy as np
 
 from quietarm._checks import whole
 from quietarm.errors import InvalidInput
-from quietarm.learners.contextual.setup import MOST_SITES
+from quietarm.federation.sharing import MOST_SITES
 from quietarm.privacy.linear_sums import Scaling, scaling_for
 from quietarm.releases.linear import Shape
 from quietarm.simulate.contextual.loop import World

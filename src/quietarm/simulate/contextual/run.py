@@ -8,10 +8,11 @@ import numpy as np
 
 from quietarm._checks import whole
 from quietarm._random import new_stream
+from quietarm.federation.sharing import Sharing
 from quietarm.federation.topology import Topology
 from quietarm.federation.traffic import Traffic
 from quietarm.learners.contextual.base import ContextualLearner
-from quietarm.learners.contextual.setup import Setup, Sharing
+from quietarm.learners.contextual.setup import Setup
 from quietarm.learners.contextual.start import start_learner
 from quietarm.privacy.guarantee import Guarantee
 from quietarm.privacy.seeded import SeededNoise
@@ -41,7 +42,7 @@ class Run:
 
     @property
     def regret(self) -> float:
-        """ContextualLearner regret: what the best actions would have earned beyond that."""
+        """Group regret: what the best actions would have earned beyond that."""
         return float((self.best - self.earned).sum())
 
 
@@ -101,7 +102,7 @@ def _serve(
     group: ContextualLearner, world: World, arrivals: np.ndarray, tally: np.ndarray
 ) -> np.ndarray:
     """Serve every arrival, syncing on the way. Gives the curve."""
-    uniform, curve = float(group.plan.option("uniform", 0)), np.zeros((2, CURVE_POINTS))
+    uniform, curve = float(group.setup.option("uniform", 0)), np.zeros((2, CURVE_POINTS))
     for point in range(CURVE_POINTS):
         mark = len(arrivals) * (point + 1) // CURVE_POINTS
         while group.seen < mark:

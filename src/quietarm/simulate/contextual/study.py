@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from quietarm.federation.topology import Topology
-from quietarm.learners.contextual.setup import DEFAULT
+from quietarm.policies.contextual.registry import DEFAULT
 from quietarm.privacy.guarantee import Guarantee
 from quietarm.privacy.settings import Privacy
 from quietarm.simulate.contextual.from_spec import problem_from, setting_from

@@ -1,0 +1,107 @@
+"""A budget's public terms: what a round can cost, how the campaign stops, and what that leaves."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from quietarm.errors import InvalidInput
+from quietarm.money import meter, units
+from quietarm.money.stop import REMEDIES, PrivateStop
+from quietarm.privacy.composition import Clause
+
+_BUDGETS = (1e-100, 1e100)
+
+
+@dataclass(frozen=True, eq=False)
+class BudgetTerms:
+    """`exposed` is how far one person can move the spend, or None if costs are not private."""
+
+    budget: float
+    per_coin: float
+    largest_costs: np.ndarray  # each arm's, in money units
+    spans: np.ndarray  # how far each arm's cost can move the meter, in money
+    worst_round: int  # in money units
+    worst_cost: float  # the same as it was declared
+    exposed: float | None = None
+    stop: PrivateStop | None = None
+
+    @property
+    def stop_scale(self) -> int:
+        """The scale of the stop's noise, in money units. It is 0 for an exact stop."""
+        return math.ceil(self.stop.mechanism.scale * self.per_coin) if self.stop else 0
+
+    def coins(self, amount: int) -> float:
+        """Money units as money."""
+        return units.coins(amount, self.per_coin)
+
+    def units(self, amount: float) -> int:
+        """Money that may be spent as money units, rounded down."""
+        return units.budget_units(amount, self.per_coin)
+
+    def new_meter(self) -> np.ndarray:
+        """The meter at the start of the campaign."""
+        tail = self.stop.tail if self.stop else 0.0
+        return meter.new_meter(self.units(self.budget), self.worst_round, self.stop_scale, tail)
+
+    def stranded(self, thresholds_drawn: int = 0) -> float:
+        """The money that the stop is expected to leave."""
+        margin = self.stop.stranded(thresholds_drawn) if self.stop else 0.0
+        return margin + self.coins(self.worst_round) * 0.75
+
+    def clause(self) -> Clause:
+        """What the stop adds to the guarantee."""
+        if self.stop is None:
+            gap = ("the stopping time, which follows the exact spend",) if self.exposed else ()
+            return Clause(not_covered=gap)
+        noise, share = self.stop.mechanism, self.stranded() / self.budget
+        note = f"The private stop is expected to leave about {share:.2%} of the budget unspent."
+        return Clause(
+            epsilon=noise.epsilon,
+            delta=noise.delta,
+            mechanisms=(noise,),
+            notes=(self.warning() or note,),
+            expected_unspent=share,
+        )
+
+    def warning(self) -> str | None:
+        """What to do, if the private stop will strand more than a tenth of the money."""
+        share = self.stranded() / self.budget
+        if self.stop is None or share <= 0.1:
+            return None
+        return (
+            f"The private stop is expected to leave {share:.0%} of the budget unspent. {REMEDIES}"
+        )
+
+    def check_enough(self, amount: float, place: str, thresholds_drawn: int = 0) -> None:
+        """Refuse an amount of money that a fresh meter could not start on."""
+        if amount < self.coins(self.worst_round):
+            raise InvalidInput(
+                f"{place} is {amount:g}, but one round can cost {self.worst_cost:g}. "
+                "Raise it, or narrow cost_range."
+            )
+        if self.stop and amount <= (margin := self.stranded(thresholds_drawn)):
+            raise InvalidInput(
+                f"{place} is {amount:g}, but the private stop needs a margin of about "
+                f"{margin:.4g}. {REMEDIES}"
+            )
+
+
+def budget_terms(
+    budget: float, low: np.ndarray, high: np.ndarray, largest_total: Callable[[np.ndarray], float]
+) -> BudgetTerms:
+    """The terms with an exact stop, for arms whose costs lie from `low` to `high`.
+
+    `largest_total` gives the most that the arms of one round can add up to.
+    """
+    if not _BUDGETS[0] <= budget <= _BUDGETS[1]:
+        raise InvalidInput(f"budget is {budget:g}, too extreme to count in. Use other units.")
+    per_coin = units.units_per_coin(budget)
+    least, largest = (
+        np.array([units.cost_units(cost, per_coin) for cost in ends]) for ends in (low, high)
+    )
+    # The meter counts rounded costs, so their range is what one person can move it by.
+    spans = np.maximum((largest - least) / per_coin, high - low)
+    worst = min(int(largest_total(largest.astype(float))), units.MOST_UNITS)
+    return BudgetTerms(budget, per_coin, largest, spans, worst, largest_total(high))

@@ -1,0 +1,59 @@
+"""The settings of a `ContextualBandit`."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+from quietarm._checks import flag, interval, one_of, positive, whole, within
+from quietarm._values import Arm, arm_names
+from quietarm.errors import InvalidInput
+from quietarm.privacy.settings import Privacy, checked_privacy
+from quietarm.settings.base import Settings, setting
+from quietarm.settings.features import UNKNOWN
+from quietarm.settings.inputs import Inputs
+from quietarm.settings.ranges import Pair
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class ContextualSettings(Settings):
+    """`ContextualBandit` documents each."""
+
+    kind = "contextual"
+
+    privacy: Privacy | None = setting(lambda given, _: checked_privacy(given))
+    dim: int | None = setting(whole, None)
+    arms: list[Arm] | None = setting(lambda given, place: list(arm_names(given, place)), None)
+    features: Mapping[str, Any] | None = setting(default=None)
+    unknown_categories: str = setting(lambda given, place: one_of(given, UNKNOWN, place), "refuse")
+    reward_range: Pair = setting(interval, (0, 1))
+    max_norm: float = setting(positive, 1.0)
+    intercept: bool | None = setting(flag, None)
+    seed: int | None = setting(partial(whole, least=0), None)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        inputs, (low, high) = self.inputs, self.reward_range
+        default = low if self.default_reward is None else self.default_reward
+        if (inside := within(default, low, high)) is None:
+            raise InvalidInput(f"default_reward is {default:g}. Put it within reward_range.")
+        features = inputs.features and inputs.features.describe()
+        self._set(default_reward=inside, intercept=inputs.intercept, features=features)
+
+    @cached_property
+    def inputs(self) -> Inputs:
+        """What the features and rewards are."""
+        model = self.dim, self.arms, self.features, self.reward_range, self.max_norm, self.intercept
+        return Inputs(*model, unknown_categories=self.unknown_categories)
+
+    def stored(self) -> dict[str, Any]:
+        """The settings as a store keeps them, in JSON values."""
+        return super().stored() | self.inputs.settings()
+
+    @classmethod
+    def arguments_from(
+        cls, kept: Mapping[str, Any], overrides: Mapping[str, Any]
+    ) -> dict[str, Any]:
+        """The keywords that made a store, except where they are overridden."""
+        features = kept["features"] and dict(kept["features"])
+        return super().arguments_from(kept, {"features": features, **overrides})
