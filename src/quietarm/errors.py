@@ -1,12 +1,22 @@
 """Exceptions a user can act on. Each message names the place, the cause and the remedy."""
 
+from collections.abc import Mapping
+from types import MappingProxyType
+
 
 class QuietarmError(Exception):
     """The base of every deliberate error. A call refused with one changes nothing."""
 
 
 class InvalidInput(QuietarmError, ValueError):
-    """An argument, a setting or a file cannot be used as given."""
+    """An argument, a setting or a file cannot be used as given.
+
+    Attributes:
+        refused: After a batch of feedback, the reason for each id that was refused. All the rest
+            of the batch was taken. If this is empty, the whole call was refused.
+    """
+
+    refused: Mapping[int, str] = MappingProxyType({})
 
 
 class UnknownDecision(InvalidInput):
@@ -43,6 +53,10 @@ class UnsafeUse(QuietarmError):
 
 class StoreError(QuietarmError):
     """The store cannot be opened, read or written."""
+
+
+class WrongClock(StoreError):
+    """This machine's clock is too far from the campaign's time, or the database's, to act on."""
 
 
 class AccessDenied(QuietarmError):

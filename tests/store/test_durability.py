@@ -4,19 +4,21 @@ import errno
 import resource
 import shutil
 import sqlite3
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from dataclasses import replace
 
 import numpy as np
 import pytest
+import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from quietarm.errors import BudgetExhausted, InvalidInput, StoreError
 from quietarm.live.store import schema, sql
-from quietarm.live.store.database import Database
-from quietarm.live.store.opening import is_copy, read_ledger
+from quietarm.live.store.address import database_at
+from quietarm.live.store.opening import read_ledger
 from quietarm.live.tracker import stored_settings
 from tests.store.toy import Clock, call, new_tracker, tape
 
@@ -32,7 +34,8 @@ def file(tmp_path):
 
 
 def behind_its_back(store, statement):
-    database = Database(store)
+    database = database_at(store)
+    database.begin(time.monotonic() + 30)
     rows = database.run(statement)
     database.commit()
     database.disconnect()
@@ -47,7 +50,7 @@ def test_a_refusal_commits_what_came_before_it(store):
     with pytest.raises(BudgetExhausted), tracker:
         tracker.engine.arrays["count"] += 1
         raise BudgetExhausted
-    other = new_tracker(store, deadline=1, clock=lambda: 0.0)
+    other = new_tracker(store, deadline=1, clock=lambda: 1000.0)
     assert (tape(other), other.engine.arrays["count"]) == ("a-", 1)
 
 
@@ -125,11 +128,11 @@ def test_the_ledger_keeps_each_guarantee(store):
 
 def test_the_migrations_make_the_schema(store):
     new_tracker(store).close()
-    database = Database(store)
-    options = {"version_table": schema.VERSION_TABLE}
-    context = MigrationContext.configure(database.connection, opts=options)
-    assert compare_metadata(context, schema.metadata) == []
-    database.disconnect()
+    url = f"sqlite:///{store}" if "://" not in str(store) else store.replace(":", "+psycopg:", 1)
+    with sa.create_engine(url, poolclass=sa.NullPool).connect() as connection:
+        options = {"version_table": schema.VERSION_TABLE}
+        context = MigrationContext.configure(connection, opts=options)
+        assert compare_metadata(context, schema.metadata) == []
 
 
 def test_raw_data_and_ids_leave_no_trace_on_disk(tmp_path, monkeypatch):
@@ -215,7 +218,9 @@ def test_any_file_name_will_do_even_without_hard_links(tmp_path, monkeypatch):
     monkeypatch.chdir("/")
     call(tracker, "open", b"a")
     tracker.close()
-    assert [path.name for path in tmp_path.iterdir()] == ["50% off? #1 é.db"]
+    assert {path.name for path in tmp_path.iterdir()} == {
+        "50% off? #1 é.db" + end for end in ("", "-commits")
+    }
     with pytest.raises(StoreError, match="closed"):
         tape(tracker)
 
@@ -246,15 +251,6 @@ def test_a_file_deleted_or_replaced_in_use_is_noticed(file, tmp_path):
     shutil.copy(backup, file)
     with pytest.raises(StoreError, match="replaced"):
         tape(tracker)
-
-
-def test_a_copy_of_a_database_is_known_for_one_until_it_is_written_to(postgres):
-    url = postgres.new_database()
-    new_tracker(url).close()
-    copy = postgres.new_database(template=url.rpartition("/")[2])
-    assert (is_copy(url), is_copy(copy)) == (False, True)
-    call(new_tracker(copy), "open", b"a")
-    assert not is_copy(copy)
 
 
 def test_a_store_set_back_in_use_is_noticed(store):

@@ -40,17 +40,47 @@ def test_feedback_is_absorbed_once(anywhere):
     assert (tape(tracker), tracker.issued, tracker.closed) == ("b1a-", 3, 2)
 
 
-def test_a_batch_is_all_or_nothing(anywhere):
+def test_a_malformed_batch_is_refused_whole(anywhere):
     tracker = new_tracker(anywhere, public_tickets=True)
     assert call(tracker, "open_many", [b"a", b"b", b"c"]) == range(1, 4)
     call(tracker, "settle", 3, b"1")
-    for ids in ([1, 9], [1, 3], [1, 1], [1], [1, None], 5):
-        with pytest.raises(InvalidInput):
+    for ids in ([1, 9], [0, 1], [1], [1, None], 5):
+        with pytest.raises(InvalidInput) as refusal:
             call(tracker, "settle_many", ids, [b"1", b"0"])
+        assert not refusal.value.refused
     assert tape(tracker) == "c1"
     assert call(tracker, "settle_many", np.array([2, 3, 1, 2]), [b"0", b"1", b"1", b"0"]) == 2
     assert call(tracker, "settle_many", [], []) == 0
     assert (tape(tracker), call(tracker, "tickets", [3, 1])) == ("c1b0a1", [b"c", b"a"])
+
+
+def test_one_refused_answer_does_not_cost_others_theirs(anywhere):
+    clock = Clock()
+    tracker = new_tracker(anywhere, deadline=10, clock=clock)
+    call(tracker, "open", b"a")
+    clock.now += 5
+    call(tracker, "open_many", [b"b", b"c", b"d", b"e", b"f", b"g"])
+    call(tracker, "settle_many", [2, 3], [b"1", b""])
+    clock.now += 5
+    outcomes = [b"1", b"0", b"1", b"0", b"1", InvalidInput("Too dear."), b"6", b"7"]
+    message = r"Decision 1 was not answered .* except for ids 1, 2, 3, 4, 5\.$"
+    with pytest.raises(Conflict, match=message) as refusal, tracker.untimed:
+        tracker.settle_many([1, 2, 3, 4, 4, 5, 6, 7], outcomes)
+    reasons = pickle.loads(pickle.dumps(refusal.value)).refused
+    causes = {1: "deadline", 2: "different", 3: "cancelled", 4: "twice", 5: "Too dear"}
+    assert reasons.keys() == causes.keys() and all(causes[id] in reasons[id] for id in causes)
+    clock.now += 5
+    assert tape(tracker) == "a-b1c-d-e-f6g7"
+
+
+def test_a_forgotten_decision_does_not_void_a_batch(anywhere):
+    tracker = new_tracker(anywhere, window=1)
+    for _ in range(5):
+        call(tracker, "settle", call(tracker, "open", b"a"), b"1")
+    assert call(tracker, "tickets", [1, call(tracker, "open", b"b")]) == [b"", b"b"]
+    with pytest.raises(UnknownDecision, match="forgotten") as refusal:
+        call(tracker, "settle_many", [1, 6], [b"1", b"2"])
+    assert (list(refusal.value.refused), tape(tracker)[-2:]) == ([1], "b2")
 
 
 def test_a_deadline_hides_whether_and_when_answers_came(anywhere):
@@ -61,7 +91,8 @@ def test_a_deadline_hides_whether_and_when_answers_came(anywhere):
     call(tracker, "open", b"d")
     call(tracker, "settle_many", [31, 3], [b"4", b"3"])
     call(tracker, "cancel", 2)
-    assert [entry[2:] for entry in call(tracker, "held")] == [(b"-", 0), (b"3", 1), (b"4", 1)]
+    held = sorted(zip(*call(tracker, "held_columns"), strict=True))
+    assert held == [(b"b", b"-"), (b"c", b"3"), (b"d", b"4")] and call(tracker, "held_count") == 3
     assert (tape(tracker), tracker.open_count) == ("", 31)
     with pytest.raises(LimitReached, match="max_open=31"):
         call(tracker, "check_room", 1)
@@ -72,18 +103,6 @@ def test_a_deadline_hides_whether_and_when_answers_came(anywhere):
     with pytest.raises(Conflict, match="deadline of 10 s"):
         call(tracker, "settle", 1, b"1")
     assert call(tracker, "log")[1:3] == [(2, b"b", b"-", False), (3, b"c", b"3", True)]
-
-
-def test_time_stands_still_while_the_clock_runs_backwards(anywhere):
-    clock = Clock()
-    tracker = new_tracker(anywhere, deadline=10, clock=clock)
-    call(tracker, "open", b"a")
-    clock.now -= 500
-    call(tracker, "open", b"b")
-    clock.now += 509
-    assert tape(tracker) == ""
-    clock.now += 1
-    assert tape(tracker) == "a-b-"
 
 
 def test_keys_and_answers_last_for_the_window_and_open_decisions_for_ever(anywhere):
@@ -142,33 +161,6 @@ def test_threads_take_turns(anywhere):
     assert tape(tracker) == "a1" * 64
 
 
-@pytest.mark.parametrize("deadline", [None, 1])
-@pytest.mark.parametrize("batch", [False, True])
-def test_an_interrupt_never_has_a_decision_absorbed_twice(anywhere, deadline, batch):
-    def interrupted(*record):
-        del tracker.engine.absorb
-        tracker.engine.absorb(*record)
-        raise KeyboardInterrupt
-
-    def answer_and_wait():
-        call(tracker, *(("settle_many", [1, 2], [b"1", b"2"]) if batch else ("settle", 1, b"1")))
-        clock.now += 1
-        call(tracker, "open", b"c")
-        clock.now += 1
-        return tape(tracker)
-
-    clock = Clock()
-    tracker = new_tracker(anywhere, deadline=deadline, clock=clock)
-    call(tracker, "open_many", [b"a", b"b"])
-    tracker.engine.absorb = interrupted
-    with pytest.raises(KeyboardInterrupt):
-        answer_and_wait()
-    absorbed = answer_and_wait()
-    assert absorbed.count("a") == 1
-    # A store rolls back, so it also keeps the rest of the batch.
-    assert ("b2" in absorbed) == (batch and anywhere is not None)
-
-
 def in_a_fork(work):
     """The exit code of a child that does `work`: 0, or 3 if that was refused as unsafe."""
     if (child := os.fork()) == 0:
@@ -218,13 +210,13 @@ _STEP = st.one_of(
     st.tuples(st.just("settle"), _ID, _ANSWER),
     st.tuples(st.just("settle_many"), st.tuples(_ID, _ID), st.tuples(_ANSWER, _ANSWER)),
     st.tuples(st.just("ticket"), _ID),
-    st.tuples(st.just("held")),
+    st.tuples(st.just("held_count")),
 )
 
 
 @settings(max_examples=25)
 @given(st.lists(st.tuples(_STEP, st.integers(-1, 2)), min_size=15), st.sampled_from([None, 4]))
-def test_two_desks_on_one_store_act_like_one_in_memory(tmp_path_factory, steps, deadline):
+def test_two_trackers_on_one_store_act_like_one_in_memory(tmp_path_factory, steps, deadline):
     def result(tracker, step):
         try:
             return call(tracker, *step), tape(tracker)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from quietarm._addresses import is_database_address
 from quietarm._checks import shown
 from quietarm.errors import InvalidInput, QuietarmWarning
 from quietarm.evaluate.intervals import parts
@@ -120,7 +121,7 @@ def bandit_target(
 
 def stored_target(log: Log, store: str, *, private: bool) -> Target:
     """A store's current policy. A URL is not repeated, as it may hold a password."""
-    name = "the store" if "://" in store else Path(store).name
+    name = "the store" if is_database_address(store) else Path(store).name
     with open_for_reading(store) as bandit:
         return bandit_target(log, bandit, f"the current policy of {name}", private=private)
 

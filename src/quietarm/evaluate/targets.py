@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from quietarm._addresses import is_database_address
 from quietarm._checks import shown, suggestion
 from quietarm.errors import InvalidInput
 from quietarm.evaluate.logs import Log, refuse_first
@@ -135,7 +136,7 @@ def target_for(log: Log, target: Any, *, actions: int | None, private: bool) -> 
         return _choice_column(log, rest)
     if text.count("*") == 1:
         return _column_an_action(log, text)
-    if "://" in text or os.path.isfile(text):
+    if is_database_address(text) or os.path.isfile(text):
         return None
     raise InvalidInput(
         f"The target {shown(text)} is no column of {log.table.name} and no file. "

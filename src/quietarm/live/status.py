@@ -38,7 +38,7 @@ class Status:
 
 def status_of(bandit: Any, *, operator: bool = False) -> Status:
     """A bandit's status at one moment. With `operator`, it holds the exact figures too."""
-    with bandit.tracker as tracker:
+    with bandit.tracker.reading as tracker:
         progress = asdict(bandit.progress()) | {"open": tracker.open_count}
         estimates = bandit.estimates()
         if tracker.kind == "budgeted":
@@ -54,26 +54,19 @@ def status_of(bandit: Any, *, operator: bool = False) -> Status:
         return Status(tracker.kind, progress, rows, bandit.guarantee, exact)
 
 
-def open_for_reading(store: Store, *, frozen: bool = False) -> Any:
-    """The bandit in an existing store, for reading only.
-
-    Deadlines pass as they do for any reader, or its state would show when feedback last came. But
-    in a copy, or if `frozen`, the clock stands still: a backup must not draw noise of its own.
-    """
-    from quietarm.live.store.opening import is_copy
-
+def open_for_reading(store: Store) -> Any:
+    """The bandit in an existing store. Looking at it lets no deadline pass, and writes nothing."""
     settings = stored_settings(store)
     if settings is None:
         raise StoreError("There is no store there. Check its path or address.")
-    overrides: dict[str, Any] = {"clock": lambda: 0.0} if frozen or is_copy(store) else {}
     if settings["kind"] == "contextual":
         from quietarm.live.contextual.bandit import ContextualBandit
 
-        return ContextualBandit.reopen(store, **overrides)
+        return ContextualBandit.reopen(store)
     if settings["kind"] != "budgeted":
         raise StoreError(f"This store holds a {settings['kind']}, not a bandit. Check its path.")
     from quietarm.live.budgeted.bandit import BudgetedBandit
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", QuietarmWarning)  # the guarantee's notes repeat it
-        return BudgetedBandit.reopen(store, **overrides)
+        return BudgetedBandit.reopen(store)

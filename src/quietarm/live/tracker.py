@@ -4,16 +4,24 @@ import hashlib
 import os
 import time
 from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from itertools import compress, repeat
 from numbers import Integral
+from operator import is_not
 from typing import Any, Self
 
-import numpy as np
-
 from quietarm._checks import positive, shown, whole
-from quietarm.errors import Conflict, InvalidInput, LimitReached, UnknownDecision
+from quietarm.errors import (
+    Conflict,
+    InvalidInput,
+    LimitReached,
+    UnknownDecision,
+)
+from quietarm.live.batches import checked_id, checked_ids, partial_refusal, sort_out
+from quietarm.live.clock import Timekeeping
 from quietarm.live.store.memory import MemoryRecords
 from quietarm.live.store.records import NO_ANSWER, WINDOW, Engine, Entry, Records, Upgrade
-from quietarm.live.transaction import Transactional
+from quietarm.live.transaction import RECORDING
 
 MAX_OPEN = 1_000_000
 LONGEST_NAME = 256
@@ -22,17 +30,24 @@ Store = str | os.PathLike[str]
 Name = str | int
 
 
-class DecisionTracker(Transactional):
+class DecisionTracker(Timekeeping):
     """Keeps a bandit's decisions, and hands each to its `Engine` exactly once.
 
     A *ticket* is what the engine needs to know about a decision, and an *outcome* is its feedback.
     Both are bytes of the bandit's own design, and an outcome is never empty.
 
-    Every method, and every use of the engine, belongs inside `with tracker:`, one re-entrant
-    transaction. It starts by bringing the engine up to date and absorbing, in id order, the
-    decisions whose deadline has passed. It commits when the body ends, also by a deliberate error,
-    since a refusal may rest on noise just drawn. So a bandit validates before it changes anything.
-    After any other error a store rolls back, and restores the engine before its next use::
+    Every method, and every use of the engine, belongs inside a re-entrant transaction, which starts
+    by bringing the engine up to date. There are three kinds:
+
+    - `with tracker:` is a change. It first absorbs, in id order, the decisions that are overdue.
+    - `with tracker.reading:` must leave the engine alone. It absorbs them too, unless this tracker
+      has a store and has made no change to it: an onlooker's clock must close nothing.
+    - `with tracker.untimed:` never does. Feedback uses it, as its time is not public.
+
+    A transaction commits when its body ends, also by a deliberate error, since a refusal may rest
+    on noise just drawn. So a bandit validates before it changes anything. After any other error a
+    store rolls back, and restores the engine before its next use. Memory cannot, so there a change
+    that is cut short makes every later call fail::
 
         with tracker:
             if key is not None and (known := tracker.replay(key, request)):
@@ -46,7 +61,7 @@ class DecisionTracker(Transactional):
             if key is not None:
                 tracker.remember(key, request, id, reply)
 
-        with tracker:
+        with tracker.untimed:
             outcome = validated(feedback, tracker.ticket(id))
             tracker.settle(id, outcome)
 
@@ -57,10 +72,9 @@ class DecisionTracker(Transactional):
     and refuses to reopen with others. Before they are compared, `upgrade` gives the kept ones the
     keys that an earlier version lacked; the store's own copy stays as it is.
 
-    `visits` is None without privacy. A closed decision's ticket
-    is deleted, unless `public_tickets` says that it holds nothing private. Keys and answers are
-    recognised until `window` more decisions have been made. The `clock` may run backwards: the
-    tracker's time then stands still.
+    `visits` is None without privacy. A closed decision's ticket is deleted, unless `public_tickets`
+    says that it holds nothing private. Keys and answers are recognised until `window` more
+    decisions have been made. `Timekeeping` says how far the `clock` is believed.
     """
 
     def __init__(
@@ -94,12 +108,17 @@ class DecisionTracker(Transactional):
             from quietarm.live.store.sql import SqlRecords
 
             records = SqlRecords(store, engine, self.settings, window, upgrade)
-        super().__init__(
-            records,
-            stored=store is not None,
-            private=visits is not None,
-            clock=None if deadline is None else clock,
-        )
+        private = visits is not None
+        super().__init__(records, clock, self.deadline, stored=store is not None, private=private)
+
+    @property
+    def restored(self) -> bool:
+        """Whether the store is a copy or has been set back, as far as can be told."""
+        return self._records.restored
+
+    def confirm_move(self) -> None:
+        """Take the operator's word that the store was moved whole, and its original retired."""
+        self._records.confirm_move()
 
     @property
     def issued(self) -> int:
@@ -127,36 +146,44 @@ class DecisionTracker(Transactional):
 
     def open(self, ticket: bytes) -> int:
         """Record a decision, and give its id."""
-        records = self._records
-        records.add((ticket,), self.deadline and records.time + self.deadline)
-        return records.issued
+        return self.open_many((ticket,)).start
 
     def open_many(self, tickets: Sequence[bytes]) -> range:
         """Record decisions, and give their ids."""
         records, first = self._records, self._records.issued + 1
         if tickets:
-            records.add(tickets, self.deadline and records.time + self.deadline)
+            risk, self._risk = self._risk, RECORDING
+            if self._timed:
+                records.set_time(self._now)
+            records.add(tickets, self.deadline and self._now + self.deadline)
+            self._risk = risk
         return range(first, records.issued + 1)
 
     def ticket(self, id: int) -> bytes:
         """A decision's ticket, which is empty if it has been deleted."""
-        id = id if type(id) is int else _checked_id(id)
+        id = id if type(id) is int else checked_id(id)
         ticket = self._records.waiting(id)
         return self._answered(id)[1] if ticket is None else ticket
 
     def tickets(self, ids: Any) -> list[bytes]:
-        """The ticket of each of a sequence or array of ids."""
-        ids = _checked_ids(ids)
+        """The ticket of each of a sequence or array of ids. A forgotten decision's is empty."""
+        ids = checked_ids(ids)
         found: list[Any] = self._records.waiting_many(ids)
-        return [self.ticket(id) for id in ids] if None in found else found
+        if None in found:
+            self._check_issued(ids)
+            for place, id in enumerate(ids):
+                if found[place] is None:
+                    found[place] = (self._records.answered(id) or (0, b""))[1]
+        return found
 
     def settle(self, id: int, outcome: bytes) -> bool:
         """Take a decision's feedback. The same again gives False, and another is refused."""
-        id = id if type(id) is int else _checked_id(id)
+        id = id if type(id) is int else checked_id(id)
         ticket = self._records.waiting(id)
-        if ticket is None:
+        if ticket is None or (self.deadline and self._late((id,))):
             self._check_repeat(id, outcome)
             return False
+        risk, self._risk = self._risk, RECORDING
         if self.deadline:
             self._records.hold((id,), (outcome,))
         elif self.keeps_log or not outcome:
@@ -164,32 +191,46 @@ class DecisionTracker(Transactional):
         else:
             self._records.close(id, outcome, ticket if self._public_tickets else b"")
             self.engine.absorb(ticket, outcome)
+        self._risk = risk
         return True
 
     def cancel(self, id: int) -> bool:
         """Settle a decision to the engine's default."""
         return self.settle(id, NO_ANSWER)
 
-    def settle_many(self, ids: Any, outcomes: Sequence[bytes]) -> int:
-        """Settle all or none, and give the number that were not repeats."""
-        ids = _checked_ids(ids)
+    def settle_many(self, ids: Any, outcomes: Sequence[bytes | InvalidInput]) -> int:
+        """Settle each decision that can be, and give the number that were not repeats.
+
+        One person's answer must not cost others theirs. So an answer that is late, conflicts or is
+        given as an error is left out, and reported after the rest are taken.
+        """
+        ids = checked_ids(ids)
         if len(ids) != len(outcomes):
             raise InvalidInput(f"There are {len(ids)} ids but feedback for {len(outcomes)}.")
         tickets: list[Any] = self._records.waiting_many(ids)
-        if None in tickets or len(set(ids)) < len(ids):
-            fresh: dict[int, bytes] = {}
-            for id, ticket, outcome in zip(ids, tickets, outcomes, strict=True):
-                if ticket is None:
-                    self._check_repeat(id, outcome)
-                elif fresh.setdefault(id, outcome) != outcome:
-                    raise Conflict(f"Decision {id} is in the batch twice, with different feedback.")
-            ids, outcomes = list(fresh), list(fresh.values())
-            tickets = self.tickets(ids)
-        if self.deadline:
-            self._records.hold(ids, outcomes)
-        elif ids:
-            self._absorb(ids, tickets, outcomes)
+        answers: Sequence[Any] = outcomes
+        refused: dict[int, InvalidInput] = {}
+        late = self.deadline and self._late(list(compress(ids, map(is_not, tickets, repeat(None)))))
+        if late or None in tickets or len(set(ids)) < len(ids) or set(map(type, answers)) - {bytes}:
+            self._check_issued(ids)
+            waiting = {id for id, ticket in zip(ids, tickets, strict=True) if ticket is not None}
+            fresh, refused = sort_out(ids, outcomes, waiting - (late or set()), self._check_repeat)
+            ids, answers = list(fresh), list(fresh.values())
+            tickets = self._records.waiting_many(ids)
+        if ids:
+            risk, self._risk = self._risk, RECORDING
+            if self.deadline:
+                self._records.hold(ids, answers)
+            else:
+                self._absorb(ids, tickets, answers)
+            self._risk = risk
+        if refused:
+            raise partial_refusal(refused)
         return len(ids)
+
+    def _late(self, ids: Sequence[int]) -> set[int]:
+        now = self.now()
+        return self._records.late(ids, now) if self._records.next_due <= now else set()
 
     def replay(self, key: Name, request: bytes = b"") -> tuple[int, bytes] | None:
         """The id and reply remembered under a key. It is refused with a different `request`."""
@@ -211,9 +252,18 @@ class DecisionTracker(Transactional):
         """Count a visit by each."""
         self._records.set_visits(self._tally(people)[1])
 
+    def held_count(self) -> int:
+        """How many answers and cancellations wait for their deadline. For the operator only."""
+        return self._records.held_count() if self.deadline else 0
+
+    def held_columns(self) -> tuple[list[bytes], list[bytes]]:
+        """The tickets and the outcomes of the same, in any order."""
+        tickets, answers = self._records.held() if self.deadline else ([], [])
+        return tickets, self._outcomes(tickets, answers)
+
     def held(self) -> list[Entry]:
-        """Answers and cancellations that wait for their deadline. For the operator only."""
-        return [self._entry(*record) for record in self._records.held()]
+        """The same as entries, without their ids."""
+        return [Entry(0, *pair, True) for pair in zip(*self.held_columns(), strict=True)]
 
     def log(self) -> list[Entry]:
         """Every closed decision, in id order. For the operator only."""
@@ -237,23 +287,29 @@ class DecisionTracker(Transactional):
         self._absorb(*self._records.overdue())
 
     def _absorb(self, ids: Sequence[int], tickets: list[bytes], answers: Sequence[bytes]) -> None:
-        # Closing comes first because memory cannot roll back. An interrupt may then lose
-        # observations, whose money stays reserved, but none is ever absorbed twice.
         self._records.close_many(ids, answers, self._public_tickets)
-        outcomes = answers
-        if self.keeps_log or not all(answers):
-            entries = list(map(self._entry, ids, tickets, answers))
-            outcomes = [entry.outcome for entry in entries]
-            if self.keeps_log:
-                self._records.add_to_log(entries)
+        outcomes = self._outcomes(tickets, answers)
+        if self.keeps_log:
+            self._records.add_to_log(list(map(Entry, ids, tickets, outcomes, map(bool, answers))))
         self.engine.absorb_many(tickets, outcomes)
 
-    def _entry(self, id: int, ticket: bytes, answer: bytes) -> Entry:
-        return Entry(id, ticket, answer or self.engine.default(ticket), bool(answer))
+    def _outcomes(self, tickets: Sequence[bytes], answers: Sequence[bytes]) -> list[bytes]:
+        if all(answers):
+            return list(answers)
+        default = self.engine.default
+        if self._public_tickets:  # these are few, and repeat
+            default = cache(default)
+        return [answer or default(ticket) for ticket, answer in zip(tickets, answers, strict=True)]
+
+    def _check_issued(self, ids: Sequence[int]) -> None:
+        for id in (min(ids), max(ids)) if ids else ():
+            if not 1 <= id <= self.issued:
+                raise UnknownDecision(
+                    f"No decision has the id {shown(id)}. Use an id from decide()."
+                )
 
     def _answered(self, id: int) -> tuple[int, bytes]:
-        if not 1 <= id <= self.issued:
-            raise UnknownDecision(f"No decision has the id {shown(id)}. Use an id from decide().")
+        self._check_issued((id,))
         if record := self._records.answered(id):
             return record
         raise UnknownDecision(
@@ -261,12 +317,15 @@ class DecisionTracker(Transactional):
         )
 
     def _check_repeat(self, id: int, answer: bytes) -> None:
-        first = self._answered(id)[0]
+        """Refuse an answer to a decision that takes no more, unless it changes nothing."""
+        none = self._records.fingerprint(NO_ANSWER, id)
+        overdue = self._records.waiting(id) is not None
+        first = none if overdue else self._answered(id)[0]
         if first == self._records.fingerprint(answer, id):
             return
-        if first != self._records.fingerprint(NO_ANSWER, id):
+        if first != none:
             cause = "already has different feedback" if answer else "already has feedback"
-        elif self.deadline and id <= self.closed:
+        elif self.deadline and (overdue or id <= self.closed):
             cause = f"was not answered within its deadline of {self.deadline:g} s"
         else:
             cause = "was cancelled"
@@ -301,8 +360,16 @@ class Tracked:
 
     def cancel(self, id: int) -> None:
         """Settle a decision that will get no answer to the declared default."""
-        with self.tracker:
+        with self.tracker.untimed:
             self.tracker.cancel(id)
+
+    def confirm_clock(self) -> None:
+        """Declare that this machine's clock is right, and make it the campaign's time.
+
+        This is the way on after `WrongClock`, and the way back after a clock has run fast. Overdue
+        decisions close, and none stays open for longer than one deadline from now.
+        """
+        self.tracker.confirm_clock()
 
     def close(self) -> None:
         """Let go of the store, if there is one. Everything acknowledged is already in it."""
@@ -326,18 +393,3 @@ def stored_settings(store: Store | None) -> dict[str, Any] | None:
     from quietarm.live.store.opening import read_settings
 
     return read_settings(store)
-
-
-def _checked_id(id: Any) -> int:
-    if isinstance(id, bool) or not isinstance(id, Integral):
-        raise UnknownDecision(f"A decision's id is an integer from decide(), not {shown(id)}.")
-    return int(id)
-
-
-def _checked_ids(ids: Any) -> list[int]:
-    if isinstance(ids, np.ndarray) and ids.ndim == 1 and ids.dtype.kind in "iu":
-        return ids.tolist()
-    try:
-        return [id if type(id) is int else _checked_id(id) for id in ids]
-    except TypeError:
-        raise InvalidInput(f"ids must be a sequence of integers, not {shown(ids)}.") from None

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, ValidationInfo, model_validator
 
+from quietarm._addresses import is_database_address
 from quietarm.errors import InvalidInput
 from quietarm.spec.common import (
     ConstraintSection,
@@ -24,7 +25,7 @@ TIMEOUT = 20.0  # seconds
 
 
 def _store(text: str, info: ValidationInfo) -> str:
-    if "://" in (text := expanded(text)) or not info.context:
+    if is_database_address(text := expanded(text)) or not info.context:
         return text
     return str(info.context["folder"] / os.path.expanduser(text))
 

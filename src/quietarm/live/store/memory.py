@@ -3,6 +3,7 @@
 import math
 import secrets
 import zlib
+from bisect import bisect_right
 from collections import deque
 from collections.abc import Iterable, Sequence
 from itertools import repeat
@@ -15,6 +16,7 @@ class MemoryRecords:
     whole after every `window` decisions."""
 
     fingerprint = staticmethod(zlib.crc32)
+    restored = False
 
     def __init__(self, window: int) -> None:
         self.secret = secrets.token_bytes(32)
@@ -32,10 +34,16 @@ class MemoryRecords:
         self._blobs: dict[str, bytes] = {}
         self._log: list[Entry] = []
 
-    def begin(self) -> None:
-        """The tracker's thread lock is all that memory needs."""
+    def _nothing(self, *_: object) -> None:
+        """Memory has no transactions, no server and no copies."""
 
-    commit = rollback = disconnect = begin
+    begin = commit = rollback = disconnect = server_time = confirm_move = _nothing
+
+    def set_time(self, now: float, latest_due: float = math.inf) -> None:
+        self.time = now
+        if self._deadlines and self._deadlines[-1][0] > latest_due:
+            self._deadlines = deque((min(due, latest_due), id) for due, id in self._deadlines)
+            self.next_due = self._deadlines[0][0]
 
     def add(self, tickets: Sequence[bytes], due: float | None) -> None:
         if self.issued >= self._next_turn:
@@ -67,8 +75,17 @@ class MemoryRecords:
         for id, answer in zip(ids, answers, strict=True):
             self._held[id] = self._waiting.pop(id), answer
 
-    def held(self) -> list[tuple[int, bytes, bytes]]:
-        return [(id, *record) for id, record in sorted(self._held.items())]
+    def held(self) -> tuple[list[bytes], list[bytes]]:
+        held = self._held.values()
+        return [ticket for ticket, _ in held], [answer for _, answer in held]
+
+    def held_count(self) -> int:
+        return len(self._held)
+
+    def late(self, ids: Sequence[int], now: float) -> set[int]:
+        passed = bisect_right(self._deadlines, (now, math.inf))
+        last = self._deadlines[passed - 1][1] if passed else 0
+        return {id for id in ids if id <= last}
 
     def overdue(self) -> tuple[range, list[bytes], list[bytes]]:
         last = self.closed

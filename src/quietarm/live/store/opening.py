@@ -2,11 +2,13 @@
 
 import hashlib
 import hmac
+import io
 import json
 import os
 import secrets
 import tempfile
 import threading
+import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,14 +18,16 @@ import sqlalchemy as sa
 
 from quietarm._checks import shown
 from quietarm.errors import InvalidInput, StoreError
+from quietarm.live.store import records as limits
 from quietarm.live.store import schema
+from quietarm.live.store.address import database_at
 from quietarm.live.store.database import Database
 from quietarm.live.store.records import Upgrade
+from quietarm.live.store.sqlite import SqliteFile
 
 SECRET_VARIABLE = "QUIETARM_SECRET"
 
 _MIGRATING = threading.Lock()  # Alembic keeps its context in module globals
-_MAKERS_LOCK = "SELECT pg_advisory_xact_lock(8175556583026029165)"  # "quietarm" as an integer
 
 
 def open_store(
@@ -77,14 +81,6 @@ def read_ledger(store: object) -> list[dict[str, Any]]:
         ]
 
 
-def is_copy(store: object) -> bool:
-    """Whether a store has been copied or moved since it was last written to."""
-    with _looking(store) as database:
-        if database is None:
-            return False
-        return any(row.home != database.home for row in database.run(sa.select(schema.head)))
-
-
 def differences(kept: Any, given: Any, place: str = "") -> Iterator[str]:
     """A phrase for each place at which two JSON values differ."""
     if kept == given:
@@ -103,13 +99,10 @@ def differences(kept: Any, given: Any, place: str = "") -> Iterator[str]:
 @contextmanager
 def _transaction(database: Database) -> Iterator[None]:
     try:
-        database.begin()
-        if not database.path:
-            database.run(_MAKERS_LOCK)
+        database.begin(time.monotonic() + limits.LONGEST_WAIT)
+        database.lock_for_making()
         yield
         database.commit()
-    except database.errors as error:
-        raise database.failure(error) from error
     except BaseException:
         database.disconnect()
         raise
@@ -117,7 +110,7 @@ def _transaction(database: Database) -> Iterator[None]:
 
 @contextmanager
 def _looking(store: object) -> Iterator[Database | None]:
-    database = Database(store)
+    database = database_at(store)
     if database.path and not _file_exists(database.path):
         yield None
         return
@@ -154,8 +147,9 @@ def _make_file(path: Path, settings: str, fill: Callable[[Database], None]) -> N
         with tempfile.TemporaryDirectory(prefix=".quietarm-", dir=path.parent) as folder:
             draft = Path(folder) / path.name
             draft.touch(0o600)
-            database = Database(draft)
+            database = SqliteFile(draft)
             database.name = str(path)
+            database.connect(limits.LONGEST_WAIT)
             database.run("PRAGMA page_size = 4096")
             with _transaction(database):
                 _make_tables(database, settings, fill)
@@ -190,7 +184,7 @@ def _make_tables(database: Database, settings: str, fill: Callable[[Database], N
 
 def _has_tables(database: Database) -> bool:
     """Whether the store has been made. An older one is upgraded, and any other is refused."""
-    tables = sa.inspect(database.connection).get_table_names()
+    tables = database.tables()
     versions: Any = []
     if schema.VERSION_TABLE in tables:
         versions = database.run(f"SELECT version_num FROM {schema.VERSION_TABLE}")
@@ -212,7 +206,8 @@ def _migrate(database: Database, version: str | None) -> None:
     from alembic.config import Config
     from alembic.script import ScriptDirectory
 
-    config = Config(attributes={"connection": database.connection})
+    script = io.StringIO()
+    config = Config(output_buffer=script, attributes={"dialect": database.dialect.name})
     folder = str(Path(__file__).with_name("migrations"))
     config.set_main_option("script_location", folder.replace("%", "%%"))
     with _MIGRATING:
@@ -222,7 +217,10 @@ def _migrate(database: Database, version: str | None) -> None:
                 f"The store {database.name} has schema version {version}, and this quietarm reads "
                 f"up to {schema.VERSION}. It was left as it was. Install a newer quietarm."
             )
-        command.upgrade(config, schema.VERSION)
+        steps = f"{version}:{schema.VERSION}" if version else schema.VERSION
+        command.upgrade(config, steps, sql=True)
+    for statement in script.getvalue().split(";\n")[:-1]:
+        database.run(statement)
 
 
 def _origin(database: Database) -> Any:

@@ -1,5 +1,6 @@
 """What a tracker needs from an engine, and from the place that keeps its records."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
@@ -9,6 +10,9 @@ from quietarm.privacy.guarantee import Guarantee
 
 # Keys and closed decisions are remembered until at least this many more decisions have been made.
 WINDOW = 100_000
+
+# Seconds for which a call waits for its turn at a store, or for any one reply from it.
+LONGEST_WAIT = 25.0
 
 # The answer of a decision that was cancelled, or that reached its deadline unanswered.
 NO_ANSWER = b""
@@ -62,13 +66,14 @@ class Records(Protocol):
     secret: bytes
     issued: int  # also the latest id
     closed: int
-    time: float  # the latest reading of the clock
+    time: float  # when a decision was last made or closed, which is public
     next_due: float  # the earliest deadline of a decision that is not closed, or infinity
+    restored: bool  # whether the records are a copy, or have been set back
 
-    def begin(self) -> None:
-        """Lock the records and bring the engine up to date."""
+    def begin(self, until: float) -> None:
+        """Lock the records by this `time.monotonic()`, and bring the engine up to date."""
 
-    def commit(self) -> None:
+    def commit(self, only_reading: bool) -> None:
         """Make the records and the engine's state durable together."""
 
     def rollback(self) -> None:
@@ -76,6 +81,15 @@ class Records(Protocol):
 
     def disconnect(self) -> None:
         """Let go of the database until the next `begin`."""
+
+    def server_time(self) -> float | None:
+        """The time by the database server's clock, if there is a server."""
+
+    def set_time(self, now: float, latest_due: float = math.inf) -> None:
+        """Record the time, and bring any deadline that is later forward to `latest_due`."""
+
+    def confirm_move(self) -> None:
+        """Stop counting as `restored`."""
 
     def fingerprint(self, data: bytes, id: int, /) -> int:
         """A short hash by which a repeated call about decision `id` is recognised."""
@@ -95,8 +109,14 @@ class Records(Protocol):
     def hold(self, ids: Sequence[int], answers: Sequence[bytes]) -> None:
         """Keep the answers of waiting decisions until their deadlines."""
 
-    def held(self) -> list[tuple[int, bytes, bytes]]:
-        """Each held decision's id, ticket and answer."""
+    def held(self) -> tuple[list[bytes], list[bytes]]:
+        """The tickets and the answers of the held decisions, in any order."""
+
+    def held_count(self) -> int:
+        """The number of held decisions."""
+
+    def late(self, ids: Sequence[int], now: float) -> set[int]:
+        """Which of these decisions, none of them closed, would be overdue at `now`."""
 
     def overdue(self) -> tuple[range, list[bytes], list[bytes]]:
         """The ids, tickets and answers of the decisions now due, which the caller must close."""

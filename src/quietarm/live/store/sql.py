@@ -9,7 +9,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from quietarm.errors import StoreError
+from quietarm.live.store import records as limits
 from quietarm.live.store import schema, statements
+from quietarm.live.store.address import database_at
 from quietarm.live.store.database import Database
 from quietarm.live.store.opening import open_store
 from quietarm.live.store.records import NO_ANSWER, Engine, Entry, Upgrade
@@ -17,7 +19,9 @@ from quietarm.live.store.state import StoredState
 
 SCRUB_EVERY = 60.0  # seconds
 _FORGET_EVERY = 512  # decisions
+_LONGEST_ARRAY = 20_000  # rows in one statement, so that each is answered soon
 _LOCK_NOT_AVAILABLE = "55P03"
+_RESTORED = "restored "  # put before the home of a copy when it is written to
 
 
 class SqlRecords:
@@ -31,72 +35,85 @@ class SqlRecords:
         window: int,
         upgrade: Upgrade,
     ) -> None:
-        self._database, self._engine, self._window = Database(store), engine, window
+        self._database, self._engine, self._window = database_at(store), engine, window
         self.issued = self.closed = 0
         self.time, self.next_due = -math.inf, math.inf
+        self.restored, self._home = False, ""
         self.secret = open_store(self._database, settings, self._fill, upgrade)
         self._state = StoredState(self._database)
         self._guarantee = engine.guarantee
-        self._found: dict[int, tuple[int | None, bytes] | None] = {}  # in this transaction
+        self._found: dict[int, Any] = {}  # the rows read in this transaction
         self._wrote = False
-        self._identity: int | None = None
+        self._identity: Any = None
         self._commits_seen = 0
         self._scrub_at = math.inf
         try:
-            self.begin()
-            self._database.rollback()
+            self.begin(time.monotonic() + limits.LONGEST_WAIT)
+            self._database.end_reading()
         except BaseException:
             self._database.disconnect()
             raise
 
-    def begin(self) -> None:
-        was_connected = self._database.connected
-        self._database.begin()
+    def begin(self, until: float) -> None:
+        row = self._lock_head(until)
+        if not self._home or self.restored or row.home != self._home:
+            self._home = self._home or self._database.home()
+            set_back = row.commits < self._database.noted_commits(row.identity)
+            self.restored = set_back or not _same_home(row.home, self._home)
+        self._identity, self._commits_seen = row.identity, row.commits
+        self.issued, self.closed = row.issued, row.closed
+        self.time = -math.inf if row.time is None else row.time
+        self.next_due = math.inf if row.next_due is None else row.next_due
+        self._found, self._wrote = {}, False
+        # An answer that is held is a commit too. It changes no state, and must drop no cache.
+        if (
+            row.commits != self._state.commits
+            and (state := self._state.load(row.commits, row.checksum)) is not None
+        ):
+            self._engine.restore(state)
+            self._guarantee = self._engine.guarantee
+
+    def _lock_head(self, until: float) -> Any:
+        database = self._database
+        if not (was_connected := database.connected):
+            self._home = ""  # the address may lead to another server by now
+        database.begin(until)
         try:
-            rows = self._database.run(statements.LOCK_HEAD)
+            rows = database.run(statements.LOCK_HEAD)
         except StoreError as error:
             # A server may have restarted since the last call, which is worth one more try.
             waited = getattr(error.__cause__, "sqlstate", None) == _LOCK_NOT_AVAILABLE
-            if self._database.path or waited or not was_connected:
+            if database.path or waited or not was_connected or time.monotonic() >= until:
                 raise
-            rows = self._database.run(statements.LOCK_HEAD)
-        row = rows[0] if len(rows) == 1 else None
+            return self._lock_head(until)
         if (
-            not row
-            or self._identity not in (None, row.identity)
-            or row.commits < self._commits_seen
+            len(rows) != 1
+            or self._identity not in (None, rows[0].identity)
+            or rows[0].commits < self._commits_seen
         ):
             raise StoreError(
-                f"The store {self._database.name} was emptied, replaced or set back while in use. "
+                f"The store {database.name} was emptied, replaced or set back while in use. "
                 "Going on could spend money or privacy twice. Find out why before you reopen it."
             )
-        self._identity, self._commits_seen = row.identity, row.commits
-        self.issued, self.closed = row.issued, row.closed
-        self.time = self.time if row.time is None else max(self.time, row.time)
-        self.next_due = math.inf if row.next_due is None else row.next_due
-        self._found, self._wrote = {}, False
-        if row.commits != self._state.commits:
-            self._engine.restore(self._state.load(row.commits, row.checksum))
-            self._guarantee = self._engine.guarantee
+        return rows[0]
 
-    def commit(self) -> None:
-        state = self._state
-        try:
-            if state.save(self._engine.state()) or self._wrote:
-                state.commits += 1
-                self._database.run(statements.WRITE_HEAD, self._head(self._database, state))
-                guarantee = self._engine.guarantee
-                if guarantee is not self._guarantee and guarantee != self._guarantee:
-                    self._add_to_ledger(self._database, state)
-                self._guarantee = guarantee
-                self._scrub_at = min(self._scrub_at, time.monotonic() + SCRUB_EVERY)
-            self._database.commit()
-        except BaseException:
-            self.rollback()
-            raise
+    def commit(self, only_reading: bool) -> None:
+        state, database = self._state, self._database
+        if (self._wrote or not only_reading) and (state.save(self._engine.state()) or self._wrote):
+            state.commits += 1
+            database.run(statements.WRITE_HEAD, self._head(state))
+            guarantee = self._engine.guarantee
+            if guarantee is not self._guarantee and guarantee != self._guarantee:
+                self._add_to_ledger(database, state)
+            self._guarantee = guarantee
+            self._scrub_at = min(self._scrub_at, time.monotonic() + SCRUB_EVERY)
+            database.commit()
+            database.note_commit(self._identity, state.commits)
+        else:
+            database.end_reading()
         self._commits_seen, self._found = state.commits, {}
         if time.monotonic() >= self._scrub_at:
-            self._scrub_at = math.inf if self._database.scrub() else time.monotonic() + SCRUB_EVERY
+            self._scrub_at = math.inf if database.scrub() else time.monotonic() + SCRUB_EVERY
 
     def rollback(self) -> None:
         self._state = StoredState(self._database)
@@ -107,6 +124,19 @@ class SqlRecords:
             self._database.scrub()
         self._database.disconnect()
 
+    def server_time(self) -> float | None:
+        return self._database.server_time()
+
+    def set_time(self, now: float, latest_due: float = math.inf) -> None:
+        self.time, self._wrote = now, True
+        if latest_due < math.inf and self.closed < self.issued:
+            values = {"after": self.closed, "latest": latest_due, "due": latest_due}
+            self._write(statements.BRING_FORWARD, values)
+            self.next_due, self._found = min(self.next_due, latest_due), {}
+
+    def confirm_move(self) -> None:
+        self.restored, self._wrote = False, True
+
     def fingerprint(self, data: bytes, id: int, /) -> int:
         # With the id hashed in, equal answers cannot be matched by one who lacks the secret.
         digest = hashlib.blake2b(b"%d:%b" % (id, data), key=self.secret, digest_size=8).digest()
@@ -115,8 +145,9 @@ class SqlRecords:
     def add(self, tickets: Sequence[bytes], due: float | None) -> None:
         before, self.issued = self.issued, self.issued + len(tickets)
         if self._as_arrays(tickets):
-            batch = {"before": before, "tickets": list(tickets), "due": due}
-            self._write(statements.ADD_ARRAYS, batch)
+            for start in range(0, len(tickets), _LONGEST_ARRAY):
+                part = list(tickets[start : start + _LONGEST_ARRAY])
+                self._write(statements.ADD_ARRAYS, {1: before + start, 2: due, 3: part})
         else:
             numbered = enumerate(tickets, before + 1)
             rows = [{"id": id, "ticket": ticket, "due": due} for id, ticket in numbered]
@@ -132,17 +163,24 @@ class SqlRecords:
         return self.waiting_many((id,))[0]
 
     def waiting_many(self, ids: Sequence[int]) -> list[bytes | None]:
-        return [record[1] if record and record[0] is None else None for record in self._find(ids)]
+        return [row.ticket if row and row.fingerprint is None else None for row in self._find(ids)]
 
     def answered(self, id: int) -> tuple[int, bytes] | None:
-        record = self._find((id,))[0]
-        return (record[0], record[1]) if record and record[0] is not None else None
+        row = self._find((id,))[0]
+        return (row.fingerprint, row.ticket) if row and row.fingerprint is not None else None
 
     def hold(self, ids: Sequence[int], answers: Sequence[bytes]) -> None:
         self._answer(ids, answers, held=True)
 
-    def held(self) -> list[tuple[int, bytes, bytes]]:
-        return [row[:3] for row in self._database.run(statements.HELD, {"after": self.closed})]
+    def held(self) -> tuple[list[bytes], list[bytes]]:
+        rows = self._database.run(statements.HELD, {"after": self.closed})
+        return [row[0] for row in rows], [row[1] for row in rows]
+
+    def held_count(self) -> int:
+        return self._database.run(statements.HELD_COUNT, {"after": self.closed})[0].held
+
+    def late(self, ids: Sequence[int], now: float) -> set[int]:
+        return {row.id for row in self._find(ids) if row.due <= now}
 
     def overdue(self) -> tuple[range, list[bytes], list[bytes]]:
         # Deadlines rise with ids, so read ever longer stretches until one is not yet due.
@@ -211,31 +249,30 @@ class SqlRecords:
         self._wrote = self._wrote or values != []
         self._database.run(statement, values)
 
-    def _find(self, ids: Sequence[int]) -> list[tuple[int | None, bytes] | None]:
+    def _find(self, ids: Sequence[int]) -> list[Any]:
         found = self._found
         if missing := [id for id in ids if id not in found and 1 <= id <= self.issued]:
             rows = self._database.among(statements.FIND, schema.decisions.c.id, missing)
             found.update(dict.fromkeys(missing))
-            found.update((id, (fingerprint, ticket)) for id, fingerprint, ticket in rows)
+            found.update((row.id, row) for row in rows)
         return list(map(found.get, ids))
 
     def _answer(
         self, ids: Sequence[int], answers: Sequence[bytes], *, held: bool = False, **more: Any
     ) -> None:
-        rows = [
-            {
-                "this": id,
-                "fingerprint": self.fingerprint(answer, id),
-                "answer": answer if held else None,
-                **more,
-            }
-            for id, answer in zip(ids, answers, strict=True)
-        ]
-        if self._as_arrays(rows):
-            arrays = {key: [row[key] for row in rows] for key in ("this", "fingerprint", "answer")}
-            unchanged = {"closed_at": None, "ticket": None}
-            self._write(statements.CHANGE_ARRAYS, unchanged | more | arrays)
+        prints = list(map(self.fingerprint, answers, ids))
+        columns = list(ids), prints, list(answers) if held else [None] * len(ids)
+        if self._as_arrays(ids):
+            for start in range(0, len(ids), _LONGEST_ARRAY):
+                parts = [column[start : start + _LONGEST_ARRAY] for column in columns]
+                span = min(parts[0]), max(parts[0])  # which keeps the plan on the primary key
+                values = more.get("closed_at"), more.get("ticket"), *parts, *span
+                self._write(statements.CHANGE_ARRAYS, dict(enumerate(values, 1)))
         else:
+            rows = [
+                {"this": id, "fingerprint": fingerprint, "answer": answer, **more}
+                for id, fingerprint, answer in zip(*columns, strict=True)
+            ]
             self._write(statements.CHANGE, rows)
         self._found = {}
 
@@ -246,12 +283,11 @@ class SqlRecords:
         state = StoredState(database)
         state.save(self._engine.state())
         state.commits = 1
-        database.run(
-            schema.head.insert(), self._head(database, state) | {"identity": secrets.randbits(63)}
-        )
+        first = {"identity": secrets.randbits(63), "home": database.home()}
+        database.run(schema.head.insert(), self._head(state) | first)
         self._add_to_ledger(database, state)
 
-    def _head(self, database: Database, state: StoredState) -> dict[str, Any]:
+    def _head(self, state: StoredState) -> dict[str, Any]:
         return {
             "commits": state.commits,
             "issued": self.issued,
@@ -260,7 +296,7 @@ class SqlRecords:
             "time": self.time if math.isfinite(self.time) else None,
             "next_due": self.next_due if math.isfinite(self.next_due) else None,
             "checksum": state.checksum,
-            "home": database.home,
+            "home": _RESTORED * self.restored + self._home,
         }
 
     def _add_to_ledger(self, database: Database, state: StoredState) -> None:
@@ -271,3 +307,8 @@ class SqlRecords:
             "guarantee": json.dumps(self._engine.guarantee.as_dict()),
         }
         database.run(statements.ADD_TO_LEDGER, row)
+
+
+def _same_home(kept: str, found: str) -> bool:
+    """An earlier version, or a role with fewer rights, knows only the first marks of a home."""
+    return all(a == b for a, b in zip(kept.split(":"), found.split(":"), strict=False))

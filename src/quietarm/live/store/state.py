@@ -32,14 +32,17 @@ class StoredState:
         self.commits = 0
         self.checksum = 0
 
-    def load(self, commits: int, checksum: int) -> dict[str, np.ndarray]:
-        """The arrays at a later commit, read as far as they differ."""
+    def load(self, commits: int, checksum: int) -> dict[str, np.ndarray] | None:
+        """The arrays at a later commit, read as far as they differ, or None if none does."""
         image = bytearray(self._image)
         for number, data in sorted(
             self._database.run(statements.NEWER_PAGES, {"since": self.commits})
         ):
             image[number * PAGE : (number + 1) * PAGE] = data
         self._verify(image, checksum)
+        if image == self._image:
+            self.commits = commits
+            return None
         offset = 4 + int.from_bytes(image[:4], "little")
         state, fixed = {}, {}
         for name, dtype, shape, stamp in json.loads(image[4:offset]):

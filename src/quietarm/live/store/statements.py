@@ -26,29 +26,31 @@ ARRAY = sa.select(arrays.c.data).where(arrays.c.name == given("name"))
 DELETE_ARRAY = arrays.delete().where(arrays.c.name == given("name"))
 
 ADD = decisions.insert()
-FIND = sa.select(decisions.c.id, decisions.c.fingerprint, decisions.c.ticket)
+FIND = sa.select(decisions.c.id, decisions.c.fingerprint, decisions.c.ticket, decisions.c.due)
 CHANGE = decisions.update().where(decisions.c.id == given("this"))
 # PostgreSQL takes a batch as arrays in one statement, far sooner than as a statement a row.
 ADD_ARRAYS = """
     INSERT INTO quietarm_decisions (id, ticket, due)
-    SELECT %(before)s + place, ticket, %(due)s
-    FROM unnest(%(tickets)b::bytea[]) WITH ORDINALITY AS batch (ticket, place)
+    SELECT $1::bigint + place, ticket, $2::float8
+    FROM unnest($3::bytea[]) WITH ORDINALITY AS batch (ticket, place)
 """
 CHANGE_ARRAYS = """
     UPDATE quietarm_decisions AS kept
     SET fingerprint = batch.fingerprint, answer = batch.answer,
-        closed_at = %(closed_at)s, ticket = coalesce(%(ticket)s, kept.ticket)
-    FROM unnest(%(this)b::bigint[], %(fingerprint)b::bigint[], %(answer)b::bytea[])
-        AS batch (id, fingerprint, answer)
-    WHERE kept.id = batch.id
+        closed_at = $1::bigint, ticket = coalesce($2::bytea, kept.ticket)
+    FROM unnest($3::bigint[], $4::bigint[], $5::bytea[]) AS batch (id, fingerprint, answer)
+    WHERE kept.id = batch.id AND kept.id BETWEEN $6::bigint AND $7::bigint
 """
-_AFTER = (
-    sa.select(decisions.c.id, decisions.c.ticket, decisions.c.answer, decisions.c.due)
-    .where(decisions.c.id > given("after"))
+_AFTER = decisions.c.id > given("after")
+STRETCH = (
+    sa.select(decisions.c.ticket, decisions.c.answer, decisions.c.due)
+    .where(_AFTER, decisions.c.id <= given("last"))
     .order_by(decisions.c.id)
 )
-STRETCH = _AFTER.where(decisions.c.id <= given("last"))
-HELD = _AFTER.where(decisions.c.answer.is_not(None))
+_IS_HELD = _AFTER, decisions.c.answer.is_not(None)
+HELD = sa.select(decisions.c.ticket, decisions.c.answer).where(*_IS_HELD)
+HELD_COUNT = sa.select(sa.func.count().label("held")).where(*_IS_HELD)
+BRING_FORWARD = decisions.update().where(_AFTER, decisions.c.due > given("latest"))
 # The condition on the id changes nothing, but lets the primary key narrow the search.
 FORGET = decisions.delete().where(
     decisions.c.id <= given("old"), decisions.c.closed_at <= given("old")

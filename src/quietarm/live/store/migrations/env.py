@@ -1,4 +1,4 @@
-"""Alembic's entry point. The caller supplies the connection and commits."""
+"""Alembic's entry point. It writes out SQL, which the caller runs in its own transaction."""
 
 from alembic import context
 
@@ -6,5 +6,10 @@ from quietarm.live.store.schema import VERSION_TABLE
 
 # Alembic loads this file under a name of its own; tools that import every module must not run it.
 if not __name__.startswith("quietarm."):
-    context.configure(context.config.attributes["connection"], version_table=VERSION_TABLE)
+    context.configure(
+        dialect_name=context.config.attributes["dialect"],
+        version_table=VERSION_TABLE,
+        literal_binds=True,
+        transactional_ddl=False,
+    )
     context.run_migrations()

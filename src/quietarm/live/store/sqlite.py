@@ -1,0 +1,141 @@
+"""A store in a SQLite file. `Database` documents each method."""
+
+import os
+import sqlite3
+import struct
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy.dialects import sqlite
+
+from quietarm.errors import StoreError
+from quietarm.live.store.database import Database, compiled
+
+_SETUP = ("PRAGMA synchronous = FULL", "PRAGMA fullfsync = ON", "PRAGMA secure_delete = ON")
+_NOTE = struct.Struct("<qq")  # a store's identity, and its number of commits
+
+
+class SqliteFile(Database):
+    """A backup that is copied over the file takes on its name and its inode. So the number of
+    commits is also noted in a small file beside it, NAME-commits, which then gives it away."""
+
+    dialect = sqlite.dialect(paramstyle="named")
+    insert = staticmethod(sqlite.insert)
+    path: Path
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.name = path, str(path)
+        self._notes = f"{path}-commits"
+        self._connection: sqlite3.Connection | None = None
+        self._inode = self._wait = 0
+
+    @property
+    def connected(self) -> bool:  # type: ignore[override]
+        return self._connection is not None
+
+    def connect(self, wait: float) -> None:
+        """Open the file unless it is open, and wait about this long for its lock from now on."""
+        inode = self._inode_now()
+        # SQLite would go on writing to a deleted file without complaint.
+        if self._inode not in (0, inode):
+            raise StoreError(
+                f"The store {self.name} was replaced while in use. "
+                "Stop every process that has it open, then start again."
+            )
+        if self._connection is None:
+            try:
+                # mode=rw keeps SQLite from making an empty database in place of a lost one.
+                connection = sqlite3.connect(
+                    f"{self.path.as_uri()}?mode=rw",
+                    timeout=wait,
+                    isolation_level=None,
+                    check_same_thread=False,
+                    uri=True,
+                )
+                for statement in _SETUP:
+                    connection.execute(statement)
+            except sqlite3.Error as error:
+                raise self.failure(error) from error
+            self._inode, self._wait, self._connection = inode, 0, connection
+        if self._wait != (seconds := max(round(wait), 1)):
+            self.run(f"PRAGMA busy_timeout = {1000 * seconds}")
+            self._wait = seconds
+
+    def begin(self, until: float) -> None:
+        self.connect(until - time.monotonic())
+        self.run("BEGIN IMMEDIATE")
+
+    def run(self, statement: Any, values: Any = None) -> Sequence[Any]:
+        if values == []:
+            return []
+        if self._connection is None:
+            raise self.failure("its connection was closed during the call")
+        many = isinstance(values, list)
+        text, _, row = compiled(self.dialect, statement, tuple(values[0] if many else values or ()))
+        try:
+            if many:
+                self._connection.executemany(text, values)
+                return []
+            rows = self._connection.execute(text, values or ()).fetchall()
+        except sqlite3.Error as error:
+            raise self.failure(error) from error
+        return list(map(row._make, rows)) if row else rows
+
+    def rollback(self) -> None:
+        # The file stays open, so that its inode cannot go to another.
+        try:
+            if self._connection is not None:
+                self._connection.rollback()
+        except sqlite3.Error:
+            self.disconnect()
+
+    def disconnect(self) -> None:
+        if self._connection is not None:
+            with suppress(sqlite3.Error):
+                self._connection.rollback()
+            with suppress(sqlite3.Error):
+                self._connection.close()
+        self._connection = None
+
+    def tables(self) -> list[str]:
+        return [name for (name,) in self.run("SELECT name FROM sqlite_master WHERE type = 'table'")]
+
+    def home(self) -> str:
+        return f"{self.path.name!a}:{self._inode}"
+
+    def note_commit(self, identity: int, commits: int) -> None:
+        # It is not synced: a note that lags can only miss a restore, never invent one.
+        with suppress(OSError):
+            flags = os.O_WRONLY | os.O_CREAT | getattr(os, "O_BINARY", 0)
+            file = os.open(self._notes, flags, 0o600)
+            try:
+                os.write(file, _NOTE.pack(identity, commits))
+            finally:
+                os.close(file)
+
+    def noted_commits(self, identity: int) -> int:
+        try:
+            noted, commits = _NOTE.unpack(Path(self._notes).read_bytes())
+        except (OSError, struct.error):
+            return 0
+        return commits if noted == identity else 0
+
+    def scrub(self) -> bool:
+        if self._connection is None:
+            return True
+        with suppress(StoreError):
+            self._wait = 0
+            self.run("PRAGMA busy_timeout = 50")
+            return not self.run("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]
+        return False
+
+    def _inode_now(self) -> int:
+        try:
+            return os.stat(self.path).st_ino
+        except OSError as error:
+            raise StoreError(
+                f"The store {self.name} is gone: {error.strerror}. Put the file back."
+            ) from None
