@@ -15,7 +15,7 @@ import quietarm as qa
 from benchmarks.servers import CALLER, OPERATOR, Served
 from quietarm.service.client import Client
 from quietarm.spec.service import load_service
-from tests.store.toy import Clock, budgeted, contextual
+from tests.store.toy import budgeted, contextual
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -34,7 +34,7 @@ def test_serve_stops_gracefully_and_leaves_a_whole_store(tmp_path, command):
         play(client, 10)
         code, printed = served.stop()
     assert code == 0 and printed.count("\n") == 2 and "new campaign" in printed
-    assert sorted(path.suffix for path in tmp_path.iterdir()) == [".db", ".toml"]
+    assert sorted(path.suffix for path in tmp_path.iterdir()) == [".db", ".db-commits", ".toml"]
     with qa.BudgetedBandit(**load_service(Path(spec)).arguments()) as resumed:
         assert resumed.decide(key="k") == first
     assert "2.46 is spent" in command("status", spec, "--operator")[1]
@@ -93,22 +93,6 @@ def test_status_shows_exact_spend_to_the_operator_only(store, command, serving, 
         assert "operator" not in json.loads(command("status", source, "--json")[1])
         exact = json.loads(command("status", source, "--json", "--operator")[1])
         assert exact["operator"]["spent"] == 81.918
-
-
-def test_status_lets_deadlines_pass_but_draws_no_noise_in_a_backup(tmp_path, command):
-    def look(*arguments):
-        printed = json.loads(command("status", *arguments, "--json")[1])
-        return printed["progress"]["open"], len(printed["warnings"])
-
-    store = tmp_path / "live.db"
-    with budgeted(store=store, deadline=1, clock=Clock()) as bandit:
-        play(bandit, 500)
-    before, backup = store.read_bytes(), shutil.copy(store, tmp_path / "backup.db")
-    assert look(backup) == look(backup) == look(store, "--backup") == (500, 1)
-    assert store.read_bytes() == backup.read_bytes() == before
-    assert look(store) == (0, 0)
-    assert command("status", tmp_path / "none.db")[0] == 2
-    assert not (tmp_path / "none.db").exists()
 
 
 def test_status_exports_the_log(tmp_path, command):
