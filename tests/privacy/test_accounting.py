@@ -106,6 +106,29 @@ def test_plain_mechanisms(epsilon, delta):
     assert calibration.zcdp_epsilon(rho, delta) == pytest.approx(epsilon)
 
 
+@pytest.mark.parametrize("delta", [1e-3, 1e-6, 1e-12])
+@pytest.mark.parametrize("epsilon", [0.01, *EPSILONS, 30.0])
+def test_the_exact_gaussian_wastes_nothing(epsilon, delta):
+    scale = calibration.exact_gaussian("", GRID, epsilon, delta).scale
+    assert epsilon / SLACK < gaussian_epsilons(GRID, scale, delta)[1] <= epsilon * (1 + 1e-9)
+
+
+@pytest.mark.parametrize("epsilon", [1e-6, 1e3, 1e6])
+def test_the_exact_gaussian_at_the_ends_of_epsilon(epsilon):
+    scale = calibration.exact_gaussian("", GRID, epsilon, 1e-6).scale
+    least = GRID * dp_accounting.get_sigma_gaussian(epsilon, 1e-6)
+    assert least <= scale <= calibration.gaussian("", GRID, epsilon, 1e-6).scale * SLACK
+
+
+@pytest.mark.parametrize("sensitivity", [1, 30])
+def test_the_exact_calibration_holds_for_the_discrete_gaussian_itself(sensitivity):
+    scale = calibration.exact_gaussian("", sensitivity, 1.0, 1e-6).scale
+    losses = pld.from_discrete_gaussian_mechanism(
+        scale, sensitivity, value_discretization_interval=1e-5
+    )
+    assert losses.get_epsilon_for_delta(1e-6) <= 1
+
+
 @pytest.mark.parametrize("epsilon", [0.5, 4.0])
 def test_the_discrete_gaussian_itself_at_a_coarse_grid(epsilon):
     scale = calibration.gaussian("", 1, epsilon, 1e-6).scale

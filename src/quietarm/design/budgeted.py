@@ -102,7 +102,8 @@ def design_campaign(
         terms = replace(terms, exposed=exposure.money)
         if stop == "private" and exposure.money:
             spent = split.stop_share, privacy.delta - noise.guarantee.delta
-            terms = replace(terms, stop=private_stop(privacy, exposure.money, *spent))
+            noisy = private_stop(privacy, exposure.money, *spent, cut_off=False)
+            terms = replace(terms, stop=noisy)
     else:
         noise = calibration.without_central_noise(privacy)
     if extending is None:

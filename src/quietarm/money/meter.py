@@ -8,7 +8,11 @@ Claim: with b = Δ/ε the tests are ε-DP together. Replacing one cost moves `sp
 |d| <= Δ, in every test after it settles, and all else in a test is public. If d > 0, raising ρ by d
 keeps every answer. If d < 0, passes stay passes, and raising the last ν by |d| keeps the failure.
 Either shift makes the draws less likely by a factor of at most e^ε. While ρ <= margin, a pass means
-that the grant is really there, so the cap can fire only if ρ > margin. That chance is the stop's δ.
+that the grant is really there. So ρ is cut off at the margin, and the cap never fires. The stop's δ
+is the chance that ρ lies too near the margin to be raised by Δ.
+
+Campaigns that began with version 0.1, and the policies of that version, do not cut ρ off. Their δ
+pays for the chance that ρ > margin, which takes a wider margin.
 
 The meter is one int64 array, in money units, so that it is cheap to pass and to store.
 """
@@ -27,17 +31,20 @@ from quietarm._jit import lean
     WORST_ROUND,
     STOPPED,
     SCALE,  # b; 0 for the exact stop
-    TAIL,  # ln(1 / the chance allowed for the cap to fire), in millionths
+    TAIL,  # the margin, in millionths of b; negative if ρ is cut off there
     OFFSET,  # secret: ρ - margin
     NEEDS_THRESHOLD,
     THRESHOLDS,  # how many have been drawn
 ) = range(11)
 
 
-def new_meter(budget: int, worst_round: int, scale: int, tail: float) -> np.ndarray:
-    """A meter with nothing spent."""
+def new_meter(
+    budget: int, worst_round: int, scale: int, tail: float, cut_off: bool = False
+) -> np.ndarray:
+    """A meter with nothing spent, whose margin is `tail` scales."""
     meter = np.zeros(THRESHOLDS + 1, np.int64)
     meter[[WORST_ROUND, SCALE, TAIL]] = worst_round, scale, math.ceil(tail * 1e6)
+    meter[TAIL] *= -1 if cut_off else 1
     restart(meter, budget)
     return meter
 
@@ -64,7 +71,7 @@ def widen(meter: np.ndarray, worst_round: int, scale: int) -> None:
 
 
 def threshold_share(drawn: int) -> float:
-    """The part of the allowed chance that goes to the next threshold. The parts add up to 1."""
+    """The part of δ for the next threshold that is not cut off. The parts add up to 1."""
     return 0.9 if drawn == 0 else 0.1 / (drawn * (drawn + 1))
 
 
@@ -74,7 +81,9 @@ _threshold_share = lean(threshold_share)
 @lean
 def margin(meter: np.ndarray) -> int:
     """The margin that goes with the next threshold."""
-    tail = meter[TAIL] / 1e6 - math.log(_threshold_share(meter[THRESHOLDS]))
+    tail = abs(meter[TAIL]) / 1e6
+    if meter[TAIL] >= 0:
+        tail -= math.log(_threshold_share(meter[THRESHOLDS]))
     return math.ceil(meter[SCALE] * tail)
 
 
@@ -97,7 +106,10 @@ def admit(meter: np.ndarray, draws: np.ndarray) -> bool:
     """Whether one more round may be played."""
     needed, committed = draws_needed(meter), meter[SPENT] + meter[RESERVED]
     if needed == 2:
-        meter[OFFSET] += _geometric(draws[1]) - margin(meter)
+        threshold, most = _geometric(draws[1]), margin(meter)
+        if meter[TAIL] < 0:  # the remainder of a geometric draw is a geometric that is cut off
+            threshold %= most + 1
+        meter[OFFSET] += threshold - most
         meter[NEEDS_THRESHOLD] = 0
         meter[THRESHOLDS] += 1
     if needed:

@@ -20,31 +20,37 @@ REMEDIES = (
 
 @dataclass(frozen=True)
 class PrivateStop:
-    """The meter's noise, in money. `tail` is ln(1 / the chance allowed for the cap to fire)."""
+    """The meter's noise, in money. The margin is `tail` scales, and ρ may be `cut_off` there."""
 
     mechanism: Mechanism
     tail: float
+    cut_off: bool
 
     def stranded(self, thresholds_drawn: int = 0) -> float:
         """The money that is expected to be left, beyond part of one round.
 
         ρ gives back one scale of the margin; the last grant and an early ν take about one each.
         """
-        tail = self.tail - math.log(threshold_share(thresholds_drawn))
-        return self.mechanism.scale * (tail + 1)
+        share = 1.0 if self.cut_off else threshold_share(thresholds_drawn)
+        return self.mechanism.scale * (self.tail - math.log(share) + 1)
 
 
-def stop_share(privacy: Privacy, exposed: float, budget: float) -> float:
-    """The share of ε for the stop, where one person can move the spend by `exposed`."""
+def stop_share(privacy: Privacy, exposed: float, budget: float, need: float = 1.0) -> float:
+    """The share of ε for the stop, where one person can move the spend by `exposed`.
+
+    `need` is how much the learner loses to noise, beside one that is sized for the worst person.
+    """
     if not exposed:
         return 0.0
     # The stop strands about a/share of the budget, and learning loses about k/(1 - share), with
     # a sum that is least at the share below. In simulation k grows like the square root of a.
     a = exposed * _tail(privacy.epsilon, privacy.delta) / (privacy.epsilon * budget)
-    return min(max(0.02, 1 / (1 + math.sqrt(min(1.5 * math.sqrt(a), 0.15) / a))), 0.6)
+    return min(max(0.02, 1 / (1 + math.sqrt(need * min(1.5 * math.sqrt(a), 0.15) / a))), 0.6)
 
 
-def private_stop(privacy: Privacy, exposed: float, share: float, delta: float) -> PrivateStop:
+def private_stop(
+    privacy: Privacy, exposed: float, share: float, delta: float, *, cut_off: bool = True
+) -> PrivateStop:
     """The stop that spends this share of the guarantee's ε, and this δ."""
     tail = _tail(privacy.epsilon, delta)
     if not share:
@@ -53,7 +59,10 @@ def private_stop(privacy: Privacy, exposed: float, share: float, delta: float) -
             "Start a new campaign for arms whose costs vary."
         )
     noise = laplace("the stop", exposed, privacy.epsilon * share, on_grid=False)
-    return PrivateStop(replace(noise, noise="geometric", delta=delta), tail)
+    if cut_off:  # ln(1/p), where (e^ε - 1)·p/(1 - p) = δ for the stop's own ε
+        growth = noise.epsilon + math.log(-math.expm1(-noise.epsilon))
+        tail = float(np.logaddexp(0, growth - math.log(delta)))
+    return PrivateStop(replace(noise, noise="geometric", delta=delta), tail, cut_off)
 
 
 def _tail(epsilon: float, delta: float) -> float:

@@ -42,8 +42,8 @@ class BudgetTerms:
 
     def new_meter(self) -> np.ndarray:
         """The meter at the start of the campaign."""
-        tail = self.stop.tail if self.stop else 0.0
-        return meter.new_meter(self.units(self.budget), self.worst_round, self.stop_scale, tail)
+        margin = (self.stop.tail, self.stop.cut_off) if self.stop else (0.0, False)
+        return meter.new_meter(self.units(self.budget), self.worst_round, self.stop_scale, *margin)
 
     def stranded(self, thresholds_drawn: int = 0) -> float:
         """The money that the stop is expected to leave."""

@@ -3,7 +3,7 @@
 Discrete Laplace noise of scale Δ₁/ε gives ε-DP. Discrete Gaussian noise of scale Δ₂/√(2ρ) gives
 ρ-zCDP, which composes by addition and converts to (ε, δ)-DP; both facts are from Canonne, Kamath
 and Steinke (2020). They need integer values, so rounding must happen before the sensitivity is
-measured.
+measured. `exact_gaussian` needs about 7% less noise than zCDP, where it applies.
 """
 
 import math
@@ -12,7 +12,7 @@ from functools import lru_cache
 import numpy as np
 
 from quietarm.errors import InvalidInput
-from quietarm.privacy.guarantee import Mechanism
+from quietarm.privacy.guarantee import ROUNDING_WIDTH, ExactGaussian, Mechanism
 
 LARGEST_SCALE = 2.0**56
 # Scales are rounded up by this factor, so that floating point never errs towards less noise.
@@ -70,3 +70,36 @@ def gaussian(purpose: str, sensitivity: float, epsilon: float, delta: float) -> 
         epsilon=epsilon,
         delta=delta,
     )
+
+
+def exact_gaussian(purpose: str, sensitivity: float, epsilon: float, delta: float) -> Mechanism:
+    """The least discrete Gaussian noise, by the continuous Gaussian's exact privacy curve.
+
+    It applies when, given the earlier outputs, one unit moves integer sums whose noise nobody has
+    seen yet, by at most `sensitivity` in the ℓ₂ norm. The proof is in docs/explanation/privacy.md.
+    """
+    scale = math.hypot(sensitivity / gaussian_shift(epsilon, delta), ROUNDING_WIDTH)
+    return ExactGaussian(
+        purpose=purpose,
+        noise="gaussian",
+        scale=checked_scale(scale),
+        sensitivity=sensitivity,
+        epsilon=epsilon,
+        delta=delta,
+    )
+
+
+@lru_cache(maxsize=256)
+def gaussian_shift(epsilon: float, delta: float) -> float:
+    """The most deviations by which a normal can be moved with (ε, δ)-DP (Balle and Wang, 2018)."""
+    low = math.sqrt(2 * zcdp_rho(epsilon, delta))  # which is always allowed
+    high = 4 * low
+    for _ in range(50):
+        shift = (low + high) / 2
+        above, below = (
+            math.erfc((epsilon / shift + side * shift / 2) / math.sqrt(2)) / 2 for side in (-1, 1)
+        )
+        # Cutting ε off only overstates δ, and the allowance is far above the rounding of erfc.
+        fits = above * (1 + 1e-11) - math.exp(min(epsilon, 500)) * below + 1e-300 <= delta
+        low, high = (shift, high) if fits else (low, shift)
+    return low * (1 - 1e-9)

@@ -8,6 +8,8 @@ from typing import Any
 from quietarm._extras import require
 
 _NOISES = {"laplace": "discrete Laplace", "gaussian": "discrete Gaussian", "geometric": "geometric"}
+# The deviation, on the integers, of the random rounding that `ExactGaussian` allows for.
+ROUNDING_WIDTH = 8.0
 _PROTECTED = {
     "person": "everything that one person's decision brings in",
     "arm": "one arm's reward and cost in one round (not a person who meets several arms)",
@@ -30,6 +32,10 @@ class Mechanism:
     sensitivity: float
     epsilon: float
     delta: float = 0.0
+
+
+class ExactGaussian(Mechanism):
+    """Discrete Gaussian noise that is accounted for as continuous noise, rounded at random."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -111,18 +117,24 @@ class Guarantee:
         """The noise as a `dp_accounting` event.
 
         Sensitivities already count the replacement of a person, so give the event to an accountant
-        with the default neighbour relation, which does not double them. With Gaussian noise the
-        event is in zCDP, for `RdpAccountant`; otherwise it is the worst case for each pure ε, for
-        `PLDAccountant`. The δ of the private stop has no event, and must be added. A warm start is
-        composed with the rest, which overstates its cost.
+        with the default neighbour relation, which does not double them. Where Gaussian noise was
+        calibrated through zCDP, so is the event, for `RdpAccountant`. Otherwise it holds Gaussians
+        and the worst case for each pure ε, for `PLDAccountant`. The δ of the private stop has no
+        event, and must be added. A warm start is composed with the rest, which overstates its cost.
         """
         events = require("dp_accounting", "accounting").dp_event
         if not self.private:
             return events.NonPrivateDpEvent()
-        concentrated = any(part.noise == "gaussian" for part in self.mechanisms)
+        concentrated = any(
+            part.noise == "gaussian" and not isinstance(part, ExactGaussian)
+            for part in self.mechanisms
+        )
 
         def event(part: Mechanism) -> Any:
             ratio = part.sensitivity / part.scale
+            if isinstance(part, ExactGaussian) and not concentrated:
+                continuous = math.sqrt(part.scale**2 - ROUNDING_WIDTH**2)
+                return events.GaussianDpEvent(continuous / part.sensitivity)
             if part.noise == "gaussian":
                 return events.ZCDpEvent(ratio**2 / 2)
             if concentrated:
