@@ -202,7 +202,7 @@ def test_the_stop(epsilon, visits):
         for arms in itertools.combinations(costs, 3)
         if constraint.is_feasible(arms)
     )
-    book, script = engine.purse.meter, Script()
+    book, script = engine.budget.meter, Script()
     margin, engine.learner.noise, book[meter.GRANT] = meter.margin(book), script, 0
     bandit.decide()
     (scale,) = set(script.scales)
