@@ -1,13 +1,14 @@
-"""Throw-away servers on loopback, for benchmarks and tests: PostgreSQL and `quietarm serve`."""
+"""Throw-away servers on loopback, for benchmarks and tests: databases and `quietarm serve`."""
 
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 from typing import Any, Self
@@ -84,11 +85,72 @@ class Postgres:
             connection.execute(f"CREATE DATABASE {name} TEMPLATE {template}")
         return f"{server}/{name}"
 
+    def client(self, program: str, *arguments: Any) -> None:
+        """Run one of PostgreSQL's client programs, such as pg_dump."""
+        subprocess.run([postgres_binaries() / program, *arguments], check=True)
+
+    @contextmanager
+    def frozen(self) -> Iterator[None]:
+        """Suspend every process of this server."""
+        import psycopg
+
+        with psycopg.connect(f"postgresql://quietarm@127.0.0.1:{self.port}/postgres") as connection:
+            pids = [pid for (pid,) in connection.execute("SELECT pid FROM pg_stat_activity")]
+        pids.insert(0, int((self._folder / "data/postmaster.pid").read_text().split()[0]))
+
+        def send(number: int) -> None:
+            for pid in pids:
+                with suppress(ProcessLookupError):
+                    os.kill(pid, number)
+
+        send(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            send(signal.SIGCONT)
+
     def _run(self, program: str, *arguments: str) -> None:
         command = [postgres_binaries() / program, "-D", self._folder / "data", *arguments]
         subprocess.run(
             command, cwd=self._folder, check=True, stdout=subprocess.DEVNULL, **self._user
         )
+
+
+class PgBouncer:
+    """A pooler in transaction mode, with two connections to each database. Use with `with`."""
+
+    def __init__(self, server: Postgres) -> None:
+        self._server, self.port = server, free_port()
+
+    @staticmethod
+    def program() -> str | None:
+        return shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin")
+
+    def __enter__(self) -> Self:
+        folder = self._server._folder
+        (folder / "users.txt").write_text('"quietarm" ""\n')
+        (folder / "pgbouncer.ini").write_text(
+            f"[databases]\n* = host=127.0.0.1 port={self._server.port}\n[pgbouncer]\n"
+            f"listen_addr = 127.0.0.1\nlisten_port = {self.port}\nunix_socket_dir =\n"
+            "auth_type = trust\nauth_file = users.txt\npool_mode = transaction\n"
+            "default_pool_size = 2\nlog_connections = 0\nlog_disconnections = 0\n"
+        )
+        self._process = subprocess.Popen(
+            [self.program(), "pgbouncer.ini"],
+            cwd=folder,
+            stderr=subprocess.PIPE,
+            text=True,
+            **self._server._user,
+        )
+        assert any("process up" in line for line in self._process.stderr)
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._process.kill()
+        self._process.communicate()
+
+    def in_front_of(self, url: str) -> str:
+        return url.replace(f":{self._server.port}/", f":{self.port}/")
 
 
 class Served:

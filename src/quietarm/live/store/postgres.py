@@ -21,7 +21,7 @@ FROZEN_AFTER = 15.0
 _MOST_QUEUED = 500  # statements
 
 _DEFAULTS = {"tcp_user_timeout": "60000", "keepalives_idle": "30"}
-_HOSTS = re.compile(r"([^/]*//(?:[^@]*@)?)([^/?@]*[,%][^/?@]*)((?:[/?].*)?)", re.DOTALL)
+_HOSTS = re.compile(r"([^/]*//(?:[^@]*@)?+)([^/?@]*[,%][^/?@]*)((?:[/?].*)?)", re.DOTALL)
 
 # Each lasts for the transaction only, as a pooler may give the next one another connection.
 _SETTINGS = """
