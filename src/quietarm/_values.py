@@ -107,12 +107,12 @@ def _dense(values: Any) -> Any:
     return [item.toarray() for item in items] if nested else items
 
 
-def number_column(values: Any, place: str) -> np.ndarray:
-    """One finite number for each decision."""
+def number_column(values: Any, place: str, *, gaps: bool = False) -> np.ndarray:
+    """One number for each decision, which must be finite unless `gaps` are allowed."""
     array = numbers(values, place)
     if array.ndim != 1 and getattr(values, "shape", ())[1:] != (1,):
         raise InvalidInput(f"{place} has shape {array.shape}. Pass one number for each decision.")
-    if not (finite := np.isfinite(array)).all():
+    if not gaps and not (finite := np.isfinite(array)).all():
         raise InvalidInput(f"{place}[{finite.argmin()}] is not a finite number. Fix or drop it.")
     return array.reshape(-1)
 

@@ -183,12 +183,14 @@ def test_bad_feedback_changes_nothing(id, rewards, costs, message):
     answer(bandit, decision)
 
 
-def test_a_batch_of_feedback_is_all_or_nothing():
+def test_a_bad_cost_in_a_batch_refuses_its_own_decision_only():
     bandit = make(qa.Uniform(["a"], size=1))
-    ids, before = [decision.id for decision in bandit.decide_many(2)], snapshot(bandit)
-    with pytest.raises(qa.InvalidInput):
+    ids = [decision.id for decision in bandit.decide_many(2)]
+    with pytest.raises(qa.InvalidInput) as refusal:
         bandit.feedback_many(ids, rewards=[{"a": 1}] * 2, costs=[{"a": 1}, {"a": 2}])
-    assert snapshot(bandit) == before
+    assert (list(refusal.value.refused), bandit.operator_view().settled) == ([2], 1)
+    bandit.feedback_many(ids, rewards=[{"a": 1}] * 2, costs=[{"a": 1}, {"a": 0.5}])
+    assert bandit.operator_view().spent == 1.5
 
 
 @pytest.mark.parametrize(

@@ -184,14 +184,16 @@ def test_bad_settings_are_refused(settings, message):
         qa.ContextualBandit(**{"dim": 2, "privacy": qa.Privacy(1.0)} | settings)
 
 
-def test_bad_feedback_is_refused_whole():
+def test_a_misshapen_batch_is_refused_whole_and_a_gap_alone():
     site = private(dim=1)
     ids = site.decide_many(actions=np.ones((3, 2, 1))).ids
-    for bad in ([1, np.nan, 1], [1, 1], [[1], [1], [1]], 1):
+    for bad in ([1, 1], [[1], [1], [1]], 1):
         with pytest.raises(qa.InvalidInput):
             site.feedback_many(ids, bad)
     assert site.progress().closed == 0
-    site.feedback(1, reward=0.0)
+    with pytest.raises(qa.InvalidInput, match=r"rewards\[1\].*except for id 2"):
+        site.feedback_many(ids, [0.0, np.nan, 1])
+    assert site.progress().closed == 2
     site.feedback_many(ids, [-0.0, 1, 1])
     with pytest.raises(Conflict):
         site.feedback(2, reward=0.5)

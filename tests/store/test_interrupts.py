@@ -159,11 +159,11 @@ def test_bad_input_and_a_failing_oracle_leave_memory_working():
     def is_independent(arms):
         if failing:
             raise ConnectionError
-        return len(arms) <= 1
+        return len(arms) <= 2
 
     failing = False
     bandit = qa.BudgetedBandit(
-        qa.Matroid(["a", "b"], is_independent),
+        qa.Matroid(["a", "b", "c"], is_independent),
         budget=100,
         privacy=None,
         reward_range=(0, 1),

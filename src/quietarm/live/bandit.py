@@ -87,7 +87,7 @@ class Bandit(Tracked, Displayed):
     @property
     def guarantee(self) -> Guarantee:
         """What is promised, and what is not. `str()` explains it."""
-        with self.tracker:
+        with self.tracker.reading:
             return self._engine.guarantee
 
     def pause(self, arm: Arm) -> None:
@@ -121,7 +121,7 @@ class Bandit(Tracked, Displayed):
         """Public facts and releases only, so that a bandit is safe to print."""
         title, horizon = f"{type(self).__name__}, policy {self.policy}", self.settings.horizon
         try:
-            with self.tracker as tracker:
+            with self.tracker.reading as tracker:
                 engine = self._engine
                 facts = [
                     f"{tracker.issued:,}{f' of {horizon:,}' if horizon else ''} decisions",

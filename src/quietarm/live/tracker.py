@@ -261,10 +261,6 @@ class DecisionTracker(Timekeeping):
         tickets, answers = self._records.held() if self.deadline else ([], [])
         return tickets, self._outcomes(tickets, answers)
 
-    def held(self) -> list[Entry]:
-        """The same as entries, without their ids."""
-        return [Entry(0, *pair, True) for pair in zip(*self.held_columns(), strict=True)]
-
     def log(self) -> list[Entry]:
         """Every closed decision, in id order. For the operator only."""
         if not self.keeps_log:

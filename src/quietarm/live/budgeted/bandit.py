@@ -95,7 +95,7 @@ class BudgetedBandit(Bandit):
     @property
     def constraint(self) -> Constraint:
         """The present constraint, with any arms that have been added."""
-        with self.tracker:
+        with self.tracker.reading:
             return self._engine.design.constraint
 
     def decide(self, *, key: Name | None = None, person: Name | None = None) -> SetDecision:
@@ -160,7 +160,7 @@ class BudgetedBandit(Bandit):
         A reward outside its range is clipped, and such a cost is refused. The same feedback again
         does nothing; different feedback is refused.
         """
-        with self.tracker:
+        with self.tracker.untimed:
             self.tracker.settle(id, self._outcome(self.tracker.ticket(id), rewards, costs))
 
     def feedback_many(
@@ -170,14 +170,22 @@ class BudgetedBandit(Bandit):
         rewards: Iterable[Mapping[Any, float]],
         costs: Iterable[Mapping[Any, float]],
     ) -> None:
-        """Feedback for several decisions, taken all together or not at all."""
+        """Feedback for several decisions.
+
+        If some are refused the rest are still taken, and the error's `refused` has their ids.
+        """
         ids, rewards, costs = columns(
             ids=ids,
             rewards=arguments.records(rewards, "rewards"),
             costs=arguments.records(costs, "costs"),
         )
-        with self.tracker:
-            outcomes = list(map(self._outcome, self.tracker.tickets(ids), rewards, costs))
+        with self.tracker.untimed:
+            outcomes: list[bytes | InvalidInput] = []
+            for row in zip(self.tracker.tickets(ids), rewards, costs, strict=True):
+                try:
+                    outcomes.append(row[0] and self._outcome(*row))
+                except InvalidInput as error:
+                    outcomes.append(error)
             self.tracker.settle_many(ids, outcomes)
 
     def _outcome(self, ticket: bytes, rewards: Any, costs: Any) -> bytes:
@@ -186,7 +194,7 @@ class BudgetedBandit(Bandit):
 
     def estimates(self) -> dict[Arm, ArmEstimate]:
         """What has been learnt about each arm. It comes from releases, so it is safe to share."""
-        with self.tracker:
+        with self.tracker.reading:
             campaign, releases = self._engine.campaign, self._engine.learner.releases
             return {
                 arm: ArmEstimate(
@@ -212,7 +220,7 @@ class BudgetedBandit(Bandit):
 
     def progress(self) -> BudgetedProgress:
         """How far the campaign has come, from public facts and releases."""
-        with self.tracker:
+        with self.tracker.reading:
             budget = self._engine.budget
             spend = sum(arm.pulls * arm.cost.guess() for arm in self.estimates().values())
             return BudgetedProgress(
@@ -227,9 +235,8 @@ class BudgetedBandit(Bandit):
 
     def operator_view(self) -> BudgetedOperatorView:
         """The exact books, for the operator alone: no guarantee covers them."""
-        with self.tracker:
-            held = self.tracker.held()
-            tickets, outcomes = [each.ticket for each in held], [each.outcome for each in held]
+        with self.tracker.reading:
+            tickets, outcomes = self.tracker.held_columns()
             spent, reserved = self._engine.money_after(tickets, outcomes)
             settled, budget = self.tracker.closed + len(tickets), self._engine.budget.amount
             return BudgetedOperatorView(self.tracker.issued, settled, spent, reserved, budget)
@@ -238,7 +245,7 @@ class BudgetedBandit(Bandit):
         """With `log=True`, a row for each arm of each closed decision. It is raw, not private."""
         import polars as pl
 
-        with self.tracker:
+        with self.tracker.reading:
             rows = [
                 (entry.id, str(arm), reward, cost, entry.answered)
                 for entry in self.tracker.log()

@@ -127,18 +127,18 @@ class ContextualBandit(Deciding):
     @property
     def arms(self) -> tuple[Arm, ...] | None:
         """The arms, in the order of the columns of `probabilities`."""
-        with self.tracker:
+        with self.tracker.reading:
             return tuple(self._engine.arms) or None
 
     def estimates(self) -> list[WeightEstimate]:
         """Each weight of the model, with an interval. It comes from releases, so it is private."""
-        with self.tracker:
+        with self.tracker.reading:
             return views.estimates(self._engine)
 
     def progress(self) -> ContextualProgress:
         """How far the campaign has come. These facts are public."""
         engine, tracker = self._engine, self.tracker
-        with tracker:
+        with tracker.reading:
             due = None if engine.learner.next_sync == NEVER else engine.learner.next_sync
             paused = tuple(arm for arm in engine.arms if not engine.active[engine.places[arm]])
             releases = engine.releases_made
@@ -148,13 +148,13 @@ class ContextualBandit(Deciding):
 
     def operator_view(self) -> ContextualOperatorView:
         """Exact counts, for the operator only."""
-        with self.tracker as tracker:
-            settled = tracker.closed + len(tracker.held())
+        with self.tracker.reading as tracker:
+            settled = tracker.closed + tracker.held_count()
             return ContextualOperatorView(tracker.issued, settled, tracker.issued - settled)
 
     def operator_log(self) -> "pl.DataFrame":
         """Every closed decision with its features and probability. It needs `log=True`."""
-        with self.tracker:
+        with self.tracker.reading:
             return views.log_frame(self._engine, self.tracker.log())
 
     def _table(self) -> list[list[str]]:

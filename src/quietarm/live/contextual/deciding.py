@@ -7,6 +7,7 @@ import numpy as np
 
 from quietarm._checks import number
 from quietarm._values import identifier, labelled_flags, listed, number_column, people_of
+from quietarm.errors import InvalidInput
 from quietarm.live.bandit import Bandit
 from quietarm.live.contextual import views
 from quietarm.live.contextual.engine import OUTCOME, ContextualEngine
@@ -125,15 +126,21 @@ class Deciding(Bandit):
         outcome = OUTCOME.pack(number(reward, "reward") + 0.0)
         if self._slow_noise:
             self._prepare(closing=1)
-        with self.tracker:
+        with self.tracker.untimed:
             self.tracker.settle(id, outcome)
 
     def feedback_many(self, ids: Any, rewards: Any) -> None:
-        """Report a reward for each id. If one is refused, all are."""
-        outcomes = to_rows(number_column(rewards, "rewards") + 0.0)
+        """Report a reward for each id.
+
+        If some are refused the rest are still taken, and the error's `refused` has their ids.
+        """
+        rewards = number_column(rewards, "rewards", gaps=True) + 0.0
+        outcomes: list[Any] = to_rows(rewards)
+        for row in np.flatnonzero(~np.isfinite(rewards)):
+            outcomes[row] = InvalidInput(f"rewards[{row}] is not a finite number. Fix or drop it.")
         if self._slow_noise:
             self._prepare(closing=len(outcomes))
-        with self.tracker:
+        with self.tracker.untimed:
             self.tracker.settle_many(ids, outcomes)
 
     def probabilities(
@@ -145,7 +152,7 @@ class Deciding(Bandit):
         """
         engine = self._engine
         raw = engine.inputs.many(engine.inputs.given(contexts, actions, "contexts"))
-        with self.tracker:
+        with self.tracker.reading:
             mask = engine.offered(allowed, raw.shape[1], len(raw))
             chances = np.empty((len(raw), mask.shape[1]))
             engine.choose(raw, mask, 0, chances)
