@@ -10,7 +10,7 @@ from benchmarks.servers import PgBouncer, Postgres, free_port
 from quietarm.errors import InvalidInput, StoreError
 from quietarm.live.store.address import database_at
 from quietarm.spec.service import load_service
-from tests.store.toy import call, new_tracker, tape
+from tests.store.toy import budgeted, call, new_tracker, tape
 
 
 def is_restored(store):
@@ -48,6 +48,15 @@ def test_a_backup_copied_over_the_file_is_noticed_until_it_is_confirmed(tmp_path
     call(new_tracker(store), "confirm_move")
     call(running, "open", b"a")
     assert not is_restored(store)
+
+
+def test_a_copy_says_so_in_its_guarantee(tmp_path):
+    budgeted(store=tmp_path / "a.db").close()
+    shutil.copy(tmp_path / "a.db", tmp_path / "b.db")
+    said = [
+        "was copied" in str(budgeted(store=tmp_path / name).guarantee) for name in ("a.db", "b.db")
+    ]
+    assert said == [False, True]
 
 
 def test_a_new_campaign_in_an_old_ones_place_is_no_copy(tmp_path):

@@ -16,6 +16,7 @@ from quietarm.privacy.guarantee import Guarantee
 from quietarm.settings.base import Settings
 
 S = TypeVar("S", bound=Settings)
+_RESTORED = "what the original of this store released after it was copied, which adds as much again"
 
 
 class Bandit(Tracked, Displayed):
@@ -87,8 +88,11 @@ class Bandit(Tracked, Displayed):
     @property
     def guarantee(self) -> Guarantee:
         """What is promised, and what is not. `str()` explains it."""
-        with self.tracker.reading:
-            return self._engine.guarantee
+        with self.tracker.reading as tracker:
+            record = self._engine.guarantee
+            if tracker.restored and record.private:
+                return replace(record, not_covered=(*record.not_covered, _RESTORED))
+            return record
 
     def pause(self, arm: Arm) -> None:
         """Stop giving an arm. Its open decisions can still be answered.
