@@ -7,6 +7,17 @@ from typing import NamedTuple
 MOST_ROWS = 20
 
 
+def figure(value: float, digits: int = 3) -> str:
+    """A number to about `digits` figures, with whole thousands kept and separated.
+
+    >>> [figure(value) for value in (1234567.8, 12.345, 0.000012)]
+    ['1,234,568', '12.3', '1.2e-05']
+    """
+    if 10**digits - 0.5 <= abs(value) < 1e15:
+        return f"{value:,.0f}"
+    return f"{value + 0.0:.{digits}g}"
+
+
 class Summary(NamedTuple):
     """A title, a few sentences, and a table whose first row is its header. All are plain text."""
 

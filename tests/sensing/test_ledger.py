@@ -145,3 +145,18 @@ def test_rewards_are_clipped_first_and_share_epsilon():
 def test_bad_terms_are_refused(terms):
     with pytest.raises(InvalidInput):
         Sensor(**{"range": (0, 1), "epsilon": 1} | terms)
+
+
+@pytest.mark.parametrize("parts", [3, 7, 30])
+def test_rounding_error_never_refuses_a_task_and_leaves_nothing_over(parts):
+    def task(name, epsilon):
+        return Task(str(name), {"pulse": Sensor((40, 200), epsilon=epsilon)})
+
+    rest, equal = Ledger({"pulse": 1.0}), Ledger({"pulse": 1.0})
+    rest.join(task("first", 1 / parts))
+    rest.join(task("the rest", rest.remaining()["pulse"]))
+    for part in range(parts):
+        equal.join(task(part, np.float32(1 / parts)))
+    for ledger in (rest, equal):
+        assert ledger.remaining() == {"pulse": 0.0}
+        assert not ledger.offer(task("more", 1e-6)).admitted

@@ -1,9 +1,10 @@
 import pytest
 
 import quietarm as qa
+from quietarm.errors import QuietarmWarning
 from quietarm.spec.budgeted import BudgetedSpec
 from quietarm.spec.common import ConstraintSection
-from quietarm.spec.load import job_of, load_spec, validated
+from quietarm.spec.load import job_of, load_spec, read_toml, validated
 
 SPEC = """job = "budgeted"
 title = "Café"
@@ -98,8 +99,16 @@ def test_a_mistake_gets_one_message_with_its_place(load, old, new, message):
 
 
 def test_files_that_are_not_specs_are_refused(load, tmp_path):
-    with pytest.raises(qa.InvalidInput, match="not UTF-8"):
-        load(encoding="cp1252")
+    for content, message in [
+        (b"\x89PNG\r\n\x1a\n" + bytes(range(256)), "is not text"),
+        (b"\n" + b"a." * 3000 + b"a = 1", "line 2: a key has more parts"),
+        (b"x = { " + b'"a" . ' * 3000 + b"a = 1 }", "a key has more parts"),
+        (b"x = " + b"[" * 3000 + b"]" * 3000, "nested too deeply"),
+        (b"#" * 2**24 + b"\n", "limit of 16 MiB"),
+    ]:
+        (path := tmp_path / "a.toml").write_bytes(content)
+        with pytest.raises(qa.InvalidInput, match=message):
+            job_of(path)
     with pytest.raises(qa.InvalidInput, match="cannot be read"):
         job_of(tmp_path)
 
@@ -119,3 +128,11 @@ def test_every_kind_of_constraint_can_be_written():
         qa.Transversal({"a": ["top"], "b": ["top", "side"]}),
     )
     assert section.build().describe() == expected.describe()
+
+
+def test_a_spec_in_a_windows_code_page_is_read_with_a_warning(tmp_path):
+    (path := tmp_path / "a.toml").write_bytes(
+        'arms = ["Łódź", "Kraków", "Gdańsk"]'.encode("cp1250")
+    )
+    with pytest.warns(QuietarmWarning, match="read as cp1250"):
+        assert read_toml(path) == {"arms": ["Łódź", "Kraków", "Gdańsk"]}

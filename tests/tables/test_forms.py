@@ -3,7 +3,7 @@
 import bz2
 import gzip
 import lzma
-from datetime import date
+from datetime import date, timedelta
 
 import pandas as pd
 import polars as pl
@@ -146,12 +146,18 @@ def test_a_workbook_with_a_title_and_a_sheet_of_notes(tmp_path):
     [
         ("cp1251", ["Москва и область", "Новосибирск", "Нижний Новгород"]),
         ("cp932", ["東京のお客さま", "大阪のセール", "ありがとうございます"]),
+        ("cp1250", ["Łódź", "Kraków", "Gdańsk"]),
+        ("cp1250", ["Dvořák", "Novák", "Černý"]),
+        ("cp1254", ["İstanbul", "Şanlıurfa", "Muğla"]),
+        ("cp1252", ["Málaga", "Besançon", "Köln"]),
+        ("utf-8", ["ε"]),
     ],
 )
-def test_windows_encodings_of_other_scripts(encoding, names, tmp_path):
-    text = "arm,reward\n" + "".join(f"{name},1\n" for name in names * 5)
+@pytest.mark.parametrize("plain_rows", [0, 50_000])
+def test_windows_encodings_however_late_the_first_accent(encoding, names, plain_rows, tmp_path):
+    text = "BMI,reward\n" + "Leeds,0\n" * plain_rows + "".join(f"{name},1\n" for name in names)
     (path := tmp_path / "a.csv").write_bytes(text.encode(encoding))
-    assert read_table(path).names("arm").tolist() == names * 5
+    assert read_table(path).names("BMI")[plain_rows:].tolist() == names
 
 
 @pytest.mark.parametrize("odd", ["BIG ONE", "big one.", "big\u00a0 one", "ｂｉｇ one"])
@@ -170,3 +176,34 @@ def test_a_stray_spelling_joins_the_usual_one_unless_that_is_turned_off(odd):
 )  # fmt: skip
 def test_times(cell):
     assert read_table(pl.DataFrame({"t": [cell]})).times("t").tolist() == [13 * 86400 + 3600]
+
+
+@pytest.mark.parametrize("style", ["[h]:mm:ss", "mm:ss.0"])
+@pytest.mark.parametrize("mac", [False, True])
+def test_durations_are_seconds_in_a_workbook_its_export_and_a_frame(tmp_path, style, mac):
+    seconds = [37.5, 95, 0, 129_600]
+    with xlsxwriter.Workbook(tmp_path / "a.xlsx", {"date_1904": mac}) as book:
+        sheet = book.add_worksheet()
+        sheet.write_column(0, 0, ["arm", *ARMS])
+        sheet.write(0, 1, "length")
+        sheet.write_column(
+            1, 1, [s / 86400 for s in seconds], book.add_format({"num_format": style})
+        )
+    (tmp_path / "a.csv").write_text("length\n0:00:37.5\n00:01:35\n0:00:00\n36:00:00\n")
+    frame = pd.DataFrame({"length": [timedelta(seconds=each) for each in seconds]})
+    for source in (tmp_path / "a.xlsx", tmp_path / "a.csv", frame):
+        table = read_table(source)
+        assert table.is_numeric("length")
+        assert table.numbers("length").tolist() == table.times("length").tolist() == seconds
+
+
+def test_columns_as_python_values_and_32_bit_floats():
+    check(read_table(COLUMNS))
+    narrow = pl.DataFrame({"cost": [0.1]}, schema={"cost": pl.Float32})
+    assert read_table(narrow).numbers("cost").tolist() == [0.1]
+
+
+def test_a_line_of_json_cut_short_can_be_skipped(tmp_path):
+    (path := tmp_path / "a.json").write_text(JSON_LINES + JSON_LINES[:20])
+    check(table := read_table(path, ReadOptions(missing="skip")))
+    assert "line 5" in table.notes[0]

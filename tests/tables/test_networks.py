@@ -16,6 +16,13 @@ FORMS = {
     "usual header": "Source,Target,weight\n" + ROWS,
     "own header": "here,there,weight\n" + ROWS,
     "ends last": "weight;to;from\n2,5;Bonn;007\n1;NA;Bonn\n4;007;NA\n",
+    "both ways": ROWS + "".join(f"{b},{a},{weight + 1}\n" for a, b, weight in LINKS),
+    "one repeated in reverse": ROWS + "Bonn,007,2.5\n",
+    "networkx": "\n".join(nx.generate_edgelist(GRAPH)),
+    "arrows and remarks": "".join(f"  # a link\n{a} -> {b} {w}  # fine\n" for a, b, w in LINKS),
+    "matrix market": "%%MatrixMarket matrix coordinate real\n3 3 3\n" + ROWS.replace(",", " "),
+    "gml": "\n".join(nx.generate_gml(GRAPH)),
+    "pajek": "\n".join(nx.generate_pajek(GRAPH)),
     "graphml": "\n".join(nx.generate_graphml(GRAPH)),
     "links": json.dumps(nx.node_link_data(GRAPH, edges="links")),
     "edges": json.dumps(nx.node_link_data(GRAPH, edges="edges"), indent=1),
@@ -57,6 +64,9 @@ def test_a_first_row_that_is_an_island_or_a_header_is_asked_about(read):
     [
         ("a\nb\n", "two columns"),
         ("source,target\n", "no rows"),
+        ("graph [ node [", "not valid GML"),
+        ("a b {'weight': x}", "plain values"),
+        ("Hub 1,Leaf 2\nHub 1,Leaf 3\n", "separator"),
         ("<graphml><graph>", "not valid GraphML"),
         ('<!DOCTYPE a [<!ENTITY b "c">]><a/>', "entities"),
         ('{"nodes": [{"id": 1}], "links": []}', "no links"),
@@ -67,3 +77,18 @@ def test_a_first_row_that_is_an_island_or_a_header_is_asked_about(read):
 def test_bad_networks(read, text, message):
     with pytest.raises(InvalidInput, match=message):
         read(text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Oslo,+Norway1 Bonn,+Germany2 7\nBonn,+Germany2 Lyon,+France3 7\n",
+        "New York,San Jose\nSan Jose,Las Vegas\n",
+    ],
+)
+def test_names_may_hold_commas_or_spaces(read, text):
+    assert sorted(degree for _, degree in read(text).degree) == [1, 1, 2]
+
+
+def test_links_listed_both_ways_are_noted(read):
+    assert "3 links listed both ways" in read(FORMS["both ways"]).graph["notes"][-1]

@@ -1,5 +1,6 @@
 """What every command shows: progress on standard error, and its result on standard output."""
 
+import codecs
 import re
 import shutil
 import sys
@@ -9,7 +10,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from quietarm.errors import InvalidInput
 
@@ -17,6 +18,28 @@ if TYPE_CHECKING:
     from quietarm.report.page import Report
 
 _SECONDS_BETWEEN_LINES = 5
+# Control codes, and the marks that reverse the direction of text.
+_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_SPELT = {"ε": "epsilon", "δ": "delta", "≤": "<=", "≥": ">=", "−": "-", "×": "x", "–": "-"}
+
+
+def _spelt_out(error: UnicodeError) -> tuple[str, int]:
+    failed = cast(UnicodeEncodeError, error)
+    letters = failed.object[failed.start : failed.end]
+    return "".join(_SPELT.get(letter, "?") for letter in letters), failed.end
+
+
+def tolerate_any_encoding() -> None:
+    """Make standard output and error spell out what their encoding lacks, and never fail."""
+    codecs.register_error("quietarm", _spelt_out)
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="quietarm")
+
+
+def say(text: object, *, aside: bool = False) -> None:
+    """Print lines that may hold users' names, on standard error if they are an `aside`."""
+    print(_CONTROL.sub(" ", str(text)), file=sys.stderr if aside else sys.stdout, flush=True)
 
 
 def prepare(out: Path | None) -> None:
@@ -39,27 +62,18 @@ def finish(
     prepare(out)
     page = report.write(out) if out is not None else None
     if as_json:
-        print(report.to_json())
+        say(report.to_json())
     else:
         width = min(shutil.get_terminal_size().columns, 100) if sys.stdout.isatty() else 10**6
         warnings = [f"Warning: {warning}" for warning in report.warnings]
         for paragraph in (report.title, *report.answer, *warnings):
-            print(textwrap.fill(_printable(paragraph), width), end="\n\n")
+            say(textwrap.fill(paragraph, width) + "\n")
         if details:
-            print(*map(_printable, details), sep="\n", end="\n\n")
+            say("".join(line.replace("\n", " ") + "\n" for line in details))
     if page is not None:
-        print(_printable(f"Report: {page}"), file=sys.stderr if as_json else sys.stdout)
+        say(f"Report: {page}", aside=as_json)
     elif not as_json:
-        print("Add --out DIR for the full report.")
-
-
-def _printable(text: str) -> str:
-    """Text with no terminal control codes, and nothing that the terminal cannot encode."""
-    encoding = sys.stdout.encoding or "utf-8"
-    text = re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text)
-    if "ε".encode(encoding, "ignore") == b"":
-        text = text.replace("ε", "epsilon").replace("δ", "delta")
-    return text.encode(encoding, "replace").decode(encoding)
+        say("Add --out DIR for the full report.")
 
 
 class Bar:
@@ -83,7 +97,7 @@ class Bar:
         if self._display.disable and time.monotonic() > self._printed + _SECONDS_BETWEEN_LINES:
             self._printed = time.monotonic()
             total_text = f" of {self._total:,.0f}" if self._total else ""
-            print(f"{self._description}: {done:,.0f}{total_text}", file=sys.stderr)
+            say(f"{self._description}: {done:,.0f}{total_text}", aside=True)
 
 
 @contextmanager

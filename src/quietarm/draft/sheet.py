@@ -19,7 +19,8 @@ def toml(value: Any) -> str:
     if isinstance(value, list | tuple):
         return f"[{', '.join(map(toml, value))}]"
     if isinstance(value, str | bool):
-        return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+        text = json.dumps(value, ensure_ascii=False)
+        return "".join(each if each.isprintable() else f"\\U{ord(each):08x}" for each in text)
     if float(value).is_integer() and abs(value) < 1e15:
         return f"{int(value):_}" if abs(value) >= 1e4 else str(int(value))
     return repr(float(value))
@@ -50,7 +51,7 @@ class Sheet:
 
     def comment(self, text: str) -> None:
         """Add a remark. Nothing in it can end the comment."""
-        plain = re.sub(r"[\x00-\x1f\x7f]", " ", text)
+        plain = "".join(each if each.isprintable() else " " for each in text)
         self._lines += [f"# {line}" for line in textwrap.wrap(plain, 96)]
 
     def guess(self, text: str) -> None:

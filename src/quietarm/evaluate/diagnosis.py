@@ -3,10 +3,11 @@
 import numpy as np
 
 from quietarm.evaluate.estimators import Weighted
-from quietarm.evaluate.intervals import Terms, mean_interval
+from quietarm.evaluate.intervals import Terms, mean_interval, parts
 from quietarm.tables.table import counted
 
 FEWEST_ROWS, FEW_ROWS = 30, 100
+FEWEST_EVENTS, FEW_EVENTS = 3, 10
 
 
 def _coverage(weighted: Weighted) -> str | None:
@@ -38,6 +39,16 @@ def _coverage(weighted: Weighted) -> str | None:
     )
 
 
+def _events(weighted: Weighted) -> float:
+    """How many equal rows, such as clicks, those with other than the usual reward are worth."""
+    rewards, total, squares = weighted.log.rewards, 0.0, 0.0
+    usual = np.quantile(rewards[:: max(len(rewards) // 1000, 1)], 0.5, method="lower")
+    for part in parts(len(rewards)):
+        weights = weighted.weights[part] * (rewards[part] != usual)
+        total, squares = total + weights.sum(), squares + weights @ weights
+    return total**2 / squares if squares else 0.0
+
+
 def diagnose(weighted: Weighted) -> tuple[bool, list[str]]:
     """Whether the estimates can be relied on, and the warnings to show."""
     log, effective = weighted.log, weighted.effective_rows
@@ -47,16 +58,15 @@ def diagnose(weighted: Weighted) -> tuple[bool, list[str]]:
     faults = [fault] if (fault := _coverage(weighted)) else []
     if effective < FEWEST_ROWS:
         faults.append(f"{worth}. Log more decisions, or explore the target's choices more often.")
+    events = _events(weighted)
+    rests = f"the estimates rest on about {counted(round(events), 'row')} with an unusual reward"
+    if not faults and round(events) < FEWEST_EVENTS:
+        faults.append(f"{rests}, such as a click. Log more decisions.")
     warnings = [f"This log cannot answer: {fault}" for fault in faults]
     if FEWEST_ROWS <= effective < FEW_ROWS:
         warnings.append(f"The log is thin: {worth}, so treat the intervals as rough.")
     if not faults and (share := weighted.weights.max() / weighted.mean_weight / log.rows) > 0.05:
         warnings.append(f"One row carries {share:.0%} of the weight, and can swing the estimates.")
-    usual = np.quantile(log.rewards[:: max(log.rows // 1000, 1)], 0.5, method="lower")
-    unusual = np.count_nonzero((log.rewards != usual) & (weighted.weights > 0))
-    if not faults and unusual < 10:
-        warnings.append(
-            f"Only {unusual} of the rows that count have a reward other than the usual one, "
-            "so the estimates rest on very little."
-        )
+    if not faults and round(events) < FEW_EVENTS:
+        warnings.append(f"The log is thin: {rests}, so treat them as rough.")
     return not faults, warnings

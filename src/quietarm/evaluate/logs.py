@@ -11,13 +11,14 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from quietarm._checks import shown
+from quietarm._checks import ROUNDING, shown
 from quietarm.errors import InvalidInput
 from quietarm.evaluate.vowpal import vowpal_format, vowpal_table
 from quietarm.tables import ReadOptions, Table, read_table
-from quietarm.tables.files import as_utf8, read_bytes
+from quietarm.tables.files import read_bytes
 from quietarm.tables.large import quick_table
 from quietarm.tables.read import is_binary_table, table_from_bytes
+from quietarm.tables.text import as_utf8
 
 USUAL_NAMES = {
     "action": ("action", "arm", "item_id", "chosen action", "treatment"),
@@ -64,7 +65,9 @@ class Log:
             return None
         cells = self.table.cells(column)
         is_text = cells.dtype == pl.String
-        if cells.dtype != pl.List and not (is_text and cells.str.starts_with("[").any()):
+        if cells.dtype not in (pl.List, pl.Array) and not (
+            is_text and cells.str.starts_with("[").any()
+        ):
             return None
         try:
             if is_text:
@@ -115,6 +118,14 @@ class Log:
         return mask
 
 
+def as_chances(values: np.ndarray) -> np.ndarray:
+    """The values, with those that pass 0 or 1 by rounding error alone put back."""
+    if values.size and (values.min() < 0 or values.max() > 1):
+        inside = values.clip(0, 1)
+        return np.where(np.abs(values - inside) <= ROUNDING, inside, values)
+    return values
+
+
 def refuse_first(table: Table, column: str, values: Any, bad: np.ndarray, cause: str) -> None:
     """Refuse the first bad cell, if there is one, as "PLACE: VALUE `cause`"."""
     if bad.any():
@@ -137,7 +148,7 @@ def _table_of(source: Any, options: ReadOptions, named: dict[str, Any], private:
         return table
     data = read_bytes(path)
     if not is_binary_table(data):
-        head = data[: 2**16].replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe")
+        head = data[: 2**20].replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe")
         if form := vowpal_format(head):
             text = as_utf8(data, path.name, options.encoding, []).decode()
             return vowpal_table(text, path.name, form, options, private=private)
@@ -164,9 +175,13 @@ def _constant(propensity: Any, table: Table) -> float | None:
         value = float(propensity)
     except ValueError:
         return None
-    if not LEAST_PROPENSITY <= value <= 1:
+    except TypeError:
+        raise InvalidInput(
+            f"propensity must name a column or be one number, not {shown(propensity)}."
+        ) from None
+    if not LEAST_PROPENSITY <= value <= 1 + ROUNDING:
         raise InvalidInput(f"The propensity is {value:g}. It must be above 0 and at most 1.")
-    return value
+    return min(value, 1.0)
 
 
 def _context(table: Table, given: Sequence[str] | None, used: Sequence[str]) -> list[str]:
@@ -213,7 +228,7 @@ def read_log(
     huge = (rewards > LARGEST_REWARD) | (rewards < -LARGEST_REWARD)
     refuse_first(table, columns["reward"], rewards, huge, "is too large. Use larger units.")
     if constant is None:
-        chances = table.numbers(columns["propensity"], writable=False)
+        chances = as_chances(table.numbers(columns["propensity"], writable=False))
         refuse_first(
             table,
             columns["propensity"],

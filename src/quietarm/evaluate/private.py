@@ -155,6 +155,11 @@ def private_ips(
             "This log cannot answer at this ε: the interval is as wide as the rewards' range. "
             "Use more rows, a larger ε or a lower --max-weight."
         )
+    if too_few := not too_wide and bottom <= worst:
+        warnings.append(
+            "This log cannot answer at this ε: it has too few rewards to tell them from none. "
+            "Use more rows, a larger ε or a lower --max-weight."
+        )
     declared = (
         f"Rewards are clipped to the declared range, {worst:g} to {best:g}, and weights to "
         f"{max_weight:g}."
@@ -166,7 +171,7 @@ def private_ips(
         rows=rows,
         estimates={"ips": Estimate(mean.mean, bottom, top)},
         level=level,
-        reliable=not (unbalanced or too_wide),
+        reliable=not (unbalanced or too_wide or too_few),
         warnings=warnings,
         notes=[declared, noisy_count, *target.notes],
         mean_weight=weight.mean,

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from quietarm._checks import interval, number, one_of, positive, shown, whole
+from quietarm._values import listed
 from quietarm.errors import InvalidInput
 from quietarm.evaluate.diagnosis import diagnose
 from quietarm.evaluate.estimators import ESTIMATORS, Weighted
@@ -33,17 +34,33 @@ def evaluate(
     level: float = 0.95,
     seed: int = 0,
     privacy: Privacy | None = None,
+    epsilon: float | None = None,
+    visits: int = 1,
     reward_range: tuple[float, float] | None = None,
     max_weight: float | None = None,
     reading: ReadOptions | None = None,
 ) -> Evaluation:
-    """Estimate the mean reward that `target` would have earned on a log (a path or a frame).
+    """Estimate the mean reward that a policy would have earned on a log of decisions.
 
-    The target is "uniform", a column with its chance of the logged action (or those values),
-    "p_*" for a column an action, "choice:COLUMN", "always:ACTION", a spec to learn, a store or a
-    ContextualBandit. `actions` says how many were on offer, if the log may not show them all.
-    With `privacy`, only IPS is given, with rewards clipped to `reward_range` (default 0 to 1) and
-    weights to `max_weight` (default 20).
+    Args:
+        log: A path, or a pandas or Polars frame, with a row for each decision.
+        target: The policy to judge: "uniform"; a column with its chance of the logged action, or
+            those values; "p_*" for a column an action; "choice:COLUMN"; "always:ACTION"; a spec to
+            learn; a store; or a `ContextualBandit`.
+        action: The column of the action taken, if its name is not a usual one.
+        reward: The column of what it earned.
+        propensity: The column of its chance of being taken, or one number for all rows.
+        context: Columns known before the choice, for the doubly robust estimate.
+        actions: How many actions were on offer, if the log may not show them all.
+        estimators: Some of "ips", "snips", "dr" and "replay". By default, all.
+        level: The confidence of the intervals.
+        seed: Fixes the folds and the replay, and never the noise.
+        privacy: Makes the estimate itself private. Only IPS is then given.
+        epsilon: Short for `privacy=Privacy(epsilon, visits=visits)`.
+        visits: With `epsilon`, the most rows that one person has.
+        reward_range: For a private estimate, rewards are clipped to this. By default (0, 1).
+        max_weight: For a private estimate, weights are capped at this. By default 20.
+        reading: Settles what the file leaves open, such as its separator.
 
     >>> log = pl.DataFrame({"action": ["a", "a", "a", "b"] * 50, "reward": [0, 0, 0, 1] * 50,
     ...                     "propensity": [0.75, 0.75, 0.75, 0.25] * 50})
@@ -51,8 +68,9 @@ def evaluate(
     >>> result.estimates["ips"].value, result.logged.value, round(result.effective_sample_size)
     (0.5, 0.25, 150)
     """
-    reading, privacy = reading or ReadOptions(), checked_privacy(privacy)
-    names = [estimators] if isinstance(estimators, str) else estimators or []
+    reading, privacy = reading or ReadOptions(), _privacy(privacy, epsilon, visits)
+    names = [estimators] if isinstance(estimators, str) else estimators
+    names = [] if names is None else listed(names, "estimators")
     wanted = [one_of(name, ESTIMATORS, "The estimator") for name in names]
     actions = None if actions is None else whole(actions, "actions")
     seed = whole(seed, "seed", least=0)
@@ -80,6 +98,14 @@ def evaluate(
     else:
         judged = _fixed_target(decisions, target, actions, private=False)
     return _exact(Weighted(decisions, judged, level=level, seed=seed), wanted, level)
+
+
+def _privacy(privacy: Privacy | None, epsilon: float | None, visits: int) -> Privacy | None:
+    if epsilon is None and visits != 1:
+        raise InvalidInput("visits is a part of the guarantee. Add epsilon (flag: --epsilon).")
+    if epsilon is not None and privacy is not None:
+        raise InvalidInput("epsilon is short for privacy. Give one of them, not both.")
+    return checked_privacy(privacy) if epsilon is None else Privacy(epsilon, visits=visits)
 
 
 def _check_private(target: Any, wanted: list[str], reading: ReadOptions) -> None:

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from quietarm._addresses import is_database_address
-from quietarm._checks import shown, suggestion
+from quietarm._checks import ROUNDING, shown, suggestion
+from quietarm._values import number_column
 from quietarm.errors import InvalidInput
-from quietarm.evaluate.logs import Log, refuse_first
+from quietarm.evaluate.logs import Log, as_chances, refuse_first
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,7 @@ def _choice_column(log: Log, column: str) -> Target:
 
 
 def _probabilities(log: Log, column: str) -> np.ndarray:
-    values = log.table.numbers(column)
+    values = as_chances(log.table.numbers(column))
     cause = f"is not a probability. If the column names actions, use --target choice:{column}"
     refuse_first(log.table, column, values, (values < 0) | (values > 1), cause)
     return values
@@ -86,7 +87,7 @@ def _column_an_action(log: Log, pattern: str) -> Target:
     if not given:
         raise InvalidInput(f"No column fits {shown(pattern)}. {log.table.listing()}")
     totals = np.sum(list(given.values()), axis=0)
-    if (off := np.abs(totals - 1) > 0.02).any():
+    if (off := np.abs(totals - 1) > 0.02 + ROUNDING).any():
         place = log.table.place(int(off.argmax()), log.columns["action"]).rpartition(", column")[0]
         raise InvalidInput(
             f"{place}: the target's probabilities add up to {totals[off.argmax()]:g}, not 1. "
@@ -102,8 +103,8 @@ def _column_an_action(log: Log, pattern: str) -> Target:
 
 def _from_array(log: Log, target: Any) -> Target:
     try:
-        values = np.asarray(target, float)
-    except (TypeError, ValueError):
+        values = as_chances(number_column(target, "target"))
+    except InvalidInput:
         values = np.empty(0)
     if values.shape != (log.rows,) or not ((values >= 0) & (values <= 1)).all():
         raise InvalidInput(

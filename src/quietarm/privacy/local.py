@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from quietarm._checks import interval, number, shown
+from quietarm._values import is_mapping
 from quietarm.errors import InvalidInput
 from quietarm.privacy.calibration import laplace
 from quietarm.privacy.guarantee import Mechanism
@@ -60,7 +61,7 @@ def noise_rewards(
     >>> noise_rewards({"a": 1.0, "b": 0.0}, reward_range=(0, 1), epsilon=4.0).keys()
     dict_keys(['a', 'b'])
     """
-    if not isinstance(rewards, Mapping) or not rewards:
+    if not is_mapping(rewards) or not (rewards := dict(rewards.items())):
         raise InvalidInput(f"rewards must map each played arm to a number, not {shown(rewards)}.")
     scale = value_mechanism(Privacy(epsilon).epsilon, len(rewards)).scale
     values = np.array([number(rewards[arm], f"The reward of {shown(arm)}") for arm in rewards])
@@ -70,7 +71,7 @@ def noise_rewards(
 
 
 def _range_of(arm: Hashable, ranges: Any) -> tuple[float, float]:
-    if not isinstance(ranges, Mapping):
+    if not is_mapping(ranges):
         return interval(ranges, "reward_range")
     if arm not in ranges:
         raise InvalidInput(f"reward_range has no pair for arm {shown(arm)}. Add one.")

@@ -7,6 +7,7 @@ import polars as pl
 
 from quietarm.evaluate import Estimate, Evaluation
 from quietarm.evaluate.estimators import ESTIMATORS
+from quietarm.evaluate.result import with_interval
 from quietarm.report.formats import figure, percent
 from quietarm.report.page import Report
 
@@ -16,40 +17,6 @@ _METHODS = (
     "Doubly robust predicts each reward from other rows, and weights only the errors.",
     "Replay keeps a sample of rows that looks as if the target had written them.",
 )
-
-
-def _with_interval(estimate: Estimate) -> str:
-    if math.isnan(estimate.value):
-        return "unknown"
-    if math.isinf(estimate.high):
-        return f"{figure(estimate.value)} (too few rows for an interval)"
-    width = estimate.high - estimate.low
-    extra = math.log10(abs(estimate.value) / width) if width and estimate.value else 0
-    digits = min(max(3, 2 + math.ceil(extra)), 9)
-    value, low, high = (figure(x, digits) for x in (estimate.value, estimate.low, estimate.high))
-    return f"{value} ({low} to {high})"
-
-
-def _answer(result: Evaluation) -> list[str]:
-    main = "snips" if "snips" in result.estimates else next(iter(result.estimates))
-    target = result.target[0].upper() + result.target[1:]
-    lines = [
-        f"{target} would earn {_with_interval(result.estimates[main])} a decision. "
-        f"Brackets give {percent(result.level)} intervals."
-    ]
-    if not result.reliable:
-        lines = [f"This log cannot tell what {result.target} would earn. The warning says why."]
-    elif result.logged and result.gain:
-        verdict = "The log cannot tell the two apart"
-        if 0 not in result.gain:
-            verdict = f"The target is {'better' if result.gain.value > 0 else 'worse'}"
-        lines.append(
-            f"The policy that wrote the log earned {_with_interval(result.logged)}. "
-            f"{verdict}: the difference is {_with_interval(result.gain)}."
-        )
-    if result.guarantee is not None:
-        lines.append(f"{result.guarantee.headline()} The interval includes the noise.")
-    return lines
 
 
 def _plot(rows: dict[str, Estimate]) -> Any:
@@ -69,7 +36,7 @@ def _plot(rows: dict[str, Estimate]) -> Any:
 
 def details(result: Evaluation) -> list[str]:
     """A line for each estimate, the sample's size, and the notes: what the terminal adds."""
-    lines = [f"{ESTIMATORS[name]}: {_with_interval(e)}" for name, e in result.estimates.items()]
+    lines = [f"{ESTIMATORS[name]}: {with_interval(e)}" for name, e in result.estimates.items()]
     if result.effective_sample_size is not None:
         size = f"{result.effective_sample_size:,.0f} of {result.rows:,} rows"
         lines.append(f"Effective sample size: {size}")
@@ -79,7 +46,7 @@ def details(result: Evaluation) -> list[str]:
 def evaluation_report(result: Evaluation) -> Report:
     """The answer, the estimates side by side, and what they rest on."""
     report = Report(
-        f"What a policy would earn, from {result.log}", _answer(result), result.as_dict()
+        f"What a policy would earn, from {result.log}", result.answer(), result.as_dict()
     )
     for warning in result.warnings:
         report.warning(warning)

@@ -8,19 +8,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from quietarm._display import figure as figure
+
 # A spreadsheet runs a cell that starts like this, unless it follows an apostrophe.
 _FORMULA = r"^(\s*[=+\-@]|[\t\r])"
-
-
-def figure(value: float, digits: int = 3) -> str:
-    """A number to about `digits` figures, with whole thousands kept and separated.
-
-    >>> [figure(value) for value in (1234567.8, 12.345, 0.000012)]
-    ['1,234,568', '12.3', '1.2e-05']
-    """
-    if 10**digits - 0.5 <= abs(value) < 1e15:
-        return f"{value:,.0f}"
-    return f"{value + 0.0:.{digits}g}"
 
 
 def compact(value: float) -> str:

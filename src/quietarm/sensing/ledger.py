@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from quietarm._checks import number, shown, suggestion
+from quietarm._checks import ROUNDING, not_negative, number, shown, suggestion
+from quietarm._values import mapping
 from quietarm.errors import Conflict, InvalidInput, LimitReached
 from quietarm.privacy.guarantee import Guarantee
 from quietarm.privacy.noise import Noise, SecureNoise
@@ -67,12 +68,9 @@ class Ledger:
         path: str | os.PathLike[str] | None = None,
         person: str = "",
     ) -> None:
-        if not isinstance(limits, Mapping):
-            raise InvalidInput(f"limits must map each sensor to an ε, not {shown(limits)}.")
         self._limits = {}
-        for name, limit in limits.items():
-            if (limit := number(limit, f"The limit of {shown(name)}")) < 0:
-                raise InvalidInput(f"The limit of {shown(name)} is {limit:g}. Use 0 or more.")
+        for name, limit in mapping(limits, "limits", '{"pulse": 4.0}').items():
+            limit = not_negative(limit, f"The limit of {shown(name)}")
             # Decimal arithmetic, so that three tasks at 0.1 fit a limit of 0.3.
             self._limits[name] = Fraction(repr(limit))
         self._person, self._records = str(person), Records(path)
@@ -86,7 +84,7 @@ class Ledger:
         """The ε still free, by sensor."""
         with self._records.transaction() as database:
             spent = self._spent(database)
-        return {name: max(float(limit - spent[name]), 0.0) for name, limit in self._limits.items()}
+        return {name: float(_left(limit, spent[name])) for name, limit in self._limits.items()}
 
     def offer(self, task: Task) -> Offer:
         """Whether the task may be joined, and how well it could guess. Spends nothing."""
@@ -139,11 +137,16 @@ class Ledger:
             wish = f"It asks for ε = {sensor.epsilon:g} on {shown(name)}"
             if limit is None:
                 refusals.append(f"{wish}, which has no limit set and so is not shared.")
-            elif asked > limit:
+            elif asked > limit * (1 + ROUNDING):
                 refusals.append(f"{wish}, above the limit of {float(limit):g}.")
-            elif asked > (left := max(limit - spent[name], Fraction(0))):
+            elif not (left := _left(limit, spent[name])) or asked > left + limit * ROUNDING:
                 refusals.append(f"{wish}, but only {float(left):g} of {float(limit):g} remains.")
         return refusals
+
+
+def _left(limit: Fraction, spent: Fraction) -> Fraction:
+    """What remains of a limit. A remainder that is only rounding error counts as nothing."""
+    return limit - spent if limit - spent > limit * ROUNDING else Fraction(0)
 
 
 def _terms(sensor: Sensor) -> str:
@@ -183,8 +186,7 @@ class Perturber:
 
         Readings are clipped to their ranges. A report is stored before it is returned.
         """
-        if not isinstance(readings, Mapping):
-            raise InvalidInput(f"readings must map each sensor to a number, not {shown(readings)}.")
+        readings = mapping(readings, "readings", '{"pulse": 71}')
         for name in readings:
             if name not in self._task.sensors:
                 hint = suggestion(name, self._task.sensors)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from quietarm._checks import interval, shown, whole
+from quietarm._values import listed, numbers
 from quietarm.errors import InvalidInput
 from quietarm.privacy.calibration import laplace
 from quietarm.privacy.guarantee import Mechanism
@@ -120,8 +121,8 @@ class Sensor:
 
 def _collected(reports: Any, shape: tuple[int, ...]) -> np.ndarray:
     try:
-        array = np.asarray(reports, float)
-    except (TypeError, ValueError):
+        array = numbers(reports if shape else listed(reports, "reports"), "reports")
+    except InvalidInput:
         array = np.empty(0)
     if array.ndim == 0 or array.size == 0 or array.shape[1:] != shape:
         each = f"{shape[0]} bits" if shape else "a number"

@@ -2,10 +2,11 @@
 
 import os
 from collections.abc import Callable, Generator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
+from queue import Empty, SimpleQueue
 from typing import Any
 
 from quietarm._checks import whole
@@ -79,7 +80,15 @@ def _on_threads(
     pool = ThreadPoolExecutor(workers)
     try:
         places = {pool.submit(job, shared, task): place for place, task in tasks.items()}
-        for future in as_completed(places):
-            yield places[future], future.result()
+        finished: SimpleQueue[Future[Record]] = SimpleQueue()
+        for future in places:
+            future.add_done_callback(finished.put)
+        while places:
+            # Polars' signal handler restarts a wait, so only a timeout lets Ctrl-C through.
+            try:
+                future = finished.get(timeout=0.2)
+            except Empty:
+                continue
+            yield places.pop(future), future.result()
     finally:
         pool.shutdown(wait=False, cancel_futures=True)

@@ -1,10 +1,10 @@
 """Reading a TOML spec into validated settings, with one plain message for a mistake."""
 
-import codecs
 import json
 import os
 import re
 import tomllib
+import warnings
 from collections.abc import Iterator
 from importlib.util import find_spec
 from pathlib import Path
@@ -13,10 +13,14 @@ from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
 from pydantic import AfterValidator, BaseModel, ConfigDict, Strict, ValidationError, ValidationInfo
 
 from quietarm._checks import one_of, shown, suggestion
-from quietarm.errors import InvalidInput
+from quietarm.errors import InvalidInput, QuietarmWarning
+from quietarm.tables.text import encoding_of
 
 JOBS = ("budgeted", "contextual")
 Model = TypeVar("Model", bound=BaseModel)
+_MOST_BYTES, _MOST_KEY_PARTS = 16 * 2**20, 50
+_KEY_PART = r"""[\w-]++|"(?:[^"\\\n]|\\.){0,200}+"|'[^'\n]{0,200}+'"""
+_DEEP_KEY = re.compile(rf"(?<![\w-])(?:(?:{_KEY_PART})[ \t]*+\.[ \t]*+){{{_MOST_KEY_PARTS}}}")
 _EXPECTED = {
     "bool_type": "true or false",
     "dict_type": "a table",
@@ -70,19 +74,39 @@ SpecPath = Annotated[Path, Strict(False), AfterValidator(_resolved)]
 
 
 def read_toml(path: str | Path) -> dict[str, Any]:
-    """A TOML file as any common editor saves it: UTF-8 or UTF-16, with any line ending."""
+    """A TOML file as any common editor saves it, in any encoding and with any line ending."""
     try:
-        content = Path(path).read_bytes()
+        with Path(path).open("rb") as file:
+            content = file.read(_MOST_BYTES + 1)
     except OSError as error:
         raise InvalidInput(f"{path} cannot be read: {error.strerror}. Check the path.") from None
-    wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    if len(content) > _MOST_BYTES:
+        raise InvalidInput(
+            f"{path} is past the limit of {_MOST_BYTES // 2**20} MiB for a spec. "
+            "If it is a table, draft a spec from it with quietarm init."
+        )
+    encoding = encoding_of(content, str(path))
     try:
-        text = content.decode("utf-16" if wide else "utf-8-sig")
-        return tomllib.loads(re.sub(r"\r\n?", "\n", text))
-    except UnicodeDecodeError:
-        raise InvalidInput(f"{path} is not UTF-8 text. A spec is a TOML file in UTF-8.") from None
-    except (ValueError, RecursionError) as error:
+        text = re.sub(r"\r\n?", "\n", content.decode(encoding).removeprefix("\ufeff"))
+    except UnicodeError:
+        raise InvalidInput(f"{path} is not {encoding} text. Save it as UTF-8.") from None
+    if deep := _DEEP_KEY.search(text):
+        line = text.count("\n", 0, deep.start()) + 1
+        raise InvalidInput(
+            f"{path}, line {line}: a key has more parts than the limit of {_MOST_KEY_PARTS}. "
+            "Remove it."
+        )
+    try:
+        settings = tomllib.loads(text)
+        json.dumps(settings, default=str)
+    except RecursionError:
+        raise InvalidInput(f"{path} has a value nested too deeply. Remove it.") from None
+    except ValueError as error:
         raise InvalidInput(f"{path} is not valid TOML: {error}.") from None
+    if not encoding.startswith("utf"):
+        message = f"{path} was read as {encoding}. If names look wrong, save it as UTF-8."
+        warnings.warn(message, QuietarmWarning, stacklevel=1)
+    return settings
 
 
 def job_of(path: str | Path) -> str:

@@ -8,7 +8,7 @@ from quietarm._checks import shown
 from quietarm.tables.names import clean_names, merged_names
 from quietarm.tables.numbers import Readings, is_gap, plain_numbers, readings, tidy
 from quietarm.tables.options import ReadOptions, setting
-from quietarm.tables.times import from_count, likely_unit, time_readings
+from quietarm.tables.times import clock_seconds, from_count, likely_unit, time_readings
 
 _SAMPLE_CELLS = 50_000
 
@@ -29,6 +29,18 @@ def _as_text(cells: pl.Series) -> pl.Series:
 
 def _is_typed_number(cells: pl.Series) -> bool:
     return cells.dtype.is_numeric() or cells.dtype == pl.Boolean
+
+
+def _durations(cells: pl.Series) -> pl.Series | None:
+    """The seconds in a column of durations, or None if it holds something else."""
+    if cells.dtype == pl.Duration:
+        return cells.dt.total_microseconds() / 1e6
+    if cells.dtype == pl.Time:
+        return cells.to_physical() / 1e9
+    if cells.dtype != pl.String or not (head := cells.head(1000)).str.contains(":").any():
+        return None
+    found = clock_seconds(head, whole=True).count()
+    return clock_seconds(cells, whole=True) if found > (~is_gap(head)).sum() / 2 else None
 
 
 def _counts(cells: pl.Series, distinct: pl.Series) -> pl.Series:
@@ -69,11 +81,11 @@ class Converter:
 
     def has_values(self, cells: pl.Series) -> bool:
         """Whether any cell holds a single value."""
-        return bool((tidy(_as_text(cells)) != "").any())
+        return cells.dtype == pl.Duration or bool((tidy(_as_text(cells)) != "").any())
 
     def is_numeric(self, cells: pl.Series) -> bool:
         """Whether nearly all values are numbers, so that the rest are slips and not names."""
-        if _is_typed_number(cells):
+        if _is_typed_number(cells) or _durations(cells.head(1000)) is not None:
             return True
         text = _as_text(cells).gather_every(max(cells.len() // _SAMPLE_CELLS, 1))
         if text.str.contains(r"^\s*0[0-9]+\s*$").any():
@@ -90,8 +102,14 @@ class Converter:
     def numbers(self, cells: pl.Series) -> pl.Series:
         """Finite floats."""
         if _is_typed_number(cells):
-            values = cells.cast(pl.Float64)
+            # By way of text, a 32-bit 0.1 is 0.1 and not 0.10000000149.
+            values = (cells.cast(pl.String) if cells.dtype == pl.Float32 else cells).cast(
+                pl.Float64
+            )
             return values if values.is_finite().all() else (values + 0 * values).fill_nan(None)
+        if (seconds := _durations(cells)) is not None:
+            self.notes.append(f"Column {shown(cells.name)} holds durations, read as seconds.")
+            return seconds
         cells = _as_text(cells)
         if self.decimal == "." and (plain := plain_numbers(cells)) is not None:
             return plain
@@ -150,8 +168,8 @@ class Converter:
 
     def times(self, cells: pl.Series) -> pl.Series:
         """Seconds."""
-        if cells.dtype == pl.Duration:
-            return cells.dt.total_microseconds() / 1e6
+        if (seconds := _durations(cells)) is not None:
+            return seconds.fill_null(clock_seconds(_as_text(cells), whole=False))
         if cells.dtype in (pl.Date, pl.Datetime):
             return cells.dt.epoch("us") / 1e6
         if self.is_numeric(cells):

@@ -159,6 +159,7 @@ def read_delimited(data: bytes, name: str, options: ReadOptions) -> Grid:
     above, first = sample[layout.start]
     titles = skipped + sum(bool("".join(row).strip()) for _, row in sample[: layout.start])
     above += skipped
+    check_shape(name, data.count(b"\n") - above - layout.header, len(first))
     decimal = "." if separator == "," else None
     if (cells := _split_regular(data, above, separator, len(first))) is not None:
         lines = np.arange(above + 1, above + 1 + cells.height, dtype=np.int32)

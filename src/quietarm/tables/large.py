@@ -14,7 +14,7 @@ import polars as pl
 
 from quietarm.errors import InvalidInput
 from quietarm.tables.delimited import read_delimited
-from quietarm.tables.files import check_bytes
+from quietarm.tables.files import check_bytes, check_shape
 from quietarm.tables.grid import TOTAL, table_from_grid
 from quietarm.tables.options import ReadOptions
 from quietarm.tables.table import Table
@@ -29,7 +29,7 @@ def _plain_head(path: Path, options: ReadOptions) -> tuple[bytes, bool] | None:
     check_bytes(path.name, path.stat().st_size)
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
         head = data[: data.rfind(b"\n", 0, HEAD_BYTES) + 1].decode("utf-8-sig").encode()
-        if b"\0" in head or b"\r" in head.replace(b"\r\n", b"") or head.lstrip()[:1] in b"{[<`#/":
+        if b"\0" in head or b"\r" in head.replace(b"\r\n", b"") or head.lstrip()[:1] in b"{[<`#/|":
             return None
         return head, data.find(b'"') >= 0
 
@@ -66,6 +66,8 @@ def quick_table(
         whole = (first.rows, len(first.columns)) == (len(lines), grid.cells.width)
         if grid.widths is not None or not whole or first.decimal != ".":
             return None
+        # A file that looks too large goes to the ordinary reader, which counts before it loads.
+        check_shape(path.name, first.rows * path.stat().st_size // len(head), grid.cells.width)
         numbers, names = kinds_of(first)
         kinds: dict[str, Any] = dict.fromkeys(first.columns, pl.String)
         kinds |= dict.fromkeys(names, pl.Categorical) | dict.fromkeys(numbers, pl.Float64)

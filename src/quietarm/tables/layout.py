@@ -13,7 +13,7 @@ from quietarm.tables.options import ReadOptions, setting
 
 SAMPLE_ROWS = 300
 _MOST_TITLE_ROWS = 30
-_TIME = r"^\s*(?:\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}|\d{1,2}:\d\d|\d{1,2}[ -]\p{L}{3,9}[ -]\d{2,4})"
+_TIME = r"^\s*(?:\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}|-?\d{1,6}:\d\d|\d{1,2}[ -]\p{L}{3,9}[ -]\d{2,4})"
 
 
 class Layout(NamedTuple):

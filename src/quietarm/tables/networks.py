@@ -1,4 +1,4 @@
-"""Networks from edge lists, GraphML and node-link JSON."""
+"""Networks from edge lists, GraphML, GML, Pajek and node-link JSON."""
 
 import io
 import os
@@ -10,28 +10,16 @@ from xml.etree.ElementTree import ParseError
 
 import networkx as nx
 
-from quietarm._checks import shown
 from quietarm.errors import InvalidInput
-from quietarm.tables.files import as_utf8, read_bytes
-from quietarm.tables.options import ReadOptions, setting
-from quietarm.tables.read import is_binary_table, table_from_bytes
+from quietarm.tables.edge_lists import check_links, from_edge_list, from_edge_table
+from quietarm.tables.files import read_bytes
+from quietarm.tables.options import ReadOptions
+from quietarm.tables.read import is_binary_table
 from quietarm.tables.records import parsed_json
-from quietarm.tables.table import Table
+from quietarm.tables.text import as_utf8
 
-MAX_LINKS = 1_000_000
-
-_ENDS = (
-    ("source", "target"),
-    ("from", "to"),
-    ("src", "dst"),
-    ("u", "v"),
-    ("node1", "node2"),
-    ("site1", "site2"),
-    ("node a", "node b"),
-    ("site a", "site b"),
-    ("start", "end"),
-    ("origin", "destination"),
-)
+_GML = re.compile(rb"(?m)^\s*graph\s*\[")
+_PAJEK = re.compile(rb"(?mi)^\*vertices\s+(\d{1,18})")
 
 
 def read_network(path: str | os.PathLike[str], options: ReadOptions | None = None) -> nx.Graph:
@@ -43,20 +31,14 @@ def read_network(path: str | os.PathLike[str], options: ReadOptions | None = Non
     file, options = Path(os.path.expanduser(path)), options or ReadOptions()
     data, notes = read_bytes(file), list[str]()
     if is_binary_table(data):
-        graph = _from_table(_edge_table(data, file.name, options), notes)
+        graph = from_edge_table(data, file.name, options, notes)
     else:
-        text = as_utf8(data, file.name, options.encoding, notes).strip()
-        if text.startswith(b"<"):
-            graph = _from_graphml(text, file.name)
-        elif text.startswith(b"{") and re.search(rb'"(?:links|edges)"\s*:\s*\[', text):
-            graph = _from_node_link(parsed_json(text.decode(), file.name), file.name)
-        else:
-            uncommented = re.sub(rb"(?m)^[#%].*$|[ \t]+\{\}(?=\r?$)", b"", text)
-            utf8 = options.model_copy(update={"encoding": "utf-8"})
-            graph = _from_table(_edge_table(uncommented, file.name, utf8), notes)
+        graph = _from_text(
+            as_utf8(data, file.name, options.encoding, notes), file.name, options, notes
+        )
     if not graph.number_of_edges():
         raise InvalidInput(f"{file.name} has no links. Export it again.")
-    _check_size(file.name, graph.number_of_edges())
+    check_links(file.name, graph.number_of_edges())
     simple = nx.Graph(graph)
     if simple.number_of_edges() == graph.number_of_edges() or graph.is_directed():
         if graph.is_directed():
@@ -67,9 +49,41 @@ def read_network(path: str | os.PathLike[str], options: ReadOptions | None = Non
     return graph
 
 
-def _check_size(name: str, links: int) -> None:
-    if links > MAX_LINKS:
-        raise InvalidInput(f"{name} has {links:,} links, past the limit of {MAX_LINKS:,}.")
+def _from_text(text: bytes, name: str, options: ReadOptions, notes: list[str]) -> nx.Graph:
+    start = text[:4096].lstrip()
+    if start.startswith(b"<"):
+        check_links(name, text.count(b"<edge "))
+        return _from_graphml(text.strip(), name)
+    if start.startswith(b"{") and re.search(rb'"(?:links|edges)"\s*:\s*\[', text):
+        check_links(name, text.count(b'"source"'))
+        return _from_node_link(parsed_json(text.decode(), name), name)
+    try:
+        if found := _GML.search(start):
+            check_links(name, text.count(b"source "))
+            return _from_gml(text.decode())
+        if found := _PAJEK.search(start):
+            check_links(name, text.count(b"\n") - int(found[1]) - 3)
+            return nx.parse_pajek(text.decode())
+    except InvalidInput:
+        raise
+    except (
+        nx.NetworkXError,
+        LookupError,
+        ValueError,
+        TypeError,
+        StopIteration,
+        RecursionError,
+    ) as error:
+        kind = "GML" if found and found.re is _GML else "Pajek"
+        raise InvalidInput(f"{name} is not valid {kind} ({error}). Export it again.") from None
+    return from_edge_list(text, name, options, notes)
+
+
+def _from_gml(text: str) -> nx.Graph:
+    """Nodes go by their labels if those are distinct. Files often repeat links unannounced."""
+    graph = nx.parse_gml(re.sub(r"(graph\s*\[)", r"\1 multigraph 1 ", text, count=1), label=None)
+    labels = {node: str(label) for node, label in nx.get_node_attributes(graph, "label").items()}
+    return nx.relabel_nodes(graph, labels) if len({*labels.values()}) == len(graph) else graph
 
 
 def _from_graphml(text: bytes, name: str) -> nx.Graph:
@@ -98,57 +112,4 @@ def _from_node_link(document: dict[str, Any], name: str) -> nx.Graph:
             f'{name} is not node-link JSON. It needs "nodes", each with an "id", and "links" or '
             '"edges", each with a "source" and a "target".'
         ) from None
-    return graph
-
-
-def _named_ends(table: Table) -> list[str] | None:
-    found = ([table.find(end) for end in ends] for ends in _ENDS)
-    return next(([first, second] for first, second in found if first and second), None)
-
-
-def _edge_table(data: bytes, name: str, options: ReadOptions) -> Table:
-    """An edge list. Node names look like column names, so only known headers are taken as such."""
-    if options.header is not None:
-        return table_from_bytes(data, name, options)
-    try:
-        table = table_from_bytes(data, name, options.model_copy(update={"header": True}))
-    except InvalidInput:
-        table = None  # A single link is all header; any other fault is met again below.
-    if table and _named_ends(table):
-        return table
-    bare = table_from_bytes(data, name, options.model_copy(update={"header": False}))
-    first = [bare.names(column, gaps=True)[0] for column in bare.columns[:2]]
-    if bare.rows == 1 and tuple(map(str.lower, first)) in _ENDS:
-        raise InvalidInput(f"{name} has a header and no rows. Export it again.")
-    if table and len(table.columns) > 1:
-        others = {node for column in bare.columns[:2] for node in bare.names(column, gaps=True)[1:]}
-        if others.isdisjoint(first):  # The first row is a header, or an island.
-            if any(map(table.is_numeric, table.columns)):
-                return table_from_bytes(data, name, options)
-            raise InvalidInput(
-                f"{name}: {shown(first)} could be a header or a link. "
-                f"Set {setting('header', True)} or {setting('header', False)}."
-            )
-    return bare
-
-
-def _from_table(table: Table, notes: list[str]) -> nx.Graph:
-    if len(table.columns) < 2:
-        raise InvalidInput(f"{table.name} needs two columns, for a link's ends. {table.listing()}")
-    ends = _named_ends(table) or table.columns[:2]
-    table = table.complete(names=ends)
-    _check_size(table.name, table.rows)
-    attributes = {
-        "weight" if column == "column3" else column: (
-            table.numbers if table.is_numeric(column) else table.names
-        )(column, gaps=True).tolist()
-        for column in table.columns
-        if column not in ends
-    }
-    graph = nx.MultiGraph()
-    graph.add_edges_from(
-        (first, second, {key: values[row] for key, values in attributes.items()})
-        for row, (first, second) in enumerate(zip(*map(table.names, ends), strict=True))
-    )
-    notes += table.notes
     return graph

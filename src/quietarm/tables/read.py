@@ -5,15 +5,17 @@ import re
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from quietarm.errors import InvalidInput
 from quietarm.tables.delimited import read_delimited
-from quietarm.tables.files import as_utf8, read_bytes
+from quietarm.tables.files import read_bytes
 from quietarm.tables.grid import column_names, table_from_grid
 from quietarm.tables.options import ReadOptions
 from quietarm.tables.records import from_pandas, read_json, read_parquet
 from quietarm.tables.table import Table
+from quietarm.tables.text import as_utf8
 
 _WORKBOOK = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _JSON = re.compile(rb'\s*(?:(?://|#).*\n\s*){0,50}(?:\[\s*[\]{]|\{\s*["}])')
@@ -21,7 +23,13 @@ _MARKUP = re.compile(rb"\s*<(?:\?xml|!doctype|html|table)", re.IGNORECASE)
 
 
 def read_table(source: Any, options: ReadOptions | None = None) -> Table:
-    """Read CSV, TSV, Excel, Parquet or JSON Lines, plain or gzip, or a pandas or Polars frame."""
+    """Read a table, whatever its format, separator, encoding or packing.
+
+    Args:
+        source: The path of a CSV, TSV, Excel, Parquet or JSON Lines file; a pandas, Polars or Arrow
+            frame; a dict of columns; or a list of dicts.
+        options: Settles what the file leaves open.
+    """
     options = options or ReadOptions()
     if isinstance(source, Table):
         return source
@@ -34,8 +42,13 @@ def read_table(source: Any, options: ReadOptions | None = None) -> Table:
         return _named(source, source.columns, "The data frame", options)
     if hasattr(source, "iloc") and hasattr(source, "columns"):
         return _named(*from_pandas(source), "The data frame", options)
+    if isinstance(source, dict | list | np.ndarray) or hasattr(source, "__arrow_c_stream__"):
+        try:
+            return read_table(pl.DataFrame(source, strict=False, infer_schema_length=None), options)
+        except (TypeError, pl.exceptions.PolarsError) as error:
+            raise InvalidInput(f"These values do not make a table: {error}") from None
     raise InvalidInput(
-        f"A table must be a path, or a pandas or Polars frame, not {type(source).__name__}."
+        f"A table must be a path, a frame or a dict of columns, not {type(source).__name__}."
     )
 
 
@@ -56,7 +69,7 @@ def table_from_bytes(data: bytes, name: str, options: ReadOptions) -> Table:
         return _named(frame, frame.columns, name, options)
     data = as_utf8(data, name, options.encoding, notes)
     if _JSON.match(data):
-        frame, lines = read_json(data, name)
+        frame, lines = read_json(data, name, options, notes)
         return _named(frame, frame.columns, name, options, lines=lines, notes=notes)
     if _MARKUP.match(data):
         raise InvalidInput(f"{name} is a web page or XML, not a table. Save it as CSV or .xlsx.")

@@ -11,6 +11,8 @@ import polars as pl
 
 from quietarm.errors import InvalidInput
 from quietarm.tables.files import check_shape
+from quietarm.tables.options import ReadOptions, setting
+from quietarm.tables.table import counted
 
 
 def parsed_json(text: str, name: str, first_line: int = 1) -> Any:
@@ -24,19 +26,45 @@ def parsed_json(text: str, name: str, first_line: int = 1) -> Any:
     raise InvalidInput(f"{place} is not JSON ({cause}). Fix or remove the line.")
 
 
-def json_records(text: str, name: str) -> Iterator[tuple[int, dict[str, Any]]]:
-    """Each object of JSON Lines with its line, or of a JSON array with its position."""
+def json_records(
+    text: str, name: str, skipped: list[int] | None = None
+) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Each object of JSON Lines with its line, or of a JSON array with its position.
+
+    Given the list `skipped`, lines that are not JSON go there and are not refused.
+    """
     records: Any
     text = re.sub(r"(?m)^[ \t]*(?://|#).*", "", text)
     if text.lstrip().startswith("["):
+        check_shape(name, text.count("},"), 1)
         records = enumerate(parsed_json(text, name), 1)
     else:
-        lines = enumerate(text.split("\n"), 1)
-        records = ((at, parsed_json(line, name, at)) for at, line in lines if line.strip())
+        records = _json_lines(text, name, skipped)
     for place, record in records:
         if not isinstance(record, dict):
             raise InvalidInput(f"{name}, record {place}: each record must be a JSON object.")
         yield place, record
+
+
+def _json_lines(text: str, name: str, skipped: list[int] | None) -> Iterator[tuple[int, Any]]:
+    for at, line in enumerate(text.split("\n"), 1):
+        try:
+            if line.strip():
+                yield at, parsed_json(line, name, at)
+        except InvalidInput as error:
+            if skipped is None:
+                raise InvalidInput(
+                    f"{str(error)[:-1]}, or set {setting('missing', 'skip')}."
+                ) from None
+            skipped.append(at)
+
+
+def skipped_lines(name: str, lines: list[int] | None) -> list[str]:
+    """The note on lines that could not be read, if there were any."""
+    if not lines:
+        return []
+    left_out = counted(len(lines), "line")
+    return [f"{name}: left out {left_out} that could not be read (the first is line {lines[0]})."]
 
 
 def _series(name: str, values: list[Any]) -> pl.Series:
@@ -59,11 +87,14 @@ def _flat(record: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]
             yield prefix + key, value
 
 
-def read_json(data: bytes, name: str) -> tuple[pl.DataFrame, np.ndarray]:
+def read_json(
+    data: bytes, name: str, options: ReadOptions, notes: list[str]
+) -> tuple[pl.DataFrame, np.ndarray]:
     """JSON records as columns, nested keys joined by dots, with each record's line."""
     columns: dict[str, list[Any]] = {}
     lines: list[int] = []
-    for line, record in json_records(data.decode(), name):
+    skipped = list[int]() if options.missing == "skip" else None
+    for line, record in json_records(data.decode(), name, skipped):
         for key, value in dict(_flat(record)).items():
             if (values := columns.get(key)) is None:
                 check_shape(name, len(lines) + 1, len(columns) + 1)
@@ -72,6 +103,7 @@ def read_json(data: bytes, name: str) -> tuple[pl.DataFrame, np.ndarray]:
                 values += [None] * (len(lines) - len(values))
             values.append(value)
         lines.append(line)
+    notes += skipped_lines(name, skipped)
     check_shape(name, len(lines), len(columns))
     padded = (
         (key, values + [None] * (len(lines) - len(values))) for key, values in columns.items()

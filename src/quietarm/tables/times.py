@@ -8,8 +8,7 @@ import polars as pl
 
 from quietarm.tables.numbers import tidy
 
-_ISO = r"^(\d{4})[-/](\d\d)[-/](\d\d)(?:[T ](\d\d:\d\d)(:\d\d(?:\.\d+)?)?)? ?(Z|[+-]\d\d:\d\d)?$"
-_CLOCK = r"^(\d{1,2}):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?$"
+_CLOCK = r"^(-?)(\d{1,6}):([0-5]\d)(?::([0-5]\d(?:[.,]\d+)?))?$"
 _SECONDS_IN = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9, "days": 86_400.0}
 _SPREADSHEET_DAY_OF_1970 = 25_569
 
@@ -27,25 +26,23 @@ def likely_unit(values: pl.Series) -> str:
     return "s"
 
 
+def clock_seconds(cells: pl.Series, *, whole: bool) -> pl.Series:
+    """Seconds for each cell written h:mm:ss; else null. Unless `whole`, h:mm counts too."""
+    sign, hours, minutes, seconds = tidy(cells).str.extract_groups(_CLOCK).struct.unnest()
+    seconds = seconds.str.replace(",", ".").cast(pl.Float64)
+    total = 3600 * hours.cast(pl.Float64) + 60 * minutes.cast(pl.Float64)
+    total += seconds if whole else seconds.fill_null(0)
+    return (total * (1 - 2 * (sign == "-").cast(pl.Int8))).rename(cells.name)
+
+
 def _standard(text: pl.Series) -> pl.Series:
-    """Seconds for the cells that are ISO 8601 or a time of day. No zone means UTC."""
-    iso, clock = pl.col("text").str.extract_groups(_ISO), pl.col("text").str.extract_groups(_CLOCK)
-    parts = pl.DataFrame({"text": text}).select(iso=iso, clock=clock)
-    year, month, day, minute, second, zone = (pl.col("iso").struct[i] for i in range(6))
-    zone = zone.fill_null("Z").replace("Z", "+00:00")
-    full = pl.format(
-        "{}-{}-{}T{}{}{}",
-        year,
-        month,
-        day,
-        minute.fill_null("00:00"),
-        second.fill_null(":00"),
-        zone,
-    )
-    moment = full.str.to_datetime("%Y-%m-%dT%H:%M:%S%.f%:z", time_unit="us", strict=False)
-    hours, minutes, seconds = (pl.col("clock").struct[i].cast(pl.Float64) for i in range(3))
-    of_day = 3600 * hours + 60 * minutes + seconds.fill_null(0)
-    return parts.select(pl.coalesce(moment.dt.epoch("us") / 1e6, of_day)).to_series()
+    """Seconds for the cells that start with a year, or are a time of day. No zone means UTC."""
+    year_first = text.str.extract(r"^\d{4}[-/].*", 0)
+    try:
+        moments = year_first.str.to_datetime(time_unit="us", time_zone="UTC", strict=False)
+    except pl.exceptions.PolarsError:  # No form that Polars knows.
+        return clock_seconds(text, whole=False)
+    return (moments.dt.epoch("us") / 1e6).fill_null(clock_seconds(text, whole=False))
 
 
 def _spelt(text: str, day_first: bool) -> float | None:

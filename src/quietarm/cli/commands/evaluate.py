@@ -8,7 +8,6 @@ import typer
 from quietarm.cli.app import Json, Out, app
 from quietarm.cli.output import finish, prepare
 from quietarm.cli.reading import reads_table
-from quietarm.errors import InvalidInput
 
 
 def _column(text: str) -> Any:
@@ -53,11 +52,8 @@ def evaluate(
 ) -> None:
     """Estimate what a policy would earn, from logged decisions."""
     from quietarm.evaluate import evaluate as evaluate_log
-    from quietarm.privacy.settings import Privacy
     from quietarm.report.evaluation import details, evaluation_report
 
-    if epsilon is None and visits != 1:
-        raise InvalidInput("--visits is a part of the guarantee. Add --epsilon.")
     prepare(out)
     result = evaluate_log(
         log,
@@ -70,7 +66,8 @@ def evaluate(
         estimators=estimator,
         level=level,
         seed=seed,
-        privacy=None if epsilon is None else Privacy(epsilon, visits=visits),
+        epsilon=epsilon,
+        visits=visits,
         reward_range=reward_range,
         max_weight=max_weight,
         reading=reading,

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from quietarm.cli.app import Json, app
-from quietarm.cli.output import prepare
+from quietarm.cli.output import prepare, say
 from quietarm.cli.reading import reads_table
 from quietarm.errors import InvalidInput
 
@@ -59,4 +59,4 @@ def init(
         sys.stdout.flush()
     then = f"quietarm simulate {shlex.quote(str(spec))} --out report"
     lines = ["", *draft.notes, f"Warning: {WARNING}", f"Wrote {spec}. Check it, then run: {then}"]
-    print("\n".join(lines), file=sys.stderr)
+    say("\n".join(lines), aside=True)
