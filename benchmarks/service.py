@@ -11,7 +11,9 @@ import statistics
 import sys
 import tempfile
 import time
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
@@ -32,9 +34,10 @@ def serve_bare(path: str) -> None:
     """Each request is one SQLite insert, made in the event loop, which is quicker than a thread."""
     from fastapi import FastAPI
 
+    from quietarm.service.routing import NO_TELEMETRY
     from quietarm.service.server import Server
 
-    app, database = FastAPI(), sqlite3.connect(path, isolation_level=None)
+    app, database = FastAPI(telemetry=NO_TELEMETRY), sqlite3.connect(path, isolation_level=None)
     for setting in ("journal_mode = WAL", "synchronous = FULL", "fullfsync = ON"):
         database.execute(f"PRAGMA {setting}")
     database.execute("CREATE TABLE requests (id INTEGER PRIMARY KEY, body TEXT)")
@@ -54,13 +57,16 @@ def feedback_for(decision: dict[str, Any]) -> dict[str, Any]:
     return {"id": decision["id"], "rewards": values, "costs": values}
 
 
-async def one_client(url: str, batch: int, until: float, waits: list[float]) -> None:
+async def one_client(
+    url: str, batch: int, until: float, waits: list[float], prefixes: Iterator[str]
+) -> None:
     reader, writer = await asyncio.open_connection("127.0.0.1", url.rpartition(":")[2])
 
     async def post(path: str, body: Any) -> Any:
         text, started = json.dumps(body), time.perf_counter()
         writer.write(
-            f"POST {path} HTTP/1.1\r\nHost: 127.0.0.1\r\nAuthorization: Bearer {CALLER}\r\n"
+            f"POST {prefix}{path} HTTP/1.1\r\nHost: 127.0.0.1\r\n"
+            f"Authorization: Bearer {CALLER}\r\n"
             f"Content-Type: application/json\r\nContent-Length: {len(text)}\r\n\r\n{text}".encode()
         )
         head = await reader.readuntil(b"\r\n\r\n")
@@ -71,6 +77,7 @@ async def one_client(url: str, batch: int, until: float, waits: list[float]) -> 
         return reply and json.loads(reply)
 
     while time.perf_counter() < until:
+        prefix = next(prefixes)
         if batch == 1:
             await post("/feedback", feedback_for(await post("/decide", {})))
         else:
@@ -79,11 +86,13 @@ async def one_client(url: str, batch: int, until: float, waits: list[float]) -> 
     writer.close()
 
 
-async def load(url: str, clients: int, batch: int) -> tuple[float, list[float]]:
-    """Pairs a second, and the seconds that each request took."""
-    started, waits = time.perf_counter(), []
+async def load(
+    url: str, clients: int, batch: int, prefixes: Sequence[str] = ("",)
+) -> tuple[float, list[float]]:
+    """Pairs a second, and the seconds that each request took. Pairs take `prefixes` in turn."""
+    started, waits, turns = time.perf_counter(), [], cycle(prefixes)
     await asyncio.gather(
-        *(one_client(url, batch, started + SECONDS, waits) for _ in range(clients))
+        *(one_client(url, batch, started + SECONDS, waits, turns) for _ in range(clients))
     )
     return len(waits) / 2 * batch / (time.perf_counter() - started), waits
 
@@ -101,10 +110,9 @@ def measure(cases: list[tuple[str, int, int]], urls: dict[str, str]) -> list[tup
         name, clients, batch = case
         cuts, ratio = statistics.quantiles(waits[case], n=100), ""
         if batch > 1:
-            ratio = f"{median[case] / median[name, clients, 1]:.1f} × single pairs (target 10)"
+            ratio = f"{median[case] / median[name, clients, 1]:.1f} × single pairs"
         elif name != "bare FastAPI":
-            target = " (target 0.33)" if name == "SQLite" else ""
-            ratio = f"{median[case] / median['bare FastAPI', clients, 1]:.2f} × bare{target}"
+            ratio = f"{median[case] / median['bare FastAPI', clients, 1]:.2f} × bare"
         rows.append(
             (*case, f"{median[case]:,.0f}", f"{cuts[49] * 1e3:.1f}", f"{cuts[98] * 1e3:.1f}", ratio)
         )

@@ -84,7 +84,8 @@ def serving():
 
     def serve(bandit, *, certfile=None, **options):
         stack.enter_context(bandit)
-        app = create_app(bandit, **{"caller_token": CALLER, "operator_token": OPERATOR} | options)
+        usual = {"caller_token": CALLER, "operator_token": OPERATOR, "timeout": 300}
+        app = create_app(bandit, **usual | options)
         server = stack.enter_context(Server(app, port=0, certfile=certfile))
         return SimpleNamespace(
             server=server,

@@ -1,4 +1,4 @@
-"""The service and its client, over real sockets on loopback."""
+"""The service, over real sockets on loopback."""
 
 import asyncio
 import base64
@@ -6,12 +6,8 @@ import datetime
 import ipaddress
 import socket
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
-from decimal import Decimal
 
-import numpy as np
-import polars as pl
 import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
@@ -25,67 +21,8 @@ from quietarm.service import worker
 from quietarm.service.client import Client
 from quietarm.service.guards import BodyLimit
 from quietarm.service.server import Server
-from tests.store.toy import Clock, budgeted, contextual
-
-
-def answer(client, decision, reward=1.0, cost=0.25):
-    rewards, costs = (dict.fromkeys(decision.arms, value) for value in (reward, cost))
-    client.feedback(decision.id, rewards=rewards, costs=costs)
-
-
-def test_the_client_mirrors_a_budgeted_bandit(serving, anywhere):
-    bandit = budgeted(store=anywhere)
-    client = serving(bandit).operator
-    first = client.decide(key="k", person="ann")
-    assert first == client.decide(key="k", person="ann") == bandit.decide(key="k", person="ann")
-    answer(client, first, np.float32(1), Decimal("0.1"))
-    answer(client, first, True, 0.1)
-    made = client.decide_many(200)
-    values = [dict.fromkeys(decision.arms, 0.1) for decision in made]
-    client.feedback_many([decision.id for decision in made], rewards=values, costs=values)
-    client.cancel(client.decide().id)
-    assert vars(client.operator_view()) == vars(bandit.operator_view())
-    assert client.operator_view().spent == 40.2
-    assert client.guarantee == bandit.guarantee
-    assert vars(client.progress()) == vars(bandit.progress())
-    assert vars(client.estimates()[7].reward) == bandit.estimates()[7].reward._asdict()
-
-    for call, error in [
-        (lambda: answer(client, first, 0), errors.Conflict),
-        (lambda: client.decide(key="k"), errors.Conflict),
-        (lambda: client.decide(person="ann"), errors.VisitsUsed),
-        (lambda: client.cancel(10**30), errors.UnknownDecision),
-        (lambda: answer(client, client.decide(), cost=2), errors.InvalidInput),
-        (lambda: answer(client, first, float("nan")), errors.InvalidInput),
-        (lambda: client.decide(context=[1.0]), errors.InvalidInput),
-        (lambda: client.decide(person=object()), errors.InvalidInput),
-    ]:
-        with pytest.raises(error):
-            call()
-
-
-def test_the_client_mirrors_a_contextual_bandit(serving, anywhere):
-    bandit = contextual(store=anywhere, log=True)
-    client = serving(bandit).operator
-    asked = {"context": {"age": 30, "device": None}, "allowed": [7], "key": 1}
-    assert client.decide(**asked) == bandit.decide(**asked) == (1, 7, 1.0)
-    client.feedback(1, reward=1)
-    client.add_arms(["new"])
-    client.pause("x")
-    made = client.decide_many(contexts=pl.DataFrame({"age": [20] * 50, "device": ["phone"] * 50}))
-    assert set(made.arms) == {7, "new"}
-    client.feedback_many(made.ids, np.ones(50))
-    assert bandit.operator_log()["reward"].to_list() == [1.0] * 51
-    assert list(map(vars, client.estimates())) == list(map(vars, bandit.estimates()))
-    assert client.progress().paused == ("x",)
-
-
-def test_actions_may_be_vectors(serving):
-    client = serving(qa.ContextualBandit(dim=2, privacy=None)).caller
-    assert client.decide(actions=np.eye(2), allowed=np.array([False, True])).arm == 1
-    made = client.decide_many(actions=np.ones((2, 3, 2)), allowed=[[2], [0]])
-    assert made.arms.tolist() == [2, 0]
-    assert not client.guarantee.private
+from tests.service.helpers import answer, wait_for
+from tests.store.toy import Clock, budgeted
 
 
 def test_the_operator_changes_a_campaign_and_every_replica_follows(serving, store):
@@ -113,13 +50,13 @@ def test_tokens_separate_callers_from_the_operator(serving):
     paths = service.http.get("/openapi.json").json()["paths"]
     for path, operations in paths.items():
         ((method, operation),) = operations.items()
-        public = path in ("/", "/status", "/metrics", "/health")
+        public = path in ("/", "/status", "/history", "/readout", "/metrics", "/health")
         assert ("security" not in operation) == public
         for token, refusal in [(None, 401), ("wrong", 401), (CALLER, 403), (OPERATOR, None)]:
             headers = {"Authorization": f"Bearer {token}"} if token else {}
             status = service.http.request(method, path, headers=headers).status_code
             allowed = public or not refusal or (token == CALLER and "operator" not in path)
-            assert status in (200, 422) if allowed else status == refusal, (path, token)
+            assert status in (200, 204, 422) if allowed else status == refusal, (path, token)
     password = base64.b64encode(f":{OPERATOR}".encode()).decode()
     assert service.http.get("/operator", headers={"Authorization": f"Basic {password}"}).is_success
     assert Client(service.url, token="the-token-before-this").decide().id
@@ -175,14 +112,6 @@ def test_deadlines_pass_with_no_requests(serving, monkeypatch):
     wait_for(lambda: bandit.tracker.closed == 1)
 
 
-def wait_for(condition):
-    for _ in range(3000):
-        if condition():
-            return
-        time.sleep(0.01)
-    pytest.fail("It never happened.")
-
-
 def test_limits_and_bad_bodies_get_a_4xx_that_says_why(serving):
     http = serving(budgeted(max_open=8), caller_token=None, max_body=5000, max_batch=10).http
     as_json = {"Content-Type": "application/json"}
@@ -203,8 +132,28 @@ def test_limits_and_bad_bodies_get_a_4xx_that_says_why(serving):
         response = http.post(path, content=content, headers=as_json)
         assert response.status_code == status and words in response.json()["message"], response.text
     assert "Content-Type" in http.post("/cancel", data={"id": 1}).text
-    replies = [http.post("/decide", headers={"Idempotency-Key": "k"}).json() for _ in range(2)]
-    assert replies[0] == replies[1] and replies[0]["id"] == 1
+
+
+def test_a_key_is_the_same_in_the_body_and_in_the_header_with_or_without_quotes(serving):
+    http = serving(budgeted(), caller_token=None).http
+
+    def decide(header=None, **body):
+        return http.post(
+            "/decide", json=body, headers={"Idempotency-Key": header} if header else {}
+        )
+
+    same = [decide("k"), decide('"k"'), decide(key="k"), decide('"k"', key="k")]
+    assert [reply.json()["id"] for reply in same] == [1] * 4
+    assert decide(r'"a\"b\\"').json() == decide(key='a"b\\').json()
+    for refused in (decide('""'), decide("k" * 257), decide("k", key="other")):
+        assert refused.status_code == 422 and "Idempotency-Key" in refused.text
+
+
+def test_head_works_wherever_get_does(serving):
+    http = serving(budgeted()).http
+    for path in ("/health", "/", "/status", "/metrics"):
+        reply = http.head(path)
+        assert (reply.status_code, reply.content) == (200, b"")
 
 
 def test_a_body_that_never_comes_is_given_up_on():
@@ -244,7 +193,7 @@ def test_no_reply_leaves_before_its_commit_and_a_retry_is_safe(
 def test_a_fault_in_one_call_undoes_those_that_share_its_commit(tmp_path):
     async def together():
         runner.start = lambda: None  # so that all three wait, and then share a transaction
-        waiting = [asyncio.ensure_future(runner.run(call)) for call in calls]
+        waiting = [asyncio.ensure_future(runner.run(call, 120)) for call in calls]
         await asyncio.sleep(0)
         worker.Worker.start(runner)
         return await asyncio.gather(*waiting, return_exceptions=True)
@@ -297,12 +246,3 @@ def test_tls(serving, tmp_path, caplog):
     assert "graceful shutdown exceeded" not in caplog.text
     with pytest.raises(errors.InvalidInput, match="certificate"):
         Server(None, port=0, certfile=tmp_path / "missing.pem")
-
-
-def test_the_client_explains_a_wrong_address():
-    with pytest.raises(errors.InvalidInput, match="http://HOST"):
-        Client("localhost:8000")
-    with socket.socket() as reserved:
-        reserved.bind(("127.0.0.1", 0))  # bound, so that no one else has it, but not listening
-        with pytest.raises(errors.ServiceError, match="did not answer"):
-            Client(f"http://127.0.0.1:{reserved.getsockname()[1]}", retries=0).status()

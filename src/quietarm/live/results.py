@@ -98,6 +98,15 @@ class ContextualProgress:
 
 
 @dataclass(frozen=True)
+class SiteProgress(ContextualProgress):
+    """A bandit's progress, with the latest sync that is due and the latest that is learnt."""
+
+    sync_due: int
+    sync_learnt: int
+    unreachable: int
+
+
+@dataclass(frozen=True)
 class BudgetedOperatorView:
     """Exact figures, which are not private. `spent` is the cost of the `settled` decisions."""
 

@@ -18,17 +18,22 @@ _MOST_PRINTED = 60
 def status_report(status: Status) -> Report:
     """Progress, estimates and the guarantee; and the exact figures if `status` holds them."""
     budgeted, progress = status.kind == "budgeted", status.progress
-    answer = _budgeted_answer(progress) if budgeted else _contextual_answer(progress)
+    answer = [f"{state_of(progress)}: {decisions_made(progress)}."]
+    answer += filter(None, [" ".join(pace(progress)), *learning(progress)])
+    if paused := progress.get("paused"):
+        answer.append(f"Paused: {', '.join(map(str, paused))}.")
     if status.operator:
         answer.append(_exact_answer(status.operator))
     answer.append(status.guarantee.headline())
     report = Report("Campaign status", answer, status.as_dict())
     figures = {name: f"{progress[name]:,}" for name in ("decisions", "open", "releases")}
-    if budgeted:
+    if progress.get("budget"):
         figures["of the budget, estimated"] = percent(
             progress["estimated_spend"] / progress["budget"]
         )
     report.highlights(figures)
+    for warning in status_warnings(status):
+        report.warning(warning)
     if status.operator:
         report.section("The operator's books")
         report.warning("The exact figures are not private. Do not share them.")
@@ -36,12 +41,10 @@ def status_report(status: Status) -> Report:
         report.table(
             books,
             caption="Settled decisions have an answer or a default.",
-            formats=dict.fromkeys(books.columns, _exactly),
+            formats=dict.fromkeys(books.columns, exactly),
         )
     report.section("What has been learnt")
     (_add_arms if budgeted else _add_weights)(report, status.estimates)
-    if not status.guarantee.private:
-        report.note("No guarantee holds, so these estimates may reveal what a person did.")
     return report.section("The guarantee").guarantee(status.guarantee)
 
 
@@ -64,7 +67,19 @@ def estimates_lines(status: Status) -> list[str]:
     )
 
 
-def _decisions(progress: dict[str, Any]) -> str:
+def state_of(progress: dict[str, Any]) -> str:
+    """Whether the campaign still makes decisions, in a few words."""
+    if progress.get("finished"):
+        return "Finished"
+    if progress.get("budget") is None:
+        return "Running"
+    if progress["decisions"] == progress["horizon"]:
+        return "Finished"
+    return "Stopped for lack of money" if progress["stopped"] else "Running"
+
+
+def decisions_made(progress: dict[str, Any]) -> str:
+    """How many decisions have been made, and how many are open."""
     count, horizon = progress["decisions"], progress["horizon"]
     made = (
         f"{count:,} of {horizon:,} decisions"
@@ -74,44 +89,63 @@ def _decisions(progress: dict[str, Any]) -> str:
     return f"{made} made, {progress['open']:,} still open"
 
 
-def _budgeted_answer(progress: dict[str, Any]) -> list[str]:
-    state = "Stopped for lack of money" if progress["stopped"] else "Running"
-    if progress["decisions"] == progress["horizon"]:
-        state = "Finished"
-    spend, budget = figure(progress["estimated_spend"]), _exactly(progress["budget"])
-    return [
-        f"{state}: {_decisions(progress)}.",
-        f"About {spend} of the budget of {budget} is spent or promised. That is an estimate from "
-        "releases, and can be far out early on.",
-    ]
+def planned_spend(progress: dict[str, Any]) -> float | None:
+    """What an even pace would have spent by now, if there is a plan."""
+    if progress.get("budget") is None or not progress["horizon"]:
+        return None
+    return progress["budget"] * min(progress["decisions"] / progress["horizon"], 1)
 
 
-def _contextual_answer(progress: dict[str, Any]) -> list[str]:
-    answer = [f"Running: {_decisions(progress)}."]
-    if progress["next_release"]:
-        answer.append(f"The model next learns when {progress['next_release']:,} have closed.")
+def pace(progress: dict[str, Any]) -> list[str]:
+    """The money so far against the plan; the last sentence says how far to trust it."""
+    if (budget := progress.get("budget")) is None:
+        return []
+    spend, plan = progress["estimated_spend"], planned_spend(progress)
+    lines = [f"About {figure(spend)} of the budget of {exactly(budget)} is spent or promised."]
+    if plan is not None and progress["decisions"]:
+        near = abs(spend - plan) <= max(0.1 * plan, 0.02 * budget)
+        verdict = "close to" if near else "ahead of" if spend > plan else "behind"
+        lines.append(f"That is {verdict} the plan of {figure(plan)} by now.")
+    return [*lines, "Spend is estimated from releases, and can be far out early on."]
+
+
+def learning(progress: dict[str, Any]) -> list[str]:
+    """When the model next learns, and from which of a federation's syncs it has."""
+    lines = []
+    if progress.get("next_release") and not progress.get("finished"):
+        lines.append(f"The model next learns when {progress['next_release']:,} have closed.")
     if "sync_due" in progress:
         learnt, due = (progress[name] or "none" for name in ("sync_learnt", "sync_due"))
-        answer.append(f"The federation's latest sync: {due}. The latest learnt from: {learnt}.")
-    if progress["paused"]:
-        answer.append(f"Paused: {', '.join(map(str, progress['paused']))}.")
-    return answer
+        lines.append(f"The federation's latest sync: {due}. The latest learnt from: {learnt}.")
+    return lines
+
+
+def status_warnings(status: Status) -> list[str]:
+    """What needs someone's attention, as far as public facts and releases show."""
+    warnings = list(status.progress.get("warnings", ()))
+    if not status.guarantee.private:
+        warnings.append("No guarantee holds, so the estimates may reveal what a person did.")
+    if unreachable := status.progress.get("unreachable"):
+        warnings.append(f"{unreachable:,} of the federation's parties cannot be reached.")
+    return warnings
 
 
 def _exact_answer(books: dict[str, Any]) -> str:
     answer = f"Exactly {books['settled']:,} of the decisions are settled"
     if "spent" in books:
         answer += (
-            f", {_exactly(books['spent'])} is spent and {_exactly(books['reserved'])} is reserved"
+            f", {exactly(books['spent'])} is spent and {exactly(books['reserved'])} is reserved"
         )
     return f"{answer}."
 
 
-def _exactly(value: float) -> str:
+def exactly(value: float) -> str:
+    """A number with all its digits."""
     return f"{value:,.15g}"
 
 
-def _interval(value: float | None, low: float, high: float) -> str:
+def with_interval(value: float | None, low: float, high: float) -> str:
+    """An estimate, and the ends of its interval in brackets."""
     if value is None:
         return "no release yet"
     return figure(value) if low == high else f"{figure(value)} ({figure(low)} to {figure(high)})"
@@ -128,8 +162,8 @@ def _arms_table(arms: list[dict[str, Any]]) -> pl.DataFrame:
             "arm": [f"{arm['arm']}{' (paused)' * arm['paused']}" for arm in arms],
             "played": [arm["pulls"] for arm in arms],
             "released": [arm["observations"] for arm in arms],
-            "reward": [_interval(**arm["reward"]) for arm in arms],
-            "cost": [_interval(**arm["cost"]) for arm in arms],
+            "reward": [with_interval(**arm["reward"]) for arm in arms],
+            "cost": [with_interval(**arm["cost"]) for arm in arms],
         }
     )
 
@@ -138,7 +172,7 @@ def _weights_table(weights: list[dict[str, Any]]) -> pl.DataFrame:
     table = {
         "arm": [str(each["arm"]) for each in weights],
         "feature": [each["feature"] for each in weights],
-        "weight": [_interval(each["weight"], each["low"], each["high"]) for each in weights],
+        "weight": [with_interval(each["weight"], each["low"], each["high"]) for each in weights],
     }
     return pl.DataFrame(table).drop(["arm"] * (weights[0]["arm"] is None))
 

@@ -2,19 +2,23 @@
 
 import base64
 import hashlib
+import os
 import re
 from collections.abc import Iterable
 from ipaddress import ip_address
+from urllib.parse import quote
 
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from quietarm.errors import InvalidInput
-from quietarm.service.guards import is_loopback, refusal
+from quietarm.service.guards import is_loopback, refusal, route_path
+from quietarm.spec.service import ServiceSection
 
 ANYONE, CALLER, OPERATOR = range(3)
 OPEN_PATHS = ("/health", "/openapi.json")
-STATUS_PATHS = ("/", "/status", "/metrics")
+STATUS_PATHS = ("/", "/status", "/metrics", "/history", "/readout", "/campaigns")
+_LONGEST_FILE = 2**16
 
 Secrets = str | Iterable[str] | None
 
@@ -22,13 +26,16 @@ Secrets = str | Iterable[str] | None
 class Tokens:
     """Each role may have several tokens, so that one can be replaced without a gap."""
 
-    def __init__(self, caller: Secrets, operator: Secrets, *, public_status: bool) -> None:
+    def __init__(
+        self, caller: Secrets, operator: Secrets, *, public_status: bool = True, realm: str = ""
+    ) -> None:
         callers, operators = _digests(caller, "caller"), _digests(operator, "operator")
         if callers & operators:
             raise InvalidInput("The callers and the operator share a token. Give each their own.")
         self.has_caller, self.has_operator = bool(callers), bool(operators)
         self._roles = dict.fromkeys(callers, CALLER) | dict.fromkeys(operators, OPERATOR)
         self._open = OPEN_PATHS + STATUS_PATHS * public_status
+        self.realm = f"quietarm {quote(realm)}".strip()
 
     def needed(self, path: str) -> int:
         """The least role that may ask for a path."""
@@ -49,6 +56,37 @@ class Tokens:
         # Digests are compared, so the time taken says nothing about a token.
         return self._roles.get(hashlib.sha256(token.strip()).digest(), ANYONE)
 
+    def allow(self, path: str, authorization: bytes) -> bool:
+        """Whether a request with this Authorization header may ask for a path."""
+        return self.role(authorization) >= self.needed(path)
+
+
+def campaign_tokens(
+    section: ServiceSection, callers: list[str], operators: list[str], realm: str = ""
+) -> Tokens:
+    """A spec's own callers' tokens replace the service's. Its operators' are added to those."""
+    return Tokens(
+        _own_tokens(section, "caller") or callers,
+        _own_tokens(section, "operator") + operators,
+        public_status=section.public_status,
+        realm=realm,
+    )
+
+
+def _own_tokens(section: ServiceSection, role: str) -> list[str]:
+    variable, file = (getattr(section, f"{role}_token_{place}") for place in ("env", "file"))
+    texts = {}
+    if variable is not None:
+        texts[f"The environment variable {variable}"] = os.environ.get(variable, "")
+    if file is not None:
+        if not file.is_file() or file.stat().st_size > _LONGEST_FILE:
+            raise InvalidInput(f"{role}_token_file {file} is not a file of tokens. Check its path.")
+        texts[f"The file {file}"] = file.read_text("utf-8-sig", errors="replace")
+    for place, text in texts.items():
+        if not text.strip(", \t\r\n"):
+            raise InvalidInput(f"{place} should hold the {role} token, but is empty. Put one in.")
+    return ",".join(texts.values()).replace(",", " ").split()
+
 
 class Gate:
     """Middleware that turns a request away before its body is read."""
@@ -62,13 +100,12 @@ class Gate:
 
     def _refusal(self, scope: Scope) -> Response | None:
         tokens, headers = self._tokens, dict(scope["headers"])
-        host, origin = headers.get(b"host", b""), headers.get(b"origin")
-        if origin is not None and origin.partition(b"://")[2] != host:
+        host = headers.get(b"host", b"")
+        if _from_another_site(scope["method"], headers):
             return _denied(403, "Pages of other sites may not call this service. Use a server.")
         if not tokens.has_caller and not _is_local(scope, host.decode("latin-1")):
             return _denied(403, "Without a caller token, only localhost is served. Set one.")
-        path = scope["path"].removeprefix(scope.get("root_path", ""))
-        needed = tokens.needed(path)
+        needed = tokens.needed(route_path(scope))
         if needed == OPERATOR and not tokens.has_operator:
             return _denied(403, "The operator's routes are off. Start with an operator token.")
         role = tokens.role(headers.get(b"authorization", b"")) if needed else ANYONE
@@ -76,15 +113,23 @@ class Gate:
             return None
         if role == CALLER:
             return _denied(403, "This is for the operator. Use the operator's token.")
-        scheme = "Basic" if scope["method"] == "GET" else "Bearer"
+        browser = scope["method"] == "GET" or b"origin" in headers
+        challenge = f'{"Basic" if browser else "Bearer"} realm="{tokens.realm}"'
         text = "The token is missing or wrong. Send the header Authorization: Bearer TOKEN."
-        return refusal(
-            401, "AccessDenied", text, {"WWW-Authenticate": f'{scheme} realm="quietarm"'}
-        )
+        return refusal(401, "AccessDenied", text, {"WWW-Authenticate": challenge})
 
 
 def _denied(status: int, message: str) -> Response:
     return refusal(status, "AccessDenied", message)
+
+
+def _from_another_site(method: str, headers: dict[bytes, bytes]) -> bool:
+    """Browsers set both headers themselves. A link from another site may still open a page."""
+    origin = headers.get(b"origin")
+    if origin is not None and origin.partition(b"://")[2] != headers.get(b"host"):
+        return True
+    foreign = headers.get(b"sec-fetch-site") in (b"cross-site", b"same-site")
+    return foreign and method not in ("GET", "HEAD")
 
 
 def _is_local(scope: Scope, host: str) -> bool:

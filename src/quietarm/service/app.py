@@ -1,31 +1,35 @@
-"""The decision service: a FastAPI app around one bandit."""
+"""The decision service for one campaign: its bandit's calls, its pages and its metrics."""
 
-import asyncio
-import time
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 from dataclasses import asdict
 from functools import partial
 from typing import Any
+from urllib.parse import parse_qsl, quote, unquote
 
-from fastapi import FastAPI, Response
-from fastapi.responses import HTMLResponse, PlainTextResponse
+from fastapi import FastAPI, Request, Response
+from fastapi.responses import RedirectResponse
 
-from quietarm import __version__
-from quietarm._checks import shown, whole
-from quietarm.errors import InvalidInput, LimitReached, StoreError
-from quietarm.live.status import Status, status_of
+from quietarm._checks import one_of, positive, shown, whole
+from quietarm.errors import InvalidInput, QuietarmError, StoreError
+from quietarm.live.status import status_of
 from quietarm.live.tracker import Tracked
-from quietarm.service import budgeted, contextual, messages, refusals
-from quietarm.service.access import Gate, Secrets, Tokens
-from quietarm.service.base import Service
-from quietarm.service.guards import BodyLimit, refusal
-from quietarm.service.metrics import Metrics
-from quietarm.service.worker import Worker
-from quietarm.spec.service import MAX_BATCH, MAX_BODY
+from quietarm.service import messages, metrics, refusals
+from quietarm.service.access import Secrets, Tokens
+from quietarm.service.call_routes import call_routes
+from quietarm.service.campaign import PROBE_SECONDS, ServedCampaign
+from quietarm.service.dashboard.pages import campaign_page
+from quietarm.service.history import Snapshot
+from quietarm.service.replies import encoded
+from quietarm.service.routing import Route, build_app, json_reply
+from quietarm.spec.service import MAX_BATCH, MAX_BODY, TIMEOUT, ServiceSection
 
-_ROUTES = {"budgeted": budgeted.add_routes, "contextual": contextual.add_routes}
-_PAGE_HEADERS = {"Cache-Control": "no-store", "X-Frame-Options": "DENY", "Refresh": "30"}
+NO_SLASH = "quietarm.no_slash"  # in a request's scope: it asked for /campaigns/NAME
+_DOWN = "The store does not answer. See the service's log."
+_DONE = {
+    "pause": "The arm is paused.",
+    "resume": "The arm is offered again.",
+    "top_up": "The budget is topped up.",
+    "finish": "The campaign is finished.",
+}
 
 
 def create_app(
@@ -36,144 +40,137 @@ def create_app(
     public_status: bool = True,
     max_body: int = MAX_BODY,
     max_batch: int = MAX_BATCH,
+    timeout: float = TIMEOUT,
+    title: str | None = None,
 ) -> FastAPI:
-    """An app for any live bandit, which stays the caller's to close.
+    """An app for any live bandit.
 
-    Without a `caller_token` it answers on loopback only, and without an `operator_token` the
-    operator's routes are off. `public_status=False` puts status and metrics behind a token too.
+    Args:
+        bandit: The bandit, which stays the caller's to close.
+        caller_token: One or more tokens for callers. With none, only loopback is served.
+        operator_token: One or more tokens for the operator. With none, those routes are off.
+        public_status: False puts the dashboard, the status and the metrics behind a token too.
+        max_body: The most bytes in a request.
+        max_batch: The most items in a batch.
+        timeout: The seconds that a call waits for the store before it gets a 503.
+        title: The dashboard's heading.
     """
-    kind = bandit.tracker.kind if isinstance(bandit, Tracked) else None
-    if kind not in _ROUTES:
+    if not isinstance(bandit, Tracked):
         raise InvalidInput(f"A service needs a live bandit, not {shown(bandit)}.")
     tokens = Tokens(caller_token, operator_token, public_status=public_status)
-    service = Service(bandit, Worker(bandit.tracker), Metrics(), whole(max_batch, "max_batch"))
-
-    @asynccontextmanager
-    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        service.worker.start()
-        yield
-        await asyncio.to_thread(service.worker.stop)
-
-    # The interactive pages are off because they would run scripts from another site.
-    app = FastAPI(
-        title=f"quietarm: a {kind} bandit",
-        version=__version__,
-        docs_url=None,
-        redoc_url=None,
-        lifespan=lifespan,
-        responses=refusals.RESPONSES,
-        generate_unique_id_function=lambda route: route.name,
+    limits = ServiceSection(
+        max_body=whole(max_body, "max_body"),
+        max_batch=whole(max_batch, "max_batch"),
+        timeout=positive(timeout, "timeout"),
     )
-    _ROUTES[kind](app, service)
-    _add_shared_routes(app, service)
-    _add_operators_routes(app, service)
-    refusals.add_handlers(app)
-    app.add_middleware(BodyLimit, limit=whole(max_body, "max_body"))
-    app.add_middleware(Gate, tokens=tokens)
-    _describe_tokens(app, tokens)
-    return app
+    return campaign_app(ServedCampaign(bandit, tokens, limits, title=title))
 
 
-def _add_shared_routes(app: FastAPI, service: Service) -> None:
-    bandit = service.bandit
-    page = _Page(service, operator=False)
+def campaign_app(campaign: ServedCampaign) -> FastAPI:
+    """The app of one campaign, whose worker runs while the app does."""
+    own = [
+        ("GET", "/", "The dashboard", status_page, "text/html"),
+        ("GET", "/status", "Progress, estimates and the guarantee", status, messages.StatusReply),
+        ("GET", "/settings", "What a caller needs to know", settings, messages.SettingsReply),
+        ("GET", "/history", "Public figures over time", history, list[Snapshot]),
+        ("GET", "/health", "Whether this replica can use the store", health, messages.Health),
+        ("GET", "/metrics", "Public figures, for Prometheus", metrics_text, "text/plain"),
+        ("GET", "/operator", "The dashboard with the exact books", operator_page, "text/html"),
+        ("POST", "/operator", None, operator_form, "text/html"),
+    ]
+    routes = call_routes(campaign) + [
+        Route(method, path, handler.__name__, summary, partial(handler, campaign), reply)
+        for method, path, summary, handler, reply in own
+    ]
+    return build_app(
+        f"quietarm: a {campaign.bandit.tracker.kind} bandit",
+        routes,
+        campaign.tokens,
+        max_body=campaign.limits.max_body,
+        start=campaign.worker.start,
+        stop=campaign.worker.stop,
+    )
 
-    @app.post("/cancel", status_code=204)
-    async def cancel(body: messages.OneDecision) -> Response:
-        """Settle a decision that will get no answer to the declared default."""
-        return await service.acknowledge(lambda: bandit.cancel(body.id))
 
-    @app.get("/status")
-    async def status() -> messages.Status:
-        """Progress, released estimates and the guarantee."""
-        return messages.Status(**(await service.run(partial(status_of, bandit))).as_dict())
+async def status(campaign: ServedCampaign, request: Request) -> Response:
+    now = await campaign.run(request, partial(status_of, campaign.bandit))
+    return json_reply(encoded(now.as_dict()))
 
-    @app.get("/", response_class=HTMLResponse)
-    async def status_page() -> Response:
-        """The same as a page."""
-        return await page.response()
 
-    @app.get("/health", response_model=messages.Health)
-    async def health() -> Any:
-        """Whether this replica can take the store's lock."""
+async def settings(campaign: ServedCampaign, request: Request) -> Response:
+    bandit = campaign.bandit
+
+    def read() -> messages.SettingsReply:
+        constraint = getattr(bandit, "constraint", None)
+        features = getattr(bandit.settings, "features", None)
+        return messages.SettingsReply(
+            kind=bandit.tracker.kind,
+            policy=bandit.policy,
+            arms=campaign.arms,
+            features=list(features) if features else None,
+            constraint=constraint and constraint.describe(),
+        )
+
+    return json_reply(encoded(await campaign.run(request, read)))
+
+
+async def history(campaign: ServedCampaign, request: Request) -> Response:
+    if (overview := await campaign.overview(campaign.limits.timeout)) is None:
+        raise StoreError(_DOWN)
+    return json_reply(encoded(overview.history))
+
+
+async def health(campaign: ServedCampaign, request: Request) -> Response:
+    if not await campaign.answers():
+        raise StoreError(_DOWN)
+    return json_reply(messages.Health().model_dump_json())
+
+
+async def metrics_text(campaign: ServedCampaign, request: Request) -> Response:
+    scrape = metrics.Scrape()
+    scrape.add(campaign.name, await campaign.overview(PROBE_SECONDS), campaign.metrics)
+    return scrape.response()
+
+
+async def status_page(campaign: ServedCampaign, request: Request) -> Response:
+    base = f"./{quote(campaign.name, safe='')}/" if request.scope.get(NO_SLASH) else "./"
+    return campaign_page(campaign, await campaign.overview(campaign.limits.timeout), base=base)
+
+
+async def operator_page(campaign: ServedCampaign, request: Request, **notice: Any) -> Response:
+    books = asdict(await campaign.run(request, campaign.bandit.operator_view))
+    overview = await campaign.overview(campaign.limits.timeout)
+    notice = notice or {"done": _DONE.get(request.query_params.get("done", ""))}
+    return campaign_page(campaign, overview, books=books, **notice)
+
+
+async def operator_form(campaign: ServedCampaign, request: Request) -> Response:
+    """Do what a button of the operator's page says, and lead back to that page."""
+    form = dict(parse_qsl((await request.body()).decode(errors="replace")))
+    try:
+        action = one_of(form.get("action"), _DONE, "action")
+        await campaign.run(request, partial(_act, campaign, action, form))
+    except StoreError:
+        raise
+    except QuietarmError as error:
+        code = refusals.status_code(error)
+        return await operator_page(campaign, request, refused=str(error), status_code=code)
+    return RedirectResponse(f"operator?done={action}", 303)
+
+
+def _act(campaign: ServedCampaign, action: str, form: dict[str, str]) -> None:
+    bandit = campaign.bandit
+    if action == "finish":
+        if "confirmed" not in form:
+            raise InvalidInput("Finishing cannot be undone. Tick the box to confirm it.")
+        bandit.finish()
+    elif action == "top_up":
         try:
-            return await service.run(messages.Health)
-        except (StoreError, LimitReached):
-            return refusal(503, "StoreError", "The store does not answer. See the service's log.")
-
-    @app.get("/metrics", response_class=PlainTextResponse)
-    async def metrics() -> Response:
-        """Public counts, for Prometheus."""
-        try:
-            now = await service.run(partial(status_of, bandit))
-        except StoreError:
-            now = None
-        return Response(service.metrics.text(now), media_type="text/plain; version=0.0.4")
-
-
-def _add_operators_routes(app: FastAPI, service: Service) -> None:
-    bandit, page = service.bandit, _Page(service, operator=True)
-
-    @app.get("/operator/view")
-    async def operator_view() -> dict[str, int | float]:
-        """The exact books. No guarantee covers them."""
-        return asdict(await service.run(bandit.operator_view))
-
-    @app.get("/operator", response_class=HTMLResponse)
-    async def operator_page() -> Response:
-        """The status page with the exact books."""
-        return await page.response()
-
-    @app.post("/operator/pause", status_code=204)
-    async def pause(body: messages.OneArm) -> Response:
-        """Stop offering an arm."""
-        return await service.acknowledge(lambda: bandit.pause(body.arm))
-
-    @app.post("/operator/resume", status_code=204)
-    async def resume(body: messages.OneArm) -> Response:
-        """Offer a paused arm again."""
-        return await service.acknowledge(lambda: bandit.resume(body.arm))
-
-
-class _Page:
-    """A page that is never stale. Drawing it is slow, so each drawing is followed by a rest."""
-
-    def __init__(self, service: Service, *, operator: bool) -> None:
-        self._service, self._operator = service, operator
-        self._turn = asyncio.Lock()
-        self._status: Status | None = None
-        self._html = b""
-        self._read_at = self._rest_until = 0.0
-
-    async def response(self) -> Response:
-        asked_at = time.monotonic()
-        async with self._turn:
-            if self._read_at <= asked_at:
-                await asyncio.sleep(self._rest_until - time.monotonic())
-                read_at, service = time.monotonic(), self._service
-                now = await service.run(partial(status_of, service.bandit, operator=self._operator))
-                if now != self._status:
-                    await asyncio.to_thread(self._draw, now)
-                self._read_at = read_at
-        return HTMLResponse(self._html, headers=_PAGE_HEADERS)
-
-    def _draw(self, status: Status) -> None:
-        from quietarm.report.status import status_report
-
-        started = time.thread_time()
-        self._html = status_report(status).html().encode(errors="replace")
-        self._status = status
-        self._rest_until = time.monotonic() + min(9 * (time.thread_time() - started), 2)
-
-
-def _describe_tokens(app: FastAPI, tokens: Tokens) -> None:
-    """Say in the OpenAPI document what the gate enforces."""
-    document = app.openapi()
-    document["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
-    for path, operations in document["paths"].items():
-        for operation in operations.values():
-            if tokens.needed(path):
-                operation["security"] = [{"token": []}]
-            for status in refusals.RESPONSES:
-                schema = {"schema": {"$ref": "#/components/schemas/Refusal"}}
-                operation["responses"][str(status)]["content"] = {"application/json": schema}
+            key, amount = form["key"], float(form["amount"])
+        except (KeyError, ValueError):
+            raise InvalidInput("The amount is not a number. Write one such as 2500.") from None
+        campaign.once(key, {"amount": amount}, partial(bandit.top_up, amount))
+    else:
+        # The name is quoted in the page, since a browser rewrites the line breaks in a form.
+        name = unquote(form.get("arm", ""))
+        getattr(bandit, action)({str(arm): arm for arm in campaign.arms or ()}.get(name, name))

@@ -1,56 +1,47 @@
-"""A client of the service, with the methods and the errors of the library's bandits."""
+"""A client of the service, with the methods, the results and the errors of the bandits."""
 
+import copy
 import json
 import os
 import secrets
-import ssl
-import time
-from collections.abc import Iterable, Mapping, Sequence
-from decimal import Decimal
-from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, Self
+from urllib.parse import quote
 
-import numpy as np
+from pydantic_core import PydanticSerializationError, to_json
 
-from quietarm import errors
-from quietarm._checks import positive, shown, whole
-from quietarm._extras import require
-from quietarm.errors import InvalidInput, ServiceError
+from quietarm._values import Arm, columns
+from quietarm.errors import InvalidInput
+from quietarm.live import results
 from quietarm.live.status import Status
 from quietarm.privacy.guarantee import Guarantee
+from quietarm.service.arguments import plain
+from quietarm.service.calls import CALLS
+from quietarm.service.connection import Connection
+from quietarm.service.replies import restored
 
 if TYPE_CHECKING:
+    import numpy as np
+    import polars as pl
+
     from quietarm.constraints import Constraint
 
-
-class ArmsDecision(NamedTuple):
-    """A budgeted bandit's decision."""
-
-    id: int
-    arms: tuple[Any, ...]
-
-
-class ArmDecision(NamedTuple):
-    """A contextual bandit's decision."""
-
-    id: int
-    arm: Any
-    probability: float
-
-
-class ArmDecisions(NamedTuple):
-    """A contextual bandit's batch of decisions."""
-
-    ids: np.ndarray
-    arms: np.ndarray
-    probabilities: np.ndarray
+Key = str | int | None
 
 
 class Client:
     """Calls a served bandit of either kind. Threads may share one client.
 
-    A call is tried again `retries` times if the service or its store does not answer. That is safe,
-    as a call that needs a key gets a random one. `cafile` is a certificate to trust.
+    Each method takes the arguments of the bandit's method of that name, and gives the same type.
+    Those from `operator_view` on need the operator's token.
+
+    Args:
+        url: The service's address. For one of a folder's campaigns it ends in /campaigns/NAME.
+        token: A caller's or the operator's token.
+        cafile: A certificate to trust the service by.
+        timeout: The seconds to wait for each try.
+        retries: How often a call is tried again if the service or its store does not answer.
+            That is safe, since a call that needs a key and has none gets a random one.
 
     >>> import quietarm as qa
     >>> from quietarm.service.app import create_app
@@ -72,111 +63,203 @@ class Client:
         timeout: float = 60.0,
         retries: int = 3,
     ) -> None:
-        self._httpx = httpx = require("httpx", "service")
-        from quietarm.service.guards import is_loopback
+        self._connection, self._prefix = Connection(url, token, cafile, timeout, retries), ""
+        self._known: dict[str, Any] | None = None
 
-        self._retries = whole(retries, "retries", least=0)
-        if token is not None and not (token.isascii() and token.isprintable() and token.strip()):
-            raise InvalidInput("token must be ASCII text. Copy it from the service's settings.")
-        try:
-            address = httpx.URL(url)
-            if address.scheme not in ("http", "https") or not address.host:
-                raise httpx.InvalidURL(url)
-            self._http = httpx.Client(
-                base_url=address,
-                headers={"Authorization": f"Bearer {token.strip()}"} if token else None,
-                verify=ssl.create_default_context(cafile=cafile) if cafile else True,
-                timeout=positive(timeout, "timeout"),
-                trust_env=not is_loopback(address.host),  # a proxy cannot reach this machine's
-            )
-        except (httpx.InvalidURL, TypeError):
-            raise InvalidInput(f"url cannot be {shown(url)}. Write http://HOST:PORT.") from None
-        except OSError as error:
-            raise InvalidInput(
-                f"cafile {cafile} is no PEM certificate: {error.strerror}."
-            ) from None
-        self._place = f"{address.scheme}://{address.netloc.decode()}"
+    def decide(self, *, key: Key = None, **arguments: Any) -> Any:
+        """A decision for one person.
 
-    def decide(self, *, key: str | int | None = None, **arguments: Any) -> Any:
-        """A decision. It takes `person`, and for a contextual bandit its features and `allowed`."""
-        return _decision(self._call("/decide", arguments | _keyed(key)))
+        Args:
+            key: Repeating it gives the first decision again, even after the caller restarts.
+            **arguments: The bandit's, such as `person`, `context` and `allowed`.
+        """
+        return self._call("decide", key=key, **arguments)
 
-    def decide_many(
-        self, count: int | None = None, *, key: str | int | None = None, **arguments: Any
-    ) -> Any:
-        """`count` decisions, or one for each of `contexts` or `actions`. It takes `people` too."""
-        sized = {} if count is None else {"count": count}
-        made = self._call("/decide/batch", arguments | sized | _keyed(key))["decisions"]
-        if count is not None:
-            return [_decision(each) for each in made]
-        ids, arms, chances = ([each[name] for each in made] for name in ArmDecision._fields)
-        kind = np.int64 if all(isinstance(arm, int) for arm in arms) else object
-        return ArmDecisions(np.array(ids, np.int64), np.array(arms, kind), np.array(chances))
+    def decide_many(self, count: int | None = None, *, key: Key = None, **arguments: Any) -> Any:
+        """Decisions for many people.
 
-    def feedback(self, id: int, reward: float | None = None, **arms: Mapping[Any, float]) -> None:
-        """Report a `reward`, or for a budgeted bandit `rewards` and `costs`."""
-        self._call("/feedback", {"id": id, **arms} | ({} if reward is None else {"reward": reward}))
+        Args:
+            count: How many, for a bandit without features.
+            key: As for `decide`.
+            **arguments: The bandit's, such as `people`, `contexts` and `allowed`.
+        """
+        return self._call("decide_many", count=count, key=key, **arguments)
 
-    def feedback_many(
-        self, ids: Iterable[int], rewards: Iterable[Any], *, costs: Iterable[Any] | None = None
-    ) -> None:
-        """Feedback for several decisions, taken all together or not at all."""
-        given = {"reward": rewards} if costs is None else {"rewards": rewards, "costs": costs}
-        try:
-            rows = list(zip(ids, *given.values(), strict=True))
-        except (TypeError, ValueError):
-            raise InvalidInput("Give ids and their feedback as lists of equal length.") from None
-        items = [dict(zip(("id", *given), row, strict=True)) for row in rows]
-        self._call("/feedback/batch", {"feedback": items})
+    def feedback(self, id: int, reward: float | None = None, **arguments: Any) -> None:
+        """Report what came of a decision.
+
+        Args:
+            id: The decision's id.
+            reward: Its reward, for a bandit that gives one arm.
+            **arguments: The bandit's, such as `rewards` and `costs`.
+        """
+        self._call("feedback", id=id, reward=reward, **arguments)
+
+    def feedback_many(self, ids: Any, rewards: Any, costs: Any = None) -> None:
+        """Report on many decisions. If some are refused, the rest are still taken.
+
+        Args:
+            ids: The decisions' ids.
+            rewards: What `feedback` would take, for each.
+            costs: The same for their costs.
+        """
+        given = self._sendable("feedback_many", {"ids": ids, "rewards": rewards, "costs": costs})
+        items = [
+            {
+                name if isinstance(value, dict | list) else name.removesuffix("s"): value
+                for name, value in zip(given, row, strict=True)
+            }
+            for row in zip(*columns(**given), strict=True)
+        ]
+        self._send("POST", CALLS["feedback_many"].path, {"feedback": items}, not_finite="null")
 
     def cancel(self, id: int) -> None:
-        """Settle a decision that will get no answer to the declared default."""
-        self._call("/cancel", {"id": id})
+        """Settle a decision that will get no answer to the declared default.
+
+        Args:
+            id: The decision's id.
+        """
+        self._call("cancel", id=id)
+
+    def probabilities(self, **arguments: Any) -> "np.ndarray":
+        """What `decide_many` would draw from now. Nothing is recorded.
+
+        Args:
+            **arguments: The bandit's, such as `contexts` and `allowed`.
+        """
+        return self._call("probabilities", **arguments)
 
     def status(self) -> Status:
         """Progress, estimates and the guarantee, at one moment."""
-        return Status.from_dict(self._call("/status"))
+        return Status.from_dict(self._get("/status"))
+
+    def progress(self) -> Any:
+        """How far the campaign has come, from public facts and releases."""
+        status = self.status()
+        contextual = results.ContextualProgress | results.SiteProgress
+        kind = results.BudgetedProgress if status.kind == "budgeted" else contextual
+        return restored(kind, status.progress)
+
+    def estimates(self) -> Any:
+        """What has been learnt: by arm for a budgeted bandit, or a list for a contextual one."""
+        status = self.status()
+        if status.kind == "contextual":
+            return restored(list[results.WeightEstimate], status.estimates)
+        rows = {row.pop("arm"): row for row in status.estimates}
+        return restored(dict[Arm, results.ArmEstimate], rows)
 
     @property
     def guarantee(self) -> Guarantee:
         """What is promised, and what is not."""
         return self.status().guarantee
 
-    def progress(self) -> Any:
-        """How far the campaign has come, from public facts and releases."""
-        return _record(self.status().progress)
+    @property
+    def arms(self) -> tuple[Arm, ...] | None:
+        """The arms, with any that have been added."""
+        return tuple(self._get("/settings")["arms"] or ()) or None
 
-    def estimates(self) -> Any:
-        """What has been learnt: by arm for a budgeted bandit, or a list for a contextual one."""
-        status = self.status()
-        rows = [_record(row) for row in status.estimates]
-        return {row.arm: row for row in rows} if status.kind == "budgeted" else rows
+    @property
+    def constraint(self) -> "Constraint | None":
+        """The present constraint. One with an oracle cannot be fetched."""
+        from quietarm.constraints import constraint_from
+
+        description = self._get("/settings")["constraint"]
+        return description and constraint_from(description)
+
+    @property
+    def policy(self) -> str:
+        """The name of the policy in use."""
+        return self._settings()["policy"]
+
+    @property
+    def horizon(self) -> int | None:
+        """The number of decisions that is planned for."""
+        return self.status().progress["horizon"]
 
     def operator_view(self) -> Any:
-        """The exact books. This and the methods that follow need the operator's token."""
-        return _record(self._call("/operator/view"))
+        """The exact books, which no guarantee covers."""
+        return self._call("operator_view")
 
-    def pause(self, arm: str | int) -> None:
-        """Stop offering an arm."""
-        self._call("/operator/pause", {"arm": arm})
+    def operator_log(self) -> "pl.DataFrame":
+        """Every closed decision, if the campaign keeps a log. It is raw data."""
+        return self._call("operator_log")
 
-    def resume(self, arm: str | int) -> None:
-        """Offer a paused arm again."""
-        self._call("/operator/resume", {"arm": arm})
+    def pause(self, arm: Arm) -> None:
+        """Stop giving an arm.
 
-    def add_arms(self, arms: "Constraint | Iterable[str | int]", **ranges: Any) -> None:
-        """Move to a wider constraint, with `reward_range` and `cost_range`; or add named arms."""
-        describe = getattr(arms, "describe", None)
-        body = {"constraint": _section(describe())} if describe else {"arms": arms}
-        self._call("/operator/add-arms", body | ranges | _keyed(None))
+        Args:
+            arm: The arm's name.
+        """
+        self._call("pause", arm=arm)
 
-    def top_up(self, amount: float, *, key: str | int | None = None) -> None:
-        """Add money, once for each `key`."""
-        self._call("/operator/top-up", {"amount": amount} | _keyed(key))
+    def resume(self, arm: Arm) -> None:
+        """Give a paused arm again.
+
+        Args:
+            arm: The arm's name.
+        """
+        self._call("resume", arm=arm)
+
+    def add_arms(self, arms: "Constraint | Iterable[Arm] | None" = None, **arguments: Any) -> None:
+        """Add arms.
+
+        Args:
+            arms: Their names, or a constraint that holds the present arms and the new ones.
+            **arguments: The bandit's, such as `reward_range` and `cost_range`, and a `key`.
+        """
+        name = "constraint" if hasattr(arms, "describe") else "arms"
+        self._call("add_arms", **{name: arms} | arguments)
+        self._known = None
+
+    def top_up(self, amount: float, *, key: Key = None) -> None:
+        """Add money.
+
+        Args:
+            amount: How much.
+            key: The money is added once for each key.
+        """
+        self._call("top_up", amount=amount, key=key)
+
+    def warm_start(self, arms: Any = None, **arguments: Any) -> None:
+        """Learn from past rows, which must fit in one request.
+
+        Args:
+            arms: The arm of each row.
+            **arguments: The bandit's, such as `rewards`, `costs` and `contexts`, and a `key`.
+        """
+        self._call("warm_start", arms=arms, **arguments)
+
+    def confirm_clock(self) -> None:
+        """Accept the service's clock, after it was refused as too far from the store's."""
+        self._call("confirm_clock")
+
+    def campaigns(self) -> list[dict[str, Any]]:
+        """Of a served folder: each campaign's name, title, kind, progress and problem."""
+        return self._get("/campaigns")["campaigns"]
+
+    def campaign(self, name: str) -> Self:
+        """A client for one of a served folder's campaigns, on this one's connections and token.
+
+        Args:
+            name: Its spec's name, without .toml.
+        """
+        other = copy.copy(self)
+        other._prefix, other._known = f"/campaigns/{quote(name, safe='')}", None
+        return other
+
+    def add_campaign(self, name: str, spec: str) -> Self:
+        """Start a campaign in a served folder, and give a client for it.
+
+        Args:
+            name: What it is to be called.
+            spec: The text of its spec, which cannot name a store.
+        """
+        self._send("POST", "/operator/campaigns", {"name": name, "spec": spec})
+        return self.campaign(name)
 
     def close(self) -> None:
         """Close the connections."""
-        self._http.close()
+        self._connection.close()
 
     def __enter__(self) -> Self:
         return self
@@ -184,95 +267,31 @@ class Client:
     def __exit__(self, *error: object) -> None:
         self.close()
 
-    def _call(self, path: str, body: dict[str, Any] | None = None) -> Any:
-        content = None if body is None else _encoded(body)
-        method, headers = "POST" if content else "GET", {"Content-Type": "application/json"}
-        for attempt in range(self._retries + 1):
-            time.sleep(min(0.1 * 3**attempt, 5) if attempt else 0)
-            try:
-                response = self._http.request(method, path, content=content, headers=headers)
-            except self._httpx.RequestError as error:
-                if attempt < self._retries:
-                    continue
-                raise ServiceError(
-                    f"The service at {self._place} did not answer: {error}. The call may have "
-                    "taken effect, so repeat it with the same key."
-                ) from error
-            if response.status_code not in (502, 503, 504):
-                break
-        return self._result(response)
+    def _call(self, name: str, /, **arguments: Any) -> Any:
+        call, body = CALLS[name], self._sendable(name, arguments)
+        if call.decides or call.once:
+            body.setdefault("key", secrets.token_hex(16))
+        content = self._send(call.verb, call.path, body if call.verb == "POST" else None)
+        return call.reply.read(content) if call.reply else None
 
-    def _result(self, response: Any) -> Any:
+    def _sendable(self, name: str, arguments: dict[str, Any]) -> dict[str, Any]:
+        known = CALLS[name].arguments
+        return {
+            key: (known[key].send if key in known else plain)(value, self._settings)
+            for key, value in arguments.items()
+            if value is not None
+        }
+
+    def _settings(self) -> dict[str, Any]:
+        self._known = self._known or self._get("/settings")
+        return self._known
+
+    def _get(self, path: str) -> Any:
+        return json.loads(self._send("GET", path, None))
+
+    def _send(self, verb: str, path: str, body: Any, not_finite: Any = "constants") -> bytes:
         try:
-            body: Any = None if response.status_code == 204 else response.json()
-        except ValueError:
-            body = {}
-        else:
-            if response.is_success:
-                return body
-        known = isinstance(body, dict) and "message" in body
-        kind = getattr(errors, str(body.get("error")), None) if known else None
-        if isinstance(kind, type) and issubclass(kind, errors.QuietarmError):
-            raise kind(body["message"])
-        raise ServiceError(
-            f"{self._place} gave status {response.status_code}, and no reply of quietarm's. "
-            "Check the address, and the service's log."
-        )
-
-
-def _keyed(key: str | int | None) -> dict[str, Any]:
-    return {"key": secrets.token_hex(16) if key is None else key}
-
-
-def _decision(body: dict[str, Any]) -> ArmsDecision | ArmDecision:
-    return ArmsDecision(body["id"], tuple(body["arms"])) if "arms" in body else ArmDecision(**body)
-
-
-def _record(value: Any) -> Any:
-    if isinstance(value, dict):
-        return SimpleNamespace(**{name: _record(item) for name, item in value.items()})
-    return tuple(value) if isinstance(value, list) else value
-
-
-def _encoded(body: dict[str, Any]) -> bytes:
-    try:
-        try:
-            return json.dumps(body, default=_plain).encode()
-        except TypeError:  # as for a NumPy integer among a mapping's keys
-            return json.dumps(_with_text_keys(body), default=_plain).encode()
-    except (TypeError, ValueError) as error:
-        raise InvalidInput(f"An argument cannot be sent as JSON: {error}.") from None
-
-
-def _with_text_keys(value: Any) -> Any:
-    if isinstance(value, Mapping):
-        return {str(key): _with_text_keys(item) for key, item in value.items()}
-    return list(map(_with_text_keys, value)) if isinstance(value, list | tuple) else value
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, Decimal):
-        return float(value)
-    if isinstance(value, Mapping):
-        return dict(value)
-    if hasattr(value, "columns"):  # a Polars or pandas frame, whose rows are named features
-        return value.to_dicts() if hasattr(value, "to_dicts") else value.to_dict("records")
-    if hasattr(value, "tolist"):
-        return value.tolist()
-    if isinstance(value, Sequence | set | frozenset) and not isinstance(value, bytes):
-        return list(value)
-    raise TypeError(f"{shown(value)} is not a number, text or a collection of them")
-
-
-def _section(description: Mapping[str, Any]) -> dict[str, Any]:
-    """A constraint's description, in the keys of a spec's [constraint] section."""
-    if description["kind"] == "matroid":
-        raise InvalidInput("A Matroid's oracle is code, and cannot be sent to a service.")
-    if description["kind"] == "any_of":
-        return {"kind": "any_of", "options": list(map(_section, description["matroids"]))}
-    names = {"edges": "links"}
-    tables = ("groups", "per_group", "edges", "slots")
-    return {
-        names.get(key, key): dict(value) if key in tables else value
-        for key, value in description.items()
-    }
+            content = None if body is None else to_json(body, inf_nan_mode=not_finite)
+        except PydanticSerializationError as error:
+            raise InvalidInput(f"An argument cannot be sent as JSON: {error}.") from None
+        return self._connection.request(verb, self._prefix + path, content)

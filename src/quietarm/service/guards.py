@@ -4,6 +4,7 @@ import asyncio
 import ipaddress
 import json
 from collections.abc import Mapping
+from typing import Any
 
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -17,11 +18,16 @@ def is_loopback(host: str) -> bool:
         return host.lower() == "localhost"
 
 
+def route_path(scope: Scope) -> str:
+    """A request's path within its app."""
+    return scope["path"].removeprefix(scope.get("root_path", ""))
+
+
 def refusal(
-    status: int, error: str, message: str, headers: Mapping[str, str] | None = None
+    status: int, error: str, message: str, headers: Mapping[str, str] | None = None, **more: Any
 ) -> Response:
     """The one shape of every error. `error` names a class in `quietarm.errors`."""
-    body = json.dumps({"error": error, "message": message})
+    body = json.dumps({"error": error, "message": message, **more})
     return Response(body, status, headers, "application/json")
 
 

@@ -5,14 +5,20 @@ process's memory and processor time are left out too, since they rise with feedb
 """
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
 
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
+from prometheus_client import Counter, Histogram, Metric, generate_latest
+from starlette.responses import Response
 
 from quietarm import errors
-from quietarm.live.status import Status
+from quietarm.service.history import Figure
 
+if TYPE_CHECKING:
+    from quietarm.service.campaign import Overview
+
+MEDIA_TYPE = "text/plain; version=0.0.4"
 _PUBLIC_REFUSALS = (
     errors.BudgetExhausted,
     errors.BudgetReserved,
@@ -36,22 +42,21 @@ _PROGRESS = {
 }
 
 
-class Metrics:
-    """One replica's requests to decide, and the state of the whole campaign."""
+class DecideMetrics:
+    """One replica's requests to decide, for one campaign."""
 
     def __init__(self) -> None:
-        self._requests = CollectorRegistry()
         self._seconds = Histogram(
             "quietarm_decide_seconds",
             "Time to answer a request to decide, on this replica.",
             buckets=_BUCKETS,
-            registry=self._requests,
+            registry=None,
         )
         self._refusals = Counter(
             "quietarm_decide_refusals",
             "Requests to decide that this replica refused.",
             ["error"],
-            registry=self._requests,
+            registry=None,
         )
         for error in _PUBLIC_REFUSALS:
             self._refusals.labels(error.__name__)
@@ -67,18 +72,69 @@ class Metrics:
             raise
         self._seconds.observe(time.perf_counter() - started)
 
-    def text(self, status: Status | None) -> bytes:
-        """Prometheus's text format. Without a `status`, the store is reported as down."""
-        gauges = [("store_up", "1 if the store answered.", float(status is not None))]
-        if status is not None:
-            gauges += [
-                (*_PROGRESS[name], value)
-                for name, value in status.progress.items()
-                if name in _PROGRESS and value is not None
-            ]
-            gauges.append(("epsilon", "The guarantee's epsilon.", status.guarantee.epsilon))
-            gauges.append(("delta", "The guarantee's delta.", status.guarantee.delta))
-        campaign = CollectorRegistry()
-        for name, meaning, value in gauges:
-            Gauge(f"quietarm_{name}", meaning, registry=campaign).set(value)
-        return generate_latest(campaign) + generate_latest(self._requests)
+    def collect(self) -> list[Metric]:
+        """The counts so far."""
+        return [*self._seconds.collect(), *self._refusals.collect()]
+
+
+class Scrape:
+    """The series of any number of campaigns, under one heading for each metric."""
+
+    def __init__(self) -> None:
+        self._families: dict[str, Metric] = {}
+
+    def add(self, name: str, overview: "Overview | None", requests: DecideMetrics | None) -> None:
+        """Add a campaign, labelled with its name if it has one. With no overview it is down."""
+        own = {"campaign": name} if name else {}
+        for metric, meaning, labels, value in _gauges(overview):
+            if value is not None:
+                family = self._family(f"quietarm_{metric}", meaning, "gauge")
+                family.add_sample(family.name, own | labels, float(value))
+        for part in requests.collect() if requests else ():
+            family = self._family(part.name, part.documentation, part.type)
+            family.samples += [each._replace(labels=own | each.labels) for each in part.samples]
+
+    def collect(self) -> Sequence[Metric]:
+        """Every metric."""
+        return list(self._families.values())
+
+    def response(self) -> Response:
+        """The metrics in Prometheus's text format."""
+        return Response(generate_latest(self), media_type=MEDIA_TYPE)
+
+    def _family(self, name: str, meaning: str, kind: str) -> Metric:
+        if name not in self._families:
+            self._families[name] = Metric(name, meaning, kind)
+        return self._families[name]
+
+
+_Gauge = tuple[str, str, dict[str, str], Any]
+
+
+def _gauges(overview: "Overview | None") -> Iterator[_Gauge]:
+    yield "store_up", "1 if the store answered.", {}, overview is not None
+    if overview is None:
+        return
+    progress, guarantee = overview.status.progress, overview.status.guarantee
+    for key, (name, meaning) in _PROGRESS.items():
+        yield name, meaning, {}, progress.get(key)
+    yield "epsilon", "The guarantee's epsilon.", {}, guarantee.epsilon
+    yield "delta", "The guarantee's delta.", {}, guarantee.delta
+    yield from _with_ends("lift", "Reward a person, over the holdout", {}, overview.now.lift)
+    for arm in overview.now.arms:
+        label = {"arm": arm.arm}
+        yield "arm_plays", "Times played; with features, as released with noise.", label, arm.plays
+        yield "arm_share", "Share of all plays so far.", label, arm.share
+        yield "arm_paused", "1 while the arm is paused.", label, arm.paused
+        yield "arm_chance_best", "The chance that this arm earns most.", label, arm.chance_best
+        yield from _with_ends("arm_reward", "Mean reward", label, arm.reward)
+        yield from _with_ends("arm_cost", "Mean cost", label, arm.cost)
+
+
+def _with_ends(
+    name: str, meaning: str, labels: dict[str, str], figure: Figure | None
+) -> Iterator[_Gauge]:
+    if figure is not None:
+        yield name, f"{meaning}, from releases.", labels, figure.value
+        yield f"{name}_low", f"{meaning}: its 95% interval's low end.", labels, figure.low
+        yield f"{name}_high", f"{meaning}: its 95% interval's high end.", labels, figure.high

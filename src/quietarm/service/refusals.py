@@ -3,14 +3,18 @@
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
-from fastapi.exceptions import RequestValidationError
+from pydantic import ValidationError
 from starlette.exceptions import HTTPException
 
 from quietarm import errors
 from quietarm._checks import shown
-from quietarm.service.base import BatchTooLarge
 from quietarm.service.guards import refusal
 from quietarm.service.messages import Refusal
+
+
+class BatchTooLarge(errors.LimitReached):
+    """Unlike other limits, this one does not pass with time."""
+
 
 # The first class that fits decides.
 _STATUS: dict[type[Exception], int] = {
@@ -30,35 +34,35 @@ _MEANINGS = {
     400: "The body cannot be read.",
     401: "The token is missing or wrong.",
     403: "The token does not allow this.",
-    404: "No decision has this id.",
+    404: "No decision has this id, or no campaign this name.",
     408: "The body came too slowly.",
     409: "The call contradicts an earlier one, or the person has had all their visits.",
     410: "The money or the horizon is used up.",
     413: "The body or the batch is too large.",
     422: "A value cannot be used.",
     429: "Too much is open or waiting. Try again later.",
-    503: "The store cannot be used. Try again later.",
+    503: "The store cannot be used, or did not answer in time. Try again later.",
 }
 RESPONSES: dict[int | str, dict[str, Any]] = {
     status: {"model": Refusal, "description": meaning} for status, meaning in _MEANINGS.items()
 }
 
 
+def status_code(error: errors.QuietarmError) -> int:
+    """The HTTP status of a refusal."""
+    return next(status for kind, status in _STATUS.items() if isinstance(error, kind))
+
+
 def add_handlers(app: FastAPI) -> None:
     """Give every refusal the same shape."""
 
     @app.exception_handler(errors.QuietarmError)
-    async def refused(request: Request, error: Exception) -> Response:
-        status = next(status for kind, status in _STATUS.items() if isinstance(error, kind))
+    async def refused(request: Request, error: errors.QuietarmError) -> Response:
+        status = status_code(error)
         kind = next(kind for kind in type(error).__mro__ if kind.__module__ == errors.__name__)
         headers = {"Retry-After": "1"} if status in (429, 503) else None
-        return refusal(status, kind.__name__, str(error), headers)
-
-    @app.exception_handler(RequestValidationError)
-    async def invalid(request: Request, error: RequestValidationError) -> Response:
-        # A misspelt key also shows as a missing one, and the misspelling is the better clue.
-        first = max(error.errors(), key=lambda each: each["type"] == "extra_forbidden")
-        return refusal(422, "InvalidInput", _explained(first))
+        ids = {"refused": refused} if (refused := getattr(error, "refused", None)) else {}
+        return refusal(status, kind.__name__, str(error), headers, **ids)
 
     @app.exception_handler(HTTPException)
     async def unroutable(request: Request, error: HTTPException) -> Response:
@@ -66,13 +70,14 @@ def add_handlers(app: FastAPI) -> None:
         return refusal(error.status_code, "InvalidInput", message, error.headers)
 
 
-def _explained(error: Any) -> str:
-    if error["type"] == "json_invalid":
-        return f"The body is not JSON: {error['ctx']['error']}, at character {error['loc'][1]}."
-    if isinstance(error.get("input"), bytes):
-        return "The body must be JSON. Send the header Content-Type: application/json."
-    # pydantic adds a part for each member of a union.
-    parts = [str(part) for part in error["loc"][1:] if not _names_a_type(part)]
+def explained(failure: ValidationError) -> str:
+    """What is wrong with a body, in one message."""
+    # A misspelt key also shows as a missing one, and the misspelling is the better clue. Of the
+    # members of a union, the one that got furthest is the one that was meant.
+    error = max(
+        failure.errors(), key=lambda each: (each["type"] == "extra_forbidden", len(each["loc"]))
+    )
+    parts = [str(part) for part in error["loc"] if not _names_a_type(part)]
     place = shown(".".join(parts)) if parts else "The body"
     if error["type"] == "extra_forbidden":
         return f"{place} is not a known key. /openapi.json lists the keys."

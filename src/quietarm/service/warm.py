@@ -1,19 +1,28 @@
 """Loading kernels and the noise sampler before the first request, rather than under the lock."""
 
+import threading
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
 from quietarm.errors import QuietarmError
 from quietarm.privacy.settings import Privacy
 
 _ROUNDS = 100  # enough for a first release at the ε below
+_ONE_AT_A_TIME = threading.Lock()
 
 
 def warm_up(settings: dict[str, Any]) -> None:
     """Compile what this bandit will need, on a stand-in that holds no data."""
-    privacy = Privacy(10.0) if settings["privacy"] else None
     policy = settings.get("policy_in_use", settings["policy"])
-    rehearse = _budgeted if settings["kind"] == "budgeted" else _contextual
+    with _ONE_AT_A_TIME:
+        _rehearse(settings["kind"], bool(settings["privacy"]), policy)
+
+
+@cache
+def _rehearse(kind: str, private: bool, policy: str) -> None:
+    privacy = Privacy(10.0) if private else None
+    rehearse = _budgeted if kind == "budgeted" else _contextual
     # A policy that refuses these toy settings is loaded by the first request instead.
     with suppress(QuietarmError):
         rehearse(privacy=privacy, policy=policy, allow_leaks=True)

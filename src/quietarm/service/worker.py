@@ -1,10 +1,10 @@
-"""The one thread that talks to the bandit, so that requests that wait together commit together."""
+"""The one thread that talks to a bandit, so that requests that wait together commit together."""
 
 import asyncio
 import logging
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
@@ -12,25 +12,47 @@ from quietarm.errors import LimitReached, QuietarmError, StoreError
 from quietarm.live.tracker import DecisionTracker
 
 MOST_WAITING = 2048
+STOP_WAIT = 2.0  # seconds
 _GROUP = 64
 _TICK = 1.0  # seconds
+_PROMPT = 0.05  # seconds, after which it is worth watching whether a caller is still there
 
 Result = TypeVar("Result")
-_Job = tuple[Callable[[], Any], asyncio.Future[Any]]
-_log = logging.getLogger("quietarm.service")
+log = logging.getLogger("quietarm.service")
+
+
+class _Job:
+    """A call that is either abandoned by its request or kept by the worker, but never both."""
+
+    def __init__(self, call: Callable[[], Any]) -> None:
+        self.call = call
+        self.future = asyncio.get_running_loop().create_future()
+        self.abandoned = self.kept = False
+
+    def deliver(self, result: Any) -> None:
+        if not (loop := self.future.get_loop()).is_closed():
+            loop.call_soon_threadsafe(self.future.set_result, result)
+
+
+class _Abandoned(StoreError):
+    """Rolls back a transaction that holds a call for which nobody waits any more."""
 
 
 class Worker:
     """Runs calls in shared transactions, and lets no result or refusal out before its commit.
 
-    It also opens a transaction every second, so deadlines pass when there are no requests.
+    It also runs `upkeep` in a transaction every second, so deadlines pass with no requests.
     """
 
-    def __init__(self, tracker: DecisionTracker) -> None:
-        self._tracker = tracker
+    def __init__(
+        self, tracker: DecisionTracker, upkeep: Callable[[], object] = lambda: None, name: str = ""
+    ) -> None:
+        self._tracker, self._upkeep, self._name = tracker, upkeep, name
         self._jobs: SimpleQueue[_Job | None] = SimpleQueue()
         self._thread: threading.Thread | None = None
-        self._quiet_until = 0.0
+        self._verdict = threading.Lock()
+        self._waiting = 0
+        self._tick_at = self._quiet_until = 0.0
 
     def start(self) -> None:
         """Start the thread, unless it is running."""
@@ -39,67 +61,123 @@ class Worker:
             self._thread.start()
 
     def stop(self) -> None:
-        """Finish the calls that are waiting, and end the thread."""
+        """Finish the calls that are waiting and end the thread, or leave it if it is stuck."""
         if self._thread is not None:
             self._jobs.put(None)
-            self._thread.join()
+            self._thread.join(STOP_WAIT)
             self._thread = None
 
-    async def run(self, call: Callable[[], Result]) -> Result:
-        """The result of `call`, once it is durable."""
-        if self._jobs.qsize() >= MOST_WAITING:
+    def tick_soon(self) -> None:
+        """From inside a call: run `upkeep` as soon as that call has been answered."""
+        self._tick_at = 0.0
+
+    async def run(
+        self,
+        call: Callable[[], Result],
+        seconds: float,
+        hung_up: Callable[[], Awaitable[object]] | None = None,
+    ) -> Result:
+        """The result of `call`, once it is durable.
+
+        After `seconds`, or when `hung_up()` returns, the call is abandoned. It then never takes
+        effect, unless its commit had begun.
+        """
+        if self._waiting >= MOST_WAITING:
             raise LimitReached(f"{MOST_WAITING:,} requests are waiting. Try again shortly.")
         self.start()
-        future = asyncio.get_running_loop().create_future()
-        self._jobs.put((call, future))
-        return await future
+        job, watcher = _Job(call), None
+        self._waiting += 1
+        self._jobs.put(job)
+        try:
+            await asyncio.wait([job.future], timeout=min(seconds, _PROMPT) if hung_up else seconds)
+            if hung_up and not job.future.done():
+                watcher = asyncio.ensure_future(hung_up())
+                await asyncio.wait(
+                    [job.future, watcher],
+                    timeout=seconds - _PROMPT,
+                    return_when=asyncio.FIRST_COMPLETED,
+                )
+        finally:
+            self._waiting -= 1
+            if watcher:
+                watcher.cancel()
+            with self._verdict:
+                job.abandoned = not job.kept
+        if not job.future.done():
+            outcome = "may have taken effect" if job.kept else "was not carried out"
+            raise StoreError(
+                f"The store did not answer in time. The call {outcome}; "
+                "repeat it with the same key."
+            )
+        if isinstance(result := job.future.result(), Exception):
+            raise result
+        return result
 
     def report(self, error: Exception) -> None:
         """Log a failure, at most once a minute. Never one of feedback, whose time is a secret."""
         if time.monotonic() >= self._quiet_until:
             self._quiet_until = time.monotonic() + 60
-            _log.error("%s", error, exc_info=None if isinstance(error, QuietarmError) else error)
+            place = f"Campaign {self._name!r}: " if self._name else ""
+            surprise = None if isinstance(error, QuietarmError) else error
+            log.error("%s%s", place, error, exc_info=surprise)
 
     def _work(self) -> None:
-        tick_at = time.monotonic() + _TICK
+        self._tick_at = time.monotonic() + _TICK
         while True:
-            if time.monotonic() >= tick_at:
+            if time.monotonic() >= self._tick_at:
                 self._tick()
-                tick_at = time.monotonic() + _TICK
+                self._tick_at = time.monotonic() + _TICK
             try:
-                group = [self._jobs.get(timeout=max(tick_at - time.monotonic(), 0))]
+                group = [self._jobs.get(timeout=max(self._tick_at - time.monotonic(), 0))]
             except Empty:
                 continue
             while len(group) < _GROUP and not self._jobs.empty():
                 group.append(self._jobs.get())
-            self._commit([job for job in group if job])
+            jobs = [job for job in group if job]
+            while jobs := [job for job in jobs if not job.abandoned]:
+                if self._commit(jobs):
+                    break
             if None in group:
                 return
 
-    def _commit(self, jobs: list[_Job]) -> None:
-        results: list[Any] = []
+    def _commit(self, jobs: list[_Job]) -> bool:
+        """Run jobs and answer them. False means that one was abandoned, and nothing was kept."""
+        tracker, results = self._tracker, list[Any]()
         try:
-            with self._tracker:
-                results = [_attempt(self._tracker, call) for call, _ in jobs]
+            with tracker.untimed:
+                # Memory cannot roll back, so there the last moment to abandon a call comes first.
+                if not tracker.stored:
+                    self._keep(jobs)
+                results = [_attempt(tracker, job.call) for job in jobs]
+                self._keep(jobs)
+        except _Abandoned:
+            return False
         except Exception as error:
             # Nothing was kept. A call that was itself the cause keeps its own error.
             causes = [each if _is_fault(each) else error for each in results]
             results = causes or [error] * len(jobs)
-        for (_, future), result in zip(jobs, results, strict=True):
-            if not future.get_loop().is_closed():
-                future.get_loop().call_soon_threadsafe(_deliver, future, result)
+        for job, result in zip(jobs, results, strict=True):
+            job.deliver(result)
+        return True
+
+    def _keep(self, jobs: list[_Job]) -> None:
+        with self._verdict:
+            if any(job.abandoned for job in jobs):
+                raise _Abandoned
+            for job in jobs:
+                job.kept = True
 
     def _tick(self) -> None:
         try:
             with self._tracker:
-                pass
+                self._upkeep()
         except Exception as error:
             self.report(error)
 
 
 def _attempt(tracker: DecisionTracker, call: Callable[[], Any]) -> Any:
     try:
-        with tracker:
+        with tracker.untimed:
             return call()
     except Exception as error:
         return error
@@ -108,12 +186,3 @@ def _attempt(tracker: DecisionTracker, call: Callable[[], Any]) -> Any:
 def _is_fault(result: Any) -> bool:
     deliberate = isinstance(result, QuietarmError) and not isinstance(result, StoreError)
     return isinstance(result, Exception) and not deliberate
-
-
-def _deliver(future: asyncio.Future[Any], result: Any) -> None:
-    if future.cancelled():
-        return
-    if isinstance(result, Exception):
-        future.set_exception(result)
-    else:
-        future.set_result(result)

@@ -1,0 +1,124 @@
+"""A route for each of `CALLS` that a campaign's bandit has."""
+
+import inspect
+import re
+from functools import cache, partial
+from typing import Any
+
+from fastapi import Request, Response
+from pydantic import BaseModel, Field, create_model
+
+from quietarm.errors import InvalidInput
+from quietarm.live.tracker import LONGEST_NAME, Name
+from quietarm.service.arguments import ARGUMENTS, Argument
+from quietarm.service.calls import CALLS, Call
+from quietarm.service.campaign import ServedCampaign
+from quietarm.service.messages import Body
+from quietarm.service.refusals import BatchTooLarge
+from quietarm.service.routing import Route
+
+# A string as RFC 8941 writes it in a header.
+_QUOTED = re.compile(r'"((?:[^"\\]|\\["\\])*)"')
+
+
+def call_routes(campaign: ServedCampaign) -> list[Route]:
+    """The routes, with the busiest first."""
+    bandit_type: Any = type(campaign.bandit)
+    routes = []
+    for name, call in CALLS.items():
+        if method := getattr(bandit_type, name, None):
+            schema = call.reply and call.reply.schema
+            routes.append(
+                Route(
+                    call.verb,
+                    call.path,
+                    name,
+                    (inspect.getdoc(method) or name).partition("\n")[0],
+                    partial(_answer, campaign, name, call),
+                    schema[campaign.bandit.tracker.kind] if isinstance(schema, dict) else schema,
+                    _body(bandit_type, name) if call.verb == "POST" else None,
+                )
+            )
+    return routes
+
+
+@cache
+def _body(bandit_type: Any, name: str) -> type[BaseModel]:
+    call, title = CALLS[name], name.title().replace("_", "")
+    fields: dict[str, Any] = {}
+    if call.rows_of:
+        row: Any = _body(bandit_type, call.rows_of)
+        fields[call.rows_of] = list[row], ...
+        return create_model(title, __base__=Body, **fields)
+    if call.once:
+        fields["key"] = _field(ARGUMENTS["key"], None)
+    _, *parameters = inspect.signature(getattr(bandit_type, name)).parameters.values()
+    for each in parameters:
+        argument = call.arguments.get(each.name) or Argument(each.annotation)
+        fields[each.name] = _field(argument, ... if each.default is each.empty else each.default)
+    return create_model(title, __base__=Body, **fields)
+
+
+def _field(argument: Argument, default: Any) -> tuple[Any, Any]:
+    kind = argument.type | None if default is None else argument.type
+    return kind, Field(default, description=argument.about)
+
+
+async def _answer(
+    campaign: ServedCampaign, name: str, call: Call, request: Request, body: Any = None
+) -> Response:
+    fields = vars(body) if body else {}
+    given = {key: value for key, value in fields.items() if key in body.model_fields_set}
+    if "key" in fields:
+        given["key"] = _one_key(body.key, request.headers.get("idempotency-key"))
+    if call.batch and not call.once:
+        _check_size(given, campaign.limits.max_batch)
+    key = given.pop("key") if call.once else None
+    arguments = _columns(given[call.rows_of]) if call.rows_of else _loaded(call, given)
+    work = partial(getattr(campaign.bandit, name), **arguments)
+    if key is not None:
+        work = partial(campaign.once, key, given, work)
+    result = await (campaign.decide if call.decides else campaign.run)(request, work)
+    if call.reply is None:
+        return Response(status_code=204)
+    media_type = call.reply.schema if isinstance(call.reply.schema, str) else "application/json"
+    return Response(call.reply.write(result), media_type=media_type)
+
+
+def _loaded(call: Call, given: dict[str, Any]) -> dict[str, Any]:
+    known = call.arguments
+    return {
+        name: load(value) if name in known and (load := known[name].load) else value
+        for name, value in given.items()
+    }
+
+
+def _columns(rows: list[BaseModel]) -> dict[str, list[Any]]:
+    """Rows such as {id, reward} as the arguments `ids` and `rewards`."""
+    columns: dict[str, list[Any]] = {"ids": [None] * len(rows), "rewards": [None] * len(rows)}
+    for place, row in enumerate(rows):
+        for name in row.model_fields_set:
+            if (plural := name.removesuffix("s") + "s") not in columns:
+                columns[plural] = [None] * len(rows)
+            columns[plural][place] = getattr(row, name)
+    return columns
+
+
+def _check_size(given: dict[str, Any], most: int) -> None:
+    rows = next(filter(None, map(given.get, ("feedback", "contexts", "actions"))), ())
+    size = max(map(len, rows.values())) if isinstance(rows, dict) else len(rows)
+    if (size := max(size, given.get("count") or 0)) > most:
+        raise BatchTooLarge(f"The batch has {size:,} items, past the limit of {most:,}. Split it.")
+
+
+def _one_key(in_body: Name | None, in_header: str | None) -> Name | None:
+    """The idempotency key, wherever it was given."""
+    if in_header is None:
+        return in_body
+    if quoted := _QUOTED.fullmatch(in_header):
+        in_header = re.sub(r"\\(.)", r"\1", quoted[1])
+    if not 0 < len(in_header) <= LONGEST_NAME:
+        raise InvalidInput(f"The Idempotency-Key header must have 1 to {LONGEST_NAME} characters.")
+    if in_body is not None and str(in_body) != in_header:
+        raise InvalidInput("key and the Idempotency-Key header differ. Give one of them.")
+    return in_header

@@ -1,0 +1,157 @@
+"""One served campaign: its bandit, and the worker through which every call to it goes."""
+
+import asyncio
+import hashlib
+import threading
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeVar
+
+from starlette.requests import Request
+
+from quietarm.errors import Conflict, QuietarmError, StoreError
+from quietarm.live.status import Status, status_of
+from quietarm.live.tracker import Name
+from quietarm.service.access import Tokens
+from quietarm.service.history import History, Snapshot, snapshot_of
+from quietarm.service.metrics import DecideMetrics
+from quietarm.service.worker import STOP_WAIT, Worker
+from quietarm.spec.service import ServiceSection
+
+PROBE_SECONDS = 3.0  # the longest that health, metrics and the list of campaigns wait for a store
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Overview:
+    """All that the dashboard and the metrics show, at one moment."""
+
+    status: Status
+    now: Snapshot
+    history: list[Snapshot]
+
+
+class ServedCampaign:
+    """`name` is empty for a campaign that is served alone."""
+
+    def __init__(
+        self,
+        bandit: Any,
+        tokens: Tokens,
+        limits: ServiceSection,
+        *,
+        name: str = "",
+        title: str | None = None,
+    ) -> None:
+        self.bandit, self.tokens, self.limits = bandit, tokens, limits
+        self.name, self.title = name, title or name
+        self.metrics, self._history = DecideMetrics(), History(bandit)
+        self.worker = Worker(bandit.tracker, self._history.record, name)
+        self._turn = asyncio.Lock()
+        self._next_look: asyncio.Task[Overview | QuietarmError] | None = None
+        self._rest_until = 0.0
+
+    @property
+    def arms(self) -> Any:
+        """The present arms, or None for a bandit of actions. For use in the worker's calls."""
+        constraint = getattr(self.bandit, "constraint", None)
+        return self.bandit.arms if constraint is None else constraint.arms
+
+    async def run(self, request: Request, call: Callable[[], Result]) -> Result:
+        """The result of `call`, once it is durable, unless the request gives up first."""
+        return await self.worker.run(call, self.limits.timeout, partial(_hung_up, request))
+
+    async def decide(self, request: Request, call: Callable[[], Result]) -> Result:
+        """The same for a decision, which unlike feedback is public, and so may be counted."""
+
+        def decide() -> Result:
+            result = call()
+            if self._history.has_grown():
+                self.worker.tick_soon()
+            return result
+
+        try:
+            with self.metrics.deciding():
+                return await self.run(request, decide)
+        except StoreError as error:
+            self.worker.report(error)
+            raise
+
+    def once(self, key: Name, content: object, change: Callable[[], object]) -> None:
+        """Make an operator's change unless its key has been seen. These keys are kept for good."""
+        tracker, name = self.bandit.tracker, f"change/{_digest(key).hex()}"
+        if (done := tracker.blob(name)) is None:
+            change()
+            tracker.put_blob(name, _digest(content))
+        elif done != _digest(content):
+            raise Conflict("This key was used for a different change. Use a new key for each.")
+
+    async def answers(self) -> bool:
+        """Whether this replica can take the store's lock soon, and its clock is believed."""
+
+        def enter() -> None:
+            with self.bandit.tracker:
+                pass
+
+        try:
+            await self.worker.run(enter, min(PROBE_SECONDS, self.limits.timeout))
+        except QuietarmError:
+            return False
+        return True
+
+    async def overview(self, seconds: float) -> Overview | None:
+        """Figures that are read after this call, or None if the store gives none in time.
+
+        Anyone may ask, so those who ask together share one look, and a rest follows each.
+        """
+        self._next_look = self._next_look or asyncio.ensure_future(self._look())
+        done, _ = await asyncio.wait([self._next_look], timeout=seconds)
+        result = done.pop().result() if done else None
+        return result if isinstance(result, Overview) else None
+
+    async def _look(self) -> Overview | QuietarmError:
+        async with self._turn:
+            await asyncio.sleep(self._rest_until - time.monotonic())
+            self._next_look = None
+            try:
+                return await self.worker.run(self._read, self.limits.timeout)
+            except QuietarmError as error:
+                return error
+
+    def _read(self) -> Overview:
+        started = time.thread_time()
+        status = status_of(self.bandit)
+        now = snapshot_of(self.bandit, status)
+        overview = Overview(status, now, self._history.up_to(now))
+        self._rest_until = time.monotonic() + min(9 * (time.thread_time() - started), 1)
+        return overview
+
+
+def close_campaigns(campaigns: Iterable[ServedCampaign]) -> None:
+    """Stop the workers and close the bandits, but wait only so long for a store that hangs.
+
+    Nothing is lost by leaving one, since all that was acknowledged is on disk.
+    """
+
+    def close(campaign: ServedCampaign) -> None:
+        campaign.worker.stop()
+        campaign.bandit.close()
+
+    threads = [threading.Thread(target=close, args=[each], daemon=True) for each in campaigns]
+    for thread in threads:
+        thread.start()
+    give_up = time.monotonic() + STOP_WAIT + 1
+    for thread in threads:
+        thread.join(max(give_up - time.monotonic(), 0))
+
+
+async def _hung_up(request: Request) -> None:
+    while (await request.receive())["type"] != "http.disconnect":
+        pass
+
+
+def _digest(value: object) -> bytes:
+    return hashlib.sha256(str(value).encode(errors="surrogatepass")).digest()

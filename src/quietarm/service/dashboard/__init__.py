@@ -1,0 +1,1 @@
+"""The pages of a service. They hold no script, and load nothing from anywhere."""

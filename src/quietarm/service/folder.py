@@ -1,0 +1,241 @@
+"""The campaigns in a folder of specs, which may be added, changed and removed while they run."""
+
+import os
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from starlette.types import ASGIApp
+
+from quietarm._addresses import is_database_address
+from quietarm._checks import shown
+from quietarm.errors import Conflict, InvalidInput, QuietarmError
+from quietarm.live.status import status_of
+from quietarm.report.status import status_warnings
+from quietarm.service.access import campaign_tokens
+from quietarm.service.app import campaign_app
+from quietarm.service.campaign import ServedCampaign, close_campaigns
+from quietarm.service.worker import log
+from quietarm.spec.load import read_toml
+from quietarm.spec.service import load_service
+
+SCAN_EVERY = 1.0  # seconds
+RETRY_EVERY = 15.0  # seconds
+LONGEST_NAME = 200  # bytes, which leaves room for the endings of a store's files
+_NOT_BY_HTTP = ("store", "federation")
+_THE_SERVICES_OWN = {"host", "port", "certfile", "keyfile"}
+
+_Version = tuple[int, int]  # a file's time of change, and its size
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A spec and what became of it. One that was changed for the worse runs on as it was."""
+
+    version: _Version
+    campaign: ServedCampaign | None = None
+    app: ASGIApp | None = None
+    problem: str | None = None
+    retry_at: float = 0.0
+
+
+class CampaignFolder:
+    """Each NAME.toml is the campaign NAME. Unless it names a store, that is NAME.db in `stores`.
+
+    `open_bandit` takes a spec and a store. `callers` and `operators` are the service's tokens.
+    `entries` is replaced and never changed, so any thread may read it.
+    """
+
+    def __init__(
+        self,
+        path: Path,
+        open_bandit: Callable[[Any, str], Any],
+        *,
+        callers: list[str],
+        operators: list[str],
+        stores: Path | None = None,
+    ) -> None:
+        self.path, self.callers, self.operators = path, callers, operators
+        self.entries: dict[str, Entry] = {}
+        self._open_bandit, self._stores = open_bandit, stores
+        self._lock, self._closed = threading.Lock(), threading.Event()
+        self._busy: set[str] = set()
+        self._owners: dict[str, str] = {}  # of each store, the campaign's name
+
+    def open(self) -> None:
+        """Open every campaign, and then watch the folder."""
+        for thread in [self._begin(name, version) for name, version in self._specs().items()]:
+            thread.join()
+        threading.Thread(target=self._watch, name="quietarm-folder", daemon=True).start()
+
+    def close(self) -> None:
+        """Stop every campaign, and let go of the stores."""
+        with self._lock:
+            self._closed.set()
+            entries, self.entries = self.entries, {}
+        close_campaigns(entry.campaign for entry in entries.values() if entry.campaign)
+
+    def add(self, name: str, text: str) -> None:
+        """Write a spec into the folder and start it, or do neither. The same again does nothing."""
+        _check_name(name)
+        path, content = self.path / f"{name}.toml", text.encode()
+        with self._lock:
+            if name in self._busy or name in self.entries or path.exists():
+                running = name in self.entries and self.entries[name].campaign
+                if running and path.exists() and path.read_bytes() == content:
+                    return
+                raise Conflict(f"There is already a campaign {shown(name)}. Choose another name.")
+            self._busy.add(name)
+        try:
+            self._write(path, content)
+            entry = self._load(name, _version(path))
+            if entry.problem:
+                path.unlink()
+                raise InvalidInput(entry.problem)
+            self._put(name, entry)
+        except OSError as error:
+            raise InvalidInput(
+                f"The spec cannot be written to {self.path}: {error.strerror}. Let the service "
+                "write there, or put the file there yourself."
+            ) from None
+        finally:
+            self._busy.discard(name)
+
+    def _write(self, path: Path, content: bytes) -> None:
+        with tempfile.TemporaryDirectory(prefix=".quietarm-", dir=self.path) as scratch:
+            (draft := Path(scratch, path.name)).write_bytes(content)
+            try:
+                settings = read_toml(draft)
+            except InvalidInput as error:
+                raise InvalidInput(str(error).replace(str(draft), "The spec")) from None
+            # A token should not be enough to write any file, or to connect to any address.
+            for key in filter(settings.__contains__, _NOT_BY_HTTP):
+                raise InvalidInput(
+                    f"A spec that is sent over HTTP cannot have a {key}. Take it out, or put the "
+                    "file in the service's folder."
+                )
+            draft.rename(path)
+
+    def _specs(self) -> dict[str, _Version]:
+        found = [path for path in self.path.iterdir() if path.suffix == ".toml"]
+        return {
+            # A file's name need not be text. Such a spec is listed, as one that cannot be read.
+            path.stem.encode(errors="replace").decode(): _version(path)
+            for path in sorted(found)
+            if not path.name.startswith(".") and path.is_file()
+        }
+
+    def _watch(self) -> None:
+        before: dict[str, _Version] = {}
+        while not self._closed.wait(SCAN_EVERY):
+            try:
+                found = self._specs()
+            except OSError:  # a file went while it was looked at, or the folder is being replaced
+                continue
+            # Only what two scans agree on counts, since a file may be half written.
+            for name in self.entries.keys() - found.keys() - before.keys() - self._busy:
+                self._put(name, None)
+            for name, version in found.items() & before.items():
+                if self._is_due(name, version):
+                    self._begin(name, version)
+            before = found
+
+    def _is_due(self, name: str, version: _Version) -> bool:
+        with self._lock:
+            entry = self.entries.get(name)
+            if name in self._busy:
+                return False
+        if entry is None or entry.version != version:
+            return True
+        return entry.problem is not None and time.monotonic() >= entry.retry_at
+
+    def _begin(self, name: str, version: _Version) -> threading.Thread:
+        """Open a campaign in a thread of its own, so that a store that hangs holds up no other."""
+
+        def start() -> None:
+            try:
+                self._put(name, self._load(name, version))
+            finally:
+                self._busy.discard(name)
+
+        self._busy.add(name)
+        thread = threading.Thread(target=start, name="quietarm-opening", daemon=True)
+        thread.start()
+        return thread
+
+    def _load(self, name: str, version: _Version) -> Entry:
+        old = self.entries.get(name, Entry(version))
+        try:
+            campaign = self._campaign(name)
+            return Entry(version, campaign, campaign_app(campaign))
+        except Exception as error:  # whatever is wrong with one campaign, the others go on
+            known = isinstance(error, QuietarmError | OSError)
+            state = "runs on as it was before its spec changed" if old.campaign else "cannot start"
+            problem = f"The campaign {shown(name)} {state}. {error if known else repr(error)}"
+            if problem != old.problem:
+                log.error("%s", problem, exc_info=not known)
+            retry_at = time.monotonic() + RETRY_EVERY
+            return replace(old, version=version, problem=problem, retry_at=retry_at)
+
+    def _campaign(self, name: str) -> ServedCampaign:
+        _check_name(name)
+        spec: Any = load_service(path := self.path / f"{name}.toml")
+        section = spec.service
+        tokens = campaign_tokens(section, self.callers, self.operators, name)
+        if ignored := sorted(section.model_fields_set & _THE_SERVICES_OWN):
+            log.warning("%s: in a folder, the command's flags set %s.", path, ", ".join(ignored))
+        store = spec.store
+        if self._stores and "store" not in read_toml(path):
+            store = str(self._stores / f"{name}.db")
+        self._claim(name, store)
+        bandit = self._open_bandit(spec, store)
+        status = status_of(bandit)
+        made = status.progress["decisions"]
+        start = f"resumes after decision {made:,}" if made else "is new"
+        log.info("Campaign %r %s. %s", name, start, status.guarantee.headline())
+        for warning in status_warnings(status):
+            log.warning("Campaign %r: %s", name, warning)
+        return ServedCampaign(
+            bandit, tokens, section, name=name, title=getattr(spec, "title", None)
+        )
+
+    def _claim(self, name: str, store: str) -> None:
+        store = store if is_database_address(store) else os.path.realpath(store)
+        with self._lock:
+            owner = self._owners.get(store, name)
+            running = owner in self.entries and self.entries[owner].campaign
+            if owner != name and (running or owner in self._busy):
+                raise InvalidInput(f"Its store is that of {shown(owner)}. Give each its own.")
+            self._owners[store] = name
+
+    def _put(self, name: str, entry: Entry | None) -> None:
+        """Replace or remove an entry, and close the campaign that is then left over."""
+        new = entry.campaign if entry else None
+        with self._lock:
+            old = self.entries[name].campaign if name in self.entries else None
+            unused: Iterable[ServedCampaign | None] = [new]
+            if not self._closed.is_set():
+                others = {key: each for key, each in self.entries.items() if key != name}
+                self.entries = dict(sorted((others | ({name: entry} if entry else {})).items()))
+                unused = [] if old is new else [old]
+                if new:
+                    new.worker.start()
+        close_campaigns(filter(None, unused))
+
+
+def _version(path: Path) -> _Version:
+    status = path.stat()
+    return status.st_mtime_ns, status.st_size
+
+
+def _check_name(name: str) -> None:
+    odd = not name.isprintable() or "/" in name or "\\" in name or name.startswith(".")
+    if odd or not name.strip() or len(name.encode()) > LONGEST_NAME:
+        raise InvalidInput(
+            f"A campaign cannot be named {shown(name)}. Use up to {LONGEST_NAME} bytes of text, "
+            "with no slash, no control character and no dot at the start."
+        )

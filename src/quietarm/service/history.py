@@ -1,0 +1,148 @@
+"""A campaign's public figures over time, kept in its store.
+
+A snapshot holds only what `/status` and `/readout` showed anyone at that moment. Snapshots are
+taken by the clock and by the number of decisions, never because feedback came.
+"""
+
+import time
+import zlib
+from dataclasses import dataclass, replace
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from quietarm.live.status import Status, status_of
+from quietarm.report.status import planned_spend
+
+MOST_SNAPSHOTS = 120
+MOST_ARMS = 12  # in a stored snapshot: the most played
+_BLOB = "service/history"
+_GROWTH = 1.1
+
+
+@dataclass(frozen=True)
+class Figure:
+    """An estimate with its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class ArmFigures:
+    """With features `plays` is itself an estimate, since who got which arm is private."""
+
+    arm: str
+    plays: float
+    share: float
+    reward: Figure | None = None
+    cost: Figure | None = None
+    chance_best: float | None = None
+    paused: bool = False
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """`time` is in seconds since 1970, `spend` is estimated, and the most played arm is first."""
+
+    time: float
+    decisions: int
+    releases: int
+    spend: float | None
+    planned_spend: float | None
+    lift: Figure | None
+    arms: list[ArmFigures]
+
+
+_SNAPSHOTS = TypeAdapter(list[Snapshot])
+
+
+def snapshot_of(bandit: Any, status: Status) -> Snapshot:
+    """The figures of a bandit whose status was read in the same transaction."""
+    progress = status.progress
+    rows = status.estimates if status.kind == "budgeted" else []
+    total = sum(row["pulls"] for row in rows) or 1
+    arms = [
+        ArmFigures(
+            str(row["arm"]),
+            row["pulls"],
+            row["pulls"] / total,
+            _figure(**row["reward"]),
+            _figure(**row["cost"]),
+            paused=row["paused"],
+        )
+        for row in rows
+    ]
+    return Snapshot(
+        time=bandit.tracker.now(),
+        decisions=progress["decisions"],
+        releases=progress["releases"],
+        spend=progress.get("estimated_spend"),
+        planned_spend=planned_spend(progress),
+        lift=None,
+        arms=sorted(arms, key=lambda each: -each.plays),
+    )
+
+
+def _figure(value: float | None, low: float, high: float) -> Figure | None:
+    return None if value is None else Figure(value, low, high)
+
+
+class History:
+    """Each method belongs inside a transaction of the bandit's tracker."""
+
+    def __init__(self, bandit: Any) -> None:
+        self._bandit = bandit
+        self._seen = (0, 0)  # decisions and releases
+        self._next_at = 0.0
+
+    def has_grown(self) -> bool:
+        """Whether so many decisions have been made that a snapshot should not wait its turn."""
+        return self._bandit.tracker.issued > self._seen[0] * _GROWTH + 50
+
+    def record(self) -> None:
+        """Keep a snapshot, if one is due and there is something new."""
+        tracker = self._bandit.tracker
+        counts = tracker.issued, tracker.engine.releases_made
+        if counts == self._seen or not (self.has_grown() or time.monotonic() >= self._next_at):
+            return
+        kept = self._stored()
+        snapshots = self._with(kept, snapshot_of(self._bandit, status_of(self._bandit)))
+        if len(snapshots) > len(kept):
+            tracker.put_blob(_BLOB, zlib.compress(_SNAPSHOTS.dump_json(_thinned(snapshots)), 1))
+        age = snapshots[-1].time - snapshots[0].time if snapshots else 0
+        self._seen, self._next_at = counts, time.monotonic() + age / MOST_SNAPSHOTS
+
+    def up_to(self, now: Snapshot) -> list[Snapshot]:
+        """The snapshots that have been kept, and then `now` if it is new."""
+        return self._with(self._stored(), now)
+
+    def _stored(self) -> list[Snapshot]:
+        blob = self._bandit.tracker.blob(_BLOB)
+        return _SNAPSHOTS.validate_json(zlib.decompress(blob)) if blob else []
+
+    @staticmethod
+    def _with(kept: list[Snapshot], now: Snapshot) -> list[Snapshot]:
+        # A clock that ran fast has left times that are still to come.
+        kept = [each if each.time <= now.time else replace(each, time=now.time) for each in kept]
+        last = (kept[-1].decisions, kept[-1].releases) if kept else None
+        if not now.decisions or last == (now.decisions, now.releases):
+            return kept
+        return [*kept, replace(now, arms=now.arms[:MOST_ARMS])]
+
+
+def _thinned(snapshots: list[Snapshot]) -> list[Snapshot]:
+    """Without the snapshot whose neighbours are nearest each other, if there are too many."""
+    if len(snapshots) <= MOST_SNAPSHOTS:
+        return snapshots
+    seconds, decisions = snapshots[-1].time - snapshots[0].time or 1, snapshots[-1].decisions
+
+    def gap(place: int) -> float:
+        before, after = snapshots[place - 1], snapshots[place + 1]
+        return (after.time - before.time) / seconds + (
+            after.decisions - before.decisions
+        ) / decisions
+
+    spare = min(range(1, len(snapshots) - 1), key=gap)
+    return snapshots[:spare] + snapshots[spare + 1 :]
