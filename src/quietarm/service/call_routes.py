@@ -74,8 +74,9 @@ async def _answer(
     if call.batch and not call.once:
         _check_size(given, campaign.limits.max_batch)
     key = given.pop("key") if call.once else None
-    arguments = _columns(given[call.rows_of]) if call.rows_of else _loaded(call, given)
-    work = partial(getattr(campaign.bandit, name), **arguments)
+    method = getattr(campaign.bandit, name)
+    arguments = _columns(method, given[call.rows_of]) if call.rows_of else _loaded(call, given)
+    work = partial(method, **arguments)
     if key is not None:
         work = partial(campaign.once, key, given, work)
     result = await (campaign.decide if call.decides else campaign.run)(request, work)
@@ -93,9 +94,10 @@ def _loaded(call: Call, given: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _columns(rows: list[BaseModel]) -> dict[str, list[Any]]:
+def _columns(method: Any, rows: list[BaseModel]) -> dict[str, list[Any]]:
     """Rows such as {id, reward} as the arguments `ids` and `rewards`."""
-    columns: dict[str, list[Any]] = {"ids": [None] * len(rows), "rewards": [None] * len(rows)}
+    needed = [p.name for p in inspect.signature(method).parameters.values() if p.default is p.empty]
+    columns: dict[str, list[Any]] = {name: [None] * len(rows) for name in needed}
     for place, row in enumerate(rows):
         for name in row.model_fields_set:
             if (plural := name.removesuffix("s") + "s") not in columns:

@@ -2,9 +2,9 @@
 
 import logging
 import os
-import sys
 import warnings
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,9 +12,11 @@ import typer
 
 from quietarm._extras import require
 from quietarm.cli.app import app
+from quietarm.cli.output import say
 from quietarm.errors import InvalidInput, QuietarmWarning
 
 CALLER_TOKEN, OPERATOR_TOKEN = "QUIETARM_CALLER_TOKEN", "QUIETARM_OPERATOR_TOKEN"
+_say = partial(say, aside=True)
 
 
 def tokens_in(variable: str) -> list[str]:
@@ -132,7 +134,3 @@ def open_bandit(spec: Any, store: str) -> Any:
     bandit = kind(**spec.arguments() | {"store": store})
     warm_up(bandit.tracker.settings)
     return bandit
-
-
-def _say(text: str) -> None:
-    print(text, file=sys.stderr)
