@@ -88,7 +88,7 @@ def _facts(value: Any, seen: dict[int, Any]) -> Iterator[object]:
     elif isinstance(value, types.Type):
         yield str(value)
         if isinstance(value, types.BaseTuple):
-            yield from _facts((getattr(value, "instance_class", None), *value.types), seen)
+            yield from _facts((getattr(value, "instance_class", None), *value), seen)
     elif isinstance(value, tuple):
         yield len(value)
         for item in value:

@@ -7,7 +7,7 @@ inside each of its callers. Here a kernel that another kernel calls is only tran
 import gc
 from collections.abc import Callable
 from functools import update_wrapper
-from typing import Any
+from typing import Any, cast
 
 from numba.core import compiler, types
 from numba.core.codegen import JITCodeLibrary
@@ -65,10 +65,10 @@ class Kernel(CPUDispatcher):
         return self._callees[tuple(sig)].library
 
     def _translate(self, arguments: tuple[Any, ...]) -> Any:
-        flags = compiler.Flags()
+        flags: Any = compiler.Flags()
         self.targetdescr.options.parse_as_flags(flags, self.targetoptions)
         flags.no_compile = flags.no_cpython_wrapper = True
-        library = _CalleeLibrary(self.targetctx.codegen(), self.py_func.__qualname__)
+        library = _CalleeLibrary(cast(Any, self.targetctx).codegen(), self.py_func.__qualname__)
         result = compiler.compile_extra(
             self.typingctx, self.targetctx, self.py_func, arguments, None, flags, {}, library
         )
@@ -84,7 +84,7 @@ class Generic:
     def __init__(self, declaration: Callable[..., Any]) -> None:
         update_wrapper(self, declaration)
         self.kernels: dict[type, Any] = {}
-        self._numba_type_ = types.Dispatcher(self)
+        self._numba_type_ = types.Dispatcher(cast(Any, self))
 
     def register(self, state_type: type) -> Callable[[Any], Any]:
         """A decorator that makes a kernel the one for `state_type`."""

@@ -102,7 +102,9 @@ def read_toml(path: str | Path) -> dict[str, Any]:
     except RecursionError:
         raise InvalidInput(f"{path} has a value nested too deeply. Remove it.") from None
     except ValueError as error:
-        raise InvalidInput(f"{path} is not valid TOML: {error}.") from None
+        pasted = re.search("```|[\u00a0“”]", text)
+        hint = f" It holds {shown(pasted[0])}, perhaps from a paste. Retype that." if pasted else ""
+        raise InvalidInput(f"{path} is not valid TOML: {error}.{hint}") from None
     if not encoding.startswith("utf"):
         message = f"{path} was read as {encoding}. If names look wrong, save it as UTF-8."
         warnings.warn(message, QuietarmWarning, stacklevel=1)

@@ -44,7 +44,8 @@ def encoding_of(data: bytes, name: str) -> str:
 
 def as_utf8(data: bytes, name: str, encoding: str | None, notes: list[str]) -> bytes:
     """Text in any encoding as UTF-8, with no byte-order mark, NUL or lone carriage return."""
-    if encoding is None and not (encoding := encoding_of(data, name)).startswith("utf"):
+    is_guess, encoding = encoding is None, encoding or encoding_of(data, name)
+    if is_guess and not encoding.startswith("utf"):
         other = "cp1250" if encoding == "cp1252" else "cp1252"
         notes.append(
             f"{name} is not UTF-8 and was read as {encoding}. If names look wrong, "

@@ -50,7 +50,7 @@ def _example(event: dict[str, Any], line: int, place: str) -> Example | None:
         return None
     ((index, label),) = found
     tags = [action.get("_tag") for action in actions]
-    offered = [str(i + 1) for i in range(len(actions) or len(ranking))]
+    offered: list[str] | None = [str(i + 1) for i in range(len(actions) or len(ranking))]
     if tags and all(tags) and len(set(tags)) == len(tags):
         offered = [str(tag) for tag in tags]
     if offered:
