@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from quietarm.network.site import Site
     from quietarm.privacy.settings import LocalPrivacy, Privacy
     from quietarm.service.client import Client
+    from quietarm.study import Study
 
 __version__ = "0.1.0"
 
@@ -39,6 +40,7 @@ __all__ = [
     "Privacy",
     "QuietarmError",
     "Site",
+    "Study",
     "Transversal",
     "Uniform",
 ]
@@ -56,6 +58,7 @@ _HOMES = {
     "Partition": "constraints",
     "Privacy": "privacy.settings",
     "Site": "network.site",
+    "Study": "study",
     "Transversal": "constraints",
     "Uniform": "constraints",
 }

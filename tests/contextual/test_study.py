@@ -60,14 +60,14 @@ def test_a_synthetic_study_on_a_graph_draws_every_plot(command, tmp_path):
         "problem = { kind = 'sphere', sites = 4, horizon = 100, dim = 2, traffic = [2, 1, 1, 0] }"
     )
     code, out, _ = command("simulate", tmp_path / "spec.toml", "--json", "--out", tmp_path / "out")
-    assert code == 0 and (tmp_path / "out" / "report.html").read_text().count("<svg") == 5
+    assert code == 0 and (tmp_path / "out" / "report.html").read_text().count("<svg") == 6
     assert json.loads(out)["sites"][3]["verdict"] == "no data"
 
 
 def test_one_site_is_told_what_privacy_costs(spec, command, tmp_path):
     path = spec("rewards = ['tea', 'cake']\nsites = 1")
     code, out, _ = command("simulate", path, "--json", "--out", tmp_path / "out")
-    assert code == 0 and json.loads(out)["answer"][0].endswith("and 2.5 at random.")
+    assert code == 0 and json.loads(out)["baselines"]["random"] == pytest.approx(2.5)
     assert "Federated" not in (tmp_path / "out" / "report.html").read_text()
 
 

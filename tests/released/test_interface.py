@@ -66,12 +66,12 @@ def test_specs_still_load(path, request, tmp_path):
     from quietarm.spec.budgeted import BudgetedSpec
     from quietarm.spec.contextual import ContextualSpec
     from quietarm.spec.load import job_of, load_spec
-    from quietarm.spec.service import load_service
+    from quietarm.study.serving import load_service
 
     if "$QUIETARM_DATA" in path.read_text(encoding="utf-8"):
         request.getfixturevalue("data_dir")
     if path.stem.startswith("serve"):
-        assert load_service(path).deadline in (600, 3600)
+        assert load_service(path).arguments()["deadline"] in (600, 3600)
     else:
         spec = load_spec(path, BudgetedSpec if job_of(path) == "budgeted" else ContextualSpec)
         assert spec.title

@@ -9,7 +9,7 @@ import pytest
 import quietarm as qa
 from benchmarks.servers import CALLER, Served
 from quietarm.service.client import Client
-from quietarm.spec.service import load_service
+from quietarm.study.serving import load_service
 from tests.service.helpers import play
 
 EXAMPLES = Path(__file__).parents[2] / "examples"

@@ -72,7 +72,7 @@ def test_a_table_becomes_a_report(command, spec, tmp_path):
     page = (folder / "report.html").read_text(encoding="utf-8")
     parts = ["without privacy", "raw data", ">Regret</h2", "against ε</h2", "money went</h2"]
     assert sorted(parts, key=page.index) == parts
-    assert page.count("<svg") == 3
+    assert page.count("<svg") == 4
     assert "<b>" not in page
 
 

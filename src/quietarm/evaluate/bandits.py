@@ -16,13 +16,17 @@ from quietarm.evaluate.targets import Target
 from quietarm.live.contextual.bandit import ContextualBandit
 from quietarm.live.status import open_for_reading
 from quietarm.simulate.contextual.from_table import declared_features
-from quietarm.spec.contextual import ContextualSpec, TableProblem
-from quietarm.spec.load import job_of, load_spec, read_toml
-from quietarm.spec.service import ContextualService
+from quietarm.spec.contextual import TableProblem
+from quietarm.spec.jobs import read_spec
+from quietarm.spec.load import job_of
 from quietarm.tables import Table
 from quietarm.tables.table import EMPTY_NAME
 
 _SEEN_BEFORE = "If the bandit learnt from these same rows, the estimates flatter it."
+_OF_THE_MODEL = (
+    *("dim", "features", "arms", "reward_range", "max_norm", "intercept", "unknown_categories"),
+    *("privacy", "policy", "options", "horizon", "seed", "allow_leaks"),
+)
 
 
 def _feature(table: Table, name: str, declared: dict[str, Any]) -> np.ndarray:
@@ -127,32 +131,21 @@ def stored_target(log: Log, store: str, *, private: bool) -> Target:
 
 
 def _arguments(path: Path, log: Log) -> dict[str, Any]:
-    """A bandit's arguments, from a spec for `serve` or one for `simulate`."""
+    """The arguments of a spec's model. What a spec for a study leaves out comes from the log."""
     if job_of(path) != "contextual":
         raise InvalidInput(f'{path.name} cannot be a target. It needs job = "contextual".')
-    if "problem" not in read_toml(path):
-        served = load_spec(path, ContextualService)
-        if served.federation is not None:
-            raise InvalidInput(f"{path.name} joins a federation. Name its store as the target.")
-        unused = {"store", "log", "deadline", "max_open"}
-        arguments = {key: value for key, value in served.arguments().items() if key not in unused}
-        return arguments | {"arms": served.arms or log.actions}
-    spec = load_spec(path, ContextualSpec)
-    if not isinstance(problem := spec.problem, TableProblem):
-        raise InvalidInput(f'{path.name} cannot be a target. It needs kind = "table".')
-    features = problem.features or log.context
-    if not features:
-        raise InvalidInput(f"{path.name} names no features. List the log's in problem.features.")
-    return {
-        "features": features
-        if isinstance(features, dict)
-        else declared_features(log.table, features),
-        "arms": log.actions,
-        "privacy": spec.privacy.build()[0],
-        "reward_range": problem.reward_range or (min(log.rewards.min(), 0), log.rewards.max() or 1),
-        "max_norm": problem.max_norm,
-        "policy": spec.policy[0],
-    }
+    if (spec := read_spec(path)).site():
+        raise InvalidInput(f"{path.name} joins a federation. Name its store as the target.")
+    found: dict[str, Any] = {"arms": log.actions}
+    if (problem := spec.problem) is not None:
+        if not isinstance(problem, TableProblem):
+            raise InvalidInput(f'{path.name} cannot be a target. It needs kind = "table".')
+        if "features" not in spec.declared():
+            if not (features := problem.features or log.context):
+                raise InvalidInput(f"{path.name} names no features. Declare them under [features].")
+            found["features"] = declared_features(log.table, features)
+        found["reward_range"] = min(log.rewards.min(), 0), log.rewards.max() or 1
+    return {key: value for key, value in spec.arguments(**found).items() if key in _OF_THE_MODEL}
 
 
 def learnt_target(log: Log, spec: Any) -> tuple[Log, Target]:

@@ -1,6 +1,7 @@
 """`Federation`: several sites in one process, which learn together and sync themselves."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -60,6 +61,7 @@ class Federation:
         default_reward: float | None = None,
         max_open: int | None = None,
         log: bool = False,
+        clock: Callable[[], float] = time.time,
         _noise: Noise | None = None,
         **more: Any,
     ) -> None:
@@ -76,7 +78,7 @@ class Federation:
             shared.learner.add_up = _MaskedSum(sharing.sites)
         own = [replace(settings, horizon=each or None) for each in horizons or [0] * sharing.sites]
         self.sites = tuple(
-            ContextualBandit(**each.arguments(), _member=(shared, site))
+            ContextualBandit(**each.arguments(), clock=clock, _member=(shared, site))
             for site, each in enumerate(own)
         )
 

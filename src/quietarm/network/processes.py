@@ -20,7 +20,7 @@ _LAUNCH = """
 import sys, alembic.command, httpx, uvicorn
 import quietarm.cli, quietarm.live.store.sql, quietarm.network.site
 if sys.argv[1] == "serve":
-    import quietarm.service.app, quietarm.service.warm, quietarm.spec.service
+    import quietarm.service.app, quietarm.service.warm, quietarm.study.serving
     quietarm.service.warm.warm_up({"kind": "contextual", "privacy": True, "policy": "auto"})
 print("Loaded", flush=True)
 if sys.stdin.readline():

@@ -1,6 +1,5 @@
 """The report on a budgeted simulation: what privacy costs, and where the money goes."""
 
-import math
 from functools import partial
 from typing import Any
 
@@ -11,118 +10,85 @@ from quietarm.policies.budgeted.registry import policy_named
 from quietarm.report import budgeted_plots as plots
 from quietarm.report.budgeted_plots import label
 from quietarm.report.formats import figure, percent
-from quietarm.report.page import RAW_DATA, Report
+from quietarm.report.page import Report
+from quietarm.report.study import Verdict, add_method, study_report
 from quietarm.simulate.budgeted.compare import Comparison, Setting
 from quietarm.simulate.budgeted.run import design_for
-from quietarm.simulate.budgeted.study import Study
-from quietarm.simulate.intervals import mean_of, ratio_of
+from quietarm.simulate.budgeted.study import BudgetedRuns, rules_of
 
 
-def budgeted_report(study: Study) -> Report:
+def budgeted_report(study: BudgetedRuns) -> Report:
     """The answer for the spec's first policy, ε and budget, then the evidence."""
     spec, comparison = study.spec, study.comparison
     problem, main = comparison.problem, comparison.main
     guarantee, table = comparison.results[main][0].guarantee, comparison.summary()
     rows = dict(zip(comparison.results, table.to_dicts(), strict=True))
     mine, plain, random = rows[main], rows[main.without_privacy()], rows[main.at_random()]
-    summary = {
-        "job": "budgeted",
-        "computed_from_raw_data": True,
-        **mine,
-        "reward_without_privacy": plain["reward"],
-        "reward_at_random": random["reward"],
-        "optimum": comparison.optimum[main.budget],
-        "arms": len(problem.constraint.arms),
-        "horizon": problem.horizon,
-        "seeds": comparison.seeds,
-        "guarantee": guarantee.as_dict(),
-        "settings": table,
-        "notes": study.source.notes,
-    }
-    answer = [*_answer(comparison, mine), guarantee.headline()]
-    report = Report(spec.title or f"{problem.name}: what privacy costs", answer, summary)
-    report.highlights(_highlights(comparison, mine)).note(RAW_DATA)
-    for warning in (*_warnings(study, mine), *study.source.warnings):
-        report.warning(warning)
+    verdict = Verdict(comparison.gains(), main.epsilon)
+    report = study_report(
+        spec,
+        f"{problem.name}: is it worth running?",
+        verdict,
+        guarantee,
+        answer=[verdict.opening(), verdict.alternatives(), _in_all(mine, plain)],
+        summary={
+            **mine,
+            "reward_without_privacy": plain["reward"],
+            "reward_at_random": random["reward"],
+            "optimum": comparison.optimum[main.budget],
+            "arms": len(problem.constraint.arms),
+            "horizon": problem.horizon,
+            "settings": table,
+            "notes": study.source.notes,
+        },
+        highlights=_highlights(mine),
+        warnings=[*_warnings(study), *study.source.warnings],
+    )
     _add_regret(report, study)
     _add_epsilon(report, comparison)
     _add_money(report, comparison)
-    report.section("The guarantee").guarantee(guarantee)
     _add_settings(report, comparison, table)
-    report.section("What was simulated")
-    if spec.about:
-        report.text(spec.about)
     limit = f", over at most {problem.horizon:,} rounds" if problem.horizon else ""
     size = (
         f"{len(problem.constraint.arms):,} arms, up to {problem.constraint.max_size:,} a round, "
         f"with a budget of {figure(main.budget)}{limit}."
     )
-    method = (
-        f"Runs of each setting: {len(comparison.seeds):,}. Runs with the same seed meet the same "
-        "people. Reward is counted by the true means of the arms played, which removes some luck."
-    )
-    report.bullets([size, *study.source.notes, method])
+    method = "Reward is counted by the true means of the arms played, which removes some luck."
+    if problem.horizon is None:
+        method += " With no horizon, every total is divided by the people that the campaign meets."
+    add_method(report, spec, guarantee, [size, *study.source.notes, method])
     return report.export(comparison.runs(), "runs", parquet=True)
 
 
-def _against_random(comparison: Comparison) -> float:
-    main = comparison.main
-    return ratio_of(comparison.rewards(main), comparison.rewards(main.at_random())).mean
-
-
-def _answer(comparison: Comparison, mine: dict[str, Any]) -> list[str]:
-    main = comparison.main
-    plain, random = (
-        comparison.rewards(s).mean() for s in (main.without_privacy(), main.at_random())
+def _in_all(mine: dict[str, Any], plain: dict[str, Any]) -> str:
+    earned = f"In all it earns {figure(mine['reward'])}"
+    if mine["epsilon"] is not None:
+        share = "against" if mine["kept"] is None else f"which is {percent(mine['kept'])} of"
+        earned += f", {share} the {figure(plain['reward'])} it earns without privacy"
+    return (
+        f"{earned}. It leaves {figure(mine['unspent'] * mine['budget'])} of the budget of "
+        f"{figure(mine['budget'])} unspent ({percent(mine['unspent'])}), after about "
+        f"{mine['rounds']:,.0f} rounds."
     )
-    opening = "Without privacy" if main.epsilon is None else f"At ε = {main.epsilon:g}"
-    earned = f"{opening} the campaign earns {figure(mine['reward'])}"
-    if main.epsilon is not None and mine["kept"] is None:
-        earned += f", against {figure(plain)} without privacy"
-    elif main.epsilon is not None:
-        earned += (
-            f", which is {percent(mine['kept'])} of the {figure(plain)} it earns without privacy"
-        )
-    gain = _against_random(comparison)
-    times = "" if math.isnan(gain) else f", so this is {figure(gain)} times as much"
-    left = (
-        f"It leaves {figure(mine['unspent'] * main.budget)} of the budget of {figure(main.budget)} "
-        f"unspent ({percent(mine['unspent'])}), after about {mine['rounds']:,.0f} rounds."
-    )
-    return [f"{earned}. Choosing at random earns {figure(random)}{times}.", left]
 
 
-def _highlights(comparison: Comparison, mine: dict[str, Any]) -> dict[str, str]:
+def _highlights(mine: dict[str, Any]) -> dict[str, str]:
     figures = {}
     if mine["epsilon"] is not None and mine["kept"] is not None:
         figures["of the reward without privacy"] = percent(mine["kept"])
-    if mine["lost"] is not None:
-        figures["of the best possible reward"] = percent(1 - mine["lost"])
-    if not math.isnan(gain := _against_random(comparison)):
-        figures["the reward of choosing at random"] = f"{figure(gain)}×"
     return figures | {"of the budget unspent": percent(mine["unspent"])}
 
 
-def _warnings(study: Study, mine: dict[str, Any]) -> list[str]:
+def _warnings(study: BudgetedRuns) -> list[str]:
     comparison, found = study.comparison, []
     main, horizon = comparison.main, comparison.problem.horizon
-    gain = mean_of(comparison.rewards(main) - comparison.rewards(main.at_random()))
-    if main.policy != "random" and (gain.low <= 0 or gain.mean <= 0):
-        found.append(
-            "These runs do not show that the campaign beats choosing at random. "
-            "Run quietarm plan on this spec to find the size or the ε that it needs."
-        )
     if comparison.optimum[main.budget] <= 0:
         found.append("No set of arms earns anything on average, so it is best not to play at all.")
-    design = design_for(
-        comparison.problem, policy=main.policy, privacy=main.privacy, stop=study.spec.stop
-    )
+    design = design_for(comparison.problem, **rules_of(study.spec).keywords(main))
     if stranded := design.terms.warning():
         found.append(stranded)
     if horizon and not policy_named(main.policy).paces and main.policy != "random":
         found.append(f"{label(main, comparison)} does not spread its spending over the horizon.")
-    if len(comparison.seeds) == 1:
-        found.append("One run gives no intervals, and may be lucky. Raise runs.")
     return found + [
         f"{label(setting, comparison)} was left out: {comparison.refused[setting]}"
         for setting in study.asked
@@ -130,7 +96,7 @@ def _warnings(study: Study, mine: dict[str, Any]) -> list[str]:
     ]
 
 
-def _add_regret(report: Report, study: Study) -> None:
+def _add_regret(report: Report, study: BudgetedRuns) -> None:
     comparison = study.comparison
     main = comparison.main
     policies = [

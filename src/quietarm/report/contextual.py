@@ -9,14 +9,17 @@ import polars as pl
 from quietarm.report import contextual_plots as plots
 from quietarm.report.contextual_plots import label, policy_label, site_names
 from quietarm.report.formats import compact, figure, percent
-from quietarm.report.page import RAW_DATA, Report
-from quietarm.simulate.contextual.study import SECURE, Case, Study
+from quietarm.report.page import Report
+from quietarm.report.study import HELD_OUT, Verdict, add_method, at, capital, study_report
+from quietarm.simulate.baselines import gains_of
+from quietarm.simulate.contextual.problems import Tabular
+from quietarm.simulate.contextual.study import SECURE, Case, FederationRuns
 from quietarm.simulate.intervals import mean_of
 
 FEDERATE, GO_ALONE, UNCLEAR = "federate", "go alone", "too close to call"
 
 
-def contextual_report(study: Study) -> Report:
+def contextual_report(study: FederationRuns) -> Report:
     """Alone against federated, with and without privacy, overall and for each site."""
     spec, problem, main = study.spec, study.problem, study.main
     guarantee, sites = study.results[main].guarantee, _site_table(study)
@@ -24,33 +27,36 @@ def contextual_report(study: Study) -> Report:
     rows = {case: _row(study, case) for case in study.results}
     exact = main.exact()
     summary: dict[str, Any] = {
-        "job": "contextual",
-        "computed_from_raw_data": True,
         "verdict": verdict(gain.sum(axis=1)) if main.sites > 1 else None,
         "federated": rows[main],
         "alone": rows[main.alone()],
         "federated_without_privacy": rows[exact],
         "alone_without_privacy": rows[exact.alone()],
-        "seeds": spec.all_seeds(),
-        "guarantee": guarantee.as_dict(),
         "sites": sites,
         "settings": list(rows.values()),
         "notes": problem.notes,
     }
-    answer = [*_answer(study, summary["verdict"], sites), guarantee.headline()]
-    question = "should we federate?" if main.sites > 1 else "what privacy costs"
-    report = Report(spec.title or f"{problem.name}: {question}", answer, summary)
-    shown = [main, main.alone(), exact, exact.alone()]
-    report.highlights(dict(_highlight(study, case) for case in shown))
-    report.note(RAW_DATA)
-    for leak in guarantee.leaks:
-        report.warning(f"{policy_label(main)} leaks. {leak}")
+    best = problem.arms[problem.means().argmax()] if isinstance(problem, Tabular) else None
+    style = "{:.1%}".format if problem.labelled else figure
+    said = Verdict(gains_of(study.results[main].runs), main.epsilon, best, style)
+    question = "should we federate?" if main.sites > 1 else "is it worth personalising?"
+    report = study_report(
+        spec,
+        f"{problem.name}: {question}",
+        said,
+        guarantee,
+        answer=_answer(study, said, summary["verdict"], sites),
+        summary=summary,
+        highlights={
+            f"a person: {label(case).lower()}": style(_mean_reward(study, case))
+            for case in (main.alone(), exact)
+            if case != main
+        },
+        warnings=[f"{policy_label(main)} leaks. {leak}" for leak in guarantee.leaks],
+    )
     _add_comparison(report, study, rows, sites)
     _add_sweeps(report, study)
-    report.section("The guarantee").guarantee(guarantee).section("What was simulated")
-    if spec.about:
-        report.text(spec.about)
-    report.bullets(_method(study))
+    add_method(report, spec, guarantee, _method(study))
     report.export(pl.DataFrame(list(rows.values()), infer_schema_length=None), "settings")
     return report.export(_runs(study), "runs", parquet=True)
 
@@ -63,40 +69,45 @@ def verdict(gains: np.ndarray) -> str:
     return FEDERATE if gain.mean > 0 else GO_ALONE
 
 
-def _mean_reward(study: Study, case: Case) -> float:
+def _mean_reward(study: FederationRuns, case: Case) -> float:
     return float(study.results[case].earned.sum(axis=1).mean()) / plots.decisions(study, case)
 
 
-def _score(study: Study, case: Case) -> str:
+def _score(study: FederationRuns, case: Case) -> str:
     """A case's headline figure: accuracy where there are labels, and otherwise regret."""
     if study.problem.labelled:
         return f"{_mean_reward(study, case):.1%} right"
     return f"a regret of {figure(study.results[case].regret.mean())}"
 
 
-def _highlight(study: Study, case: Case) -> tuple[str, str]:
-    if study.problem.labelled:
-        return f"right: {label(case).lower()}", f"{_mean_reward(study, case):.1%}"
-    return f"regret: {label(case).lower()}", figure(study.results[case].regret.mean())
-
-
-def _answer(study: Study, outcome: str, sites: pl.DataFrame) -> list[str]:
+def _answer(study: FederationRuns, said: Verdict, outcome: str, sites: pl.DataFrame) -> list[str]:
     main, results = study.main, study.results
+    others = said.alternatives(testable=said.best_arm is not None)
     if main.sites == 1:
-        return [_answer_for_one(study)]
+        plain = said.style(_mean_reward(study, main.exact()))
+        return [
+            said.opening(),
+            others,
+            f"Without privacy it would earn {plain} a person." * bool(main.epsilon),
+        ]
     opening = {
-        FEDERATE: "Yes, federate.",
-        GO_ALONE: "No: going alone wins.",
-        UNCLEAR: "It is too close to call.",
-    }[outcome]
+        (FEDERATE, True): "Yes, federate:",
+        (GO_ALONE, True): "No: going alone wins, though federating is worthwhile too:",
+        (GO_ALONE, False): "No: going alone wins, and federating is not worthwhile:",
+        (UNCLEAR, True): "Worthwhile, but federating is too close to call:",
+    }.get((outcome, said.gains.worthwhile), "Not worthwhile:")
     lines = [
-        f"{opening} At ε = {main.epsilon:g}, {main.sites:,} sites get {_score(study, main)} "
-        f"together, and {_score(study, main.alone())} alone."
+        f"{opening} {said.claim()}",
+        others,
+        f"{capital(at(main.epsilon))}, {main.sites:,} sites get {_score(study, main)} together, "
+        f"and {_score(study, main.alone())} alone.",
     ]
     losers = sites.filter(pl.col("verdict") == GO_ALONE)["site"].to_list()
     if losers and len(losers) < main.sites:
         more = f" and {len(losers) - 5:,} more" if len(losers) > 5 else ""
         lines.append(f"Going alone wins for {', '.join(losers[:5])}{more}.")
+    if main.epsilon is None:
+        return lines
     unprotected = main.exact().alone()
     beside = {
         FEDERATE: "Federating with privacy even beats going alone with none",
@@ -110,17 +121,7 @@ def _answer(study: Study, outcome: str, sites: pl.DataFrame) -> list[str]:
     return lines
 
 
-def _answer_for_one(study: Study) -> str:
-    main, labelled = study.main, study.problem.labelled
-    chance = study.results[main].chance.mean() / study.problem.horizon
-    means = (_mean_reward(study, main), _mean_reward(study, main.exact()), chance)
-    private, exact, random = (f"{mean:.1%}" if labelled else figure(mean) for mean in means)
-    claim = f"chooses right {private} of the time" if labelled else f"earns {private} a decision"
-    others = f"{exact} without privacy and {random} at random"
-    return f"At ε = {main.epsilon:g} it {claim}, against {others}."
-
-
-def _row(study: Study, case: Case) -> dict[str, Any]:
+def _row(study: FederationRuns, case: Case) -> dict[str, Any]:
     result = study.results[case]
     regret = mean_of(result.regret)
     return case._asdict() | {
@@ -133,7 +134,7 @@ def _row(study: Study, case: Case) -> dict[str, Any]:
     }
 
 
-def _site_table(study: Study) -> pl.DataFrame:
+def _site_table(study: FederationRuns) -> pl.DataFrame:
     main, decisions = study.main, study.problem.horizons()
     exact = main.exact()
     cases = {
@@ -153,7 +154,7 @@ def _site_table(study: Study) -> pl.DataFrame:
 
 
 def _add_comparison(
-    report: Report, study: Study, rows: dict[Case, dict[str, Any]], sites: pl.DataFrame
+    report: Report, study: FederationRuns, rows: dict[Case, dict[str, Any]], sites: pl.DataFrame
 ) -> None:
     score = "right" if study.problem.labelled else "mean reward"
     style: Any = "{:.1%}" if study.problem.labelled else figure
@@ -182,7 +183,7 @@ def _add_comparison(
         report.section("Each site").table(
             sites,
             caption=f"{'Share right' if study.problem.labelled else 'Mean reward'} at each site. "
-            f"The verdict compares the two columns with privacy, at ε = {study.main.epsilon:g}.",
+            f"The verdict compares the first two columns, {at(study.main.epsilon)}.",
             name="sites",
             formats=dict.fromkeys(sites.columns[2:6], style),
         )
@@ -195,10 +196,11 @@ def _add_comparison(
                 report.note("FedUCB never asked for a sync: each site ran alone on its raw data.")
 
 
-def _add_sweeps(report: Report, study: Study) -> None:
+def _add_sweeps(report: Report, study: FederationRuns) -> None:
     report.section("What changes the answer")
-    caption = "A smaller ε is more private. Bands reach from the best run to the worst."
-    report.figure(partial(plots.by_epsilon, study), caption=caption)
+    if study.by_epsilon:
+        caption = "A smaller ε is more private. Bands reach from the best run to the worst."
+        report.figure(partial(plots.by_epsilon, study), caption=caption)
     if study.by_sites:
         caption = "More sites, each with the same traffic on average, around a coordinator."
         report.figure(partial(plots.by_sites, study), caption=caption)
@@ -218,24 +220,18 @@ def _add_sweeps(report: Report, study: Study) -> None:
         report.figure(partial(plots.network, study), caption=f"{caption} Area shows traffic.")
 
 
-def _method(study: Study) -> list[str]:
-    problem, runs = study.problem, len(study.spec.all_seeds())
+def _method(study: FederationRuns) -> list[str]:
+    problem = study.problem
     models, dim = problem.shape
-    lines = [
+    return [
         f"{problem.sites:,} site{'s' * (problem.sites > 1)} and "
         f"{problem.sites * problem.horizon:,} decisions, with {models * dim:,} weights to learn.",
         *problem.notes,
-        f"Runs of each setting: {runs:,}. Runs with the same seed meet the same people."
-        + " One run gives no interval, so the verdict may be luck." * (runs == 1),
+        *[HELD_OUT] * isinstance(problem, Tabular),
     ]
-    if study.spec.data:
-        lines.append(
-            "People are drawn from the rows with replacement, and each draw counts as a new person."
-        )
-    return lines
 
 
-def _runs(study: Study) -> pl.DataFrame:
+def _runs(study: FederationRuns) -> pl.DataFrame:
     records = [
         case._asdict()
         | {"seed": seed, "reward": result.earned[run].sum(), "regret": result.regret[run]}

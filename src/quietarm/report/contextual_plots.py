@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from quietarm.policies.contextual.registry import LABELS
 from quietarm.privacy.guarantee import Guarantee
 from quietarm.report.figures import COLOURS, GREY, INK, Line, canvas, lines, shortened
-from quietarm.simulate.contextual.study import ALONE, PLAIN, SECURE, Case, Study
+from quietarm.simulate.contextual.study import ALONE, PLAIN, SECURE, Case, FederationRuns
 
 _WAYS = {ALONE: "Alone", PLAIN: "Federated", SECURE: "Federated, secure"}
 _COLOUR = {ALONE: COLOURS[1], PLAIN: COLOURS[0], SECURE: COLOURS[2]}
@@ -31,7 +31,7 @@ def policy_label(case: Case, guarantee: Guarantee | None = None) -> str:
     return f"{name} ({'leaks' if guarantee.leaks else 'no privacy'})"
 
 
-def site_names(study: Study) -> list[str]:
+def site_names(study: FederationRuns) -> list[str]:
     """The sites' own names, their nodes' names, or numbers."""
     if study.problem.site_names:
         return list(study.problem.site_names)
@@ -40,12 +40,12 @@ def site_names(study: Study) -> list[str]:
     return [f"Site {site}" for site in range(study.problem.sites)]
 
 
-def decisions(study: Study, case: Case) -> int:
+def decisions(study: FederationRuns, case: Case) -> int:
     """The decisions of all of a case's sites."""
     return case.sites * study.problem.horizon
 
 
-def learning(study: Study) -> Figure:
+def learning(study: FederationRuns) -> Figure:
     """Regret against decisions, for each way of learning."""
     curves = [
         Line(
@@ -66,14 +66,16 @@ def _band(name: str, x: Sequence[Any], regrets: Sequence[np.ndarray], way: str) 
     return Line(name, x, means, np.min(regrets, axis=1), np.max(regrets, axis=1), _COLOUR[way])
 
 
-def _levels(study: Study, cases: Sequence[Case]) -> list[Line]:
+def _levels(study: FederationRuns, cases: Sequence[Case]) -> list[Line]:
     return [
         Line(label(c), None, study.results[c].regret.mean(), colour=_COLOUR[c.way], dashed=True)
         for c in cases
     ]
 
 
-def _each_way(study: Study, cases: list[Case], axis: str, *, per_site: bool = False) -> list[Line]:
+def _each_way(
+    study: FederationRuns, cases: list[Case], axis: str, *, per_site: bool = False
+) -> list[Line]:
     curves = []
     for way, name in _WAYS.items():
         if own := [case for case in cases if case.way == way]:
@@ -88,19 +90,19 @@ def _plot(curves: list[Line], x_label: str, y_label: str = "Regret") -> Figure:
     return lines(curves, x_label=x_label, y_label=y_label, log_x=True, log_y=wide)
 
 
-def by_epsilon(study: Study) -> Figure:
+def by_epsilon(study: FederationRuns) -> Figure:
     """Regret against ε, with the levels without privacy."""
     exact = [case for case in study.ways if case.epsilon is None]
     return _plot([*_each_way(study, study.by_epsilon, "epsilon"), *_levels(study, exact)], "ε")
 
 
-def by_sites(study: Study) -> Figure:
+def by_sites(study: FederationRuns) -> Figure:
     """Regret at one site against the number of sites."""
     curves = _each_way(study, study.by_sites, "sites", per_site=True)
     return _plot(curves, "Sites", "Regret at the average site")
 
 
-def by_bytes(study: Study) -> Figure:
+def by_bytes(study: FederationRuns) -> Figure:
     """Regret against bytes sent, as the number of syncs varies."""
     results, main = [study.results[case] for case in study.by_syncs], study.main
     sent = [max(result.bytes.mean(), 1) for result in results]
@@ -108,7 +110,7 @@ def by_bytes(study: Study) -> Figure:
     return _plot([curve, *_levels(study, study.ways[:1])], "Bytes sent")
 
 
-def network(study: Study) -> Figure:
+def network(study: FederationRuns) -> Figure:
     """The sites and their links."""
     import networkx as nx
 

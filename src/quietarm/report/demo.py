@@ -7,7 +7,7 @@ from quietarm.simulate.budgeted import study as budgeted
 from quietarm.simulate.contextual import study as contextual
 
 
-def demo_report(pricing: budgeted.Study, federation: contextual.Study) -> Report:
+def demo_report(pricing: budgeted.BudgetedRuns, federation: contextual.FederationRuns) -> Report:
     """Each job's own report, under the first sentence of its answer."""
     priced, federated = budgeted_report(pricing), contextual_report(federation)
     answer = [

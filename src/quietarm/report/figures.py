@@ -83,6 +83,11 @@ def legend(figure: Figure, handles: Sequence[Any], labels: Sequence[str]) -> Non
     figure.set_figheight(figure.get_figheight() + 0.23 * -(-len(labels) // columns))
 
 
+def as_percent(axis: Any) -> None:
+    """Label an axis of shares as percentages."""
+    axis.set_major_formatter(lambda share, _: f"{compact(round(100 * share, 9))}%")
+
+
 def shortened(label: object, most: int) -> str:
     """A label on one line, with its middle cut out if it is too long."""
     text = " ".join(str(label).split())
@@ -115,7 +120,7 @@ def lines(
         if curve.low is not None:
             axes.fill_between(curve.x, curve.low, curve.high, color=colour, alpha=0.16, linewidth=0)
     if percent_y:
-        axes.yaxis.set_major_formatter(lambda share, _: f"{compact(round(100 * share, 9))}%")
+        as_percent(axes.yaxis)
     if len(curves) > 1:
         legend(figure, handles, [curve.label for curve in curves])
     return figure
@@ -127,7 +132,7 @@ def bars(
     *,
     x_label: str,
     intervals: Mapping[str, tuple[Any, Any]] | None = None,
-    colours: Sequence[str] = COLOURS,
+    colours: Sequence[Any] = COLOURS,
     percent: bool = False,
 ) -> Figure:
     """A group of level bars for each label, with one bar from each named series of `values`.
@@ -146,7 +151,7 @@ def bars(
     axes.set_ylim(len(labels) - 0.5, -0.5)
     axes.grid(axis="y", visible=False)
     if percent:
-        axes.xaxis.set_major_formatter(lambda share, _: f"{compact(round(100 * share, 9))}%")
+        as_percent(axes.xaxis)
     if len(values) > 1:
         legend(figure, handles, list(values))
     return figure

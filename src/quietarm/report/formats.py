@@ -1,7 +1,7 @@
 """Numbers as a reader wants them, and results as JSON and CSV that are safe to open."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +35,15 @@ def percent(share: float) -> str:
     value = 100 * share
     decimals = 2 if abs(value) < 0.1 else 1 if abs(value) < 10 or 90 < value < 110 else 0
     return f"{round(value, decimals) + 0.0:,.10g}%"
+
+
+def listing(items: Sequence[str]) -> str:
+    """Items as a sentence lists them.
+
+    >>> listing(["a", "b", "c"])
+    'a, b and c'
+    """
+    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
 
 
 def json_values(value: Any) -> Any:

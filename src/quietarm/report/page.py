@@ -133,14 +133,14 @@ class Report:
         record = {"answer": self.answer, "warnings": self.warnings} | self.summary
         return json.dumps(json_values(record), indent=2, allow_nan=False)
 
-    def html(self) -> str:
-        """The whole page."""
+    def html(self, *, whole_page: bool = True) -> str:
+        """The page, or a part to put inside another, whose styles stay its own."""
         environment = jinja2.Environment(
             autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
         )
         source = (files("quietarm.report") / "page.html").read_text(encoding="utf-8")
         return environment.from_string(source).render(
-            report=self, blocks=self._blocks, svg=_svg, version=__version__
+            report=self, blocks=self._blocks, svg=_svg, version=__version__, whole_page=whole_page
         )
 
     def write(self, folder: str | Path) -> Path:

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
-from quietarm.report.formats import figure, percent
+from quietarm.report.formats import figure, listing, percent
 from quietarm.report.page import RAW_DATA, Report
+from quietarm.report.study import BASELINES, add_method, gains_summary, spec_warnings
 from quietarm.simulate.planning import Plan, Search
-from quietarm.spec.budgeted import BudgetedSpec
+from quietarm.spec.campaign import PlanSection
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -26,6 +27,8 @@ def plan_report(plan: Plan) -> Report:
     summary = {
         "computed_from_raw_data": True,
         "keep": keep,
+        "of": spec.plan.of,
+        **(gains_summary(now.gains) if now.gains else {"worthwhile": False}),
         "epsilon": now.x,
         "kept": None if now.refused else now.kept._asdict(),
         "beats_random": now.beats_random,
@@ -34,17 +37,20 @@ def plan_report(plan: Plan) -> Report:
         "people_needed": _needed(plan.size, plan.size.people_at),
         "sites_needed": plan.sites and _needed(plan.sites, math.ceil),
         "seeds": spec.all_seeds(),
+        "notes": plan.notes,
     }
     answer = [_epsilon_answer(plan), _size_answer(plan)]
     if plan.sites:
         answer.append(_sites_answer(plan, plan.sites))
-    if not now.refused:
+    if math.isnan(now.kept.mean):
+        answer[0] = "At this size there is no clear gain to keep a share of, even without privacy."
+    elif not now.refused:
         answer.append(
             f"As it stands, with about {_rough(now.people)} people at ε = {now.x:g}, it keeps "
             f"{percent(now.kept.mean)} ({percent(now.kept.low)} to {percent(now.kept.high)})."
         )
     report = Report(f"Plan: {spec.title}" if spec.title else "Plan", answer, summary).note(RAW_DATA)
-    for warning in (*_too_small(plan), *plan.warnings):
+    for warning in (*_too_small(plan), *plan.warnings, *spec_warnings(spec)):
         report.warning(warning)
     questions = [
         ("How small can ε be?", "epsilon", "ε", plan.epsilon, float),
@@ -60,15 +66,16 @@ def plan_report(plan: Plan) -> Report:
     for title, name, x_label, search, place in questions:
         if search and any(not point.refused for point in search.points):
             report.section(title).export(_points(search, name), name)
-            report.figure(partial(_plot, search, place, x_label, keep), caption=_BAND)
-    if plan.guarantee:
-        report.section("The guarantee as it stands").guarantee(plan.guarantee)
+            report.figure(partial(_plot, search, place, x_label, spec.plan), caption=_BAND)
     method = (
-        f"Each point is {len(spec.all_seeds()):,} paired runs, against the same campaign without "
-        "privacy. Ranges in brackets are where the band crosses the share to keep."
+        "Each point is set against the same campaign without privacy. Ranges in brackets are "
+        "where the band crosses the share to keep."
     )
-    about = [spec.about] if spec.about else []
-    return report.section("What was simulated").bullets([*about, *plan.notes, method])
+    if spec.plan.of == "gain":
+        method += (
+            " The gain is over the strongest of random choice, the control and the best action."
+        )
+    return add_method(report, spec, plan.guarantee, [*plan.notes, method])
 
 
 def _needed(search: Search, convert: Callable[[float], float]) -> dict[str, float | None]:
@@ -92,7 +99,10 @@ def _range(search: Search, show: Callable[[float], str]) -> str:
 
 
 def _epsilon_answer(plan: Plan) -> str:
-    search, goal = plan.epsilon, f"{percent(plan.spec.plan.keep)} of the reward without privacy"
+    search, goal = (
+        plan.epsilon,
+        f"{percent(plan.spec.plan.keep)} of the {plan.spec.plan.of} without privacy",
+    )
     if math.isinf(search.needed.mean):
         return f"At this size, no ε up to {search.points[-1].x:g} keeps {goal}."
     if search.needed.mean == 0:
@@ -110,7 +120,9 @@ def _size_answer(plan: Plan) -> str:
 
     if math.isinf(scale):
         reached = "None of them can start."
-        if started:
+        if started and math.isnan(started[-1].kept.mean):
+            reached = "Even the largest shows no clear gain without privacy."
+        elif started:
             best = started[-1]
             reached = f"With {people(best.x)} people it keeps {percent(best.kept.mean)}."
         return (
@@ -120,7 +132,7 @@ def _size_answer(plan: Plan) -> str:
     if scale == 0:
         return f"Every size tried, down to {people(search.points[0].x)} people, keeps {goal}."
     means = f"{_rough(scale)} times this campaign"
-    if isinstance(plan.spec, BudgetedSpec):
+    if plan.spec.budget:
         means += f", or a budget of {_rough(scale * plan.spec.budget[0])}"
     return f"Keeping {goal} takes about {people(scale)} people{_range(search, people)}: {means}."
 
@@ -129,6 +141,8 @@ def _sites_answer(plan: Plan, search: Search) -> str:
     opening, needed = "With the same number of people at each site,", search.needed.mean
     if math.isinf(needed):
         best = search.points[-1]
+        if math.isnan(best.kept.mean):
+            return f"{opening} no number of sites up to {best.x:,.0f} shows a clear gain."
         return (
             f"{opening} no number of sites up to {best.x:,.0f} is enough: "
             f"that many keep {percent(best.kept.mean)}."
@@ -142,17 +156,23 @@ def _sites_answer(plan: Plan, search: Search) -> str:
 
 
 def _too_small(plan: Plan) -> list[str]:
-    now = plan.now
-    if now.beats_random:
+    """The warning for a campaign that is not worthwhile, by the rule of `simulate`."""
+    if (now := plan.now).worthwhile:
         return []
-    warning = f"This campaign is too small to beat choosing at random at ε = {now.x:g}"
-    warning += (
-        f". It cannot start: {now.refused}" if now.refused else ", on the evidence of these runs."
+    rivals = listing(
+        [BASELINES[name][0] for name in now.gains.unbeaten()]
+        if now.gains
+        else ["choosing at random"]
     )
-    if enough := [point for point in plan.size.points if point.beats_random and point.x > 1]:
+    enough = [point for point in plan.size.points if point.worthwhile and point.x > 1]
+    fault = "is too small to beat" if enough or now.refused else "does not clearly beat"
+    warning = f"Not worthwhile: this campaign {fault} {rivals} at ε = {now.x:g}."
+    if now.refused:
+        warning += f" It cannot start: {now.refused}"
+    if enough:
         warning += f" It does with about {_rough(enough[0].people)} people."
     if not plan.learning_helps:
-        warning += " At its present size it does not beat it even without privacy."
+        warning += " At its present size it does not even without privacy."
     return [warning]
 
 
@@ -160,24 +180,30 @@ def _points(search: Search, name: str) -> pl.DataFrame:
     rows: list[dict[str, Any]] = [
         {name: float(point.x), "people": point.people}
         | dict(zip(("kept", "kept_low", "kept_high"), point.kept, strict=True))
-        | {"random": point.random, "beats_random": point.beats_random}
+        | {
+            "random": point.random,
+            "beats_random": point.beats_random,
+            "worthwhile": point.worthwhile,
+        }
         for point in search.points
         if not point.refused
     ]
     return pl.DataFrame(rows).fill_nan(None)
 
 
-def _plot(search: Search, place: Callable[[float], float], x_label: str, keep: float) -> "Figure":
+def _plot(
+    search: Search, place: Callable[[float], float], x_label: str, goal: PlanSection
+) -> "Figure":
     from quietarm.report.figures import COLOURS, GREY, Line, lines
 
     points = [point for point in search.points if not point.refused]
     x = [place(point.x) for point in points]
     curves = [
         Line("With privacy", x, *np.transpose([point.kept for point in points])),
-        Line(f"Goal: {percent(keep)}", None, keep, colour=COLOURS[2], dashed=True),
+        Line(f"Goal: {percent(goal.keep)}", None, goal.keep, colour=COLOURS[2], dashed=True),
         Line("Random", x, [point.random for point in points], colour=GREY, dashed=True),
     ]
-    y_label = "Share of the reward without privacy"
+    y_label = f"Share of the {goal.of} without privacy"
     plot = lines(curves, x_label=x_label, y_label=y_label, log_x=True, percent_y=True)
     if 0 < search.needed.mean < math.inf:
         plot.axes[0].axvline(place(search.needed.mean), color=COLOURS[2], linewidth=1)

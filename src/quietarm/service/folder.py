@@ -21,7 +21,7 @@ from quietarm.service.app import campaign_app
 from quietarm.service.campaign import ServedCampaign, close_campaigns
 from quietarm.service.worker import log
 from quietarm.spec.load import read_toml
-from quietarm.spec.service import load_service
+from quietarm.study.serving import load_service
 
 SCAN_EVERY = 1.0  # seconds
 RETRY_EVERY = 15.0  # seconds

@@ -10,7 +10,7 @@ from quietarm.simulate.budgeted.from_spec import Source
 from quietarm.simulate.budgeted.problems import posted_price_problem
 from quietarm.simulate.contextual import study as contextual
 from quietarm.simulate.runner import Runner
-from quietarm.spec.budgeted import CampaignSpec
+from quietarm.spec.budgeted import BudgetedSpec
 from quietarm.spec.contextual import ContextualSpec
 from quietarm.spec.load import validated
 
@@ -20,6 +20,7 @@ _PRICES: dict[str, Any] = {
     "revenue": {"translate": 16, "transcribe": 9, "label": 7},
 }
 _PRICING = {
+    "job": "budgeted",
     "title": "Pricing: what should we pay crowd workers?",
     "about": (
         "Workers arrive one by one, and each is offered a price for each of three tasks. What a "
@@ -46,16 +47,16 @@ _FEDERATION = {
 }
 
 
-def pricing_story(runner: Runner) -> budgeted.Study:
+def pricing_story(runner: Runner) -> budgeted.BudgetedRuns:
     """Posted prices under a budget and a horizon."""
-    spec = validated(_PRICING, CampaignSpec, source="The demo")
+    spec = validated(_PRICING, BudgetedSpec, source="The demo")
     spread = np.exp(0.45 * ndtri((np.arange(1000) + 0.5) / 1000))
     wages = {task: median * spread for task, median in _MEDIAN_WAGES.items()}
     problem = posted_price_problem(wages, **_PRICES, budget=spec.budget[0], horizon=spec.horizon)
     note = "The least pay that workers accept is made up: it is log-normal for each task."
-    return budgeted.study_of(spec, Source(problem, [note], []), runner)
+    return budgeted.run_study(spec, runner, Source(problem, [note], []))
 
 
-def federation_story(runner: Runner) -> contextual.Study:
+def federation_story(runner: Runner) -> contextual.FederationRuns:
     """Sites that choose by context, alone and together."""
     return contextual.run_study(validated(_FEDERATION, ContextualSpec, source="The demo"), runner)

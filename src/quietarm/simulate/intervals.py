@@ -15,12 +15,15 @@ class Estimate(NamedTuple):
     high: float
 
 
-def mean_of(values: Any) -> Estimate:
-    """The mean of one value a run."""
+def mean_of(values: Any, shared: float = 0.0) -> Estimate:
+    """The mean of one value a run. `shared` is the variance of an error that all runs share."""
     count, mean = len(values), float(np.mean(values))
     if count < 2:
         return Estimate(mean, math.nan, math.nan)
-    reach = float(stdtrit(count - 1, 0.975) * np.std(values, ddof=1)) / math.sqrt(count)
+    luck = float(np.var(values, ddof=1)) / count
+    # Welch and Satterthwaite's degrees of freedom.
+    freedom = (count - 1) * min((luck + shared) / luck, 1e6) ** 2 if luck else 1e12
+    reach = float(stdtrit(freedom, 0.975)) * math.sqrt(luck + shared)
     return Estimate(mean, mean - reach, mean + reach)
 
 

@@ -1,18 +1,22 @@
-"""Searching for the ε, or the size, at which a private policy keeps a share of the reward."""
+"""Searching for the ε, or the size, at which a private policy keeps a share of what it earns."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
+from quietarm._checks import shown
 from quietarm.errors import InvalidInput
 from quietarm.privacy.guarantee import Guarantee
 from quietarm.privacy.settings import Privacy
-from quietarm.simulate.intervals import Estimate, mean_of, ratio_of
-from quietarm.spec.common import SimulationSpec
+from quietarm.simulate.baselines import Gains, gains_of
+from quietarm.simulate.intervals import Estimate, ratio_of
+from quietarm.simulate.journal import Record
+from quietarm.spec.campaign import CampaignSpec
 
 EPSILONS = (0.001, 100.0)
 _SMALLEST_SCALE = 2.0**-10
@@ -28,23 +32,36 @@ class Size(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    """The reward of each seed's run, and the mean number of people that a run met."""
+    """Each seed's run, as `gains_of` takes it, and the mean number of people that a run met."""
 
-    rewards: np.ndarray
+    runs: list[Record]
     people: float
     guarantee: Guarantee
+
+    def rewards(self, baseline: str | None = None) -> np.ndarray:
+        """Each run's reward, or what a baseline earns in it."""
+        return np.array([r["baselines"][baseline] if baseline else r["reward"] for r in self.runs])
 
 
 class CannotStart(InvalidInput):
     """The campaign is refused at this ε and size."""
 
 
-# Runs a policy on every seed. "random" is a policy too.
-Trial = Callable[[str, Privacy | None, Size], Outcome]
+@contextmanager
+def starting() -> Iterator[None]:
+    """Within this, a refusal means that the campaign cannot start."""
+    try:
+        yield
+    except InvalidInput as error:
+        raise CannotStart(str(error)) from None
+
+
+# Runs the spec's first policy on every seed.
+Trial = Callable[[Privacy | None, Size], Outcome]
 
 
 class Point(NamedTuple):
-    """One place that was tried. `kept` and `random` are shares of the reward without privacy."""
+    """One place that was tried. `kept` and `random` are shares of what no privacy gets."""
 
     x: float
     kept: Estimate
@@ -52,6 +69,12 @@ class Point(NamedTuple):
     beats_random: bool
     people: float
     refused: str | None = None
+    gains: Gains | None = None
+
+    @property
+    def worthwhile(self) -> bool:
+        """Whether it clearly beats what a user could do instead."""
+        return self.gains is not None and self.gains.worthwhile
 
 
 @dataclass(frozen=True)
@@ -75,7 +98,7 @@ class Search:
 class Plan:
     """The answers for one spec. `size` is in multiples of it, and `sites` in sites."""
 
-    spec: SimulationSpec
+    spec: CampaignSpec
     now: Point
     guarantee: Guarantee | None
     learning_helps: bool
@@ -87,38 +110,51 @@ class Plan:
 
 
 def make_plan(
-    spec: SimulationSpec,
+    spec: CampaignSpec,
     trial: Trial,
     *,
+    noiseless: Collection[str],
     sites: range | None = None,
     sites_now: int = 1,
     notes: list[str],
     warnings: list[str],
 ) -> Plan:
-    """Plan for the spec's first policy and ε. `sites` holds the counts that the problem allows."""
+    """Plan for the spec's first policy and ε, unless it is one of the `noiseless` policies.
+
+    `sites` holds the counts that the problem allows.
+    """
     if len(spec.all_seeds()) < 3:
         raise InvalidInput("A plan needs at least 3 runs for its intervals. Raise runs.")
-    policy, privacy, keep = spec.policy[0], spec.privacy.build()[0], spec.plan.keep
-    trial = cache(trial)
-    plain, random = (trial(name, None, Size()).rewards for name in (policy, "random"))
-    if plain.mean() <= 0:
+    if (privacy := spec.privacies()[0]) is None or spec.policy[0] in noiseless:
         raise InvalidInput(
-            f"Even without privacy the reward is {plain.mean():.3g}, so a share of it means "
-            "nothing. Count rewards from a lower baseline, or use `quietarm simulate`."
+            f"policy {shown(spec.policy[0])} has no ε to plan for. "
+            'Put "auto" first, and set epsilon under [privacy].'
+        )
+    trial, keep, of_gain = cache(trial), spec.plan.keep, spec.plan.of == "gain"
+    exact = trial(None, Size())
+    if (reward := exact.rewards().mean()) <= 0 and not of_gain:
+        raise InvalidInput(
+            f"Even without privacy the reward is {reward:.3g}, so a share of it means nothing. "
+            'Plan for a share of the gain instead, with of = "gain" under [plan] (flag: --of gain).'
         )
 
     def point(x: float, privacy: Privacy, size: Size) -> Point:
         try:
-            mine = trial(policy, privacy, size)
-            plain, random = (trial(name, None, size).rewards for name in (policy, "random"))
+            mine, plain = trial(privacy, size), trial(None, size)
         except CannotStart as error:
             return Point(x, Estimate(0.0, 0.0, 0.0), math.nan, False, math.nan, str(error))
-        kept, beats = ratio_of(mine.rewards, plain), mean_of(mine.rewards - random).low > 0
-        return Point(x, kept, ratio_of(random, plain).mean, beats, mine.people)
+        gains, best = gains_of(mine.runs), gains_of(plain.runs)
+        base = plain.rewards(best.rival) * of_gain
+        # Where even no privacy shows no gain, a share of it would be a share of noise.
+        whole = (plain.rewards() - base) * (best.worthwhile or not of_gain)
+        kept, random = (ratio_of(mine.rewards(name) - base, whole) for name in (None, "random"))
+        return Point(x, kept, random.mean, gains.beats("random"), mine.people, None, gains)
 
     now, by_sites = point(privacy.epsilon, privacy, Size()), None
     limits = min(EPSILONS[0], privacy.epsilon), max(EPSILONS[1], privacy.epsilon)
-    by_epsilon = search(lambda x: point(x, spec.privacy.at(x), Size()), now.x, limits, keep)
+    by_epsilon = search(
+        lambda x: point(x, replace(privacy, epsilon=x), Size()), now.x, limits, keep
+    )
     limits = _SMALLEST_SCALE, spec.plan.largest
     by_size = search(lambda x: point(x, privacy, Size(people=x)), 1.0, limits, keep)
     if sites is not None:
@@ -129,8 +165,8 @@ def make_plan(
     return Plan(
         spec=spec,
         now=now,
-        guarantee=None if now.refused else trial(policy, privacy, Size()).guarantee,
-        learning_helps=mean_of(plain - random).low > 0,
+        guarantee=None if now.refused else trial(privacy, Size()).guarantee,
+        learning_helps=gains_of(exact.runs).worthwhile,
         epsilon=by_epsilon,
         size=by_size,
         sites=by_sites,

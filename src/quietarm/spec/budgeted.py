@@ -1,30 +1,23 @@
-"""The spec of a budgeted simulation or plan."""
+"""The spec of a budgeted campaign."""
 
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PlainValidator, model_validator
 
-from quietarm._checks import number, positive, shown
+from quietarm._checks import positive, shown
 from quietarm.errors import InvalidInput
+from quietarm.settings.budgeted import BudgetedSettings
+from quietarm.spec.campaign import bandit_keys
 from quietarm.spec.common import (
-    ConstraintSection,
+    MOST_ARMS,
     Count,
     DataSection,
     OneOrMore,
-    Pair,
     Positive,
     Seed,
-    SimulationSpec,
+    TableColumns,
 )
 from quietarm.spec.load import Spec
-
-MOST_ARMS = 100_000
-
-
-def _column_or_amount(value: Any) -> str | float:
-    if isinstance(value, bool) or not isinstance(value, str | int | float):
-        raise InvalidInput(f"cost must be a column's name or a number, not {shown(value)}.")
-    return value if isinstance(value, str) else number(value, "cost")
 
 
 def _revenue(value: Any) -> float | dict[str, float]:
@@ -33,16 +26,11 @@ def _revenue(value: Any) -> float | dict[str, float]:
     return positive(value, "revenue")
 
 
-class TableProblem(Spec):
+class TableProblem(TableColumns):
     """Past records. Rows that agree in the `arm` columns make one arm."""
 
-    kind: Literal["table"]
     arm: OneOrMore[str]
     reward: str
-    cost: Annotated[str | float, PlainValidator(_column_or_amount)]
-    reward_range: Pair | None = None
-    cost_range: Pair | None = None
-    cap_costs: bool = False
     group: str | None = None
     per_group: Count = 1
 
@@ -81,27 +69,39 @@ class ChapterProblem(Spec):
     seed: Seed = 0
 
 
-class CampaignSpec(SimulationSpec):
-    """What to run. Where a key holds a list, the report answers for its first value."""
-
-    budget: OneOrMore[Positive]
-    horizon: Count | None = None
-    stop: Literal["private", "exact"] = "private"
-
-
-class BudgetedSpec(CampaignSpec):
-    """A campaign, and the problem that it meets."""
+class BudgetedSpec(bandit_keys(BudgetedSettings)):  # type: ignore[misc]
+    """A budgeted campaign, and for a study the problem that it meets."""
 
     job: Literal["budgeted"]
-    problem: Annotated[
-        TableProblem | PricesProblem | NetworkProblem | ChapterProblem, Field(discriminator="kind")
-    ]
+    budget: OneOrMore[Positive]
+    stop: Literal["private", "exact"] = "private"
+    problem: TableProblem | PricesProblem | NetworkProblem | ChapterProblem | None = Field(
+        None, discriminator="kind"
+    )
     data: DataSection | None = None
-    constraint: ConstraintSection | None = None
+
+    def undeclared(self) -> list[str]:
+        """The keys that a live campaign needs, and that only the data could fill in."""
+        kind = self.problem and self.problem.kind
+        known = {
+            "constraint": kind or self.constraint,
+            "reward_range": kind not in (None, "table") or "reward_range" in self.declared(),
+            "cost_range": kind in ("prices", "chapter") or self._costs_known(),
+        }
+        return [key for key, given in known.items() if not given]
+
+    def implied(self) -> dict[str, Any] | None:
+        """The arguments that `[problem]` implies, or None if it must be built to find them."""
+        section = self.constraint
+        if not (isinstance(self.problem, TableProblem) and section and section.lists_arms()):
+            return None
+        return self._implied_costs(section.build().arms)
 
     @model_validator(mode="after")
     def _sections_fit_the_problem(self) -> Self:
-        problem, kind = self.problem, f'A problem of kind = "{self.problem.kind}"'
+        if (problem := self.problem) is None:
+            return self
+        kind = f'A problem of kind = "{problem.kind}"'
         if isinstance(problem, ChapterProblem):
             if self.data is not None:
                 raise InvalidInput(f"{kind} reads no data. Remove [data].")

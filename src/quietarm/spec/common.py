@@ -3,9 +3,16 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PlainValidator,
+    PrivateAttr,
+    model_validator,
+)
 
-from quietarm._checks import interval, positive, shown, whole
+from quietarm._checks import interval, number, positive, shown, whole
 from quietarm.constraints import AnyOf, Constraint, Graphic, Partition, Transversal, Uniform
 from quietarm.errors import InvalidInput
 from quietarm.privacy.settings import Privacy
@@ -16,7 +23,7 @@ if TYPE_CHECKING:
     from quietarm.tables.table import Table
 
 Item = TypeVar("Item")
-MOST_RUNS = 100_000
+MOST_ARMS = 100_000
 
 
 def _listed(value: Any) -> Any:
@@ -38,6 +45,22 @@ def _name(value: Any) -> str | int:
     return value
 
 
+def _ranges(value: Any, at: Any) -> Any:
+    if isinstance(value, dict):
+        return {
+            arm: interval(pair, f"{at.field_name} of {shown(arm)}") for arm, pair in value.items()
+        }
+    return interval(value, at.field_name)
+
+
+def _cost(value: Any) -> str | float | dict[str, float]:
+    if isinstance(value, dict):
+        return {arm: number(cost, f"cost of {shown(arm)}") for arm, cost in value.items()}
+    if isinstance(value, bool) or not isinstance(value, str | int | float):
+        raise InvalidInput(f"cost must be a column's name or a number, not {shown(value)}.")
+    return value if isinstance(value, str) else number(value, "cost")
+
+
 # One value or a list of different ones; always a list once loaded.
 OneOrMore = Annotated[list[Item], BeforeValidator(_listed), AfterValidator(_distinct)]
 Count = Annotated[int, PlainValidator(lambda value, at: whole(value, at.field_name))]
@@ -46,6 +69,8 @@ Positive = Annotated[float, PlainValidator(lambda value, at: positive(value, at.
 Pair = Annotated[
     tuple[float, float], PlainValidator(lambda value, at: interval(value, at.field_name))
 ]
+Ranges = Annotated[tuple[float, float] | dict[str, tuple[float, float]], PlainValidator(_ranges)]
+Cost = Annotated[str | float | dict[str, float], PlainValidator(_cost)]
 Epsilon = Annotated[float, PlainValidator(lambda value: Privacy(value).epsilon)]
 Name = Annotated[str | int, PlainValidator(_name)]
 
@@ -80,47 +105,45 @@ class PrivacySweep(_Protection):
         return [self.at(epsilon) for epsilon in self.epsilon]
 
 
-class PlanSection(Spec):
-    """`[plan]`: the share of the reward to keep, and how far to look for a size that keeps it."""
+class TableColumns(Spec):
+    """What a table problem of either job may say. Its ranges may stand at the top instead."""
 
-    keep: float = Field(default=0.95, gt=0, lt=1)
-    largest: float = Field(default=64, ge=1, le=2**20)
+    kind: Literal["table"]
+    cost: Cost | None = None
+    cap_costs: bool = False
+    propensity: str | None = None
+    date: str | None = None
+    in_order: bool = False
+    delay: str | None = None
+    reward_range: Ranges | None = None
+    cost_range: Ranges | None = None
 
-
-class SimulationSpec(Spec):
-    """The keys that both jobs' simulations take. `about` says what is real and what is not."""
-
-    title: str | None = None
-    about: str | None = None
-    policy: OneOrMore[str] = Field(["auto"])
-    runs: Count = 20
-    seeds: OneOrMore[Seed] | None = None
-    privacy: PrivacySweep = PrivacySweep()
-    plan: PlanSection = PlanSection()
-
-    @model_validator(mode="after")
-    def _runs_or_seeds(self) -> Self:
-        if {"runs", "seeds"} <= self.model_fields_set:
-            raise InvalidInput("runs = N means the seeds 0 to N - 1. Give runs or seeds, not both.")
-        if self.runs > MOST_RUNS:
-            raise InvalidInput(f"runs is {self.runs:,}, past the limit of {MOST_RUNS:,}. Lower it.")
-        return self
-
-    def all_seeds(self) -> list[int]:
-        """The seed of each run."""
-        return self.seeds or list(range(self.runs))
+    def is_plain(self) -> bool:
+        """Whether its rows are all alike: with no order, no delays and no weights."""
+        return not (self.propensity or self.date or self.in_order or self.delay)
 
 
 class DataSection(Spec, ReadOptions):
     """`[data]`: a table's path, and how to read it."""
 
     path: SpecPath
+    _given: Any = PrivateAttr(None)
+
+    def holding(self, table: Any) -> Self:
+        """The same settings, with a frame or another path in place of the spec's own."""
+        copy = self.model_copy()
+        copy._given = table
+        return copy
+
+    def source(self) -> Any:
+        """The frame or the path to read."""
+        return self.path if self._given is None else self._given
 
     def read(self) -> "Table":
         """The table."""
         from quietarm.tables.read import read_table
 
-        return read_table(self.path, self)
+        return read_table(self.source(), self)
 
 
 # The keys that each kind needs, then those that it may have.
@@ -155,6 +178,12 @@ class ConstraintSection(Spec):
         if missing := [key for key in needed if getattr(self, key) is None]:
             raise InvalidInput(f'kind = "{self.kind}" needs {missing[0]}. Add it.')
         return self
+
+    def lists_arms(self) -> bool:
+        """Whether it names its own arms."""
+        if self.options is not None:
+            return all(option.lists_arms() for option in self.options)
+        return self.kind != "uniform" or self.arms is not None
 
     def build(self, arms: Sequence[str | int] | None = None) -> Constraint:
         """The constraint. A uniform one that lists no arms takes those given here."""

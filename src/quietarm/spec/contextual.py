@@ -1,4 +1,4 @@
-"""The spec of a contextual simulation or plan."""
+"""The spec of a contextual campaign."""
 
 from typing import Annotated, Any, Literal, Self
 
@@ -7,9 +7,10 @@ from pydantic import Field, model_validator
 from quietarm._checks import one_of
 from quietarm.errors import InvalidInput
 from quietarm.policies.contextual.registry import LABELS
-from quietarm.spec.common import Count, Name, OneOrMore, Pair, Positive, SimulationSpec
+from quietarm.settings.contextual import ContextualSettings
+from quietarm.spec.campaign import bandit_keys
+from quietarm.spec.common import Count, DataSection, Name, OneOrMore, Positive, TableColumns
 from quietarm.spec.load import Spec, SpecPath
-from quietarm.tables.options import ReadOptions
 
 Shares = Annotated[list[Annotated[float, Field(ge=0)]], Field(min_length=1)]
 
@@ -25,15 +26,20 @@ class SphereProblem(Spec):
     actions: Count = 10
 
 
-class TableProblem(Spec):
-    """A row is a person. Choosing their `label` earns 1, or each arm has a column of `rewards`."""
+class TableProblem(TableColumns):
+    """A row is a person.
 
-    kind: Literal["table"]
+    It gives the `arm` that they got at random and its `reward`; or their `label`, the one choice
+    that earns 1; or a column of `rewards` for each arm.
+    """
+
+    arm: OneOrMore[str] | None = None
+    reward: str | None = None
     label: str | None = None
     arms: dict[str, list[Name]] | None = Field(None, min_length=1)
     rewards: OneOrMore[str] | None = None
-    reward_range: Pair | None = None
     features: Any = None
+    predicted: dict[str, str] | SpecPath | None = None
     max_norm: Positive = 1.0
     site: str | None = None
     sites: Count | None = None
@@ -42,8 +48,14 @@ class TableProblem(Spec):
 
     @model_validator(mode="after")
     def _one_kind_of_reward(self) -> Self:
-        if (self.label is None) == (self.rewards is None):
-            raise InvalidInput("Give either label, a column of right answers, or rewards.")
+        ways = sum(way is not None for way in (self.label, self.rewards, self.arm))
+        if ways != 1 or (self.arm is None) != (self.reward is None):
+            raise InvalidInput(
+                "Give either label, a column of right answers; or rewards, a column for each "
+                "arm; or arm and reward, the columns of a randomised trial."
+            )
+        if self.propensity is not None and self.arm is None:
+            raise InvalidInput("propensity is the chance of a row's arm. Add arm, or remove it.")
         if self.label is None and self.arms is not None:
             raise InvalidInput("arms groups the values of label. With rewards, remove it.")
         if self.label is not None and self.reward_range is not None:
@@ -55,11 +67,15 @@ class TableProblem(Spec):
             raise InvalidInput("features must list columns, or map them to ranges or categories.")
         return self
 
+    def is_plain(self) -> bool:
+        """Whether it also has every arm's reward for each row, and no predictions."""
+        return super().is_plain() and self.arm is None and self.predicted is None
 
-class SiteData(Spec, ReadOptions):
+
+class SiteData(DataSection):
     """`[data]`: one table, or `files` with one a site. `columns` names them by position."""
 
-    path: SpecPath | None = None
+    path: SpecPath | None = None  # type: ignore[assignment]
     files: dict[str, SpecPath] | None = Field(None, min_length=1)
     columns: OneOrMore[str] | None = None
 
@@ -69,21 +85,40 @@ class SiteData(Spec, ReadOptions):
             raise InvalidInput('Give either path = "...", or files = { site = "...", ... }.')
         return self
 
+    def sources(self) -> list[Any]:
+        """Each table's frame or path."""
+        if self.files is None:
+            return [self.source()]
+        return list((self.files if self._given is None else self._given).values())
+
 
 class FederationSection(Spec):
-    """`[federation]`: a coordinator, unless there is a `graph` by name or a `graph_file`."""
+    """`[federation]`: how a study joins its sites, and which site of a manifest is served.
+
+    Sites have a coordinator, unless there is a `graph` by name or a `graph_file`.
+    """
 
     graph: Literal["line", "ring", "star", "complete"] | None = None
     graph_file: SpecPath | None = None
     hops: Count | None = None
     aggregation: Literal["plain", "secure"] = "plain"
     colluders: Count = 1
+    manifest: SpecPath | None = None
+    name: str | None = None
+    key: SpecPath | None = None
+    listen: str | None = None
 
     @model_validator(mode="after")
     def _one_graph(self) -> Self:
         if self.graph is not None and self.graph_file is not None:
             raise InvalidInput("graph and graph_file both give the graph. Keep one.")
+        if self.site() and None in (self.manifest, self.name):
+            raise InvalidInput("A site needs both manifest and name. Add the one that is missing.")
         return self
+
+    def site(self) -> dict[str, Any]:
+        """The arguments that place a served site in its federation, if there are any."""
+        return self.model_dump(include={"manifest", "name", "key", "listen"}, exclude_none=True)
 
 
 class SweepSection(Spec):
@@ -93,24 +128,70 @@ class SweepSection(Spec):
     syncs: list[Count] = Field(default=[3, 8, 24, 60])
 
 
-class ContextualSpec(SimulationSpec):
-    """Sites that may federate. The report answers for the first ε and first private policy."""
+_SET_BY_A_MANIFEST = {
+    *("dim", "features", "arms", "reward_range", "max_norm", "intercept"),
+    *("policy", "options", "allow_leaks", "seed"),
+}
+
+
+class ContextualSpec(bandit_keys(ContextualSettings)):  # type: ignore[misc]
+    """A bandit with features, alone or at several sites, and for a study the people it meets."""
 
     job: Literal["contextual"]
     runs: Count = 5
-    problem: Annotated[SphereProblem | TableProblem, Field(discriminator="kind")]
+    problem: SphereProblem | TableProblem | None = Field(None, discriminator="kind")
     data: SiteData | None = None
     federation: FederationSection = FederationSection()
     sweep: SweepSection = SweepSection()
-    options: dict[str, dict[str, float]] = Field({})
+
+    def site(self) -> dict[str, Any]:
+        """The arguments that place a served site in its federation, if there are any."""
+        return self.federation.site()
+
+    def undeclared(self) -> list[str]:
+        """The keys that a live campaign needs, and that only the data could fill in."""
+        if not isinstance(self.problem, TableProblem) or self.site():
+            return []
+        declared = self.declared()
+        known = {
+            "features": "features" in declared,
+            "reward_range": self.problem.label or "reward_range" in declared,
+            "cost_range": self.budget is None or self._costs_known(),
+        }
+        return [key for key, given in known.items() if not given]
+
+    def implied(self) -> dict[str, Any] | None:
+        """The arguments that `[problem]` implies, or None if it must be built to find them."""
+        if not isinstance(problem := self.problem, TableProblem):
+            return {"dim": getattr(problem, "dim", None), "reward_range": (-1.0, 1.0)}
+        if self.constraint is not None:
+            listed = self.constraint.lists_arms()
+            return self._implied_costs(self.constraint.build().arms) if listed else None
+        arms = list(self.arms or problem.arms or problem.rewards or ())
+        return {"arms": arms, **self._implied_costs(arms)} if arms else None
+
+    def arguments(self, **found: Any) -> dict[str, Any]:
+        """The bandit's arguments, or the site's, for which `privacy` is its own limit."""
+        arguments = super().arguments(**found)
+        if not (site := self.site()):
+            return arguments
+        if "privacy" not in self.model_fields_set:
+            del arguments["privacy"]
+        return {key: arguments[key] for key in arguments.keys() - _SET_BY_A_MANIFEST} | site
 
     @model_validator(mode="after")
     def _sections_fit_the_problem(self) -> Self:
         for policy in self.policy:
             one_of(policy, ("auto", *LABELS, "random"), "policy")
-        for policy in self.options:
-            one_of(policy, self.policy, "A policy under [options]")
-        problem = self.problem
+        problem, site = self.problem, self.federation.site()
+        if problem is None:
+            if site and (odd := sorted(self.model_fields_set & _SET_BY_A_MANIFEST)):
+                raise InvalidInput(
+                    f"With [federation], the manifest sets {odd[0]}. Remove it here."
+                )
+            if not site and (self.dim is None) == (self.features is None):
+                raise InvalidInput("Give either dim = N for vectors, or [features] for named ones.")
+            return self
         if isinstance(problem, SphereProblem):
             if self.data is not None:
                 raise InvalidInput('A problem of kind = "sphere" reads no data. Remove [data].')

@@ -23,25 +23,24 @@ from quietarm.privacy.noise import SecureNoise
 from quietarm.privacy.settings import Privacy
 from quietarm.simulate.budgeted import from_spec as budgeted
 from quietarm.simulate.budgeted.run import design_for
+from quietarm.simulate.campaign.from_spec import contextual_records
 from quietarm.simulate.contextual import from_spec as contextual
 from quietarm.spec.budgeted import BudgetedSpec
-from quietarm.spec.contextual import ContextualSpec
-from quietarm.spec.load import job_of, load_spec, read_toml
-from quietarm.spec.service import BudgetedService, load_service
+from quietarm.spec.jobs import read_spec
 
 # Below the first, runs take too long. Above the second, not even a certain leak can be shown.
 LEAST_EPSILON, MOST_EPSILON = 1e-3, 7.0
 # From a manifest's path to the arguments of its sites. Manifests belong to a higher layer.
 SiteSettings = Callable[[Path], dict[str, Any]]
+_IN_MEMORY = {"store": None, "allow_leaks": True}  # the service's own store is never opened
 
 
 def checks_for(path: Path, site_settings: SiteSettings) -> tuple[list[Check], list[str]]:
     """The checks of each private policy and ε in a spec, and warnings about what they leave out."""
     checks: list[Check] = []
     notes = []
-    for setting in (
-        _simulated(path) if "problem" in read_toml(path) else _served(path, site_settings)
-    ):
+    spec = read_spec(path)
+    for setting in _served(spec, site_settings) if spec.problem is None else _simulated(spec):
         if not isinstance(privacy := setting.privacy, Privacy):
             continue
         if isinstance(setting, Design):
@@ -74,39 +73,45 @@ def _checks(name: str, setting: Design | Setup) -> Iterator[Check]:
         yield stop_check(f"{name}, {setting.stop} stop", setting)
 
 
-def _simulated(path: Path) -> Iterator[Design | Setup]:
-    if job_of(path) == "budgeted":
-        campaign = load_spec(path, BudgetedSpec)
+def _simulated(spec: Any) -> Iterator[Design | Setup]:
+    if isinstance(campaign := spec, BudgetedSpec):
         names = [name for name in campaign.policy if policy_named(name).releases != "exact"]
         problem = budgeted.problem_from(campaign).problem
         for name in names:
-            for privacy in campaign.privacy.build():
+            for privacy in campaign.privacies():
                 yield design_for(problem, policy=name, privacy=privacy, stop=campaign.stop)
         return
-    spec = load_spec(path, ContextualSpec)
+    if spec.problem.kind == "table" and not spec.problem.is_plain():
+        arguments = spec.arguments(**contextual_records(spec).arguments)
+        for privacy in spec.privacies():
+            yield _setup_of(arguments | {"privacy": privacy})
+        return
     sites = contextual.problem_from(spec)
     chosen = spec.federation.model_dump(include={"aggregation", "colluders"})
     for name in [name for name in spec.policy if name not in ("linucb", "random")]:
-        for privacy in spec.privacy.build():
+        for privacy in spec.privacies():
             yield Setup(
                 shape=sites.shape,
                 privacy=privacy,
                 decisions=int(sites.horizons().sum()),
                 sharing=Sharing(sites=sites.sites, **(chosen if name in ("auto", DEFAULT) else {})),
                 policy=name,
-                options=spec.options.get(name),
+                options=spec.options_of(name),
             )
 
 
-def _served(path: Path, site_settings: SiteSettings) -> Iterator[Design | Setup]:
-    """The bandit is made in memory, so the service's own store is never opened."""
-    spec = load_service(path)
-    arguments: dict[str, Any] = {**spec.arguments(), "store": None, "allow_leaks": True}
-    if isinstance(spec, BudgetedService):
-        with warnings.catch_warnings(action="ignore", category=QuietarmWarning):
-            design = design_of(BudgetedBandit(**arguments))
-        yield design
-    elif spec.federation is None:
-        yield ContextualBandit(**arguments)._engine.learner.setup
-    else:
+def _served(spec: Any, site_settings: SiteSettings) -> Iterator[Design | Setup]:
+    if spec.site():
         yield RemoteSite(**site_settings(spec.federation.manifest))._engine.learner.setup
+    elif missing := spec.undeclared():
+        raise InvalidInput(f"The spec has no {missing[0]}. Add it.")
+    elif isinstance(spec, BudgetedSpec):
+        with warnings.catch_warnings(action="ignore", category=QuietarmWarning):
+            design = design_of(BudgetedBandit(**spec.arguments() | _IN_MEMORY))
+        yield design
+    else:
+        yield _setup_of(spec.arguments())
+
+
+def _setup_of(arguments: dict[str, Any]) -> Setup:
+    return ContextualBandit(**arguments | _IN_MEMORY)._engine.learner.setup

@@ -31,11 +31,12 @@ def _trust(path: Path, epsilons: list[float] | None, seed: int) -> Any:
     from quietarm.simulate.budgeted.from_spec import problem_from
     from quietarm.simulate.runner import Runner
     from quietarm.spec.budgeted import BudgetedSpec
-    from quietarm.spec.load import job_of, load_spec
+    from quietarm.spec.jobs import read_spec
 
-    if job_of(path) != "budgeted":
-        raise InvalidInput(f'{path}: local noise is for budgeted bandits. Use job = "budgeted".')
-    spec = load_spec(path, BudgetedSpec)
+    if not isinstance(spec := read_spec(path), BudgetedSpec) or not spec.privacy:
+        raise InvalidInput(
+            f'{path}: local noise is for private budgeted bandits. Use job = "budgeted".'
+        )
     privacies = [spec.privacy.at(each) for each in dict.fromkeys(epsilons or spec.privacy.epsilon)]
     source, seeds = problem_from(spec), [seed + each for each in spec.all_seeds()]
     with progress("Simulating") as bar:

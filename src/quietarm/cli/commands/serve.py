@@ -53,7 +53,8 @@ def serve(
     from quietarm.service.access import campaign_tokens
     from quietarm.service.guards import is_loopback
     from quietarm.service.server import Server, check_certificate
-    from quietarm.spec.service import ServiceSection, load_service
+    from quietarm.spec.service import ServiceSection
+    from quietarm.study.serving import load_service
 
     settings = None if spec.is_dir() else load_service(spec)
     flags = {"host": host, "port": port, "certfile": certfile, "keyfile": keyfile}

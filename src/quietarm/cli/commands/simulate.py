@@ -13,7 +13,11 @@ from quietarm.cli.running import Scheduler, Workers, running
 SpecFile = Annotated[Path, typer.Argument(metavar="SPEC", help="A TOML file; see examples/.")]
 Keep = Annotated[
     float | None,
-    typer.Option(metavar="SHARE", help="The share of the reward to keep.", show_default="0.95"),
+    typer.Option(metavar="SHARE", help="The share to keep.", show_default="0.95"),
+]
+Of = Annotated[
+    str | None,
+    typer.Option(help='Keep a share of the "reward", or of the "gain".', show_default="reward"),
 ]
 
 
@@ -28,20 +32,11 @@ def simulate(
     *,
     reading: Any,
 ) -> None:
-    """Find what privacy costs a campaign. With the same --out, an interrupted sweep resumes."""
-    settings = _load(spec, reading)
+    """Find if a campaign is worthwhile, and what privacy costs it. The same --out resumes."""
+    study = _study(spec, reading)
     with running(out, workers, scheduler) as runner:
-        if settings.job == "budgeted":
-            from quietarm.report.budgeted import budgeted_report
-            from quietarm.simulate.budgeted.study import run_study
-
-            report = budgeted_report(run_study(settings, runner))
-        else:
-            from quietarm.report.contextual import contextual_report
-            from quietarm.simulate.contextual import study
-
-            report = contextual_report(study.run_study(settings, runner))
-    finish(report, as_json=as_json, out=out, details=report.summary.get("notes", ()))
+        report = study.simulate(**vars(runner)).report
+    finish(report, as_json=as_json, out=out, details=report.summary["notes"])
 
 
 @app.command()
@@ -49,6 +44,7 @@ def simulate(
 def plan(
     spec: SpecFile,
     keep: Keep = None,
+    of: Of = None,
     as_json: Json = False,
     out: Out = None,
     workers: Workers = None,
@@ -57,33 +53,18 @@ def plan(
     reading: Any,
 ) -> None:
     """Find the smallest ε, and the fewest people or sites, that keep most of the reward."""
-    from quietarm.report.plan import plan_report
-
-    settings = _load(spec, reading, keep)
+    study = _study(spec, reading)
     with running(out, workers, scheduler, searching=True) as runner:
-        if settings.job == "budgeted":
-            from quietarm.simulate.budgeted.plan import plan_budgeted
-
-            result = plan_budgeted(settings, runner)
-        else:
-            from quietarm.simulate.contextual.plan import plan_contextual
-
-            result = plan_contextual(settings, runner)
-    finish(plan_report(result), as_json=as_json, out=out, details=result.notes)
+        report = study.plan(keep, of=of, **vars(runner)).report
+    finish(report, as_json=as_json, out=out, details=report.summary["notes"])
 
 
-def _load(path: Path, reading: Any, keep: float | None = None) -> Any:
-    """The spec, with the flags that were given in place of its own values."""
-    from quietarm.spec.load import job_of, read_toml, validated
+def _study(path: Path, reading: Any) -> Any:
+    """The spec's study, with the flags that were given in place of the keys of its [data]."""
+    from quietarm.study import Study
 
-    model: Any
-    if job_of(path) == "budgeted":
-        from quietarm.spec.budgeted import BudgetedSpec as model
-    else:
-        from quietarm.spec.contextual import ContextualSpec as model
-    settings = read_toml(path)
-    if isinstance(settings.get("data"), dict):
-        settings["data"] |= reading.model_dump(exclude_unset=True)
-    if keep is not None and isinstance(settings.setdefault("plan", {}), dict):
-        settings["plan"]["keep"] = keep
-    return validated(settings, model, source=str(path), folder=path.parent)
+    study = Study(path)
+    if data := study.spec.data:
+        data = data.model_copy(update=reading.model_dump(exclude_unset=True))
+        study.spec = study.spec.model_copy(update={"data": data})
+    return study

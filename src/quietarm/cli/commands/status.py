@@ -76,7 +76,7 @@ def store_named(source: str) -> str:
     """A store's path or address, or that of the store which a spec names."""
     if not source.lower().endswith(".toml"):
         return source
-    from quietarm.spec.service import load_service
+    from quietarm.study.serving import load_service
 
     return str(load_service(Path(source)).store)
 

@@ -1,6 +1,6 @@
 """Paired runs of several policies, guarantees and budgets on one problem."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -9,8 +9,10 @@ import polars as pl
 
 from quietarm._checks import positive, whole
 from quietarm.errors import InvalidInput
-from quietarm.policies.budgeted.registry import policy_named
+from quietarm.policies.budgeted.registry import POLICIES, policy_named
 from quietarm.privacy.settings import Privacy, checked_privacy
+from quietarm.simulate.baselines import Gains, gains_of
+from quietarm.simulate.budgeted.gains import paced, scores, with_control
 from quietarm.simulate.budgeted.problems import Problem
 from quietarm.simulate.budgeted.run import Run, design_for, run_once
 from quietarm.simulate.intervals import mean_of, ratio_of
@@ -41,6 +43,18 @@ class Setting(NamedTuple):
         return self._replace(policy="random", privacy=None)
 
 
+class Rules(NamedTuple):
+    """What all settings share: the stop, and each policy's options by its name."""
+
+    stop: str
+    options: Mapping[str, Mapping[str, Any]]
+
+    def keywords(self, setting: Setting) -> dict[str, Any]:
+        """The keywords of `run_once` for a setting."""
+        chosen = {"policy": setting.policy, "privacy": setting.privacy, "stop": self.stop}
+        return chosen | {"options": self.options.get(setting.policy)}
+
+
 @dataclass(frozen=True, eq=False)
 class Comparison:
     """Each setting's runs, in the order of `seeds`. None of it is private.
@@ -59,6 +73,11 @@ class Comparison:
     def rewards(self, setting: Setting) -> np.ndarray:
         """Each run's reward, counted by the true means of the arms that it played."""
         return np.array([run.expected_reward for run in self.results[setting]])
+
+    def gains(self) -> Gains:
+        """The main setting beside what a user could do instead."""
+        mine, random = self.results[self.main], self.results[self.main.at_random()]
+        return gains_of(scores(self.problem, mine, random, self.seeds))
 
     def regret_curves(self, setting: Setting) -> np.ndarray:
         """Each run's regret at each hundredth of the campaign, from 0 to its end.
@@ -130,11 +149,13 @@ def compare(
     budgets: Sequence[float] | None = None,
     seeds: int | Sequence[int] = 20,
     stop: str = "private",
+    options: Mapping[str, Any] | None = None,
     runner: Runner | None = None,
 ) -> Comparison:
     """Run every combination, beside the first policy without privacy and choosing at random.
 
     `seeds` is a count or a list. A policy that has no private form runs once, without privacy.
+    `options` are the first policy's.
 
     >>> from quietarm import Privacy, Uniform
     >>> from quietarm.simulate.budgeted.problems import chapter_problem
@@ -144,16 +165,22 @@ def compare(
     [('batched-thompson', 1.0), ('batched-thompson', None), ('random', None)]
     """
     settings = grid(policy, privacy, problem.budget if budgets is None else budgets)
-    return compare_settings(problem, settings, seeds=seeds, stop=stop, runner=runner)
+    rules = Rules(stop, {settings[0].policy: options or {}})
+    return compare_settings(problem, settings, seeds=seeds, rules=rules, runner=runner)
+
+
+def noiseless() -> set[str]:
+    """The policies that have no private form."""
+    return {name for name, policy in POLICIES.items() if policy.releases == "exact"} | {"random"}
 
 
 def grid(policies: Any, privacies: Any, budgets: Any) -> list[Setting]:
     """Every combination, once. Each argument is one value or several."""
     chosen = [policy_named(name) for name in _several(policies, "policy")]
     privacies = [checked_privacy(each) for each in _several(privacies, "privacy")]
-    noiseless = {each.name for each in chosen if each.releases == "exact"} | {"random"}
+    exact = noiseless()
     settings = [
-        Setting(each.name, None if each.name in noiseless else privacy, positive(budget, "budget"))
+        Setting(each.name, None if each.name in exact else privacy, positive(budget, "budget"))
         for budget in _several(budgets, "budgets")
         for each in chosen
         for privacy in privacies
@@ -166,7 +193,7 @@ def compare_settings(
     settings: Sequence[Setting],
     *,
     seeds: int | Sequence[int],
-    stop: str,
+    rules: Rules,
     runner: Runner | None,
 ) -> Comparison:
     """Run just these settings and their references. The first must be able to start."""
@@ -185,23 +212,23 @@ def compare_settings(
     ready = []
     for setting in dict.fromkeys([*settings, *references]):
         try:
-            check_setting(problem, setting, stop)
+            check_setting(problem, setting, rules)
             ready.append(setting)
         except InvalidInput as error:
             if setting == main or setting in references:
                 raise
             refused[setting] = str(error)
-    runs = run_settings(problem, ready, seeds=seeds, stop=stop, runner=runner or Runner())
+    runs = run_settings(problem, ready, seeds=seeds, rules=rules, runner=runner or Runner())
     optimum = {
         budget: replace(problem, budget=budget).optimum() for budget in {s.budget for s in ready}
     }
     return Comparison(replace(problem, budget=main.budget), main, seeds, runs, refused, optimum)
 
 
-def check_setting(problem: Problem, setting: Setting, stop: str) -> None:
+def check_setting(problem: Problem, setting: Setting, rules: Rules) -> None:
     """Refuse a setting that a live bandit would refuse, or that would run for days."""
     sized = replace(problem, budget=setting.budget)
-    design_for(sized, policy=setting.policy, privacy=setting.privacy, stop=stop)
+    design_for(sized, **rules.keywords(setting))
     if (rounds := sized.best_pulls().max()) > MOST_ROUNDS:
         raise InvalidInput(
             f"A budget of {setting.budget:g} lasts about {rounds:.2g} rounds, past the limit of "
@@ -214,20 +241,23 @@ def run_settings(
     settings: Sequence[Setting],
     *,
     seeds: Sequence[int],
-    stop: str,
+    rules: Rules,
     runner: Runner,
 ) -> dict[Setting, list[Run]]:
     """Each setting's runs."""
-    tasks = [(setting, stop, seed) for setting in settings for seed in seeds]
+    tasks = [(s.budget, rules.keywords(s), seed) for s in settings for seed in seeds]
     # The budget is part of each task, so that adding or reordering budgets loses no finished run.
     records = iter(runner.map(_play, replace(problem, budget=1.0), tasks))
     return {setting: [Run(**next(records)) for _ in seeds] for setting in settings}
 
 
-def _play(problem: Problem, task: tuple[Setting, str, int]) -> Record:
-    (policy, privacy, budget), stop, seed = task
+def _play(problem: Problem, task: tuple[float, dict[str, Any], int]) -> Record:
+    budget, keywords, seed = task
     sized = replace(problem, budget=budget)
-    return dict(vars(run_once(sized, policy=policy, privacy=privacy, stop=stop, seed=seed)))
+    run = run_once(sized, seed=seed, **keywords)
+    return dict(
+        vars(with_control(paced(run, sized) if keywords["policy"] == "random" else run, sized))
+    )
 
 
 def _several(value: Any, place: str) -> list[Any]:

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,20 +10,28 @@ import numpy as np
 from quietarm._checks import number, shown, suggestion
 from quietarm.constraints import Constraint, Partition
 from quietarm.errors import InvalidInput
+from quietarm.settings.ranges import ranges_of
 from quietarm.simulate.budgeted import problems
 from quietarm.simulate.budgeted.problems import Problem
+from quietarm.simulate.outcomes import (
+    Outcomes,
+    apply_ranges,
+    arm_names,
+    check_free,
+    control_of,
+    logged,
+)
+from quietarm.simulate.stack import Stack
 from quietarm.spec.budgeted import (
-    MOST_ARMS,
     BudgetedSpec,
     ChapterProblem,
     NetworkProblem,
     PricesProblem,
     TableProblem,
 )
+from quietarm.spec.campaign import with_arms_named
 from quietarm.spec.common import ConstraintSection, DataSection
-from quietarm.tables.table import Table, counted
-
-_FEW_ROWS = 30
+from quietarm.tables.table import Table
 
 
 class Source(NamedTuple):
@@ -35,16 +44,35 @@ class Source(NamedTuple):
 
 def problem_from(spec: BudgetedSpec) -> Source:
     """The spec's problem, at its first budget."""
-    settings, limits = spec.problem, {"budget": spec.budget[0], "horizon": spec.horizon}
-    section = spec.constraint or ConstraintSection()
-    if isinstance(settings, ChapterProblem):
-        return _chapter(settings, section, limits)
-    assert spec.data is not None
-    if isinstance(settings, NetworkProblem):
-        return _network(settings, spec.data, limits)
-    if isinstance(settings, PricesProblem):
-        return _prices(settings, spec.data.read(), limits)
-    return _records(settings, spec.data.read(), section, limits)
+    settings, limits = spec.section(), {"budget": spec.budget[0], "horizon": spec.horizon}
+    if isinstance(settings, TableProblem):
+        source = _records(spec, limits)
+    else:
+        if isinstance(settings, ChapterProblem):
+            source = _chapter(settings, spec.constraint or ConstraintSection(), limits)
+        elif isinstance(settings, NetworkProblem):
+            source = _network(settings, spec.data, limits)
+        else:
+            source = _prices(settings, spec.data.read(), limits)
+        source = source._replace(problem=_widened(source.problem, spec))
+    arms = source.problem.constraint.arms
+    control = control_of(spec.declared().get("control"), arms)
+    check_free(control, source.problem.means[1], arms)
+    return source._replace(problem=replace(source.problem, control=control))
+
+
+def _widened(problem: Problem, spec: BudgetedSpec) -> Problem:
+    """A problem that has ranges of its own, with those that the spec declares."""
+    arms, own = problem.constraint.arms, problem.ranges()
+    ranges = with_arms_named(own | spec.declared(), arms)
+    low, high = ranges_of(arms, ranges["reward_range"], ranges["cost_range"])
+    for kind, arm in np.argwhere((low > problem.low) | (high < problem.high)):
+        key = list(own)[kind]
+        raise InvalidInput(
+            f"{key} must hold {own[key][arms[arm]]} for the arm {shown(arms[arm])}. "
+            "Widen it, or remove it."
+        )
+    return replace(problem, low=low, high=high)
 
 
 def _chapter(settings: ChapterProblem, section: ConstraintSection, limits: Any) -> Source:
@@ -58,107 +86,42 @@ def _chapter(settings: ChapterProblem, section: ConstraintSection, limits: Any) 
     return Source(problems.chapter_problem(constraint, seed=settings.seed, **limits), [note], [])
 
 
-def _records(
-    settings: TableProblem, table: Table, section: ConstraintSection, limits: Any
-) -> Source:
-    labels = [*settings.arm, *([settings.group] if settings.group else [])]
-    amounts = [column for column in (settings.reward, settings.cost) if isinstance(column, str)]
-    table = table.complete(names=labels, numbers=amounts)
-    table, arms, constraint = _arms(settings, table, section)
-    rewards = table.numbers(settings.reward)
-    if isinstance(settings.cost, str):
-        costs = table.numbers(settings.cost)
+def read_rows(spec: BudgetedSpec) -> tuple[Stack, Outcomes, Constraint]:
+    """The rows of a table problem that are in use, and the constraint on their arms."""
+    settings, stack = spec.section(), Stack([spec.data.read()])
+    stack.complete(
+        numbers=[settings.reward, settings.cost, settings.propensity],
+        names=[*settings.arm, settings.group],
+        times=[settings.date],
+    )
+    names = arm_names(stack, settings.arm)
+    if settings.group is None:
+        constraint = (spec.constraint or ConstraintSection()).build(sorted(set(names)))
     else:
-        costs = np.full(table.rows, settings.cost)
-    reward_range = settings.reward_range or _span(rewards)
-    cost_range = settings.cost_range or _span(costs)
-    notes = [
-        f"Each pull draws one of its arm's rows, with replacement, from the {table.rows:,} in "
-        f"{table.name}. Future people are taken to behave like these."
-    ]
-    warnings = []
-    guessed = {"reward_range": reward_range} if settings.reward_range is None else {}
-    if settings.cost_range is None and isinstance(settings.cost, str):
-        guessed["cost_range"] = cost_range
-    if guessed:
-        ranges = " and ".join(
-            f"{key} = [{low:g}, {high:g}]" for key, (low, high) in guessed.items()
-        )
-        warnings.append(
-            f"This uses {ranges}, read from the data. A live campaign must declare its ranges "
-            "without looking at private data. Set them under [problem]; narrower ones need less "
-            "noise."
-        )
-    if clipped := int(((rewards < reward_range[0]) | (rewards > reward_range[1])).sum()):
-        notes.append(f"Clipped to reward_range: {counted(clipped, 'reward')}.")
-    if settings.cap_costs and (capped := int((costs > cost_range[1]).sum())):
-        costs = np.minimum(costs, cost_range[1])
-        notes.append(f"Capped at {cost_range[1]:,g}: {counted(capped, 'cost')}.")
-    if isinstance(settings.cost, str):
-        _check_costs(table, settings.cost, costs, cost_range)
-    if few := [arm for arm, rows in Counter(arms).items() if rows < _FEW_ROWS]:
-        warnings.append(
-            f"{len(few):,} of the arms, such as {shown(few[0])}, have under {_FEW_ROWS} rows. "
-            "The simulation takes their averages as the truth, which flatters any learner."
-        )
+        groups: dict[str, list[str]] = {}
+        for group, arm in sorted(set(zip(stack.names(settings.group), names, strict=True))):
+            groups.setdefault(group, []).append(arm)
+        constraint = Partition(groups, per_group=settings.per_group)
+    outcomes = logged(stack, names, constraint.arms, settings.reward)
+    apply_ranges(outcomes, settings, stack, spec.declared())
+    return stack, outcomes, constraint
+
+
+def _records(spec: BudgetedSpec, limits: Any) -> Source:
+    stack, outcomes, constraint = read_rows(spec)
     problem = problems.table_problem(
         constraint,
-        arms=arms,
-        rewards=rewards,
-        costs=costs,
-        reward_range=reward_range,
-        cost_range=cost_range,
+        arms=outcomes.of_rows(np.array(constraint.arms, object)),
+        rewards=outcomes.rewards,
+        costs=outcomes.costs,
+        **outcomes.ranges,
         **limits,
     )
-    return Source(problem, notes + table.notes, warnings)
-
-
-def _arms(
-    settings: TableProblem, table: Table, section: ConstraintSection
-) -> tuple[Table, list[Any], Constraint]:
-    """The rows in use, the arm of each, and the constraint on the arms."""
-    keys = list(zip(*map(table.names, settings.arm), strict=True))
-    names = {key: " / ".join(key) for key in set(keys)}
-    if len(set(names.values())) < len(names):  # some cell holds the separator
-        names = {key: " / ".join(map(repr, key)) for key in names}
-    if len(names) > MOST_ARMS:
-        raise InvalidInput(
-            f"{table.name}: problem.arm makes {len(names):,} arms, past the limit of "
-            f"{MOST_ARMS:,}. Use columns with fewer distinct values."
-        )
-    arms = [names[key] for key in keys]
-    if settings.group is not None:
-        groups: dict[str, list[str]] = {}
-        for group, arm in sorted(set(zip(table.names(settings.group), arms, strict=True))):
-            groups.setdefault(group, []).append(arm)
-        return table, arms, Partition(groups, per_group=settings.per_group)
-    present = sorted(names.values())
-    constraint = section.build(present)
-    listed = {str(arm): arm for arm in constraint.arms}
-    if absent := sorted(listed.keys() - set(present)):
-        raise InvalidInput(
-            f"[constraint] has the arm {shown(absent[0])}, but no row of {table.name} does. "
-            f"{suggestion(absent[0], present)}"
-        )
-    kept = np.array([arm in listed for arm in arms])
-    table = table.where(kept, "whose arm is not in the constraint")
-    return table, [listed[arm] for arm in arms if arm in listed], constraint
-
-
-def _span(values: np.ndarray) -> tuple[float, float]:
-    return float(values.min()), float(values.max())
-
-
-def _check_costs(table: Table, column: str, costs: np.ndarray, limits: tuple[float, float]) -> None:
-    for row in np.flatnonzero((costs < max(limits[0], 0)) | (costs > limits[1]))[:1]:
-        cause = f"is outside cost_range [{limits[0]:g}, {limits[1]:g}]. Widen the range"
-        if costs[row] < 0:
-            cause = (
-                "is negative, which a cost cannot be. Fix the cell, or move refunds to the reward"
-            )
-        elif costs[row] > limits[1]:
-            cause += ", or set cap_costs = true"
-        raise InvalidInput(f"{table.place(int(row), column)}: {costs[row]:g} {cause}.")
+    note = (
+        f"Each pull draws one of its arm's rows, with replacement, from the "
+        f"{len(outcomes.rewards):,} in {stack.name}. Future people are taken to behave like these."
+    )
+    return Source(problem, [note, *outcomes.notes, *stack.notes()], outcomes.warnings)
 
 
 def _prices(settings: PricesProblem, table: Table, limits: Any) -> Source:
@@ -190,7 +153,7 @@ def _prices(settings: PricesProblem, table: Table, limits: Any) -> Source:
 def _network(settings: NetworkProblem, data: DataSection, limits: Any) -> Source:
     from quietarm.tables.networks import read_network
 
-    graph = read_network(data.path, data)
+    graph = read_network(data.source(), data)
     label = {
         node: str(about.get("name") or about.get("label") or node)
         for node, about in graph.nodes(data=True)

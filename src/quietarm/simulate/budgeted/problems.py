@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from quietarm._checks import interval, number, positive, shown, suggestion, whole
+from quietarm._checks import number, positive, shown, suggestion, whole
 from quietarm.constraints import Constraint, Graphic, Partition
 from quietarm.errors import InvalidInput
+from quietarm.settings.ranges import Range, ranges_of
 from quietarm.simulate.budgeted import distributions
 from quietarm.simulate.budgeted.optimum import Sets, heaviest_set
 from quietarm.simulate.budgeted.worlds import World, make_world, world_means
@@ -36,6 +37,8 @@ class Problem:
     means: np.ndarray
     budget: float
     horizon: int | None = None
+    control: np.ndarray | None = None  # 1 at the arms that people get without the campaign
+    sampled: bool = False  # whether the world's rows are only a sample of the people to come
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "budget", positive(self.budget, "budget"))
@@ -49,6 +52,14 @@ class Problem:
                 f"The costs of {shown(arms)} are all zero, so the budget never runs out and the "
                 "simulation would never end. Set a horizon, or give these arms a cost."
             )
+
+    def ranges(self) -> dict[str, dict[Any, list[float]]]:
+        """Each arm's `reward_range` and `cost_range`."""
+        pairs = np.stack([self.low, self.high], axis=2).tolist()
+        return {
+            key: dict(zip(self.constraint.arms, own, strict=True))
+            for key, own in zip(("reward_range", "cost_range"), pairs, strict=True)
+        }
 
     def best_pulls(self) -> np.ndarray:
         """How often a player who knows the means would play each arm."""
@@ -108,28 +119,22 @@ def table_problem(
     arms: Sequence[Any],
     rewards: Any,
     costs: Any,
-    reward_range: tuple[float, float],
-    cost_range: tuple[float, float],
+    reward_range: Range,
+    cost_range: Range,
     budget: float,
     horizon: int | None = None,
 ) -> Problem:
     """Past records, one a row. Playing an arm draws one of its rows, with replacement.
 
-    As in a live bandit, a reward outside its range is clipped and such a cost is refused.
+    A range is one pair, or {arm: pair}. As in a live bandit, a reward outside its range is
+    clipped and such a cost is refused.
     """
-    ranges = np.array([interval(reward_range, "reward_range"), interval(cost_range, "cost_range")])
-    if ranges[1, 0] < 0:
-        raise InvalidInput(f"cost_range starts at {ranges[1, 0]:g}. Costs cannot be negative.")
+    low, high = ranges_of(constraint.arms, reward_range, cost_range)
     rewards, costs = _numbers(rewards, "rewards"), _numbers(costs, "costs")
     if not len(arms) == len(rewards) == len(costs):
         raise InvalidInput(
             f"There are {len(arms)} arms, {len(rewards)} rewards and {len(costs)} costs. "
             "Give one of each for every row."
-        )
-    if len(outside := np.flatnonzero((costs < ranges[1, 0]) | (costs > ranges[1, 1]))):
-        raise InvalidInput(
-            f"The cost {costs[outside[0]]:g} is outside cost_range ({ranges[1, 0]:g}, "
-            f"{ranges[1, 1]:g}); {len(outside):,} in all are. Widen the range, or cap the costs."
         )
     places = {arm: place for place, arm in enumerate(constraint.arms)}
     try:
@@ -145,11 +150,15 @@ def table_problem(
             f"No row has the arm {shown(constraint.arms[int(rows.argmin())])}, so it cannot be "
             "simulated. Add rows for it, or take it out of the constraint."
         )
-    outcomes = np.column_stack([np.clip(rewards, *ranges[0]), costs])
+    if len(outside := np.flatnonzero((costs < low[1, owner]) | (costs > high[1, owner]))):
+        arm = owner[outside[0]]
+        raise InvalidInput(
+            f"The cost {costs[outside[0]]:g} is outside cost_range ({low[1, arm]:g}, "
+            f"{high[1, arm]:g}); {len(outside):,} in all are. Widen the range, or cap the costs."
+        )
+    outcomes = np.column_stack([np.clip(rewards, low[0, owner], high[0, owner]), costs])
     world = make_world(outcomes[owner.argsort(kind="stable")], rows, np.arange(len(rows))[:, None])
-    return _problem(
-        "Past records", constraint, world, ranges[:, :1], ranges[:, 1:], budget, horizon
-    )
+    return _problem("Past records", constraint, world, low, high, budget, horizon, None, True)
 
 
 def posted_price_problem(

@@ -1,46 +1,83 @@
-"""Everything that the report on a budgeted spec needs."""
+"""The runs behind the report on a budgeted spec, and behind its plan."""
 
+from dataclasses import replace
+from functools import cache
 from typing import NamedTuple
 
+import numpy as np
+
 from quietarm.policies.budgeted.registry import policy_named
-from quietarm.privacy.settings import EPSILON_RANGE
-from quietarm.simulate.budgeted.compare import Comparison, Setting, compare_settings, grid
+from quietarm.privacy.settings import Privacy
+from quietarm.simulate.budgeted.compare import (
+    Comparison,
+    Rules,
+    Setting,
+    check_setting,
+    compare_settings,
+    grid,
+    noiseless,
+    run_settings,
+)
 from quietarm.simulate.budgeted.from_spec import Source, problem_from
+from quietarm.simulate.budgeted.gains import scores
+from quietarm.simulate.budgeted.problems import Problem
+from quietarm.simulate.budgeted.run import Run
+from quietarm.simulate.planning import Outcome, Plan, Size, make_plan, starting
 from quietarm.simulate.runner import Runner
-from quietarm.spec.budgeted import BudgetedSpec, CampaignSpec
-
-# With a single ε there would be no curve of reward against ε, so these multiples are run too.
-_NEIGHBOURS = (0.1, 0.3, 3, 10)
+from quietarm.spec.budgeted import BudgetedSpec
 
 
-class Study(NamedTuple):
+class BudgetedRuns(NamedTuple):
     """A spec's runs. `asked` leaves out the references and the added values of ε."""
 
-    spec: CampaignSpec
+    spec: BudgetedSpec
     source: Source
     asked: list[Setting]
     comparison: Comparison
 
 
-def run_study(spec: BudgetedSpec, runner: Runner) -> Study:
-    """Run the spec on its own problem."""
-    for name in spec.policy:
-        policy_named(name)  # before a large file is read
-    return study_of(spec, problem_from(spec), runner)
-
-
-def study_of(spec: CampaignSpec, source: Source, runner: Runner) -> Study:
-    """Run a campaign's settings on any problem."""
-    asked = grid(spec.policy, spec.privacy.build(), spec.budget)
-    main, added = asked[0], []
-    if main.epsilon is not None and len(spec.privacy.epsilon) == 1:
-        epsilons = [float(f"{main.epsilon * factor:.6g}") for factor in _NEIGHBOURS]
-        added = [
-            main._replace(privacy=spec.privacy.at(epsilon))
-            for epsilon in epsilons
-            if EPSILON_RANGE[0] <= epsilon <= EPSILON_RANGE[1]
-        ]
-    comparison = compare_settings(
-        source.problem, asked + added, seeds=spec.all_seeds(), stop=spec.stop, runner=runner
+def rules_of(spec: BudgetedSpec) -> Rules:
+    """The spec's stop and options."""
+    return Rules(
+        spec.stop, {policy_named(name).name: spec.options_of(name) for name in spec.policy}
     )
-    return Study(spec, source, asked, comparison)
+
+
+def run_study(spec: BudgetedSpec, runner: Runner, source: Source | None = None) -> BudgetedRuns:
+    """Run the spec's settings on its own problem, or on another."""
+    rules, asked = rules_of(spec), grid(spec.policy, spec.privacies(), spec.budget)
+    source, main = source or problem_from(spec), asked[0]
+    swept = spec.swept(0.1, 0.3, 3, 10) if main.privacy else []
+    settings = list(dict.fromkeys([*asked, *(main._replace(privacy=each) for each in swept)]))
+    comparison = compare_settings(
+        source.problem, settings, seeds=spec.all_seeds(), rules=rules, runner=runner
+    )
+    return BudgetedRuns(spec, source, asked, comparison)
+
+
+def plan_study(spec: BudgetedSpec, runner: Runner) -> Plan:
+    """A larger campaign has more money and, in step, a longer horizon."""
+    rules, seeds, policy = rules_of(spec), spec.all_seeds(), policy_named(spec.policy[0]).name
+    problem, notes, warnings = problem_from(spec)
+
+    @cache
+    def runs(policy: str, privacy: Privacy | None, size: float) -> tuple[Problem, list[Run]]:
+        horizon = problem.horizon and max(round(problem.horizon * size), 1)
+        sized = replace(problem, horizon=horizon, budget=problem.budget * size)
+        setting = Setting(policy, privacy, sized.budget)
+        with starting():
+            check_setting(sized, setting, rules)
+        return sized, run_settings(sized, [setting], seeds=seeds, rules=rules, runner=runner)[
+            setting
+        ]
+
+    def trial(privacy: Privacy | None, size: Size) -> Outcome:
+        (sized, mine), (_, random) = (
+            runs(policy, privacy, size.people),
+            runs("random", None, size.people),
+        )
+        by_arm = spec.privacy.unit == "arm"
+        people = float(np.mean([run.pulls.sum() if by_arm else run.rounds for run in mine]))
+        return Outcome(scores(sized, mine, random, seeds), people, mine[0].guarantee)
+
+    return make_plan(spec, trial, noiseless=noiseless(), notes=notes, warnings=warnings)

@@ -54,6 +54,14 @@ def world_means(world: World) -> np.ndarray:
     return np.ascontiguousarray(totals / world.stretch + final * (1 - rows / world.stretch))
 
 
+def world_variances(world: World, price: float) -> np.ndarray:
+    """The variance of each arm's reward, less its cost at this price."""
+    worth = world.outcomes @ [1.0, -price]
+    worth -= worth.mean()
+    mean, square = world_means(world._replace(outcomes=np.column_stack([worth, worth**2])))
+    return np.maximum(square - mean**2, 0)
+
+
 @kernel
 def draw(
     world: World,
@@ -73,3 +81,12 @@ def draw(
             chance = np.int64(word >> np.uint64(11)) / 2.0**53
             row = min(world.first[arm] + int(chance * world.stretch[arm]), world.last[arm])
             outcomes[kind, place] = world.outcomes[row, kind]
+
+
+def sample(world: World, people: int) -> np.ndarray:
+    """What some people would answer to every arm, shaped (2, people, arms)."""
+    arms = np.arange(len(world.first))
+    outcomes = np.empty((people, 2, len(arms)))
+    for person, own in enumerate(outcomes):
+        draw(world, np.uint64(0), person, arms, len(arms), own)
+    return outcomes.swapaxes(0, 1)

@@ -1,57 +1,49 @@
 """From a spec to a problem, and to the way in which its sites are joined."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from quietarm.errors import InvalidInput
-from quietarm.simulate.contextual.from_table import declared_features, table_problem
+from quietarm.simulate.contextual.from_table import check_traffic, table_problem
 from quietarm.simulate.contextual.problems import Problem, Sphere
 from quietarm.spec.contextual import ContextualSpec, TableProblem
-
-__all__ = ["declared_features", "problem_from", "setting_from"]
 
 
 def problem_from(spec: ContextualSpec) -> Problem:
     """The problem that a spec describes."""
-    section = spec.problem
-    if isinstance(section, TableProblem) and spec.data:
-        problem: Problem = table_problem(section, spec.data)
-    else:
-        traffic = tuple(section.traffic) if section.traffic else None
-        problem = Sphere(**section.model_dump(exclude={"kind", "traffic"}), traffic=traffic)
-    if section.traffic and len(section.traffic) != problem.sites:
-        raise InvalidInput(
-            f"problem.traffic has {len(section.traffic)} shares, for {problem.sites} sites. "
-            "Give each site one."
-        )
-    return problem
+    section = spec.section()
+    if isinstance(section, TableProblem):
+        return table_problem(section, spec.data, **spec.declared())
+    check_traffic(section.traffic, section.sites)
+    traffic = tuple(section.traffic) if section.traffic else None
+    return Sphere(**section.model_dump(exclude={"kind", "traffic"}), traffic=traffic)
 
 
-def setting_from(spec: ContextualSpec, problem: Problem | None = None) -> dict[str, Any]:
-    """The keywords of `run_once` that `[federation]` sets."""
-    section, graph = spec.federation, None
-    if section.graph or section.graph_file:
-        graph = _graph(spec, problem or problem_from(spec))
+def setting_from(spec: ContextualSpec, sites: int, names: Sequence[str]) -> dict[str, Any]:
+    """The keywords of `run_once`, and of a `Federation`, that `[federation]` sets."""
+    section = spec.federation
+    graph = _graph(spec, sites, names) if section.graph or section.graph_file else None
     return section.model_dump(include={"hops", "aggregation", "colluders"}) | {"graph": graph}
 
 
-def _graph(spec: ContextualSpec, problem: Problem) -> Any:
+def _graph(spec: ContextualSpec, sites: int, names: Sequence[str]) -> Any:
     import networkx as nx
 
     from quietarm.tables import read_network
 
     if (path := spec.federation.graph_file) is None:
         if spec.federation.graph == "star":
-            return nx.star_graph(problem.sites - 1)
+            return nx.star_graph(sites - 1)
         make = {"line": nx.path_graph, "ring": nx.cycle_graph, "complete": nx.complete_graph}
-        return make[str(spec.federation.graph)](problem.sites)
+        return make[str(spec.federation.graph)](sites)
     read, graph = read_network(path), nx.Graph()
-    if problem.site_names:
-        if strangers := [node for node in read if node not in problem.site_names]:
+    if names:
+        if strangers := [node for node in read if node not in names]:
             raise InvalidInput(
                 f"{path.name} has a node {strangers[0]!r}, which is not a site. "
-                f"Name its nodes as the sites are named, such as {problem.site_names[0]!r}."
+                f"Name its nodes as the sites are named, such as {names[0]!r}."
             )
-        graph.add_nodes_from(problem.site_names)
+        graph.add_nodes_from(names)
     graph.add_nodes_from(read)
     graph.add_edges_from(read.edges())
     return graph

@@ -1,15 +1,17 @@
 """From a user's table, or one table a site, to a contextual problem."""
 
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from quietarm._checks import shown, suggestion
+from quietarm._checks import one_of, shown
 from quietarm.errors import InvalidInput
 from quietarm.settings.features import Features
 from quietarm.settings.inputs import Inputs
 from quietarm.simulate.contextual.problems import Tabular
+from quietarm.simulate.outcomes import Outcomes, apply_ranges, arm_names, logged
+from quietarm.simulate.stack import Stack
 from quietarm.spec.contextual import SiteData, TableProblem
 
 if TYPE_CHECKING:
@@ -19,52 +21,7 @@ MOST_CATEGORIES = 100
 _GAPS = ("(empty)", "?")
 
 
-class _Stack:
-    """Tables one below the other, whose columns may be named by position."""
-
-    def __init__(self, tables: list["Table"], columns: list[str] | None = None) -> None:
-        self.tables, self._named = tables, columns
-        self.columns = columns or tables[0].columns
-        for table in tables:
-            if columns and len(columns) != len(table.columns):
-                raise InvalidInput(
-                    f"{table.name} has {len(table.columns)} columns, but data.columns names "
-                    f"{len(columns)}. Name them all, in order."
-                )
-
-    def own(self, table: "Table", name: str) -> str:
-        if self._named is None:
-            return table.column(name)
-        if name not in self._named:
-            raise InvalidInput(
-                f"data.columns has no {shown(name)}. {suggestion(name, self._named)}"
-            )
-        return table.columns[self._named.index(name)]
-
-    def complete(self, numbers: list[str], names: list[str]) -> None:
-        self.tables = [
-            table.complete(
-                numbers=[self.own(table, name) for name in numbers],
-                names=[self.own(table, name) for name in names],
-            )
-            for table in self.tables
-        ]
-
-    def notes(self) -> list[str]:
-        notes = [note for table in self.tables for note in table.notes]
-        return [note for note in notes if not (self._named and "has no header" in note)]
-
-    def is_numeric(self, name: str) -> bool:
-        return any(table.is_numeric(self.own(table, name)) for table in self.tables)
-
-    def numbers(self, name: str, *, gaps: bool = False) -> np.ndarray:
-        return np.concatenate([t.numbers(self.own(t, name), gaps=gaps) for t in self.tables])
-
-    def names(self, name: str, *, gaps: bool = False) -> np.ndarray:
-        return np.concatenate([t.names(self.own(t, name), gaps=gaps) for t in self.tables])
-
-
-def declared_features(table: "Table | _Stack", names: Iterable[str]) -> dict[str, Any]:
+def declared_features(table: "Table | Stack", names: Iterable[str]) -> dict[str, Any]:
     """A guess at each column's declaration. It reads the data, so it is not private.
 
     A range runs from the 1st to the 99th percentile, so that a few outliers do not squeeze the
@@ -89,54 +46,88 @@ def declared_features(table: "Table | _Stack", names: Iterable[str]) -> dict[str
     return declared
 
 
-def table_problem(section: TableProblem, data: SiteData) -> Tabular:
-    """Read the tables, and encode them as a live bandit would."""
+class Rows(NamedTuple):
+    """A table problem as it was read. `origin` is each row's place in `site_names`."""
+
+    stack: Stack
+    outcomes: Outcomes
+    features: Any  # their declaration
+    values: dict[str, Any]  # each feature's column
+    origin: np.ndarray | None
+    site_names: list[str]
+
+    def sites(self, section: TableProblem, usual: int) -> dict[str, Any]:
+        """The number of sites, the decisions at each on average, and their shares."""
+        sites = len(self.site_names) or section.sites or usual
+        found = () if self.origin is None else np.bincount(self.origin).tolist()
+        traffic = tuple(section.traffic or found)
+        check_traffic(section.traffic, sites)
+        horizon = section.horizon or max(1, round(len(self.outcomes.rewards) / sites))
+        return {"sites": sites, "horizon": horizon, "traffic": traffic or None}
+
+
+def check_traffic(traffic: Any, sites: int) -> None:
+    """Refuse shares of traffic that are not one a site."""
+    if traffic and len(traffic) != sites:
+        raise InvalidInput(
+            f"problem.traffic has {len(traffic)} shares, for {sites} sites. Give each site one."
+        )
+
+
+def read_rows(section: TableProblem, data: SiteData, declared: Mapping[str, Any]) -> Rows:
+    """Read the tables. `declared` holds the bandit's own keywords."""
     from quietarm.tables import read_table
 
-    paths = [data.path] if data.path else (data.files or {}).values()
-    stack = _Stack([read_table(path, data) for path in paths], data.columns)
-    texts = [name for name in (section.label, section.site) if name is not None]
-    stack.complete(section.rewards or [], texts)
-    declared, notes = _features(stack, section, [*texts, *(section.rewards or [])])
-    arms, rewards = _rewards(stack, section)
+    stack = Stack([read_table(source, data) for source in data.sources()], data.columns)
+    predicted = section.predicted.values() if isinstance(section.predicted, dict) else ()
+    names = [section.label, section.site, *(section.arm or ())]
+    numbers = [*(section.rewards or ()), section.reward, section.cost, section.propensity]
+    stack.complete(names=names, numbers=[*numbers, *predicted], times=[section.date])
+    outcomes = _outcomes(stack, section, declared)
     span = (0.0, 1.0) if section.label else section.reward_range
-    if span is None:
-        span = float(rewards.min()), float(rewards.max())
-        notes.append(f"reward_range was read from the data, as {span[0]:g} to {span[1]:g}.")
-    elif clipped := int(((rewards < span[0]) | (rewards > span[1])).sum()):
-        notes.append(f"{clipped:,} rewards lie outside reward_range, and were clipped to it.")
-    model = Inputs(None, arms, declared, span, section.max_norm, None)
-    raw = model.rows(_values(stack, Features(declared).describe(), notes), "The table")
-    rows = model.scaled(raw, "The features")
-    names, origin = [], None
+    apply_ranges(outcomes, section.model_copy(update={"reward_range": span}), stack, declared)
+    answers = [c for c in (*names, *numbers, section.delay) if isinstance(c, str)]
+    others = [*predicted, *([section.date] if section.date else [])]
+    features = _features(stack, section, answers, others, outcomes.notes)
+    values = _values(stack, Features(features).describe(), outcomes.notes)
+    sites, origin = [], None
     if data.files:
-        names = list(data.files)
-        origin = np.repeat(range(len(names)), [table.rows for table in stack.tables])
+        sites, origin = list(data.files), np.repeat(range(len(data.files)), stack.sizes())
     elif section.site is not None:
         distinct, origin = np.unique(stack.names(section.site), return_inverse=True)
-        names = distinct.tolist()
-    sites = len(names) or section.sites or 10
-    traffic = section.traffic or ([] if origin is None else np.bincount(origin).tolist())
+        sites = distinct.tolist()
+    return Rows(stack, outcomes, features, values, origin, sites)
+
+
+def table_problem(section: TableProblem, data: SiteData, **declared: Any) -> Tabular:
+    """Read tables that hold every arm's reward, and encode them as a live bandit would."""
+    table = read_rows(section, data, declared)
+    outcomes, span = table.outcomes, table.outcomes.ranges["reward_range"]
+    model = Inputs(None, outcomes.arms, table.features, span, section.max_norm, None)
+    rows = model.scaled(model.rows(table.values, "The table"), "The features")
+    notes = [*table.stack.notes(), *outcomes.warnings, *outcomes.notes]
     return Tabular(
-        name=f"{sites} files" if data.files else stack.tables[0].name,
-        sites=sites,
-        horizon=section.horizon or max(1, round(len(rows) / sites)),
-        traffic=tuple(traffic) or None,
+        name=table.stack.name,
+        **table.sites(section, 10),
         scaling=model.scaling,
         rows=rows,
-        rewards=model.scaling.rewards(rewards),
-        arms=tuple(arms),
-        origin=origin,
-        site_names=tuple(names),
+        rewards=model.scaling.rewards(outcomes.rewards),
+        arms=tuple(outcomes.arms),
+        origin=table.origin,
+        site_names=tuple(table.site_names),
         labelled=section.label is not None,
-        notes=(*stack.notes(), *notes),
+        notes=tuple(notes),
     )
 
 
-def _features(stack: _Stack, section: TableProblem, used: list[str]) -> tuple[Any, list[str]]:
+def _features(
+    stack: Stack, section: TableProblem, answers: list[str], others: list[str], notes: list[str]
+) -> Any:
+    """The declaration. By default every column is a feature, but for `answers` and `others`."""
     first = stack.tables[0]
-    taken = {stack.own(first, name) for name in used}
-    names = section.features or [c for c in stack.columns if stack.own(first, c) not in taken]
+    taken, unused = ({stack.own(first, name) for name in own} for own in (answers, others))
+    rest = [name for name in stack.columns if stack.own(first, name) not in taken | unused]
+    names = section.features or rest
     if not names:
         raise InvalidInput(f"{first.name} has no column left to use as a feature. Add one.")
     for name in names:
@@ -145,15 +136,29 @@ def _features(stack: _Stack, section: TableProblem, used: list[str]) -> tuple[An
                 f"{shown(name)} is the answer, so it cannot be a feature. Remove it."
             )
     if isinstance(names, Mapping):
-        return names, []
-    note = (
+        return names
+    notes.append(
         "The features' ranges and categories were read from the data, which is not private. "
-        "Declare them in problem.features before going live."
+        "Declare them under [features] before going live."
     )
-    return declared_features(stack, names), [note]
+    return declared_features(stack, names)
 
 
-def _rewards(stack: _Stack, section: TableProblem) -> tuple[list[str], np.ndarray]:
+def _outcomes(stack: Stack, section: TableProblem, declared: Mapping[str, Any]) -> Outcomes:
+    constraint, listed = declared.get("constraint"), declared.get("arms")
+    if section.arm and section.reward:
+        names = arm_names(stack, section.arm)
+        arms = sorted(set(names))
+        arms = constraint.build(arms).arms if constraint else listed or arms
+        return logged(stack, names, arms, section.reward)
+    arms, rewards = _rewards(stack, section)
+    if listed := constraint.build(arms).arms if constraint else listed:
+        columns = dict(zip(arms, rewards.T, strict=True))
+        rewards = np.column_stack([columns[one_of(str(arm), arms, "An arm")] for arm in listed])
+    return Outcomes(arms=listed or arms, given=None, rewards=rewards)
+
+
+def _rewards(stack: Stack, section: TableProblem) -> tuple[list[str], np.ndarray]:
     if section.label is None:
         arms = section.rewards or []
         return arms, np.column_stack([stack.numbers(arm) for arm in arms])
@@ -173,7 +178,7 @@ def _rewards(stack: _Stack, section: TableProblem) -> tuple[list[str], np.ndarra
     return list(groups), right.astype(float)
 
 
-def _values(stack: _Stack, described: Mapping[str, Any], notes: list[str]) -> dict[str, Any]:
+def _values(stack: Stack, described: Mapping[str, Any], notes: list[str]) -> dict[str, Any]:
     """Each feature's column, with NaN or None for a gap. Counts what is missing or clipped."""
     columns, missing, clipped = {}, 0, 0
     for name, declaration in described.items():

@@ -17,6 +17,15 @@ MOST_DECISIONS = 500_000_000
 _POOL = 16_384
 
 
+def apportioned(traffic: tuple[float, ...] | None, sites: int, each: int) -> np.ndarray:
+    """Sites' people, `each` on average. With more sites than shares of traffic, those repeat."""
+    shares = np.resize(np.array(traffic or [1.0], float), sites)
+    # Cut down to its first sites, a problem may be left with idle ones only.
+    shares = shares / shares.max() if shares.any() else np.ones(sites)
+    edges = np.rint(shares.cumsum() / shares.sum() * sites * each)
+    return np.diff(edges, prepend=0).astype(np.int64)
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Problem(ABC):
     """`sites` that make `horizon` decisions each, on average. `traffic` gives their shares."""
@@ -43,12 +52,8 @@ class Problem(ABC):
             raise InvalidInput("traffic must hold shares of at least 0, and not all 0.")
 
     def horizons(self) -> np.ndarray:
-        """Each site's decisions. With more sites than shares of traffic, the shares repeat."""
-        shares = np.resize(np.array(self.traffic or [1.0], float), self.sites)
-        # Cut down to its first sites, a problem may be left with idle ones only.
-        shares = shares / shares.max() if shares.any() else np.ones(self.sites)
-        edges = np.rint(shares.cumsum() / shares.sum() * self.sites * self.horizon)
-        return np.diff(edges, prepend=0).astype(np.int64)
+        """Each site's decisions."""
+        return apportioned(self.traffic, self.sites, self.horizon)
 
     def arrivals(self) -> np.ndarray:
         """The site of each decision. Every site's decisions are spread evenly over the run."""
@@ -114,6 +119,14 @@ class Tabular(Problem):
         """One model an arm."""
         return Shape(len(self.arms), self.rows.shape[1])
 
+    def means(self) -> np.ndarray:
+        """Each arm's mean scaled reward, over the people who come."""
+        if self.origin is None:
+            return self.rewards.mean(axis=0)
+        rows = np.bincount(self.origin)
+        people = np.bincount(np.arange(self.sites) % len(rows), self.horizons(), len(rows))
+        return np.average(self.rewards, axis=0, weights=(people / rows)[self.origin])
+
     def world(self, seed: int) -> World:
         """The table, sorted by site."""
         if self.origin is None:
@@ -122,7 +135,8 @@ class Tabular(Problem):
             starts = np.minimum(edges[:-1], len(order) - 1)
             spans = np.column_stack([starts, np.maximum(edges[1:], starts + 1)])
         else:
-            order = np.argsort(self.origin, kind="stable")
+            luck = np.random.default_rng([seed, 1]).random(len(self.rows))
+            order = np.lexsort((luck, self.origin))
             edges = np.append(0, np.bincount(self.origin).cumsum())
             spans = np.resize(np.column_stack([edges[:-1], edges[1:]]), (self.sites, 2))
         rows, rewards = self.rows[order], self.rewards[order]

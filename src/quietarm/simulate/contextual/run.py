@@ -17,8 +17,9 @@ from quietarm.learners.contextual.start import start_learner
 from quietarm.privacy.guarantee import Guarantee
 from quietarm.privacy.seeded import SeededNoise
 from quietarm.privacy.settings import Privacy
+from quietarm.simulate.contextual.held_out import baselines, judge, split
 from quietarm.simulate.contextual.loop import BEST, CHANCE, DECISIONS, EARNED, World, play
-from quietarm.simulate.contextual.problems import Problem
+from quietarm.simulate.contextual.problems import Problem, Tabular
 
 CURVE_POINTS = 100
 
@@ -34,6 +35,7 @@ class Run:
     chance: np.ndarray  # by uniform choice
     curve: np.ndarray  # (2, CURVE_POINTS): decisions so far, and group regret
     traffic: Traffic
+    others: dict[str, Any]  # the baselines and their variances, as `gains_of` takes them
 
     @property
     def expected_reward(self) -> float:
@@ -58,10 +60,12 @@ def run_once(
     aggregation: str = "plain",
     colluders: int = 1,
     options: Mapping[str, float] | None = None,
+    held_out: bool = False,
 ) -> Run:
     """Run the sites as a `Federation`, or `alone` as separate `ContextualBandit`s.
 
-    Runs with one seed meet the same people. The policy "random" chooses uniformly.
+    Runs with one seed meet the same people. The policy "random" chooses uniformly. With
+    `held_out`, half of a table's rows are learnt from, and the figures come from the others.
 
     >>> from quietarm.simulate.contextual.problems import Sphere
     >>> run = run_once(Sphere(sites=3, horizon=2000), privacy=Privacy(1.0))
@@ -74,13 +78,15 @@ def run_once(
     learner: dict[str, Any] = {"privacy": privacy, "policy": policy, "options": options}
     learner["shape"], noise = problem.shape, SeededNoise(new_stream(seed, 2))
     tally, curve = np.zeros((4, problem.sites)), np.zeros((2, CURVE_POINTS))
+    table = problem if held_out and isinstance(problem, Tabular) else None
+    worlds = [each.world(seed) for each in (split(table, seed) if table else [problem])]
+    scored = np.zeros((2, len(worlds[-1].rows)))
     if alone:
-        world = problem.world(seed)
         for site in np.flatnonzero(horizons).tolist():
             group = start_learner(Setup(decisions=int(horizons[site]), **learner), noise, seed)
             own, arrivals = np.zeros((4, 1)), np.zeros(horizons[site], np.int32)
-            spans = world.spans[site : site + 1]
-            curve += _serve(group, world._replace(spans=spans, first_site=site), arrivals, own)
+            parts = [w._replace(spans=w.spans[site : site + 1], first_site=site) for w in worlds]
+            curve += _serve(group, parts, arrivals, own, scored)
             tally[:, site] = own[:, 0]
         traffic = Traffic()
     else:
@@ -88,25 +94,34 @@ def run_once(
         topology = Topology(problem.sites, graph, hops)
         plan = Setup(decisions=int(horizons.sum()), topology=topology, sharing=sharing, **learner)
         group = start_learner(plan, noise, seed)
-        curve, traffic = (
-            _serve(group, problem.world(seed), problem.arrivals(), tally),
-            group.traffic,
-        )
+        curve, traffic = _serve(group, worlds, problem.arrivals(), tally, scored), group.traffic
     centre, spread = problem.scaling.centre, problem.scaling.spread
     earned, best, chance = tally[[EARNED, BEST, CHANCE]] * spread + tally[DECISIONS] * centre
     curve[1] *= spread
-    return Run(group.guarantee, horizons, earned, best, chance, curve, traffic)
+    # Where actions have no names, an A/B test has no winner to find.
+    others = {"baselines": dict.fromkeys(("random", "ab_test"), chance.sum()), "variances": {}}
+    if table:
+        others = baselines(table, worlds[1], scored, seed)
+    return Run(group.guarantee, horizons, earned, best, chance, curve, traffic, others)
 
 
 def _serve(
-    group: ContextualLearner, world: World, arrivals: np.ndarray, tally: np.ndarray
+    group: ContextualLearner,
+    worlds: list[World],
+    arrivals: np.ndarray,
+    tally: np.ndarray,
+    scored: np.ndarray,
 ) -> np.ndarray:
-    """Serve every arrival, syncing on the way. Gives the curve."""
+    """Serve every arrival, syncing on the way. Gives the curve. A second world is the judge."""
+    (world, *judged), learnt = worlds, tally.copy() if worlds[1:] else tally
     uniform, curve = float(group.setup.option("uniform", 0)), np.zeros((2, CURVE_POINTS))
     for point in range(CURVE_POINTS):
         mark = len(arrivals) * (point + 1) // CURVE_POINTS
         while group.seen < mark:
             waiting = arrivals[group.seen : min(mark, group.next_sync)]
-            group.advance(*play(group.arrays, world, waiting, uniform, tally))
+            served, asking = play(group.arrays, world, waiting, uniform, learnt)
+            for other in judged:
+                judge(group.arrays, other, waiting[:served], uniform, tally, scored)
+            group.advance(served, asking)
         curve[:, point] = mark, (tally[BEST] - tally[EARNED]).sum()
     return curve

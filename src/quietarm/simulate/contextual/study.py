@@ -1,4 +1,4 @@
-"""The runs that answer "should we federate?"."""
+"""The runs that answer "should we federate?", and those behind a federation's plan."""
 
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -12,11 +12,15 @@ from quietarm.privacy.settings import Privacy
 from quietarm.simulate.contextual.from_spec import problem_from, setting_from
 from quietarm.simulate.contextual.problems import Problem
 from quietarm.simulate.contextual.run import run_once
+from quietarm.simulate.journal import Record
+from quietarm.simulate.planning import Outcome, Plan, Size, make_plan, starting
 from quietarm.simulate.runner import Runner
 from quietarm.spec.contextual import ContextualSpec
 
 ALONE, PLAIN, SECURE = "alone", "plain", "secure"
-_NO_NOISE = ("linucb", "random")
+NOISELESS = ("linucb", "random")
+_MOST_SITES = 1000
+_SUMS, _TRAFFIC = ("earned", "best", "chance", "curve"), ("syncs", "messages", "bytes")
 
 
 class Case(NamedTuple):
@@ -54,6 +58,7 @@ class Result:
     messages: np.ndarray
     bytes: np.ndarray
     guarantee: Guarantee
+    runs: list[Record]  # as `gains_of` takes them
 
     @property
     def regret(self) -> np.ndarray:
@@ -62,7 +67,7 @@ class Result:
 
 
 @dataclass(frozen=True)
-class Study:
+class FederationRuns:
     """`main` is the case that the spec asks about. The other fields are lists of cases to show."""
 
     spec: ContextualSpec
@@ -77,35 +82,79 @@ class Study:
     results: dict[Case, Result]
 
 
-def run_study(spec: ContextualSpec, runner: Runner | None = None) -> Study:
+def run_study(spec: ContextualSpec, runner: Runner | None = None) -> FederationRuns:
     """Run every case with the same seeds, so that comparisons are paired."""
     problem = problem_from(spec)
-    setting = setting_from(spec, problem)
-    topology = Topology(problem.sites, setting["graph"], setting["hops"])
+    topology = _topology(spec, problem)
     study = _design(spec, problem, topology)
     lists = study.ways, study.policies, study.by_epsilon, study.by_sites, study.by_syncs
     cases = list(dict.fromkeys([study.main, *(case for each in lists for case in each)]))
-    seeds = spec.all_seeds()
+    study.results.update(_results(spec, problem, topology, cases, runner or Runner()))
+    return study
+
+
+def plan_study(spec: ContextualSpec, runner: Runner) -> Plan:
+    """A federation can grow by the people at each site, or by more sites like its own."""
+    problem, federation = problem_from(spec), spec.federation
+
+    def trial(privacy: Privacy | None, size: Size) -> Outcome:
+        sites, horizon = round(problem.sites * size.sites), round(problem.horizon * size.people)
+        with starting():
+            sized = replace(problem, sites=sites, horizon=max(horizon, 1))
+        topology, policy = _topology(spec, sized), _resolved(spec.policy[0])
+        case = Case(policy, None, federation.aggregation, sites, None, topology.graph is not None)
+        case = case._replace(epsilon=privacy.epsilon) if privacy else case.exact()
+        result = _results(spec, sized, topology, [case], runner)[case]
+        return Outcome(result.runs, sites * sized.horizon, result.guarantee)
+
+    notes = [f"The spec has {problem.sites:,} sites, with {problem.horizon:,} people each."]
+    notes += problem.notes
+    fewest = federation.colluders + 1 if federation.aggregation == SECURE else 1
+    counts: range | None = range(min(fewest, problem.sites), max(_MOST_SITES, problem.sites) + 1)
+    if federation.graph_file is not None:
+        counts = None
+        notes.append("graph_file fixes the sites, so their number is not varied.")
+    return make_plan(
+        spec,
+        trial,
+        noiseless=NOISELESS,
+        notes=notes,
+        warnings=[],
+        sites=counts,
+        sites_now=problem.sites,
+    )
+
+
+def _topology(spec: ContextualSpec, problem: Problem) -> Topology:
+    setting = setting_from(spec, problem.sites, problem.site_names)
+    return Topology(problem.sites, setting["graph"], setting["hops"])
+
+
+def _results(
+    spec: ContextualSpec, problem: Problem, topology: Topology, cases: list[Case], runner: Runner
+) -> dict[Case, Result]:
     # The graph travels as plain links, which a resumed sweep can recognise.
     links = []
     if topology.graph is not None:
         site_of = {node: site for site, node in enumerate(topology.nodes)}
         links = [(site_of[a], site_of[b]) for a, b in topology.graph.edges()]
-    tasks = [(tuple(case), seed) for seed in seeds for case in cases]
-    shared = problem, links, _Fixed.of(spec)
-    records = (runner or Runner()).map(_run, shared, tasks)
+    tasks = [(tuple(case), seed) for seed in spec.all_seeds() for case in cases]
+    records, results = runner.map(_run, (problem, links, _Fixed.of(spec)), tasks), {}
     for place, case in enumerate(cases):
         own = records[place :: len(cases)]
-        arrays = {key: np.array([run[key] for run in own]) for key in own[0] if key != "guarantee"}
-        study.results[case] = Result(**arrays, guarantee=own[0]["guarantee"])
-    return study
+        arrays = {key: np.array([run[key] for run in own]) for key in (*_SUMS, *_TRAFFIC)}
+        results[case] = Result(**arrays, guarantee=own[0]["guarantee"], runs=own)
+    return results
 
 
-def _design(spec: ContextualSpec, problem: Problem, topology: Topology) -> Study:
+def _design(spec: ContextualSpec, problem: Problem, topology: Topology) -> FederationRuns:
     policies = list(dict.fromkeys(map(_resolved, spec.policy)))
-    policy = next((name for name in policies if name not in _NO_NOISE), DEFAULT)
-    epsilons, sites, on_graph = spec.privacy.epsilon, problem.sites, topology.graph is not None
-    main = Case(policy, epsilons[0], spec.federation.aggregation, sites, None, on_graph)
+    policy = next((name for name in policies if name not in NOISELESS), DEFAULT)
+    privacy, sites, on_graph = spec.privacies()[0], problem.sites, topology.graph is not None
+    main = Case(
+        policy, privacy and privacy.epsilon, spec.federation.aggregation, sites, None, on_graph
+    )
+    main = main if privacy else main.exact()
     if sites == 1:
         main = main.alone()
 
@@ -113,31 +162,31 @@ def _design(spec: ContextualSpec, problem: Problem, topology: Topology) -> Study
         """The same case alone and federated; with masks too, where they can be used."""
         if case.sites == sites == 1:
             return [case]
-        masks = case.policy == DEFAULT and case.sites > spec.federation.colluders
+        masks = case.epsilon and case.policy == DEFAULT and case.sites > spec.federation.colluders
         secure = [case._replace(way=SECURE)] if masks and not case.on_graph else []
         return [case.alone(), case._replace(way=PLAIN), *secure]
 
-    if len(epsilons) == 1:
-        epsilons = [e for e in np.multiply(epsilons[0], [0.1, 1, 10]).tolist() if 1e-3 < e < 1e6]
     counts = spec.sweep.sites
     if counts is None:
         counts = sorted({max(1, round(sites**power)) for power in (0, 1 / 3, 2 / 3, 1)})
     plain = main.unmasked()
     others = [
-        plain._replace(policy=name, epsilon=None if name in _NO_NOISE else main.epsilon)
+        plain._replace(policy=name, epsilon=None if name in NOISELESS else main.epsilon)
         for name in policies
         if name != policy
     ]
     # FedUCB's syncs follow its data, so it has no schedule to vary.
     schedules = [] if policy == "feducb" or sites == 1 else sorted(set(spec.sweep.syncs))
-    return Study(
+    return FederationRuns(
         spec=spec,
         problem=problem,
         topology=topology,
         main=main,
-        ways=[*ways(main), *ways(main.exact())[:2]],
+        ways=list(dict.fromkeys([*ways(main), *ways(main.exact())])),
         policies=[main, *others] if others else [],
-        by_epsilon=[case for e in sorted(epsilons) for case in ways(main._replace(epsilon=e))],
+        by_epsilon=[
+            case for p in spec.swept(0.1, 10) for case in ways(main._replace(epsilon=p.epsilon))
+        ],
         by_sites=[
             case
             for count in (sorted(set(counts)) if len(set(counts)) > 1 else [])
@@ -163,8 +212,8 @@ class _Fixed:
 
     @staticmethod
     def of(spec: ContextualSpec) -> "_Fixed":
-        options = {_resolved(policy): own for policy, own in spec.options.items()}
-        protection = spec.privacy.model_dump(exclude={"epsilon"})
+        options = {_resolved(policy): spec.options_of(policy) for policy in spec.policy}
+        protection = spec.privacy.model_dump(exclude={"epsilon"}) if spec.privacy else {}
         return _Fixed(protection, spec.federation.hops, spec.federation.colluders, options)
 
 
@@ -186,6 +235,8 @@ def _run(shared: tuple[Problem, Any, _Fixed], task: tuple[Any, int]) -> dict[str
         aggregation=SECURE if case.way == SECURE else PLAIN,
         colluders=fixed.colluders,
         options=fixed.options.get(case.policy, {}) | ({"syncs": case.syncs} if case.syncs else {}),
+        held_out=True,
     )
-    own = {name: getattr(run, name) for name in ("earned", "best", "chance", "curve", "guarantee")}
-    return own | {name: getattr(run.traffic, name) for name in ("syncs", "messages", "bytes")}
+    own = {name: getattr(run, name) for name in (*_SUMS, "guarantee")} | run.others
+    own |= {"people": int(run.decisions.sum()), "reward": run.expected_reward}
+    return own | {name: getattr(run.traffic, name) for name in _TRAFFIC}

@@ -1,0 +1,101 @@
+"""The runs behind the report on a campaign that a real bandit plays, and behind its plan."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from quietarm.errors import InvalidInput
+from quietarm.privacy.settings import Privacy
+from quietarm.simulate.baselines import Gains, gains_of
+from quietarm.simulate.budgeted import compare
+from quietarm.simulate.campaign.from_spec import Found, scenario_of
+from quietarm.simulate.campaign.scenario import Scenario, Variant
+from quietarm.simulate.contextual.study import NOISELESS
+from quietarm.simulate.journal import Record
+from quietarm.simulate.planning import Outcome, Plan, Size, make_plan, starting
+from quietarm.simulate.runner import Runner
+from quietarm.spec.campaign import CampaignSpec
+
+
+class Driver(NamedTuple):
+    """What a higher layer lends: it can `check` that a bandit starts, and `play` one run."""
+
+    check: Callable[[Scenario, Variant], list[str]]
+    play: Callable[[Scenario, tuple[Variant, int]], Record]
+
+
+@dataclass(frozen=True)
+class CampaignRuns:
+    """`main` is the variant that the spec asks about, and the lists hold others to show."""
+
+    spec: CampaignSpec
+    found: Found
+    scenario: Scenario
+    main: Variant
+    by_epsilon: list[Variant]
+    by_budget: list[Variant]
+    results: dict[Variant, list[Record]]
+    refused: dict[Variant, str]
+    warnings: list[str]
+
+    def gains(self, variant: Variant | None = None) -> Gains:
+        """A variant beside what a user could do instead."""
+        return gains_of(self.results[variant or self.main])
+
+    def each(self, key: str, variant: Variant | None = None) -> np.ndarray:
+        """One figure of each of a variant's runs."""
+        return np.array([run[key] for run in self.results[variant or self.main]])
+
+
+def _noiseless() -> set[str]:
+    return {*NOISELESS, *compare.noiseless()}
+
+
+def variants_of(spec: CampaignSpec) -> list[Variant]:
+    """The first ε and budget with each policy. Random choice is always among the baselines."""
+    policies = [policy for policy in spec.policy if policy != "random"] or ["auto"]
+    budget, privacy = spec.budget[0] if spec.budget else None, spec.privacies()[0]
+    return [Variant(name, None if name in _noiseless() else privacy, budget) for name in policies]
+
+
+def run_study(spec: CampaignSpec, found: Found, driver: Driver, runner: Runner) -> CampaignRuns:
+    """Run every variant with the same seeds, so that comparisons are paired."""
+    scenario, (main, *others), seeds = scenario_of(spec, found), variants_of(spec), spec.all_seeds()
+    warnings, budgets = driver.check(scenario, main), spec.budget or []
+    if len(budgets) == 1 and found.records.features:
+        budgets = [float(f"{budgets[0] * factor:.12g}") for factor in (0.3, 3)] + budgets
+    by_epsilon = [main._replace(privacy=each) for each in spec.swept(0.3, 3) if main.privacy]
+    by_budget = [main._replace(budget=budget) for budget in sorted(budgets)]
+    references = [main._replace(privacy=None), main._replace(alone=scenario.sites > 1)]
+    ready, refused = [], {}
+    for variant in dict.fromkeys([main, *references, *others, *by_epsilon, *by_budget]):
+        try:
+            driver.check(scenario, variant)
+            ready.append(variant)
+        except InvalidInput as error:
+            if variant in references:
+                raise
+            refused[variant] = str(error)
+    runs = iter(runner.map(driver.play, scenario, [(v, seed) for v in ready for seed in seeds]))
+    results = {variant: [next(runs) for _ in seeds] for variant in ready}
+    lists: Any = ([each for each in own if each in results] for own in (by_epsilon, by_budget))
+    return CampaignRuns(spec, found, scenario, main, *lists, results, refused, warnings)
+
+
+def plan_study(spec: CampaignSpec, found: Found, driver: Driver, runner: Runner) -> Plan:
+    """A larger campaign has more people and more money on each of the same days."""
+    scenario, main = scenario_of(spec, found), variants_of(spec)[0]
+
+    def trial(privacy: Privacy | None, size: Size) -> Outcome:
+        with starting():
+            sized = scenario.scaled(size.people)
+            variant = main._replace(privacy=privacy, budget=sized.arguments.get("budget"))
+            driver.check(sized, variant)
+        runs = runner.map(driver.play, sized, [(variant, seed) for seed in spec.all_seeds()])
+        return Outcome(runs, runs[0]["people"], runs[0]["guarantee"])
+
+    return make_plan(
+        spec, trial, noiseless=_noiseless(), notes=found.notes, warnings=found.warnings
+    )

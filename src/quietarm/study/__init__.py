@@ -1,0 +1,6 @@
+"""Simulating, planning and serving the campaign that a spec describes."""
+
+from quietarm.study.result import Result
+from quietarm.study.study import Study
+
+__all__ = ["Result", "Study"]

@@ -1,0 +1,73 @@
+"""From the spec that was studied to the arguments of the bandit that is served."""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from quietarm.errors import InvalidInput, QuietarmWarning
+from quietarm.spec.campaign import CampaignSpec
+from quietarm.spec.jobs import read_spec
+from quietarm.spec.service import ServiceSection
+
+# How drafts marked their ranges before they had from_data.
+_OLD_DRAFT = b"# Read from the data: replace with declared"
+
+
+@dataclass(frozen=True)
+class Served:
+    """A campaign to serve. `federation` places a site, and is empty for a lone bandit."""
+
+    spec: CampaignSpec
+    path: Path
+    job: str
+    title: str | None
+    store: str
+    service: ServiceSection
+    federation: Mapping[str, Any]
+
+    def arguments(self) -> dict[str, Any]:
+        """The bandit's arguments. Values that were read from private data are refused."""
+        spec = self.spec
+        if _OLD_DRAFT in self.path.read_bytes() and not spec.from_data:
+            raise InvalidInput(
+                f"{self.path}: a comment says that its ranges were read from the data, which is "
+                "not private. Declare them without looking at any record, then delete that comment."
+            )
+        if guessed := spec.from_data:
+            raise InvalidInput(
+                f"{self.path}: the ranges in {', '.join(guessed)} were read from the data, which "
+                "is not private. Declare them without looking at any record, then delete from_data."
+            )
+        if missing := spec.undeclared():
+            study = "A study may read ranges from the data, but a live campaign must declare them. "
+            raise InvalidInput(
+                f"{self.path}: {missing[0]} is missing. {study * bool(spec.problem)}Add it."
+            )
+        return spec.arguments(**self._implied()) | {"store": self.store}
+
+    def _implied(self) -> dict[str, Any]:
+        """What the problem implies and the spec leaves unsaid, such as the arms."""
+        spec = self.spec
+        if self.federation or spec.problem is None:
+            return {}
+        if (implied := spec.implied()) is not None:
+            return implied
+        from quietarm.study.simulators import JOBS
+
+        if spec.problem.kind == "table":
+            warnings.warn(
+                f"{self.path}: the arms' names were read from the table. List them in the spec, "
+                "so that the service does not depend on it.",
+                QuietarmWarning,
+                stacklevel=1,
+            )
+        return JOBS[spec.job].records(spec).arguments
+
+
+def load_service(path: Path) -> Served:
+    """The campaign in a spec's file. Its store is NAME.db beside it, unless it names another."""
+    spec = read_spec(path)
+    store = spec.store or str(path.with_suffix(".db"))
+    return Served(spec, path, spec.job, spec.title, store, spec.service, spec.site())
