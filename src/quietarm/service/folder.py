@@ -26,7 +26,7 @@ from quietarm.study.serving import load_service
 SCAN_EVERY = 1.0  # seconds
 RETRY_EVERY = 15.0  # seconds
 LONGEST_NAME = 200  # bytes, which leaves room for the endings of a store's files
-_NOT_BY_HTTP = ("store", "federation")
+_NOT_BY_HTTP = ("data", "store", "federation")
 _THE_SERVICES_OWN = {"host", "port", "certfile", "keyfile"}
 
 _Version = tuple[int, int]  # a file's time of change, and its size
