@@ -17,10 +17,10 @@ from fastapi import FastAPI, Request, Response
 from benchmarks.common import print_table
 from quietarm.network import https
 from quietarm.network.coordinator import Coordinator
+from quietarm.network.fetching import largest_page
 from quietarm.network.keys import Keys
 from quietarm.network.manifest import read_manifest
 from quietarm.network.messages import NONCE_SIZE, Codec, Kind
-from quietarm.network.news import largest_news
 from quietarm.network.site import Site
 from quietarm.network.trial import write_federation
 from quietarm.privacy.noise import SecureNoise
@@ -75,7 +75,7 @@ class Rig:
         ]
 
     def _connect(self, party: Any) -> Callable[[bytes], bytes]:
-        connection = https.Connection(party, largest_news(self.hub.codec))
+        connection = https.Connection(party, largest_page(self.hub.codec))
         self._running.callback(connection.close)
 
         def send(raw: bytes) -> bytes:
@@ -92,7 +92,7 @@ class Rig:
         self._stand_in(lambda codec: codec.sign(Kind.OFFER, number, b"n" * NONCE_SIZE))
         self._poll()
         self._poll()
-        roster = self.hub.board.one(Kind.ROSTER, number)
+        roster = self.hub.messages.one(Kind.ROSTER, number)
         zeros = np.zeros(self.sites[0].vector_size, np.int64)
         self._stand_in(lambda codec: codec.sign_vector(Kind.SHARE, number, roster, zeros))
         self._poll()

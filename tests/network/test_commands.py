@@ -139,10 +139,10 @@ def test_a_site_refuses_wrong_keys_settings_and_stores(draft, tmp_path):
         ((path, "olso"), {}, "Did you mean 'oslo'"),
         ((path, "oslo"), {"key": tmp_path / "bonn.key"}, "does not hold the keys"),
         ((path, "oslo"), {"key": tmp_path / "oslo.pub"}, "not a NAME.key"),
-        ((path, "oslo"), {"horizon": 5}, "no setting 'horizon'"),
+        ((path, "oslo"), {"dim": 5}, "no setting 'dim'"),
         ((path, "oslo"), {"listen": "127.0.0.1:1"}, "listen is for peers"),
         ((path, "bonn"), {"store": store}, "another site"),
-        ((later, "oslo"), {"store": store}, "another schedule"),
+        ((later, "oslo"), {"store": store}, "changes schedule"),
         ((tmp_path / "plan.toml", "oslo"), {}, "is not a manifest"),
     ]:
         with pytest.raises(InvalidInput, match=message):

@@ -8,7 +8,7 @@ import pytest
 
 from quietarm.live.store.database import Database
 from quietarm.network.messages import Refused, Unreachable
-from tests.network.world import RING, totals
+from tests.network.world import RING, each_layout, totals
 
 THREE = ["a", "b", "c"]
 TRIANGLE = [["a", "b"], ["b", "c"], ["c", "a"]]
@@ -132,7 +132,7 @@ def test_a_store_that_fails_at_the_coordinator_publishes_nothing(new_world, monk
     fuse.left = 0  # offers are not committed, so the roster is the first thing that is
     with pytest.raises(Killed):
         world.poll(2)
-    assert not world["hub"].board.named(1)
+    assert not world["hub"].messages.named(1)
     world.poll(3)
     assert totals(world["a"]) == world.exact()
 
@@ -150,14 +150,67 @@ def test_a_site_that_lost_its_store_never_reuses_a_mask(new_world, layout):
     assert [totals(site) for site in world.sites] == [world.exact()] * 3
 
 
-def test_a_backup_from_before_a_sync_cannot_answer_its_roster(new_world, caplog):
-    world = new_world(THREE, stored=True)
+@each_layout
+@pytest.mark.parametrize("backed_up_after", [0, 1])
+def test_a_restored_site_sends_nothing_and_says_so(new_world, layout, backed_up_after):
+    world = new_world(stored="b", **layout)
+    world.run(*range(1, 1 + backed_up_after))
+    world.feed()
     world.stop("b")
     shutil.copy(world.folder / "b.db", world.folder / "backup.db")
     world.start("b")
-    world.run(1)
+    world.run(*range(1 + backed_up_after, 3))
+    world.stop("b")
+    world.reach(3)
+    world.start("b", store=world.folder / "backup.db")
+    world.run(3, 4)
+    status = world["b"].sync_status()
+    assert status.learnt == {1: 4, 2: 4, 3: 3, 4: 3}
+    assert "restored or copied" in status.trouble["this site"]
+    assert "stopped sending" in str(world["b"].guarantee)
+    assert world["b"].progress().releases == backed_up_after
+
+
+def test_a_backup_from_between_offer_and_share_does_not_reuse_the_masks(new_world):
+    world = new_world(THREE, stored="b")
+    world.feed()
+    world.reach(1)
+    world.poll()
+    world.stop("b", "c")
+    shutil.copy(world.folder / "b.db", world.folder / "backup.db")
+    world.start("b")
+    world.poll(2)
     world.stop("b")
     world.start("b", store=world.folder / "backup.db")
+    world.feed()
     world.poll(3)
-    assert "b did not answer hub's roster for sync 1" in caplog.text
     assert len(world.shares()["b", 1]) == 1
+
+
+def test_a_moved_store_takes_part_and_says_what_it_cannot_know(new_world):
+    world = new_world(THREE, stored="b")
+    world.run(1)
+    world.stop("b")
+    shutil.copy(world.folder / "b.db", world.folder / "moved.db")
+    world.start("b", store=world.folder / "moved.db")
+    world.run(2)
+    assert totals(world["a"]) == world.exact()
+    assert "copied or restored" in world["b"].guarantee.not_covered[-1]
+
+
+@pytest.mark.parametrize("returns", [False, True])
+def test_a_plain_sum_goes_ahead_without_a_site_that_dies_after_the_roster(stored_world, returns):
+    world = stored_world(aggregation="plain")
+    world.feed()
+    world.reach(1)
+    world["a"].sync()
+    world.stop("a")
+    world.poll(16)
+    assert world["b"].sync_status().learnt == {1: 3}
+    assert [totals(site) for site in world.sites] == [world.exact("bcd")] * 3
+    world.restart("hub")
+    if returns:
+        world.start("a")
+    world.run(2)
+    names = "abcd" if returns else "bcd"
+    assert [totals(site) for site in world.sites] == [world.exact(names)] * len(names)

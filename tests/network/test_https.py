@@ -25,7 +25,7 @@ def test_bad_messages_are_refused_and_logged(new_world, caplog):
                 send(raw)
             assert refusal.value.status == status
     assert caplog.text.count("Refused a message from 127.0.0.1") == 3
-    assert not hub.board.in_order
+    assert not hub.messages.in_order
 
 
 def test_a_server_with_another_certificate_gets_nothing(new_world):

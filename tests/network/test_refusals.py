@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from quietarm.federation.masks import add_up
 from quietarm.network.keys import make_keys
-from quietarm.network.messages import ABSENT, ASK, HEADER, MAGIC, NEWS, Kind, Refused
+from quietarm.network.messages import ABSENT, HEADER, MAGIC, PAGE, REQUEST, Kind, Refused
 from tests.network.world import LINE, NAMES, World, kind_of, totals
 
 NONCE = b"n" * 16
@@ -19,13 +19,13 @@ def forged(world, name, kind, body, *, sync=1, version=1, digest=None, keys=None
     """A message that is signed, whatever else is wrong with it."""
     keys = keys or world.codec(name).keys
     digest = digest or world.manifest.digest(min(sync, 4))
-    signed = HEADER.pack(MAGIC, version, kind, sync, digest, keys.card.signs_as) + body
+    signed = HEADER.pack(MAGIC, version, kind, sync, digest, keys.public.signs_as) + body
     return signed + keys.signing.sign(signed)
 
 
-def ask(world, asked="hub", age=0):
+def request(world, asked="hub", age=0):
     stamp = int((world.now - age) * 1e9) + 5000
-    return ASK.pack(world.codec(asked).keys.card.signs_as, stamp, bytes(16), 0)
+    return REQUEST.pack(world.codec(asked).keys.public.signs_as, stamp, bytes(16), 0)
 
 
 def sent(world, sender, kind):
@@ -35,7 +35,7 @@ def sent(world, sender, kind):
 
 
 def share(world, numbers=9):
-    return world["hub"].board.one(Kind.ROSTER, 1).hash + bytes(8 * numbers)
+    return world["hub"].messages.one(Kind.ROSTER, 1).hash + bytes(8 * numbers)
 
 
 @pytest.fixture(scope="module")
@@ -49,7 +49,7 @@ def midway(tmp_path_factory):
     world.poll(2)
     world.now += 10
     world["a"].sync()
-    assert world["hub"].board.awaited(1) == ["b", "c"]
+    assert world["hub"].messages.awaited(1) == ["b", "c"]
     yield world
     world.stop()
 
@@ -69,9 +69,9 @@ BAD = {
     "wrong shape: 251": lambda w: forged(w, "b", Kind.SHARE, share(w, 10)),
     "share for sync 1 is a replay": lambda w: sent(w, "a", Kind.SHARE),
     "offer for sync 1 is a replay": lambda w: sent(w, "a", Kind.OFFER),
-    "ask is a replay$": lambda w: sent(w, "a", Kind.ASK),
-    "or a clock is": lambda w: forged(w, "a", Kind.ASK, ask(w, age=400), sync=0),
-    "meant for another party": lambda w: forged(w, "a", Kind.ASK, ask(w, "b"), sync=0),
+    "request is a replay$": lambda w: sent(w, "a", Kind.REQUEST),
+    "or a clock is": lambda w: forged(w, "a", Kind.REQUEST, request(w, age=400), sync=0),
+    "meant for another party": lambda w: forged(w, "a", Kind.REQUEST, request(w, "b"), sync=0),
     "differs from its first": lambda w: forged(w, "a", Kind.SHARE, share(w)),
     "not the one held here": lambda w: forged(w, "b", Kind.SHARE, bytes(104)),
     "not on the roster": lambda w: forged(w, "d", Kind.SHARE, share(w)),
@@ -84,8 +84,8 @@ BAD = {
 
 
 def held(party):
-    with party.board.tracker as tracker:
-        return list(party.board.in_order), [tracker.blob(name) for name in tracker.blob_names()]
+    with party.messages.tracker as tracker:
+        return list(party.messages.in_order), [tracker.blob(name) for name in tracker.blob_names()]
 
 
 @pytest.mark.parametrize("reason", BAD)
@@ -116,11 +116,11 @@ class Liar:
         world.poll()
 
     def wire(self, sender, receiver, raw, deliver):
-        if kind_of(raw) != Kind.ASK:
+        if kind_of(raw) != Kind.REQUEST:
             return b""
         page = b"".join(len(m).to_bytes(4, "little") + m for m in self.pages.pop(sender, []))
-        stamp = ASK.unpack(self.codec.open(raw).body)[1]
-        return self.codec.sign(Kind.NEWS, 0, NEWS.pack(stamp, NONCE, 0, False) + page).raw
+        stamp = REQUEST.unpack(self.codec.open(raw).body)[1]
+        return self.codec.sign(Kind.PAGE, 0, PAGE.pack(stamp, NONCE, 0, False) + page).raw
 
     def roster(self, names, **nonces):
         offers = {name: self.codec.open(sent(self.world, name, Kind.OFFER)).body for name in names}
@@ -153,7 +153,7 @@ def test_a_site_answers_no_second_roster_even_after_a_restart(new_world, caplog)
     liar = Liar(world)
     liar.show(**{name: [liar.roster("abcd")] for name in NAMES})
     assert add_up(liar.vectors()).tolist() == world.exact()
-    # Without the first roster on its board, the site has only its own record to go by.
+    # Without the first roster among its messages, the site has only its own record to go by.
     with world["a"].tracker as tracker:
         for name in tracker.blob_names("board/"):
             tracker.put_blob(name, None)
@@ -171,7 +171,7 @@ def test_a_site_answers_no_second_roster_even_after_a_restart(new_world, caplog)
         (lambda liar: liar.roster("abc", a=NONCE), "is for another store"),
         (lambda liar: forged(liar.world, "b", Kind.ROSTER, NONCE * 4), "beyond this site's reach"),
         (lambda liar: forged(liar.world, "hub", Kind.SUM, bytes(104)), "not the one held here"),
-        (lambda liar: forged(liar.world, "hub", Kind.ASK, bytes(60), sync=0), "no place for"),
+        (lambda liar: forged(liar.world, "hub", Kind.REQUEST, bytes(60), sync=0), "no place for"),
         (lambda liar: b"QARM", "not a quietarm message"),
     ],
 )
@@ -192,13 +192,15 @@ def test_a_false_sum_spoils_the_model_but_stops_no_decision(new_world):
     assert 0 < liar.world["a"].decide(actions=np.eye(3)).probability <= 1
 
 
-def test_a_peer_answers_only_its_neighbours_asks(new_world):
+def test_a_peer_answers_only_its_neighbours_requests(new_world):
     world = new_world(links=LINE)
     handle = world["a"]._participant.handle
-    assert kind_of(handle(forged(world, "b", Kind.ASK, ask(world, "a"), sync=0))) == Kind.NEWS
+    assert (
+        kind_of(handle(forged(world, "b", Kind.REQUEST, request(world, "a"), sync=0))) == Kind.PAGE
+    )
     for raw in (
-        forged(world, "c", Kind.ASK, ask(world, "a"), sync=0),
+        forged(world, "c", Kind.REQUEST, request(world, "a"), sync=0),
         forged(world, "b", Kind.OFFER, NONCE),
     ):
-        with pytest.raises(Refused, match="only its neighbours' asks"):
+        with pytest.raises(Refused, match="only its neighbours' requests"):
             handle(raw)

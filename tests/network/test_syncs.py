@@ -8,15 +8,7 @@ import quietarm as qa
 from quietarm.learners.contextual.schedule import sync_counts
 from quietarm.network.messages import Kind
 from quietarm.privacy.noise import SecureNoise
-from tests.network.world import LINE, MODEL, NAMES, RING, START, kind_of, totals
-
-LAYOUTS = {
-    "secure": {},
-    "plain": {"aggregation": "plain"},
-    "secure peers": {"links": RING},
-    "plain peers": {"links": RING, "aggregation": "plain"},
-}
-each_layout = pytest.mark.parametrize("layout", LAYOUTS.values(), ids=LAYOUTS)
+from tests.network.world import LINE, MODEL, NAMES, RING, START, each_layout, kind_of, totals
 
 
 class Injected:
@@ -68,8 +60,8 @@ def test_with_the_same_noise_the_model_is_the_in_process_one(new_world, layout, 
 
 
 @each_layout
-def test_the_others_learn_while_a_site_is_down_and_it_catches_up(new_world, layout):
-    world = new_world(stored=True, **layout)
+def test_the_others_learn_while_a_site_is_down_and_it_catches_up(stored_world, layout):
+    world = stored_world(**layout)
     world.run(1)
     world.feed()
     world.stop("d")
@@ -99,12 +91,12 @@ def test_a_site_that_is_cut_off_keeps_deciding_and_loses_nothing(new_world, layo
 
 
 @pytest.mark.parametrize("loses_its_store", [False, True])
-def test_sites_outlast_the_coordinator(new_world, loses_its_store, caplog):
-    world = new_world(stored=True)
+def test_sites_outlast_the_coordinator(stored_world, loses_its_store, caplog):
+    world = stored_world()
     world.run(1)
     world.stop("hub")
     world.run(2, 3)
-    assert caplog.text.count("No news from hub") == 4
+    assert caplog.text.count("No messages from hub") == 4
     world.stored = not loses_its_store
     world.start("hub")
     world.poll(4)
@@ -112,8 +104,8 @@ def test_sites_outlast_the_coordinator(new_world, loses_its_store, caplog):
     assert [totals(site) for site in world.sites] == [world.exact()] * 4
 
 
-def test_a_dropout_after_the_roster_holds_up_one_sum_until_it_returns(new_world, caplog):
-    world = new_world(stored=True)
+def test_a_dropout_after_the_roster_holds_up_one_sum_until_it_returns(stored_world, caplog):
+    world = stored_world()
     world.feed()
     world.reach(1)
     world["a"].sync()
@@ -150,8 +142,8 @@ def test_members_join_and_leave_at_stated_syncs(new_world, layout):
     assert [totals(world[name]) for name in "abce"] == [everything] * 4
 
 
-def test_an_amendment_admits_a_site_that_nobody_foresaw(new_world, caplog):
-    world = new_world(stored=True, quorum=3)
+def test_an_amendment_admits_a_site_that_nobody_foresaw(stored_world, caplog):
+    world = stored_world(quorum=3)
     world.run(1, 2)
     world.write([*NAMES, {"name": "e", "joins": 3}])
     world.stop("hub", "a", "b", "c")
@@ -206,13 +198,13 @@ def test_a_clock_that_goes_back_closes_no_second_batch(new_world):
     world.feed()
     sent = len(world.sent)
     world["a"].sync()
-    assert {kind_of(raw) for *_, raw in world.sent[sent:]} == {Kind.ASK, Kind.NEWS}
+    assert Kind.SHARE not in {kind_of(raw) for *_, raw in world.sent[sent:] if raw}
     world.run(3)
     assert totals(world["a"]) == world.exact()
 
 
-def test_processes_that_share_a_store_send_one_share(new_world):
-    world = new_world(stored=True)
+def test_processes_that_share_a_store_send_one_share(stored_world):
+    world = stored_world()
     twin = world["a"]
     world.start("a")
     world.parties["twin"] = twin

@@ -1,13 +1,17 @@
 """A federation in one process, with a clock and wires that a test controls."""
 
+import json
 from collections import defaultdict
 from datetime import UTC, datetime
+from functools import cache
 
 import numpy as np
+import pytest
 
 from quietarm.live.contextual.remote import RemoteSite
 from quietarm.network.coordinator import Coordinator
-from quietarm.network.keys import Keys
+from quietarm.network.drafting import amend
+from quietarm.network.keys import Keys, make_keys
 from quietarm.network.manifest import read_manifest
 from quietarm.network.messages import HEADER, Codec, Kind, Unreachable
 from quietarm.network.site import Site, bandit_settings
@@ -44,11 +48,16 @@ def totals(site):
 class World:
     """`wire(sender, receiver, raw, deliver)` carries each message; tests replace it.
 
-    `stored` is True, False or the name of the one party that has a store.
+    `stored` is True, False or the name of the one party that has a store, and `new_store(name)`
+    gives that store. A party's clock is ahead by its entry in `clock_error`.
     """
 
-    def __init__(self, folder, names=NAMES, *, syncs=4, stored=False, noise=None, **plan):
+    def __init__(
+        self, folder, names=NAMES, *, syncs=4, stored=False, noise=None, new_store=None, **plan
+    ):
         self.folder, self.stored, self.now = folder, stored, START
+        self.store_of = cache(new_store or (lambda name: folder / f"{name}.db"))
+        self.clock_error = defaultdict(float)
         self.noise = noise or (lambda name: NoNoise())
         self.plan = {"schedule": schedule(syncs), "model": MODEL} | plan
         self.write(names)
@@ -62,6 +71,32 @@ class World:
         self.path = write_federation(self.folder, names, **self.plan)
         self.manifest = read_manifest(self.path)
 
+    def amend(self, first_sync=None, restart=True, **changes):
+        """Amend the manifest, with the public keys now in the folder, and restart everyone."""
+        plan = json.loads(self.path.read_text())
+        for key in ("format", "amendments"):
+            plan.pop(key, None)
+        plan["schedule"].pop("moments", None)
+        for party in [*plan["members"], *filter(None, [plan.get("coordinator")])]:
+            party["keys"] = party["keys"]["name"] + ".pub"
+        when = {"now": self.now, "first_sync": first_sync}
+        self.manifest = amend(
+            self.manifest, plan | changes, source="It", folder=self.folder, **when
+        )
+        self.path.write_text(self.manifest.to_json())
+        if restart:
+            self.restart(*self.parties)
+
+    def replace_keys(self, name):
+        for suffix in ("key", "pub"):
+            (self.folder / f"{name}.{suffix}").rename(self.folder / f"former {name}.{suffix}")
+        make_keys(name, self.folder)
+
+    def restart(self, *names):
+        self.stop(*names)
+        for name in names:
+            self.start(name)
+
     def __getitem__(self, name):
         return self.parties[name]
 
@@ -73,8 +108,8 @@ class World:
         return Codec(self.manifest, Keys(self.folder / f"{name}.key"))
 
     def start(self, name, **own):
-        common = {"store": self.folder / f"{name}.db" if self.stored in (True, name) else None}
-        common["clock"] = lambda: self.now
+        common = {"store": self.store_of(name) if self.stored in (True, name) else None}
+        common["clock"] = lambda: self.now + self.clock_error[name]
         if name == "hub":
             self.parties[name] = Coordinator(self.manifest, self.codec(name).keys, **common)
             return
@@ -105,9 +140,13 @@ class World:
     def feed(self, count=5):
         """Have some people visit each site that is up."""
         for site in self.sites:
-            actions, rewards = self.random.normal(size=(count, 1, 3)), self.random.random(count)
-            site.feedback_many(site.decide_many(actions=actions).ids, rewards)
-            self.records[site.name].append((actions, rewards))
+            features, rewards = self.random.normal(size=(count, 1, 3)), self.random.random(count)
+            asked = {"actions": features}
+            if arms := site.arms:
+                given = self.random.integers(len(arms), size=count)
+                asked = {"contexts": features[:, 0], "allowed": [[arms[each]] for each in given]}
+            site.feedback_many(site.decide_many(**asked).ids, rewards)
+            self.records[site.name].append((asked, rewards))
 
     def poll(self, times=1):
         for _ in range(times):
@@ -128,9 +167,10 @@ class World:
     def exact(self, names=None, batches=slice(None)):
         """The sums of the records fed, each counted once, with no network in between."""
         pooled = RemoteSite(**bandit_settings(self.manifest), _noise=NoNoise())
+        pooled.extend_arms(self.manifest.model.arms or [])
         for name in names or list(self.records):
-            for actions, rewards in self.records[name][batches]:
-                pooled.feedback_many(pooled.decide_many(actions=actions).ids, rewards)
+            for asked, rewards in self.records[name][batches]:
+                pooled.feedback_many(pooled.decide_many(**asked).ids, rewards)
         return pooled.close_sync(1).tolist()
 
     def shares(self):
@@ -140,3 +180,12 @@ class World:
             if raw and kind_of(raw) == Kind.SHARE:
                 found[sender, HEADER.unpack_from(raw)[3]].add(raw)
         return found
+
+
+LAYOUTS = {
+    "secure": {},
+    "plain": {"aggregation": "plain"},
+    "secure peers": {"links": RING},
+    "plain peers": {"links": RING, "aggregation": "plain"},
+}
+each_layout = pytest.mark.parametrize("layout", LAYOUTS.values(), ids=LAYOUTS)

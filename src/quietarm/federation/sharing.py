@@ -41,3 +41,23 @@ class Sharing:
     def shares(self) -> int:
         """The fewest honest sites in any sum that is opened (h)."""
         return (self.quorum or self.sites) - self.colluders if self.aggregation == "secure" else 1
+
+
+def default_quorum(sites: int, colluders: int) -> int:
+    """The quorum of a manifest that names none: as many as lets one site be down at every sync."""
+    return max(sites - 1, colluders + 1)
+
+
+def no_gain_note(sites: int, quorum: int, colluders: int) -> str:
+    """Why secure aggregation saves nothing at a quorum just above the number of colluders."""
+    needed = colluders + 2
+    remedy = (
+        f"Set quorum = {needed} or more to save noise; a sync then needs that many sites to be up"
+        if sites >= needed
+        else f"It starts to pay with {needed} sites"
+    )
+    return (
+        f"Secure aggregation saves no noise here: with a quorum of {quorum} and {colluders} "
+        f"colluding, each site must add all of it. {remedy}. Otherwise "
+        'aggregation = "plain" gives the same guarantee, and loses less when a site fails.'
+    )

@@ -1,4 +1,4 @@
-"""All that a site ever sends about its data. The proof of secure aggregation rests on this file.
+"""All that a site ever sends about its data. The argument for secure aggregation rests on this.
 
 The rules live in the store, and are read and written in the transaction that makes the message.
 So they hold across restarts, and among processes that share the store.
@@ -8,75 +8,134 @@ import json
 import os
 from contextlib import suppress
 
+import numpy as np
+
 from quietarm.federation.masks import Masker, add_up
-from quietarm.live.contextual.remote import RemoteSite
-from quietarm.network.board import Board, log
+from quietarm.live.contextual.remote import RemoteSite, padded
+from quietarm.network.message_store import MessageStore, log
 from quietarm.network.messages import NONCE_SIZE, Kind, Message, Refused
 
+# The syncs at which a batch was closed, and the latest of them that was shared.
 _CLOSED, _SENT = "site/closed", "site/sent through"
+# Noisy sums that no share has had room for: those of arms that an amendment has yet to bring in.
+_UNSENT = "site/unsent"
+# The sync that was due when the store was made, and the first that a copy of it has answered.
+BEGAN, FORKED = "site/began", "site/forked"
+_NONCES = "site/nonce/"
 
 
 class Contribution:
-    """Puts a site's offers and shares on its board. Call it inside the board's transaction."""
+    """Adds a site's offers and shares to its messages. Call it inside their transaction.
 
-    def __init__(self, board: Board, bandit: RemoteSite) -> None:
-        self._board, self._tracker, self._codec = board, board.tracker, board.codec
-        self._bandit, self._name = bandit, board.codec.me.name
-        self._masker = Masker(board.codec.keys.masking)
+    A batch is closed only to be shared, and syncs may be shared in any order. So an offer made by
+    a wrong clock binds the site to nothing.
+    """
+
+    def __init__(self, messages: MessageStore, bandit: RemoteSite) -> None:
+        self._messages, self._tracker, self._codec = messages, messages.tracker, messages.codec
+        self._bandit, self._name = bandit, messages.codec.me.name
+        self._masker = Masker(messages.codec.keys.masking)
+        with self._tracker.untimed:
+            if self._tracker.blob(BEGAN) is None:
+                latest = max((message.sync for message in messages.in_order), default=0)
+                self._tracker.put_blob(BEGAN, str(latest).encode())
+            self.forked_at = self._number(FORKED)
+            # The original of a copied store may have answered these, under the same masks.
+            names = self._tracker.blob_names(_NONCES) if self._tracker.restored else []
+            self._in_doubt = {int(name.removeprefix(_NONCES)) for name in names}
+            self._in_doubt -= set(self._closed())
 
     def offer(self, sync: int) -> None:
-        """Close the batch, and say that the site is here. Without rosters, share at once."""
-        closed = self._closed()
-        if sync > max(closed, default=0):
-            self._bandit.close_sync(sync)
-            self._tracker.put_blob(_CLOSED, json.dumps([*closed, sync]).encode())
-        elif sync not in closed:
-            return  # The clock has gone back.
-        if not self._board.manifest.has_rosters:
+        """Say that the site is here for a sync. Without rosters, share at once."""
+        messages = self._messages
+        if not self._may_send(sync):
+            return
+        if not messages.manifest.has_rosters:
             self._share(sync, None)
-        elif self._name not in self._board.all(Kind.OFFER, sync):
+        elif self._name not in messages.all(Kind.OFFER, sync) and not self._has_shared(sync):
             nonce = self._tracker.blob(_nonce(sync)) or os.urandom(NONCE_SIZE)
             self._tracker.put_blob(_nonce(sync), nonce)
-            self._board.add(self._codec.sign(Kind.OFFER, sync, nonce))
+            messages.add(self._codec.sign(Kind.OFFER, sync, nonce))
 
     def answer(self, roster: Message) -> None:
         """Share for a roster, if it holds the nonce that this store drew for the sync."""
-        listed = self._board.named(roster.sync).get(self._name)
-        if listed is None or self._name in self._board.all(Kind.SHARE, roster.sync):
+        listed = self._messages.named(roster.sync).get(self._name)
+        if listed is None or self._name in self._messages.all(Kind.SHARE, roster.sync):
             return
         if listed == self._tracker.blob(_nonce(roster.sync)):
             self._share(roster.sync, roster)
         else:
             log.warning("%s did not answer %s, which is for another store.", self._name, roster)
 
+    def notice_fork(self, sync: int) -> None:
+        """Stop sharing for good if another store has acted for the site since this one was made.
+
+        This one is then a copy or a restored backup, and may hold people that were sent already.
+        """
+        messages = self._messages
+        if not self._number(FORKED) and sync > self._number(BEGAN) and not self._has_shared(sync):
+            listed = messages.named(sync).get(self._name)
+            not_ours = listed != self._tracker.blob(_nonce(sync)) or messages.one(Kind.SUM, sync)
+            if (listed and not_ours) or self._name in messages.all(Kind.SHARE, sync):
+                self._tracker.put_blob(FORKED, str(sync).encode())
+        self.forked_at = self._number(FORKED)
+
+    def _may_send(self, sync: int) -> bool:
+        barred = self._number(FORKED) or sync in self._in_doubt
+        return not barred and self._codec.can_sign(sync)
+
+    def _number(self, name: str) -> int:
+        return int(self._tracker.blob(name) or 0)
+
     def _closed(self) -> list[int]:
-        """The syncs at which the site has closed a batch. It skips those that it was down for."""
         return json.loads(self._tracker.blob(_CLOSED) or b"[]")
 
+    def _has_shared(self, sync: int) -> bool:
+        return sync <= self._number(_SENT) and sync in self._closed()
+
     def _share(self, sync: int, roster: Message | None) -> None:
-        board, manifest = self._board, self._board.manifest
-        if self._name in board.all(Kind.SHARE, sync):
+        messages, terms = self._messages, self._messages.manifest.in_force(sync)
+        if self._name in messages.all(Kind.SHARE, sync):
             return
-        sent = int(self._tracker.blob(_SENT) or 0)
-        if sync <= sent:
-            # Another process on this store may have shared. If not, the increments went later.
+        if self._has_shared(sync):
+            # Another process on this store has shared, or else an amendment made the share void.
             with suppress(Refused):
-                board.add(self._codec.open(board.stored(Kind.SHARE, sync, self._name) or b""))
+                messages.add(self._codec.open(messages.stored(Kind.SHARE, sync, self._name) or b""))
             return
-        unsent = [closed for closed in self._closed() if sent < closed <= sync]
-        vector = add_up([self._bandit.close_sync(closed) for closed in unsent])
-        if manifest.secure:
+        if not self._may_send(sync):
+            return
+        vector = self._close(sync, terms.quorum, terms.vector_size)
+        if terms.secure:
             assert roster is not None
             vector = self._masker.mask(
                 vector,
                 sync=sync,
-                roster=[manifest.member(name).keys.masks_as for name in board.named(sync)],
-                quorum=manifest.quorum,
+                roster=[terms.member(name).keys.masks_as for name in messages.named(sync)],
+                quorum=terms.quorum,
                 context=roster.hash,
             )
-        self._tracker.put_blob(_SENT, str(sync).encode())
-        board.add(self._codec.sign_vector(Kind.SHARE, sync, roster, vector))
+        messages.add(self._codec.sign_vector(Kind.SHARE, sync, roster, vector))
+
+    def _close(self, sync: int, quorum: int, size: int) -> np.ndarray:
+        """The first `size` noisy sums of all that is unsent, with noise for this quorum."""
+        tracker, bandit = self._tracker, self._bandit
+        closed, sent = self._closed(), self._number(_SENT)
+        # Version 0.1 closed a batch when it offered, so its stores may hold unsent ones.
+        early = [each for each in closed if each > sent]
+        if quorum == self._messages.manifest.terms["quorum"] and sync in early:
+            early.remove(sync)
+        parts = [bandit.take_back(each) for each in early]
+        parts.append(np.frombuffer(tracker.blob(_UNSENT) or b"", "<i8"))
+        bandit.set_quorum(quorum)
+        parts.append(bandit.close_sync(sync))
+        total = add_up([padded(part, bandit.vector_size) for part in parts])
+        vector, total[:size] = total[:size].copy(), 0
+        tracker.put_blob(_UNSENT, total.astype("<i8").tobytes() if size < len(total) else None)
+        kept = [each for each in closed if each <= sent]
+        tracker.put_blob(_CLOSED, json.dumps([*kept, sync]).encode())
+        tracker.put_blob(_SENT, str(max(sent, sync)).encode())
+        return vector
 
 
 def _nonce(sync: int) -> str:
-    return f"site/nonce/{sync}"
+    return f"{_NONCES}{sync}"

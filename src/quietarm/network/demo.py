@@ -119,12 +119,12 @@ def _coordinators_record(path: Path, manifest: Manifest) -> list[dict[str, int]]
     """For each sync, the sites in its sum and the bytes of its roster, shares and sum."""
     keys = Keys(path.with_name(f"{COORDINATOR}.key"))
     with Coordinator(manifest, keys, store=path.with_name(f"{COORDINATOR}.db")) as hub:
-        board, syncs = hub.board, range(1, manifest.schedule.syncs + 1)
+        held, syncs = hub.messages, range(1, manifest.schedule.syncs + 1)
         return [
             {
                 "sync": sync,
-                "sites in the sum": len(board.named(sync)) if board.one(Kind.SUM, sync) else 0,
-                "bytes": sum(len(each.raw) for each in board.in_order if each.sync == sync),
+                "sites in the sum": len(held.named(sync)) if held.one(Kind.SUM, sync) else 0,
+                "bytes": sum(len(each.raw) for each in held.in_order if each.sync == sync),
             }
             for sync in syncs
         ]

@@ -7,7 +7,7 @@ from typing import Any
 
 from quietarm._extras import require
 from quietarm.errors import QuietarmError
-from quietarm.network.board import log, log_refusal
+from quietarm.network.message_store import log, log_refusal
 from quietarm.network.messages import Codec, Kind, Refused, Unreachable
 from quietarm.network.parties import Party, host_and_port
 
@@ -74,7 +74,7 @@ def listener(codec: Codec, handle: Callable[[bytes], bytes], listen: str | None 
     from quietarm.service.server import Server
 
     host, port = host_and_port(listen or str(codec.me.address))
-    limit = max(codec.size(Kind.SHARE), codec.size(Kind.ASK))
+    limit = max(codec.size(Kind.SHARE), codec.size(Kind.REQUEST))
     path = codec.keys.path
     return Server(_app(handle, limit), host=host, port=port, certfile=path, keyfile=path)
 
@@ -89,7 +89,7 @@ def _app(handle: Callable[[bytes], bytes], limit: int) -> Any:
 
     async def answer(request: Request) -> Response:
         try:
-            # Messages take turns at the board anyway, so a thread for each would gain nothing.
+            # Messages take turns at the store anyway, so a thread for each would gain nothing.
             return Response(handle(await request.body()), media_type=_TYPE)
         except Refused as refusal:
             log_refusal(_caller(request.scope), refusal)

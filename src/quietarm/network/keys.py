@@ -34,7 +34,7 @@ def checked_name(name: str) -> str:
     return name
 
 
-class Card(BaseModel):
+class PublicKeys(BaseModel):
     """The public half of a party's keys, in base 64. Its certificate holds the signing key."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
@@ -76,13 +76,13 @@ class Card(BaseModel):
         return base64.b64decode(self.masking_key, validate=True)
 
 
-def read_card(path: Path) -> Card:
+def read_public_keys(path: Path) -> PublicKeys:
     """The public keys in a NAME.pub file."""
     content = _read(path)
     if b"PRIVATE KEY" in content:
         raise InvalidInput(f"{path} holds private keys. Keep it at its site, and use NAME.pub.")
     try:
-        return Card.model_validate_json(content.removeprefix(b"\xef\xbb\xbf"))
+        return PublicKeys.model_validate_json(content.removeprefix(b"\xef\xbb\xbf"))
     except ValidationError:
         raise InvalidInput(
             f"{path} is damaged, or is not a NAME.pub file from `quietarm federation keys`."
@@ -102,12 +102,12 @@ class Keys:
                 raise ValueError("keys of another kind")
             self.signing, self.masking = signer, masker
             loaded = x509.load_pem_x509_certificate(certificate)
-            self.card = Card(
+            self.public = PublicKeys(
                 name=str(loaded.subject.get_attributes_for_oid(x509.OID_COMMON_NAME)[0].value),
                 certificate=_text(loaded.public_bytes(serialization.Encoding.DER)),
                 masking_key=_text(masker.public_key().public_bytes_raw()),
             )
-            if self.card.verifier != signer.public_key():
+            if self.public.verifier != signer.public_key():
                 raise ValueError("the certificate of another key")
         except InvalidInput:
             raise
@@ -133,7 +133,7 @@ def make_keys(name: str, folder: Path) -> Keys:
     with open(private, "xb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
         file.write(pem)
     keys = Keys(private)
-    public.write_text(keys.card.model_dump_json(indent=2) + "\n", encoding="utf-8")
+    public.write_text(keys.public.model_dump_json(indent=2) + "\n", encoding="utf-8")
     return keys
 
 

@@ -1,114 +1,102 @@
 """The manifest: all that the members agree on, of which each keeps its own copy.
 
-The *terms* set the model, the noise and the clock, and never change. A message of a sync is bound
-to the terms and to the members of that sync. So an amended manifest can add or remove members
-from a later sync on, or change addresses and links, and leave earlier messages valid.
+Its values are those of today, and each amendment keeps the ones that it replaced. A message is
+bound to the terms and the members that were in force at its sync, so no amendment of later syncs
+makes it void. The first *terms* identify the federation, to stores and in requests.
 """
 
 import hashlib
 import json
 import os
-from collections import Counter
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import AwareDatetime, Field, model_validator
 
 from quietarm._checks import shown, suggestion
 from quietarm.errors import InvalidInput
-from quietarm.network.keys import Keys
+from quietarm.network.keys import Keys, PublicKeys
+from quietarm.network.manifest_checks import check_manifest
 from quietarm.network.model import ModelSection
 from quietarm.network.parties import Member, Party
-from quietarm.network.schedule import Schedule
-from quietarm.spec.common import Count, PrivacySection
+from quietarm.network.schedule import SyncSchedule
+from quietarm.spec.common import Count, Name, PrivacySection
 from quietarm.spec.load import Spec, validated
 
-FORMAT = 1
+FORMAT = 2
+# What a manifest of format 1 means. It has no policy, and no amendments but of members.
+FIRST_POLICY = "toeplitz-thompson"
 
 
-class Manifest(Spec):
-    """A federation. It has a `coordinator`, or else `links` along which its members relay."""
+class Amendment(Spec):
+    """A change from `first_sync` on, with the values that held until then."""
 
-    format: Literal[1] = 1
+    first_sync: Count
+    made: AwareDatetime
+    former_quorum: Count | None = None
+    former_arms: list[Name] | None = None
+    former_schedule: SyncSchedule | None = None
+    former_keys: list[PublicKeys] = Field(default_factory=list)
+
+
+class ManifestFields(Spec):
+    """A manifest's values, each checked by itself."""
+
+    format: Literal[1, 2] = 1
     name: str = Field(min_length=1, max_length=200)
     aggregation: Literal["secure", "plain"] = "secure"
     colluders: Count = 1
     quorum: Count
     hops: Count | None = None
+    policy: str | None = None
     privacy: PrivacySection
     model: ModelSection
-    schedule: Schedule
+    schedule: SyncSchedule
     coordinator: Party | None = None
     members: list[Member]
     links: list[tuple[str, str]] = Field(default_factory=list)
+    amendments: list[Amendment] = Field(default_factory=list)
+
+
+class Manifest(ManifestFields):
+    """A federation. It has a `coordinator`, or else `links` along which its members relay."""
 
     @model_validator(mode="after")
     def _is_workable(self) -> Self:
-        self._check_parties()
-        self._check_quorum()
-        if self.coordinator is None:
-            self._check_links()
-        elif self.links or self.hops:
-            raise InvalidInput("links and hops are for peers. Take them or [coordinator] out.")
-        elif self.coordinator.address is None:
-            raise InvalidInput('[coordinator] has no address. Add address = "host:port".')
+        check_manifest(self)
         return self
 
-    def _check_parties(self) -> None:
-        if len(self.members) < 2:
-            raise InvalidInput("A federation needs at least two [[members]].")
-        for field in ("name", "signs_as", "masks_as"):
-            counts = Counter(getattr(party.keys, field) for party in self.parties)
-            for party in self.parties:
-                if counts[getattr(party.keys, field)] > 1:
-                    raise InvalidInput(
-                        f"The name or a key of {party.name} is used twice. Each member and the "
-                        "coordinator need keys of their own."
-                    )
-        for member in self.members:
-            if not member.joins <= self.last_sync(member) <= self.schedule.syncs:
-                raise InvalidInput(
-                    f"{member.name} joins at sync {member.joins} and leaves after sync "
-                    f"{self.last_sync(member)}. Put them in order, within 1 to "
-                    f"{self.schedule.syncs}."
-                )
+    @cached_property
+    def versions(self) -> list["Manifest"]:
+        """This manifest as it was at first, and after each amendment."""
+        if not self.amendments:
+            return [self]
+        *earlier, last = self.amendments
+        former = {keys.name: keys for keys in last.former_keys}
+        model = self.model.arguments() | {"arms": last.former_arms or self.model.arms}
+        values = dict(self) | {
+            "amendments": earlier,
+            "quorum": last.former_quorum or self.quorum,
+            "model": ModelSection(**model),
+            "schedule": last.former_schedule or self.schedule,
+            "members": [
+                member.model_copy(update={"keys": former.get(member.name, member.keys)})
+                for member in self.members
+            ],
+        }
+        fields = {name: values[name] for name in Manifest.model_fields}
+        return [*Manifest.model_construct(**fields).versions, self]
 
-    def _check_quorum(self) -> None:
-        if self.secure and self.quorum <= self.colluders:
-            raise InvalidInput(
-                f"With a quorum of {self.quorum} and {self.colluders} colluding, a sum might hold "
-                "no honest site's noise. Raise quorum, add members, or lower colluders."
-            )
-        for sync, members in enumerate(self._members_by_sync, 1):
-            if len(members) < self.quorum:
-                raise InvalidInput(
-                    f"Sync {sync} has {len(members)} members, fewer than the quorum of "
-                    f"{self.quorum}. Lower quorum, or change joins and leaves."
-                )
+    def in_force(self, sync: int) -> "Manifest":
+        """The version that governs a sync. Sync 0, which requests carry, has the latest."""
+        begun = sum(amendment.first_sync <= sync for amendment in self.amendments)
+        return self.versions[begun] if sync else self
 
-    def _check_links(self) -> None:
-        if not self.links:
-            raise InvalidInput('Add a [coordinator], or links = [["a", "b"], ...] between peers.')
-        for one, other in self.links:
-            if self.member(one) is self.member(other):
-                raise InvalidInput(f"links joins {one} to itself. Take that link out.")
-        for member in self.members:
-            if member.address is None:
-                raise InvalidInput(f'{member.name} is a peer. Give it address = "host:port".')
-            if not self.graph[member.name]:
-                raise InvalidInput(f"{member.name} has no link. Add one to links.")
-        if not self.secure:
-            return
-        if self.hops:
-            raise InvalidInput(
-                'Masks cancel only over a whole roster. Drop hops, or set aggregation = "plain".'
-            )
-        for sync in sorted({1} | {m.leaves + 1 for m in self.members if m.leaves}):
-            # A member that has left relays nothing; one that has yet to join may run already.
-            staying = [member.name for member in self.members if member.may_read(sync)]
-            if staying and len(self.distances(staying[0], among=staying)) < len(staying):
-                raise InvalidInput(f"At sync {sync}, links do not connect all members. Add some.")
+    @property
+    def vector_size(self) -> int:
+        """The numbers in a share or a sum."""
+        return self.model.built.shape.size
 
     @property
     def secure(self) -> bool:
@@ -156,7 +144,7 @@ class Manifest(Spec):
         """The last sync in which a member takes part."""
         return member.leaves or self.schedule.syncs
 
-    def chair(self, sync: int) -> Party:
+    def roster_writer(self, sync: int) -> Party:
         """Who writes a sync's roster: the coordinator, or else each member in turn."""
         members = self.members_at(sync)
         return self.coordinator or members[(sync - 1) % len(members)]
@@ -177,33 +165,50 @@ class Manifest(Spec):
         graph = self.graph if among is None else self.graph.subgraph(among)
         return networkx.single_source_shortest_path_length(graph, name, self.hops)
 
+    def values(self) -> dict[str, Any]:
+        """The manifest as JSON values, in the earliest format that can hold it."""
+        values = self.model_dump(mode="json")
+        values["format"] = 2 if self.policy or self.amendments else 1
+        later = [(values, "policy"), (values, "amendments"), (values["schedule"], "moments")]
+        for table, key in later:
+            if not table[key]:
+                del table[key]
+        return values
+
     @cached_property
-    def terms(self) -> dict[str, Any]:
-        """What no amendment may change, as JSON values."""
-        terms = self.model_dump(mode="json", exclude={"coordinator", "members", "links"})
+    def own_terms(self) -> dict[str, Any]:
+        """The model, the noise and the clock of this version, as JSON values."""
+        unbound = ("coordinator", "members", "links", "amendments")
+        terms = {key: value for key, value in self.values().items() if key not in unbound}
         # The model's own settings keep the features' order, which sorted JSON would lose.
         return terms | {"model": self.model.built.settings()}
+
+    @property
+    def terms(self) -> dict[str, Any]:
+        """The first version's terms, which stay the same through all amendments."""
+        return self.versions[0].own_terms
 
     @cached_property
     def _digests(self) -> dict[int, bytes]:
         return {0: _digest(self.terms)}
 
     def digest(self, sync: int) -> bytes:
-        """What a message of this sync is bound to. Sync 0 stands for the terms alone."""
+        """What a message of this sync is bound to. Sync 0 stands for the first terms alone."""
         if sync not in self._digests:
-            cards = [member.keys.model_dump() for member in self.members_at(sync)]
-            self._digests[sync] = _digest([self.terms, cards])
+            version = self.in_force(sync)
+            keys = [version.member(each.name).keys.model_dump() for each in self.members_at(sync)]
+            self._digests[sync] = _digest([version.own_terms, keys])
         return self._digests[sync]
 
     @property
     def fingerprint(self) -> str:
         """A hash of the whole manifest, for members to compare by another channel."""
-        return _digest([self.terms, self.model_dump(mode="json")])[:16].hex(" ", 2)
+        return _digest([self.terms, self.values()])[:16].hex(" ", 2)
 
     def keys_of(self, party: Party, path: str | os.PathLike[str]) -> Keys:
         """The private keys in a file, which must be this party's."""
         keys = Keys(Path(path))
-        if keys.card != party.keys:
+        if keys.public != party.keys:
             raise InvalidInput(
                 f"{path} does not hold the keys that the manifest lists for {party.name}. "
                 "Use the NAME.key that was made together with its NAME.pub."
@@ -212,7 +217,9 @@ class Manifest(Spec):
 
     def to_json(self) -> str:
         """The text of a manifest file."""
-        return self.model_dump_json(indent=2, exclude_none=True) + "\n"
+        written = self.model_copy(update={"format": self.values()["format"]})
+        unused = None if self.amendments else {"amendments"}
+        return written.model_dump_json(indent=2, exclude_none=True, exclude=unused) + "\n"
 
 
 def read_manifest(path: str | os.PathLike[str]) -> Manifest:
@@ -227,9 +234,10 @@ def read_manifest(path: str | os.PathLike[str]) -> Manifest:
             f"{shown(str(path))} is not a manifest. `quietarm federation manifest PLAN.toml` "
             "writes one."
         ) from None
-    if written_as != FORMAT:
+    if written_as not in range(1, FORMAT + 1):
         raise InvalidInput(
-            f"{path} has format {shown(written_as)}, and this quietarm reads {FORMAT}. Upgrade it."
+            f"{path} has format {shown(written_as)}, and this quietarm reads up to {FORMAT}. "
+            "Upgrade it."
         )
     return validated(settings, Manifest, source=str(path))
 

@@ -25,10 +25,10 @@ ABSENT = bytes(NONCE_SIZE)
 NO_ROSTER = bytes(32)
 HEADER = struct.Struct("<4sHBI32s32s")
 SIGNATURE_SIZE = 64
-# Who is asked, the asker's time in nanoseconds, and the log and place that it has read up to.
-ASK = struct.Struct("<32sq16sI")
-# The ask's time, the log, the place to go on from, and whether more is waiting. Messages follow.
-NEWS = struct.Struct("<q16sI?")
+# Who is asked, the sender's time in nanoseconds, and the log and place that it has read up to.
+REQUEST = struct.Struct("<32sq16sI")
+# The request's time, the log, the next place, and whether more is waiting. Messages follow.
+PAGE = struct.Struct("<q16sI?")
 
 
 class Kind(IntEnum):
@@ -38,8 +38,8 @@ class Kind(IntEnum):
     ROSTER = 2  # for each member of the sync, its nonce or zeros
     SHARE = 3  # the roster's hash, then one site's vector
     SUM = 4  # the roster's hash, then the sum of its shares
-    ASK = 5
-    NEWS = 6
+    REQUEST = 5
+    PAGE = 6
 
     def __str__(self) -> str:
         return self.name.lower()
@@ -95,21 +95,24 @@ class Codec:
 
     def __init__(self, manifest: Manifest, keys: Keys) -> None:
         self.manifest, self.keys = manifest, keys
-        self.me = manifest.signers[keys.card.signs_as]
-        self._vector_size = len(NO_ROSTER) + 8 * manifest.model.built.shape.size
+        self.me = manifest.signers[keys.public.signs_as]
+
+    def can_sign(self, sync: int) -> bool:
+        """False for a sync from before this party's keys were replaced."""
+        return self.keys.public.signs_as in self.manifest.in_force(sync).signers
 
     def size(self, kind: Kind, sync: int = 0) -> int:
-        """The bytes in a message of this kind; for news, before the messages that it carries."""
+        """The bytes in a message of this kind; for a page, before the messages that it carries."""
         if kind == Kind.ROSTER:
             body = NONCE_SIZE * len(self.manifest.members_at(sync))
         else:
-            fixed = {Kind.OFFER: NONCE_SIZE, Kind.ASK: ASK.size, Kind.NEWS: NEWS.size}
-            body = fixed.get(kind, self._vector_size)
+            fixed = {Kind.OFFER: NONCE_SIZE, Kind.REQUEST: REQUEST.size, Kind.PAGE: PAGE.size}
+            body = fixed.get(kind, len(NO_ROSTER) + 8 * self.manifest.in_force(sync).vector_size)
         return HEADER.size + body + SIGNATURE_SIZE
 
     def sign(self, kind: Kind, sync: int, body: bytes) -> Message:
         """This party's message. The same arguments always give the same bytes."""
-        digest, sender = self.manifest.digest(sync), self.keys.card.signs_as
+        digest, sender = self.manifest.digest(sync), self.keys.public.signs_as
         signed = HEADER.pack(MAGIC, VERSION, kind, sync, digest, sender) + body
         return Message(kind, sync, self.me, signed + self.keys.signing.sign(signed))
 
@@ -120,28 +123,35 @@ class Codec:
         numbers = vector.astype("<i8", casting="safe").tobytes()
         return self.sign(kind, sync, (roster.hash if roster else NO_ROSTER) + numbers)
 
-    def open(self, raw: bytes) -> Message:
-        """The message in `raw`, which nobody need be trusted for."""
+    def open(self, raw: bytes, *, vouched: bool = False) -> Message:
+        """The message in `raw`, which nobody need be trusted for.
+
+        It is `vouched` for if it comes from the own store, or in a page that the coordinator
+        signed. A roster or a sum may then bear a key that the coordinator has since replaced.
+        """
         if len(raw) < HEADER.size + SIGNATURE_SIZE or not raw.startswith(MAGIC):
             raise Refused(400, "it is not a quietarm message")
         _, version, code, sync, digest, key = HEADER.unpack_from(raw)
         if version != VERSION:
             raise Refused(400, f"it has version {version}, not {VERSION}; upgrade the older side")
-        if (sender := self.manifest.signers.get(key)) is None:
+        if sender := self.manifest.in_force(sync).signers.get(key):
+            try:
+                sender.keys.verifier.verify(raw[-SIGNATURE_SIZE:], raw[:-SIGNATURE_SIZE])
+            except InvalidSignature:
+                raise Refused(403, f"its signature is not {sender.name}'s") from None
+        elif vouched and code in (Kind.ROSTER, Kind.SUM):
+            sender = self.manifest.coordinator
+        if sender is None:
             raise Refused(403, f"its sender, with key {key[:8].hex()}, is not in the manifest")
-        try:
-            sender.keys.verifier.verify(raw[-SIGNATURE_SIZE:], raw[:-SIGNATURE_SIZE])
-        except InvalidSignature:
-            raise Refused(403, f"its signature is not {sender.name}'s") from None
         if not min(Kind) <= code <= max(Kind):
             raise Refused(400, f"{sender.name} sent a message of unknown kind {code}")
         message = Message(Kind(code), sync, sender, raw)
         if sync > self.manifest.schedule.syncs or digest != self.manifest.digest(sync):
             raise Refused(400, f"{message} is for another manifest; compare fingerprints")
-        if (sync == 0) != (code >= Kind.ASK):
+        if (sync == 0) != (code >= Kind.REQUEST):
             raise Refused(400, f"{message} has the wrong sync number")
         size = self.size(message.kind, sync)
-        if len(raw) < size or (len(raw) > size and code != Kind.NEWS):
+        if len(raw) < size or (len(raw) > size and code != Kind.PAGE):
             raise Refused(400, f"{message} has the wrong shape: {len(raw)} bytes, not {size}")
         return message
 

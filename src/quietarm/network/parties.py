@@ -7,7 +7,7 @@ from pydantic import AfterValidator
 
 from quietarm._checks import shown
 from quietarm.errors import InvalidInput
-from quietarm.network.keys import Card
+from quietarm.network.keys import PublicKeys
 from quietarm.spec.common import Count
 from quietarm.spec.load import Spec
 
@@ -35,7 +35,7 @@ def _checked_address(address: str) -> str:
 class Party(Spec):
     """The coordinator or a member. One that others connect to has an address."""
 
-    keys: Card
+    keys: PublicKeys
     address: Annotated[str, AfterValidator(_checked_address)] | None = None
 
     @property

@@ -4,6 +4,7 @@ import math
 from bisect import bisect_right
 from datetime import UTC, datetime
 from functools import cached_property
+from itertools import pairwise
 from typing import Literal, Self
 
 from pydantic import AwareDatetime, field_validator, model_validator
@@ -17,11 +18,12 @@ MOST_SYNCS = 1000
 _POWERS = {"even": 1.0, "growing": 2.2}
 
 
-class Schedule(Spec):
+class SyncSchedule(Spec):
     """`[schedule]`: `syncs` moments after `start`, the last at `end`, numbered from 1.
 
-    A site looks for news every `poll` seconds. A roster waits `patience` seconds for a missing
-    site. Both default to a part of the shortest gap between syncs.
+    A site asks for messages every `poll` seconds. A roster waits `patience` seconds for a missing
+    site. Both default to a part of the shortest gap between syncs. An amendment that moves the
+    end lists the `moments`, since `spacing` then no longer gives them.
     """
 
     start: AwareDatetime
@@ -30,6 +32,7 @@ class Schedule(Spec):
     spacing: Literal["growing", "even"] = "growing"
     poll: Positive | None = None
     patience: Positive | None = None
+    moments: list[AwareDatetime] | None = None
 
     @field_validator("start", "end")
     @classmethod
@@ -44,6 +47,10 @@ class Schedule(Spec):
             raise InvalidInput("end must come after start.")
         if self.syncs > MOST_SYNCS:
             raise InvalidInput(f"syncs is {self.syncs:,}. Use at most {MOST_SYNCS:,}.")
+        if self.moments and (len(self.moments), self.moments[-1]) != (self.syncs, self.end):
+            raise InvalidInput(
+                "moments must hold one time for each sync, of which end is the last."
+            )
         needed = self.patience_seconds + 3 * self.poll_seconds
         if needed > self._shortest_gap:
             raise InvalidInput(
@@ -56,14 +63,32 @@ class Schedule(Spec):
     @cached_property
     def times(self) -> list[float]:
         """The moment of each sync, in seconds since 1970."""
-        start, end, power = self.start.timestamp(), self.end.timestamp(), _POWERS[self.spacing]
-        return [
-            end + (end - start) * (((j + 1) / self.syncs) ** power - 1) for j in range(self.syncs)
-        ]
+        if self.moments:
+            return [moment.timestamp() for moment in self.moments]
+        return self._spread(0, self.start.timestamp())
 
-    @property
+    def _spread(self, done: int, start: float) -> list[float]:
+        """The times of the syncs after the first `done`, from `start` to the end."""
+        end, power = self.end.timestamp(), _POWERS[self.spacing]
+        span = (end - start) / (1 - (done / self.syncs) ** power)
+        return [end + span * (((j + 1) / self.syncs) ** power - 1) for j in range(done, self.syncs)]
+
+    def after(self, kept: list[float], now: float) -> "SyncSchedule":
+        """This schedule with its first syncs at the times `kept`, and the rest spread out."""
+        start = max(now, self.start.timestamp(), *kept)
+        if self.syncs <= len(kept):
+            raise InvalidInput(
+                f"Syncs 1 to {len(kept)} are past, so none is left to move. Raise syncs as well."
+            )
+        if self.end.timestamp() <= start:
+            raise InvalidInput(f"end is before sync {len(kept) + 1} can begin. Choose a later end.")
+        times = [*kept, *self._spread(len(kept), start)]
+        moments = [datetime.fromtimestamp(time, UTC) for time in times[:-1]]
+        return SyncSchedule(**self.model_dump() | {"moments": [*moments, self.end]})
+
+    @cached_property
     def _shortest_gap(self) -> float:
-        return self.times[0] - self.start.timestamp()
+        return min(b - a for a, b in pairwise([self.start.timestamp(), *self.times]))
 
     @property
     def poll_seconds(self) -> float:

@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,27 +14,40 @@ from quietarm._checks import shown, suggestion
 from quietarm.errors import InvalidInput, QuietarmError, StoreError, UnsafeUse
 from quietarm.live.contextual.remote import RemoteSite
 from quietarm.live.results import ContextualProgress
+from quietarm.live.store.opening import read_blobs
 from quietarm.live.tracker import Store
 from quietarm.network import https
-from quietarm.network.board import Board, log
-from quietarm.network.manifest import Manifest, read_manifest
+from quietarm.network.agreement import SITE_TERMS, check_site_store, remember_manifest
+from quietarm.network.contribution import BEGAN, FORKED
+from quietarm.network.fetching import Send, largest_page
+from quietarm.network.manifest import FIRST_POLICY, Manifest, read_manifest
+from quietarm.network.message_store import MessageStore, log
 from quietarm.network.messages import Codec
-from quietarm.network.news import Send, largest_news
 from quietarm.network.participant import Participant
 from quietarm.network.parties import Party
+from quietarm.privacy.guarantee import Guarantee
 from quietarm.privacy.noise import SecureNoise
 from quietarm.privacy.settings import Privacy, checked_privacy
+from quietarm.settings.contextual import own_settings
 
 File = str | os.PathLike[str]
-_OWN_SETTINGS = ("deadline", "default_reward", "max_open", "log", "seed")
-_TERMS = "site/terms"
+_FORKED = (
+    "This store was restored or copied, and its original has taken part since. The site has "
+    "stopped sending, so that nobody is released twice."
+)
+_COPIED = (
+    "anyone whom the original of this copied or restored store has sent since the copy was made "
+    "(the federation shows no sign of that, and `quietarm confirm STORE --moved` rules it out)"
+)
 
 
 @dataclass(frozen=True)
 class SyncStatus:
     """Public facts. `learnt` maps each sync that the site has learnt from to its number of sites.
 
-    `trouble` says why a party gave no news at the last try.
+    `trouble` says why a party gave no messages at the last try, and under "this site" what is wrong
+    with the site's own clock or store. `missing` lists the syncs before the latest one learnt that
+    the site has no sum for: they were skipped, or their sum is still open, or it was lost.
     """
 
     due: int
@@ -42,6 +55,7 @@ class SyncStatus:
     learnt: dict[int, int]
     trouble: dict[str, str]
     finished: bool
+    missing: list[int]
 
 
 @dataclass(frozen=True)
@@ -56,11 +70,20 @@ class SiteProgress(ContextualProgress):
 class Site(RemoteSite):
     """One member of a federation. It decides and takes feedback as a `ContextualBandit` does.
 
-    A thread syncs on the manifest's clock until `close()`; with `background=False`, call `sync()`
-    instead. Deciding never waits for the network. `key` is the site's private key file, by default
-    NAME.key beside the manifest. A peer listens at its address, or else at `listen`. `privacy` is
-    the weakest guarantee that the site accepts from the manifest. `deadline`, `default_reward`,
-    `max_open`, `log` and `seed` are the site's own. docs/how-to/network.md has the steps.
+    A thread syncs on the manifest's clock until `close()`. Deciding never waits for the network.
+    docs/how-to/network.md goes from keys to the first sync.
+
+    Args:
+        manifest: The path of the manifest, which sets the model, the guarantee and the syncs.
+        name: This member's name in it.
+        store: A SQLite path or a PostgreSQL address. Without one, nothing outlives the process.
+        key: The site's private key file. By default it is NAME.key beside the manifest.
+        listen: Where a peer listens, if not at its address.
+        privacy: The weakest guarantee that the site accepts from the manifest.
+        background: Whether a thread syncs. If not, call `sync()`.
+        clock: Gives the time, in seconds since 1970.
+        **own: Any argument of `ContextualBandit` that the manifest does not set, such as
+            `deadline`, `log`, `control` or `budget`.
 
     >>> from quietarm.network.trial import write_federation
     >>> manifest = write_federation(getfixture("tmp_path"), ["oslo", "bonn", "lyon"], {"dim": 2})
@@ -92,21 +115,23 @@ class Site(RemoteSite):
             agreed, agreed.keys_of(member, key or Path(manifest).with_name(f"{name}.key"))
         )
         _check_own_settings(agreed, checked_privacy(privacy), listen, own)
+        if store is not None:  # before the bandit's own comparison, which knows no reasons
+            check_site_store(read_blobs(store, SITE_TERMS).get(SITE_TERMS), agreed, name)
         self._clock, self._stop = clock, threading.Event()
         with ExitStack() as opened:
             super().__init__(
                 **bandit_settings(agreed), **own, store=store, clock=clock, _noise=_noise
             )
             opened.callback(self.tracker.close)
-            self._claim_store()
+            self._adopt_manifest()
 
             def connect(party: Party) -> Send:
-                connection = https.Connection(party, largest_news(codec))
+                connection = https.Connection(party, largest_page(codec))
                 opened.callback(connection.close)
                 return connection
 
-            board = Board(codec, self.tracker)
-            self._participant = Participant(board, self, _connect or connect, clock)
+            messages = MessageStore(codec, self.tracker, clock)
+            self._participant = Participant(messages, self, _connect or connect)
             if agreed.coordinator is None and _connect is None:
                 opened.enter_context(https.listener(codec, self._participant.handle, listen))
             if background:
@@ -126,19 +151,31 @@ class Site(RemoteSite):
     def sync_status(self) -> SyncStatus:
         """How far the federation has come, as this site sees it."""
         participant, schedule = self._participant, self.manifest.schedule
-        trouble = {each.party.name: each.trouble for each in participant.sources if each.trouble}
         learnt = dict(sorted(participant.learnt.items()))
         due = schedule.due(self._clock())
-        return SyncStatus(due, schedule.syncs, learnt, trouble, participant.finished)
+        missing = [sync for sync in range(1, max(learnt, default=0)) if sync not in learnt]
+        trouble, finished = participant.trouble, participant.finished
+        return SyncStatus(due, schedule.syncs, learnt, trouble, finished, missing)
+
+    @property
+    def guarantee(self) -> Guarantee:
+        """What is promised, and what is not. `str()` explains it."""
+        with self.tracker.reading as tracker:
+            stated = super().guarantee
+            if tracker.blob(FORKED):
+                return replace(stated, notes=(*stated.notes, _FORKED))
+            if tracker.restored:
+                return replace(stated, not_covered=(*stated.not_covered, _COPIED))
+            return stated
 
     def progress(self) -> SiteProgress:
         """How far the campaign and its syncs have come. These facts are public."""
-        # Callers may hold the tracker, so this must not wait for the board, which is locked first.
+        # Callers may hold the tracker, so this must not wait for the messages, locked first.
         return SiteProgress(
             **vars(super().progress()),
             sync_due=self.manifest.schedule.due(self._clock()),
             sync_learnt=max(self._participant.learnt, default=0),
-            unreachable=sum(bool(source.trouble) for source in self._participant.sources),
+            unreachable=len(self._participant.trouble),
         )
 
     def close(self) -> None:
@@ -160,40 +197,41 @@ class Site(RemoteSite):
             if self._participant.finished:
                 return
 
-    def _claim_store(self) -> None:
-        """Tie the store to one member of one federation."""
-        terms = {"site": self.name, **self.manifest.terms}
-        with self.tracker as tracker:
-            if (stored := tracker.blob(_TERMS)) is None:
-                tracker.put_blob(_TERMS, json.dumps(terms).encode())
-                return
-        for key, value in json.loads(stored).items():
-            if terms[key] != value:
-                raise InvalidInput(
-                    f"The store was made with another {key}: {shown(value)}. Open it with the "
-                    "name and the manifest that it was made with, or start a new store."
-                )
+    def _adopt_manifest(self) -> None:
+        """Tie the store to one member of one federation, and take on what amendments have added."""
+        agreed, now = self.manifest, self._clock()
+        with self.tracker.untimed as tracker:
+            check_site_store(stored := tracker.blob(SITE_TERMS), agreed, self.name)
+            self.extend_arms(agreed.model.built.arms or [])
+            self.set_quorum(agreed.in_force(agreed.schedule.due(now) + 1).quorum)
+            if stored is None:
+                terms = {"site": self.name, **agreed.terms}
+                tracker.put_blob(SITE_TERMS, json.dumps(terms).encode())
+                tracker.put_blob(BEGAN, str(agreed.schedule.due(now)).encode())
+            remember_manifest(tracker, agreed, now)
 
 
 def bandit_settings(manifest: Manifest) -> dict[str, Any]:
-    """The arguments of `RemoteSite`. The noise comes from these, and never from a message."""
-    return manifest.model.arguments() | {
+    """The arguments that `RemoteSite` began with. The noise comes from no message."""
+    first = manifest.versions[0]
+    return first.model.arguments() | {
+        "policy": manifest.policy or FIRST_POLICY,
         "sites": len(manifest.members),
         "aggregation": manifest.aggregation,
         "colluders": manifest.colluders,
-        "quorum": manifest.quorum,
+        "quorum": first.quorum,
         "privacy": manifest.privacy.build(),
-        "options": {"syncs": manifest.schedule.syncs},
+        "options": {"syncs": first.schedule.syncs},
     }
 
 
 def _check_own_settings(
     manifest: Manifest, limit: Privacy | None, listen: str | None, own: dict[str, Any]
 ) -> None:
-    for name in own.keys() - _OWN_SETTINGS:
+    for name in own.keys() - own_settings():
         raise InvalidInput(
             f"A site has no setting {shown(name)}; the manifest sets the model and the schedule. "
-            f"{suggestion(name, _OWN_SETTINGS)}"
+            f"{suggestion(name, own_settings())}"
         )
     if listen is not None and manifest.coordinator is not None:
         raise InvalidInput("listen is for peers. With a coordinator, a site only connects out.")

@@ -57,3 +57,15 @@ class ContextualSettings(Settings):
         """The keywords that made a store, except where they are overridden."""
         features = kept["features"] and dict(kept["features"])
         return super().arguments_from(kept, {"features": features, **overrides})
+
+
+# What the sites of a federation must have in common. A manifest sets these.
+AGREED = (
+    *("privacy", "policy", "options", "allow_leaks", "dim", "arms", "features", "reward_range"),
+    *("max_norm", "intercept", "predictions"),
+)
+
+
+def own_settings() -> list[str]:
+    """The settings that each site of a federation chooses for itself."""
+    return [name for name in ContextualSettings.declared() if name not in AGREED]

@@ -46,22 +46,37 @@ def manifest(
         typer.Argument(metavar="[MANIFEST.json]", help="By default, manifest.json by the plan."),
     ] = None,
     amend: Annotated[
-        bool, typer.Option("--amend", help="Change the future members of an existing manifest.")
+        bool, typer.Option("--amend", help="Change the future of an existing manifest.")
     ] = False,
+    from_sync: Annotated[
+        int | None,
+        typer.Option(min=1, help="The first sync of an amendment. By default, the next one."),
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Write the manifest that every party keeps a copy of."""
-    from quietarm.network.describe import as_text, summary
-    from quietarm.network.drafting import read_plan
+    from quietarm.network import drafting
+    from quietarm.network.describe import advice, as_text, summary
     from quietarm.network.manifest import read_manifest
+    from quietarm.spec.load import read_toml
 
     path = path or plan.with_name("manifest.json")
     if path.exists() and not amend:
         raise InvalidInput(f"{path} exists. Pass --amend, or name a new file for a new federation.")
-    drafted = read_plan(plan, amends=read_manifest(path) if amend else None, now=time.time())
+    if from_sync and not amend:
+        raise InvalidInput("--from-sync says when an amendment begins. Pass --amend too.")
+    values, source, folder = read_toml(plan), str(plan), plan.parent
+    if amend:
+        old, now = read_manifest(path), time.time()
+        drafted = drafting.amend(
+            old, values, source=source, folder=folder, now=now, first_sync=from_sync
+        )
+    else:
+        drafted = drafting.draft(values, source=source, folder=folder)
     shown = json.dumps(summary(drafted), indent=2) if as_json else as_text(drafted, time.time())
     path.write_text(drafted.to_json(), encoding="utf-8")
-    typer.echo(f"Wrote {path}. Give every party a copy.", err=True)
+    for line in [*advice(drafted), f"Wrote {path}. Give every party a copy."]:
+        typer.echo(line, err=True)
     print(shown)
 
 
@@ -90,10 +105,10 @@ def coordinator(
     ] = None,
 ) -> None:
     """Run the coordinator until it is interrupted."""
-    from quietarm.network.board import log
     from quietarm.network.coordinator import Coordinator
     from quietarm.network.https import listener
     from quietarm.network.manifest import read_manifest
+    from quietarm.network.message_store import log
 
     agreed = read_manifest(path)
     if (party := agreed.coordinator) is None:

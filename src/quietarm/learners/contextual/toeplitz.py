@@ -37,9 +37,8 @@ class ToeplitzLearner(ContextualLearner):
         syncs = setup.option("syncs", PRIVATE_SYNCS if setup.privacy else EXACT_SYNCS)
         self.counts = () if setup.remote else sync_counts(setup.decisions, syncs)
         self.next_sync = next_count(self.counts, 0)
-        self.toeplitz = setup.privacy and calibrate(
-            setup.privacy, len(self.counts) or syncs, shares=setup.sharing.shares, size=size
-        )
+        self._batches = len(self.counts) or syncs
+        self._calibrate(setup.sharing.quorum or 1)
         # How a circle's vectors are added up. A live federation puts masks on them first.
         self.add_up: Callable[[np.ndarray, int], np.ndarray] = _plain_sum
         self.closed = self.heard = 0
@@ -52,6 +51,26 @@ class ToeplitzLearner(ContextualLearner):
         if setup.sharing.aggregation == "secure":
             self.traffic.count(topology.sites, KEY)
             self.traffic.count(topology.sites, KEY * topology.sites)
+
+    def _calibrate(self, quorum: int) -> None:
+        sharing, privacy = self.setup.sharing, self.setup.privacy
+        sharing = replace(sharing, quorum=quorum, sites=max(sharing.sites, quorum))
+        self.setup = replace(self.setup, sharing=sharing)
+        self.toeplitz = privacy and calibrate(
+            privacy, self._batches, shares=sharing.shares, size=self.shape.size
+        )
+
+    def set_quorum(self, quorum: int) -> None:
+        """Share the noise of later batches among another number of sites.
+
+        Their noise starts afresh. Were it smaller, and still tied to that of earlier batches, it
+        would tell more about those than their calibration allows.
+        """
+        shares = self.setup.sharing.shares
+        self._calibrate(quorum)
+        self.guarantee = self._guarantee()
+        if self.setup.sharing.shares != shares:
+            self.history = self.history[:0].copy()
 
     def advance(self, records: int, asker: int = -1) -> None:
         """Count records just learnt, and sync if the schedule says so."""
@@ -148,6 +167,7 @@ class ToeplitzLearner(ContextualLearner):
             "history": self.history,
             "totals": self.totals,
             "contributors": self.contributors,
+            "quorum": np.array([self.setup.sharing.quorum]),
         }
 
     def restore(self, state: dict[str, np.ndarray]) -> None:
@@ -162,6 +182,9 @@ class ToeplitzLearner(ContextualLearner):
         self.shape = Shape(models, self.shape.dim)
         self.history, self.totals = state["history"], state["totals"]
         self.contributors = state["contributors"]
+        if "quorum" in state and (quorum := int(state["quorum"][0])) != self.setup.sharing.quorum:
+            self._calibrate(quorum)
+            self.guarantee = self._guarantee()
         self.next_sync, self.traffic.syncs = next_count(self.counts, self.seen), self.closed
         after: tuple[Any, ...] = (
             (self.seed, self.heard, self.warmth, self.shape.models),

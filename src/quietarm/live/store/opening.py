@@ -81,6 +81,17 @@ def read_ledger(store: object) -> list[dict[str, Any]]:
         ]
 
 
+def read_blobs(store: object, *prefixes: str) -> dict[str, bytes]:
+    """The blobs whose names start with any of the prefixes, by name and in order."""
+    with _looking(store) as database:
+        if database is None:
+            return {}
+        names = [name for (name,) in database.run(sa.select(schema.blobs.c.name))]
+        wanted = [name for name in names if name.startswith(prefixes)]
+        rows = database.among(sa.select(schema.blobs), schema.blobs.c.name, wanted)
+        return {name: bytes(data) for name, data in sorted(rows)}
+
+
 def differences(kept: Any, given: Any, place: str = "") -> Iterator[str]:
     """A phrase for each place at which two JSON values differ."""
     if kept == given:

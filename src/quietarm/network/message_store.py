@@ -3,15 +3,18 @@
 import logging
 import threading
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TypeVar
 
 from quietarm.live.tracker import DecisionTracker
 from quietarm.network.messages import ABSENT, NO_ROSTER, Codec, Kind, Message, Refused
 from quietarm.network.parties import Member
 
+Result = TypeVar("Result")
 log = logging.getLogger("quietarm.network")
-_PREFIX = "board/"
+# The prefixes of the blobs that hold each message, and the time at which it was stored.
+MESSAGES, TIMES = "board/", "stored at/"
 
 
 def log_refusal(origin: str, reason: object) -> None:
@@ -19,31 +22,31 @@ def log_refusal(origin: str, reason: object) -> None:
     log.warning("Refused a message from %s: %s.", origin, reason)
 
 
-class Board:
+class MessageStore:
     """Messages in memory, and as blobs in a tracker's store. The first for each place stays.
 
-    Read it under `lock`, and add to it inside `transaction()`. Nobody then sees a message before
+    Read it under `lock`, and add to it through `atomically`. Nobody then sees a message before
     it is committed. `in_order` lists the messages so that each follows those it rests on.
     """
 
-    def __init__(self, codec: Codec, tracker: DecisionTracker) -> None:
+    def __init__(self, codec: Codec, tracker: DecisionTracker, clock: Callable[[], float]) -> None:
         self.codec, self.manifest, self.tracker = codec, codec.manifest, tracker
-        self.lock = threading.RLock()
+        self.clock, self.lock = clock, threading.RLock()
         self.in_order: list[Message] = []
         self._places: dict[tuple[Kind, int], dict[str, Message]] = defaultdict(dict)
         self._named: dict[int, dict[str, bytes]] = {}
-        self._first_offer: dict[int, float] = {}
+        self._since: dict[tuple[Kind, int], float] = {}
         self._raw: set[bytes] = set()
-        with tracker:
-            stored = [tracker.blob(name) or b"" for name in tracker.blob_names(_PREFIX)]
+        with tracker.untimed:
+            stored = [tracker.blob(name) or b"" for name in tracker.blob_names(MESSAGES)]
         for raw in stored:
             # An amended manifest makes the messages of the syncs that it changes void.
             with suppress(Refused):
-                self._check(message := codec.open(raw))
+                self._check(message := codec.open(raw, vouched=True))
                 self._remember(message)
 
     def holds(self, raw: bytes) -> bool:
-        """Whether these very bytes are on the board."""
+        """Whether these very bytes are held."""
         return raw in self._raw
 
     def all(self, kind: Kind, sync: int) -> dict[str, Message]:
@@ -66,14 +69,13 @@ class Board:
         """Whether a sync's roster and all its shares are here."""
         return 0 < len(self.named(sync)) == len(self.all(Kind.SHARE, sync))
 
-    @contextmanager
-    def transaction(self) -> Iterator[None]:
-        """One transaction of the tracker. If it fails, the messages added in it are forgotten."""
+    def atomically(self, action: Callable[[], Result]) -> Result:
+        """Do something in one transaction. If that fails, the messages it added are forgotten."""
         with self.lock:
             before = len(self.in_order)
             try:
-                with self.tracker:
-                    yield
+                with self.tracker.untimed:
+                    return action()
             except BaseException:
                 while len(self.in_order) > before:
                     self._forget(self.in_order.pop())
@@ -82,7 +84,10 @@ class Board:
     def add(self, message: Message) -> None:
         """Keep a message, or raise `Refused`."""
         self._check(message)
-        self.tracker.put_blob(_blob(message.kind, message.sync, message.sender.name), message.raw)
+        place = _place(message.kind, message.sync, message.sender.name)
+        if self.tracker.blob(MESSAGES + place) != message.raw:
+            self.tracker.put_blob(MESSAGES + place, message.raw)
+            self.tracker.put_blob(TIMES + place, str(self.clock()).encode())
         self._remember(message)
 
     def note(self, offer: Message) -> None:
@@ -94,21 +99,25 @@ class Board:
 
     def stored(self, kind: Kind, sync: int, sender: str) -> bytes | None:
         """A message as the store has it, where another process may have put it."""
-        return self.tracker.blob(_blob(kind, sync, sender))
+        return self.tracker.blob(MESSAGES + _place(kind, sync, sender))
 
-    def call_roster(self, now: float) -> None:
-        """As the current sync's chair, write its roster once all have offered or patience ends."""
-        manifest, sync = self.manifest, self.manifest.schedule.due(now)
-        if not sync or manifest.chair(sync) is not self.codec.me or self.named(sync):
+    def out_of_patience(self, kind: Kind, sync: int, now: float) -> bool:
+        """Whether a sync's missing offers or shares have been waited for long enough."""
+        since = self._since[kind, sync] = min(now, self._since.get((kind, sync), now))
+        return now - since >= self.manifest.schedule.patience_seconds
+
+    def write_roster(self, sync: int, now: float) -> None:
+        """If it is this party's turn, write a roster once all have offered or patience ends."""
+        manifest, me = self.manifest, self.codec.me.name
+        if not sync or manifest.roster_writer(sync).name != me or self.named(sync):
             return
         offers, members = self.all(Kind.OFFER, sync), manifest.members_at(sync)
-        if len(offers) < manifest.quorum:
+        if len(offers) < manifest.in_force(sync).quorum or not self.codec.can_sign(sync):
             return
-        waited = now - self._first_offer.setdefault(sync, now)
-        if len(offers) == len(members) or waited >= manifest.schedule.patience_seconds:
+        if len(offers) == len(members) or self.out_of_patience(Kind.OFFER, sync, now):
             nonces = [offers[m.name].body if m.name in offers else ABSENT for m in members]
-            with self.transaction():
-                self.add(self.codec.sign(Kind.ROSTER, sync, b"".join(nonces)))
+            roster = self.codec.sign(Kind.ROSTER, sync, b"".join(nonces))
+            self.atomically(lambda: self.add(roster))
             log.info("Sync %d: %d of %d sites are on the roster.", sync, len(offers), len(members))
             if late := self.awaited(sync - 1):
                 log.warning("Sync %d still waits for the shares of %s.", sync - 1, ", ".join(late))
@@ -118,9 +127,9 @@ class Board:
         if kind in (Kind.OFFER, Kind.SHARE):
             entitled = isinstance(sender, Member) and sender.takes_part(sync)
         elif kind == Kind.ROSTER:
-            entitled = sender is self.manifest.chair(sync)
+            entitled = sender.name == self.manifest.roster_writer(sync).name
         else:
-            entitled = kind == Kind.SUM and sender is self.manifest.coordinator
+            entitled = kind == Kind.SUM and not isinstance(sender, Member)
         if not entitled or not (self.manifest.has_rosters or kind == Kind.SHARE):
             raise Refused(403, f"the manifest has no place for {message}")
         if held := self.all(kind, sync).get(sender.name):
@@ -128,7 +137,8 @@ class Board:
             raise Refused(409, f"{message} {fault}")
         if kind == Kind.OFFER and message.body == ABSENT:
             raise Refused(400, f"{message} has no nonce")
-        if kind == Kind.ROSTER and len(self.codec.nonces(message)) < self.manifest.quorum:
+        quorum = self.manifest.in_force(sync).quorum
+        if kind == Kind.ROSTER and len(self.codec.nonces(message)) < quorum:
             raise Refused(400, f"{message} names fewer sites than the quorum")
         if kind in (Kind.SHARE, Kind.SUM):
             self._check_answer(message)
@@ -156,5 +166,5 @@ class Board:
             del self._named[message.sync]
 
 
-def _blob(kind: Kind, sync: int, sender: str) -> str:
-    return f"{_PREFIX}{sync:04}/{kind:d}/{sender}"
+def _place(kind: Kind, sync: int, sender: str) -> str:
+    return f"{sync:04}/{kind:d}/{sender}"

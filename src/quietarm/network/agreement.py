@@ -1,0 +1,77 @@
+"""Holding a store to the terms that it was made under, and keeping each manifest that it ran."""
+
+import json
+from typing import Any
+
+from quietarm._checks import shown
+from quietarm.errors import InvalidInput, UnsafeUse
+from quietarm.live.tracker import DecisionTracker
+from quietarm.network.manifest import Manifest
+
+MANIFESTS, SITE_TERMS = "manifest/", "site/terms"
+AMENDABLE = (
+    "An amendment may add arms, move the end, and change the quorum, members, keys, addresses and "
+    "links. For other changes start a new federation, with new stores."
+)
+
+
+class WeakerGuarantee(UnsafeUse, InvalidInput):
+    """A changed manifest would protect a site's people less than the one that it agreed to."""
+
+
+def check_same_terms(agreed: dict[str, Any], offered: dict[str, Any], *, source: str) -> None:
+    """Refuse terms that differ from those agreed, and say so if they are weaker."""
+    if reason := _weakening(agreed, offered):
+        raise WeakerGuarantee(
+            f"{source} {reason}, which would weaken the guarantee that people were given. "
+            "Keep the earlier value."
+        )
+    for key in agreed | offered:
+        if agreed.get(key) != offered.get(key) and key != "format":
+            raise InvalidInput(
+                f"{source} changes {key} from {shown(agreed.get(key))}, and not by an amendment "
+                f"from `quietarm federation manifest --amend`. {AMENDABLE}"
+            )
+
+
+def _weakening(agreed: dict[str, Any], offered: dict[str, Any]) -> str | None:
+    then, now = (terms | terms["privacy"] for terms in (agreed, offered))
+    secure = now["aggregation"] == "secure"
+    if secure and then["aggregation"] == "plain":
+        return "changes aggregation from plain to secure, so that a site relies on others' noise"
+    for key in ("epsilon", "delta"):
+        if now[key] > then[key]:
+            return f"changes privacy: it raises {key} from {then[key]:g} to {now[key]:g}"
+    if now["visits"] < then["visits"]:
+        return f"changes privacy: it lowers visits from {then['visits']} to {now['visits']}"
+    if secure and now["colluders"] < then["colluders"]:
+        return f"lowers colluders from {then['colluders']} to {now['colluders']}"
+    if secure and now["quorum"] < then["quorum"]:
+        return (
+            f"lowers the quorum from {then['quorum']} to {now['quorum']} for syncs whose noise "
+            "was shared among more sites"
+        )
+    return None
+
+
+def check_site_store(stored: bytes | None, manifest: Manifest, name: str) -> None:
+    """Refuse a store whose `SITE_TERMS` are another member's, or not this manifest's."""
+    if stored is None:
+        return
+    terms = json.loads(stored)
+    if (owner := terms.pop("site")) != name:
+        raise InvalidInput(
+            f"The store was made with another site: {shown(owner)}. Open it with that name, or "
+            "start a new store."
+        )
+    check_same_terms(terms, manifest.terms, source=f"{name} refuses the manifest: it")
+
+
+def remember_manifest(tracker: DecisionTracker, manifest: Manifest, now: float) -> None:
+    """Keep the manifest with the time of its first use, unless it is the latest one kept."""
+    text = manifest.to_json()
+    with tracker.untimed:
+        names = tracker.blob_names(MANIFESTS)
+        if not names or json.loads(tracker.blob(names[-1]) or b"")["manifest"] != text:
+            entry = json.dumps({"adopted": now, "manifest": text}).encode()
+            tracker.put_blob(f"{MANIFESTS}{len(names) + 1:06}", entry)
