@@ -13,7 +13,7 @@ from typing import Any
 from quietarm._checks import shown, suggestion
 from quietarm.errors import InvalidInput, QuietarmError, StoreError, UnsafeUse
 from quietarm.live.contextual.remote import RemoteSite
-from quietarm.live.results import ContextualProgress
+from quietarm.live.results import SiteProgress
 from quietarm.live.store.opening import read_blobs
 from quietarm.live.tracker import Store
 from quietarm.network import https
@@ -56,15 +56,6 @@ class SyncStatus:
     trouble: dict[str, str]
     finished: bool
     missing: list[int]
-
-
-@dataclass(frozen=True)
-class SiteProgress(ContextualProgress):
-    """A bandit's progress, with the latest sync that is due and the latest that is learnt."""
-
-    sync_due: int
-    sync_learnt: int
-    unreachable: int
 
 
 class Site(RemoteSite):

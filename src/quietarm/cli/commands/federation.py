@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from quietarm.cli.app import Json, Out, app
-from quietarm.cli.output import finish, prepare, progress
+from quietarm.cli.output import finish, prepare, progress, say
 from quietarm.cli.reading import reads_table
 from quietarm.errors import InvalidInput
 
@@ -35,7 +35,7 @@ def keys(
     from quietarm.network.keys import make_keys
 
     private = make_keys(name, out).path
-    print(f"Keep {private} secret. Send {private.with_suffix('.pub')} to whoever writes the plan.")
+    say(f"Keep {private} secret. Send {private.with_suffix('.pub')} to whoever writes the plan.")
 
 
 @group.command()
@@ -76,8 +76,8 @@ def manifest(
     shown = json.dumps(summary(drafted), indent=2) if as_json else as_text(drafted, time.time())
     path.write_text(drafted.to_json(), encoding="utf-8")
     for line in [*advice(drafted), f"Wrote {path}. Give every party a copy."]:
-        typer.echo(line, err=True)
-    print(shown)
+        say(line, aside=True)
+    say(shown)
 
 
 @group.command()
@@ -87,7 +87,7 @@ def show(path: ManifestFile, as_json: Json = False) -> None:
     from quietarm.network.manifest import read_manifest
 
     agreed = read_manifest(path)
-    print(json.dumps(summary(agreed), indent=2) if as_json else as_text(agreed, time.time()))
+    say(json.dumps(summary(agreed), indent=2) if as_json else as_text(agreed, time.time()))
 
 
 @group.command()
@@ -119,7 +119,7 @@ def coordinator(
         logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
         log.setLevel(logging.INFO)
         ready = f"Coordinating on {server.url}, with fingerprint {agreed.fingerprint}"
-        server.run(ready=lambda: print(ready, flush=True))
+        server.run(ready=lambda: say(ready))
 
 
 @group.command()
@@ -156,7 +156,7 @@ def demo(
         data = SiteData(path=table, **reading.model_dump(exclude_unset=True))
     given = _DEMO_PROBLEM if table is None else {"label": label, "features": feature}
     problem = table_problem(TableProblem.model_validate({"kind": "table", **given}), data)
-    typer.echo("Starting a coordinator and four sites on loopback.", err=True)
+    say("Starting a coordinator and four sites on loopback.", aside=True)
     with progress("Batches fed", syncs) as bar:
         shown = demonstrate(problem, epsilon=epsilon, syncs=syncs, gap=gap, on_batch=bar)
     finish(demo_report(shown, census=table is None), as_json=as_json, out=out)
