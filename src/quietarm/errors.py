@@ -47,6 +47,10 @@ class HorizonReached(QuietarmError):
     """Every round of the campaign has been used."""
 
 
+class CampaignFinished(HorizonReached):
+    """`finish()` has been called, so there are no more decisions."""
+
+
 class UnsafeUse(QuietarmError):
     """The call would break the privacy guarantee."""
 

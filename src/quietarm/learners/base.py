@@ -22,6 +22,9 @@ class Learner(ABC):
     def releases_made(self) -> int:
         """How many releases there have been."""
 
+    def flush(self) -> None:  # noqa: B027  (a learner may hold nothing back)
+        """Release what is waiting, though it is not yet due."""
+
     @abstractmethod
     def state(self) -> dict[str, np.ndarray]:
         """Everything that changes, for a store."""

@@ -5,11 +5,13 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, Self, TypeVar
 
-from quietarm._checks import shown
+from quietarm._checks import positive, shown
 from quietarm._display import Displayed, Summary
 from quietarm._values import Arm, place_of
 from quietarm.errors import InvalidInput, QuietarmError, QuietarmWarning, StoreError, UnsafeUse
 from quietarm.live.engine import Engine
+from quietarm.live.readout import chances_of_best, readout_of
+from quietarm.live.results import ArmResult, Readout
 from quietarm.live.tracker import DecisionTracker, Store, Tracked, stored_settings
 from quietarm.policies.interface import Registry
 from quietarm.privacy.guarantee import Guarantee
@@ -116,7 +118,54 @@ class Bandit(Tracked, Displayed):
                 raise InvalidInput(
                     "This bandit has no arms=. Leave the row out of actions instead."
                 )
-            self._engine.set_active(place_of(arm, self._engine.places), active)
+            engine = self._engine
+            place = place_of(arm, engine.places)
+            if not active and place in [engine.places[each] for each in self.settings.controls]:
+                raise InvalidInput(f"Arm {shown(arm)} is the control, so it cannot be paused.")
+            engine.set_active(place, active)
+
+    def top_up(self, amount: float) -> None:
+        """Add money. Before the stop nothing is lost; after it, the leftover stays unspent.
+
+        Args:
+            amount: The money to add to the budget.
+        """
+        amount = positive(amount, "amount")
+        if self._engine.budget is None:
+            raise InvalidInput("This bandit has no budget to add to. Start one with budget=.")
+        with self.tracker:
+            self._engine.check_running()
+            self._engine.top_up(amount)
+
+    def finish(self) -> None:
+        """Make no more decisions, and release the feedback that is still waiting for its batch.
+
+        Open decisions still take feedback, and are released when the last of them has closed.
+        Finishing again changes nothing.
+        """
+        with self.tracker as tracker:
+            self._engine.finish(tracker.open_count)
+
+    def readout(self) -> Readout:
+        """What the campaign has earned: the lift over the holdout, and each arm's result.
+
+        It comes from releases, so it is safe to share, and asking spends no privacy.
+        """
+        with self.tracker.reading as tracker:
+            engine = self._engine
+            means = engine.arm_means()
+            best = chances_of_best([reward for _, reward in means])
+            arms = zip(engine.places, means, best, strict=True)
+            return readout_of(
+                engine.holdout,
+                [ArmResult(arm, *mean, chance) for arm, mean, chance in arms],
+                decisions=tracker.issued,
+                still_open=tracker.open_count,
+                finished=engine.finished,
+                planned=self.settings.horizon,
+                spend=engine.spend(),
+                visits=engine.guarantee.visits,
+            )
 
     def _table(self) -> Sequence[Sequence[str]]:
         raise NotImplementedError
@@ -132,6 +181,7 @@ class Bandit(Tracked, Displayed):
                     f"{tracker.open_count:,} open",
                     f"{engine.releases_made:,} releases",
                     *([f"budget {engine.budget.amount:,.10g}"] if engine.budget else []),
+                    *(["finished"] if engine.finished else []),
                 ]
                 lines = [engine.guarantee.headline(), ", ".join(facts) + "."]
                 return Summary(title, lines, self._table())

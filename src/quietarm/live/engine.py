@@ -1,4 +1,4 @@
-"""What a decision tracker drives: a learner, a policy and, if there is one, a budget."""
+"""What a decision tracker drives: a learner and a policy, and any budget and holdout."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -7,12 +7,19 @@ from typing import Any
 import numpy as np
 
 from quietarm._values import Arm
+from quietarm.errors import CampaignFinished, VisitsUsed
 from quietarm.learners.base import Learner
+from quietarm.live.holdout import Holdout
+from quietarm.live.results import Interval
 from quietarm.money.budget import Budget
 from quietarm.policies.interface import Policy
 from quietarm.privacy.composition import Clause, arrival_clause, compose
 from quietarm.privacy.guarantee import Guarantee
 from quietarm.settings.base import Settings
+
+# A ticket holds the term of the budget whose money it reserved, or else one of these: a visit that
+# must reach no release, a person in the holdout, or one who got the control for want of money.
+UNCOVERED, HELD_OUT, UNFUNDED = -1, -2, -3
 
 
 class Engine(ABC):
@@ -28,6 +35,9 @@ class Engine(ABC):
     places: dict[Arm, int]
     active: np.ndarray
     budget: Budget | None = None
+    holdout: Holdout | None = None
+    finished = False
+    _still_open = 0
     _stated: tuple[Guarantee, Guarantee] | None = None
 
     @property
@@ -43,6 +53,7 @@ class Engine(ABC):
         return [
             Clause(leaks=self.policy.leaks),
             *([self.budget.terms.clause()] if self.budget else []),
+            *([self.holdout.clause()] if self.holdout else []),
             arrival_clause(settings.privacy, deadline=settings.deadline is not None),
         ]
 
@@ -53,8 +64,13 @@ class Engine(ABC):
 
     def state(self) -> dict[str, np.ndarray]:
         """Everything that changes."""
-        money = self.budget.state() if self.budget else {}
-        return money | self.learner.state() | {"active": self.active}
+        state = {"active": self.active, "ending": np.array([self.finished, self._still_open])}
+        for part in self._parts():
+            state |= part.state()
+        return state
+
+    def _parts(self) -> list[Any]:
+        return [part for part in (self.budget, self.learner, self.holdout) if part]
 
     def restore(self, state: dict[str, np.ndarray]) -> None:
         """Take on a stored state. An array that an older release did not store starts afresh."""
@@ -66,10 +82,69 @@ class Engine(ABC):
         """Grow to the arms of a stored state, so that the arrays which it lacks fit them."""
 
     def _take(self, state: dict[str, np.ndarray]) -> None:
-        self.learner.restore(state)
-        if self.budget:
-            self.budget.restore(state)
-        self.active = state["active"]
+        for part in self._parts():
+            part.restore(state)
+        self.active, ending = state["active"], state["ending"].tolist()
+        self.finished, self._still_open = bool(ending[0]), ending[1]
+
+    def warnings(self) -> list[str]:
+        """What the operator should know, from public facts and releases."""
+        warning = self.budget and self.budget.terms.warning()
+        return [warning] if warning else []
+
+    def check_running(self) -> None:
+        """Refuse, if the campaign is finished."""
+        if self.finished:
+            raise CampaignFinished("The campaign is finished. Start a new one to decide again.")
+
+    def finish(self, still_open: int) -> None:
+        """Release what is waiting now, and once more when the open decisions have all closed."""
+        if not self.finished:
+            self.finished, self._still_open = True, still_open
+            self._flush()
+
+    def _count_closed(self, count: int) -> None:
+        """To be called when decisions have been absorbed after the finish."""
+        self._still_open -= count
+        if not self._still_open:
+            self._flush()
+
+    def _flush(self) -> None:
+        self.learner.flush()
+        if self.holdout:
+            self.holdout.flush(self.learner.noise)
+
+    def checked_visits(self, covered: list[bool]) -> list[bool]:
+        """Who is covered. The others may cost no money, so are refused if there is no control."""
+        costly = self.budget is not None and self.budget.terms.worst_round
+        if costly and self.settings.control is None and not all(covered):
+            raise VisitsUsed(
+                "A person has had all the visits that the guarantee covers, and another would "
+                "spend money on them. Leave them out, or start with more Privacy(visits=...)."
+            )
+        return covered
+
+    def visitors(self, people: Sequence[Any], roles: Sequence[float]) -> list[Any]:
+        """The people who used a visit. Getting the control for want of money may reach no sum."""
+        pairs = zip(people, roles, strict=False)
+        return [person for person, role in pairs if role != UNFUNDED or self.holdout]
+
+    @property
+    def paused(self) -> tuple[Arm, ...]:
+        """The arms that are paused."""
+        return tuple(arm for arm, place in self.places.items() if not self.active[place])
+
+    @abstractmethod
+    def top_up(self, amount: float) -> None:
+        """Add money."""
+
+    @abstractmethod
+    def spend(self) -> Interval | None:
+        """What the decisions so far cost or will cost, from releases. None without a budget."""
+
+    @abstractmethod
+    def arm_means(self) -> list[tuple[int | None, Interval]]:
+        """For each arm, how many people got it and its mean reward, from releases."""
 
     @abstractmethod
     def set_active(self, place: int, active: bool) -> None:

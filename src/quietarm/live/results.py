@@ -1,10 +1,11 @@
 """What bandits hand back. `Client` returns the same types, so nothing here imports Numba."""
 
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import KW_ONLY, asdict, dataclass
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from quietarm._display import Displayed, Summary
 from quietarm._values import Arm
 
 
@@ -14,6 +15,11 @@ class SetDecision(NamedTuple):
     id: int
     arms: tuple[Arm, ...]
 
+    @property
+    def holdout(self) -> bool:
+        """Whether the person is in the holdout, and so was given the control."""
+        return isinstance(self, HeldOutSetDecision)
+
 
 class Decision(NamedTuple):
     """`arm` is an arm's name, or a row of `actions`. It was drawn with exactly `probability`."""
@@ -22,13 +28,43 @@ class Decision(NamedTuple):
     arm: Any
     probability: float
 
+    @property
+    def holdout(self) -> bool:
+        """Whether the person is in the holdout, and so was given the control."""
+        return isinstance(self, HeldOutDecision)
 
-class Decisions(NamedTuple):
-    """A batch of contextual decisions, as arrays."""
 
+class HeldOutSetDecision(SetDecision):
+    """The same tuple, for a person in the holdout."""
+
+    __slots__ = ()
+
+
+class HeldOutDecision(Decision):
+    """The same tuple, for a person in the holdout."""
+
+    __slots__ = ()
+
+
+class _Columns(NamedTuple):
     ids: np.ndarray
     arms: np.ndarray
     probabilities: np.ndarray
+
+
+class Decisions(_Columns):
+    """A batch of contextual decisions: a tuple of the arrays `ids`, `arms` and `probabilities`.
+
+    Attributes:
+        holdout: Whether each person is in the holdout.
+    """
+
+    holdout: np.ndarray
+
+    def __new__(cls, ids: Any, arms: Any, probabilities: Any, holdout: Any = None) -> Self:
+        self = super().__new__(cls, ids, arms, probabilities)
+        self.holdout = np.zeros(len(ids), bool) if holdout is None else np.asarray(holdout, bool)
+        return self
 
 
 class Interval(NamedTuple):
@@ -83,6 +119,9 @@ class BudgetedProgress:
     horizon: int | None
     stopped: bool
     releases: int
+    paused: tuple[Arm, ...] = ()
+    finished: bool = False
+    warnings: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -95,6 +134,13 @@ class ContextualProgress:
     releases: int
     next_release: int | None
     paused: tuple[Arm, ...]
+    _: KW_ONLY
+    open: int = 0
+    budget: float | None = None
+    estimated_spend: float | None = None
+    stopped: bool = False
+    finished: bool = False
+    warnings: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -119,8 +165,99 @@ class BudgetedOperatorView:
 
 @dataclass(frozen=True)
 class ContextualOperatorView:
-    """Exact counts, which are not private: `settled` shows answers before their deadline."""
+    """Exact figures, which are not private: `settled` shows answers before their deadline."""
 
     decisions: int
     settled: int
     open: int
+    spent: float | None = None
+    reserved: float | None = None
+    budget: float | None = None
+
+
+@dataclass(frozen=True)
+class ArmResult:
+    """One arm in a readout.
+
+    Attributes:
+        arm: Its name.
+        people: How many the policy gave it to. With features this is noisy, and may be unknown.
+        reward: Its mean reward. With features, it is what the arm would earn if everyone got it.
+        chance_of_best: The chance that no arm has a higher mean reward, whatever they cost.
+    """
+
+    arm: Arm
+    people: int | None
+    reward: Interval
+    chance_of_best: float | None
+
+
+@dataclass(frozen=True, repr=False)
+class Readout(Displayed):
+    """What a campaign earned. All of it comes from releases, and intervals include their noise.
+
+    Attributes:
+        final: Whether the campaign is finished and every decision has closed.
+        decisions: How many there have been.
+        held_out: How many of the closed ones were in the holdout.
+        lift: The reward a person in the campaign, less that in the holdout. It is None without a
+            holdout, and its value is None while too little has been released.
+        extra_reward: The lift, times the people outside the holdout whom it covers.
+        spend: What the decisions cost, if there is a budget.
+        cost_per_extra: The money for each extra unit of reward, if the lift is clearly above zero.
+        arms: Each arm's result.
+        notes: How to read it, and why anything is missing.
+    """
+
+    final: bool
+    decisions: int
+    held_out: int
+    lift: Interval | None
+    extra_reward: Interval | None
+    spend: Interval | None
+    cost_per_extra: Interval | None
+    arms: tuple[ArmResult, ...]
+    notes: tuple[str, ...]
+
+    def headline(self) -> str:
+        """The result in one sentence."""
+        if (lift := self.lift) is None or lift.value is None:
+            return "The lift is not known."
+        if lift.low <= 0 <= lift.high:
+            return f"No clear lift over the holdout: {lift:.3g} a person."
+        side = "more" if lift.low > 0 else "less"
+        return f"The campaign earned {side} than the holdout: a lift of {lift:.3g} a person."
+
+    def as_dict(self) -> dict[str, Any]:
+        """The readout as JSON values."""
+
+        def plain(fields: list[tuple[str, Any]]) -> dict[str, Any]:
+            return {name: x._asdict() if isinstance(x, Interval) else x for name, x in fields}
+
+        record = asdict(self, dict_factory=plain)
+        return record | {"arms": list(record["arms"]), "notes": list(self.notes)}
+
+    def _summary(self) -> Summary:
+        figures = (
+            ("Extra reward", self.extra_reward, _style(self.extra_reward)),
+            ("Spend", self.spend, _style(self.spend)),
+            ("Cost of each extra unit", self.cost_per_extra, ".3g"),
+        )
+        lines = [f"{name}: {each:{style}}." for name, each, style in figures if each]
+        table = [["arm", "people", "reward", "chance of being best"]] + [
+            [
+                str(each.arm),
+                "" if each.people is None else f"{each.people:,}",
+                f"{each.reward:.3g}",
+                "" if each.chance_of_best is None else f"{each.chance_of_best:.0%}",
+            ]
+            for each in self.arms
+        ]
+        title = (
+            f"{'Final readout' if self.final else 'Readout so far'}, {self.decisions:,} decisions"
+        )
+        return Summary(title, [self.headline(), *lines, *self.notes], table if self.arms else ())
+
+
+def _style(total: Interval | None) -> str:
+    return ",.0f" if total and total.high - total.low > 10 else ",.6g"

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from quietarm.errors import BudgetExhausted, BudgetReserved, InvalidInput
+from quietarm.errors import BudgetExhausted, BudgetReserved, InvalidInput, QuietarmError
 from quietarm.money import meter, units
 from quietarm.money.meter import BUDGET, GRANT, RESERVED, SCALE, SPENT, STOPPED, WORST_ROUND
 from quietarm.money.terms import BudgetTerms
@@ -54,28 +54,73 @@ class Budget:
         """
         state = self.meter
         if state[RESERVED] and state[GRANT] < state[WORST_ROUND] and not state[STOPPED]:
-            self._check_burst(spend_bound)
+            wanted = int(state[RESERVED] + state[WORST_ROUND])
+            if wanted > state[BUDGET] // 100 and wanted > self._room(spend_bound):
+                raise self.refusal()
         needed = meter.draws_needed(state)
         if not meter.admit(state, noise.laplace(state[SCALE], needed) if needed else _NO_DRAWS):
-            raise BudgetExhausted("The budget is used up. Call top_up() to go on with new money.")
+            raise self.refusal()
 
-    def _check_burst(self, spend_bound: Callable[[], float]) -> None:
-        """Keep open decisions from tripping the stop, which would be final.
+    def admit_alike(self, count: int, noise: Noise, spend_bound: Callable[[], float]) -> int:
+        """Admit up to `count` decisions, reserve the dearest round for each, and say how many.
+
+        The size of a grant may follow any public facts. So while much is surely left, one test
+        asks for a large grant, and few are needed.
+        """
+        state, worst = self.meter, self.terms.worst_round
+        if state.item(STOPPED) or not worst:
+            return 0 if worst else count
+        admitted = min(count, state.item(GRANT) // worst)
+        meter.reserve(state, admitted * worst)
+        if admitted == count:
+            return count
+        room = self._room(spend_bound) - state.item(RESERVED)
+        if (more := min(count - admitted, max(int(room // worst), not state[RESERVED]))) == 0:
+            return admitted
+        if not state[SCALE]:  # the exact stop admits whoever fits
+            fits = int(state[BUDGET] - state[SPENT] - state[RESERVED]) // worst
+            more, state[STOPPED] = min(more, fits), fits < more
+        elif not self._grant(max((more - 1) * worst, (int(room) - 2 * state[SCALE]) // 16), noise):
+            return admitted
+        meter.reserve(state, more * worst)
+        return admitted + more
+
+    def _grant(self, extra: int, noise: Noise) -> bool:
+        """Test for the meter's usual grant and `extra` more, by holding that during the test."""
+        state = self.meter
+        state[RESERVED] += extra
+        passed = meter.admit(state, noise.laplace(state[SCALE], meter.draws_needed(state)))
+        state[RESERVED] -= extra
+        state[GRANT] += extra
+        return bool(passed)
+
+    def settle_alike(self, state: np.ndarray, costs: np.ndarray) -> None:
+        """On one of the meters, replace such decisions' reservations by what they cost."""
+        terms = self.terms
+        meter.settle(
+            state, len(costs) * terms.worst_round, units.total_units(costs, terms.per_coin)
+        )
+
+    def refusal(self) -> QuietarmError:
+        """Why a decision was not admitted."""
+        if self.stopped:
+            return BudgetExhausted("The budget is used up. Call top_up() to go on with new money.")
+        return BudgetReserved(
+            "Open decisions hold the money that is surely left. Try again when some of them "
+            "have closed."
+        )
+
+    def _room(self, spend_bound: Callable[[], float]) -> float:
+        """The most that open decisions may hold, lest they trip the stop, which would be final.
 
         They may hold most of what is surely left, and always a hundredth of the budget. A wrong
         bound can only strand money, since the meter still tests every grant.
         """
         state, terms = self.meter, self.terms
         budget, scale = int(state[BUDGET]), int(state[SCALE])
-        wanted = int(state[WORST_ROUND]) + int(state[RESERVED])
-        if wanted <= max(budget // 100, 2 * scale):
-            return
         spent = state[SPENT] if terms.exposed is None else spend_bound() * terms.per_coin
-        if wanted + scale > 0.75 * (budget - meter.margin(state) - float(spent)):
-            raise BudgetReserved(
-                "Open decisions hold the money that is surely left. Try again when some of them "
-                "have closed."
-            )
+        left = budget - meter.margin(state) - float(spent)
+        return max(budget // 100, 2 * scale, 0.75 * left - scale)
 
     def meter_of(self, term: int) -> np.ndarray:
         """The meter on which a decision of this term is settled."""

@@ -5,13 +5,20 @@ A new option is one field here or in a subclass, and one keyword of the construc
 default, so that default must mean "as before".
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import MISSING, Field, asdict, dataclass, field, fields
+from functools import cached_property
 from typing import Any, ClassVar, Self
 
-from quietarm._checks import flag, number, scalar, seconds, whole
-from quietarm._values import mapping
+import numpy as np
+
+from quietarm._checks import flag, number, one_of, positive, scalar, seconds, shown, whole
+from quietarm._values import Arm, mapping
+from quietarm.errors import InvalidInput
+from quietarm.money.stop import STOPS
 from quietarm.privacy.settings import LocalPrivacy, Privacy, any_privacy
+from quietarm.settings.costs import Costs, control_arms, costs_of
+from quietarm.settings.ranges import Range, stored_range
 
 MAX_OPEN = 1_000_000
 
@@ -28,6 +35,14 @@ def _options(given: Any, place: str) -> dict[str, Any]:
     return mapping(given, place, '{"exploration": 0.5}')
 
 
+def _share(given: Any, place: str) -> float:
+    if not 0 < (share := number(given, place)) < 1:
+        raise InvalidInput(
+            f"{place} is {shown(given)}. Give a share above 0 and below 1, such as 0.1 for a tenth."
+        )
+    return share
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Settings:
     """A bandit's arguments, checked and in their plain form. `store` and `clock` are not among
@@ -37,10 +52,17 @@ class Settings:
 
     privacy: Privacy | LocalPrivacy | None = setting(lambda given, _: any_privacy(given))
     horizon: int | None = setting(whole, None)
+    budget: float | None = setting(positive, None)
+    cost_range: Range | None = setting(default=None)
+    cost_per_reward: float | Mapping[Any, float] | None = setting(default=None)
+    stop: str = setting(lambda given, place: one_of(given, STOPS, place), "private")
+    control: Arm | list[Arm] | None = setting(default=None)
+    holdout: float | None = setting(_share, None)
     policy: str = setting(default="auto")
     options: dict[str, Any] | None = setting(_options, None)
     deadline: float | None = setting(seconds, None)
     default_reward: float | None = setting(number, None)
+    default_cost: float = setting(number, 0.0)
     max_open: int | None = setting(whole, None)
     log: bool = setting(flag, False)
     allow_leaks: bool = setting(lambda given, _: scalar(given) is True, False, stored=False)
@@ -51,6 +73,47 @@ class Settings:
             if check and not (value is None and each.default is None):
                 self._set(**{each.name: check(value, each.name)})
         self._set(options=self.options or {}, max_open=self.max_open or MAX_OPEN)
+        if self.holdout and self.control is None:
+            raise InvalidInput(
+                "holdout needs control=, the arm that people get without the campaign. Pass it."
+            )
+        if self.control is not None:
+            arms = control_arms(self.control, self.arm_names)
+            self._set(control=arms[0] if len(arms) == 1 else arms)
+
+    @property
+    def arm_names(self) -> Sequence[Arm] | None:
+        """The arms that the campaign began with."""
+        raise NotImplementedError
+
+    @property
+    def reward_ends(self) -> np.ndarray:
+        """The low and the high end of each arm's rewards, shaped (2, arms)."""
+        raise NotImplementedError
+
+    def largest(self, weights: np.ndarray) -> float:
+        """The most that the arms of one decision can add up to, where no weight is negative."""
+        return float(weights.max())
+
+    @property
+    def controls(self) -> list[Arm]:
+        """The arms of the control, if there is one."""
+        control = self.control
+        return control if isinstance(control, list) else [] if control is None else [control]
+
+    @cached_property
+    def costs(self) -> Costs | None:
+        """What the arms cost, if there is a budget."""
+        given = self.cost_range, self.cost_per_reward
+        if self.budget is None:
+            if any(each is not None for each in given):
+                raise InvalidInput(
+                    "Costs are given, but no budget. Pass budget=, or leave them out."
+                )
+            return None
+        if self.arm_names is None:
+            raise InvalidInput("A budget needs arms that have costs. Pass arms=.")
+        return costs_of(self.arm_names, self.reward_ends, *given, self.controls)
 
     def _set(self, **values: Any) -> None:
         vars(self).update(values)
@@ -73,7 +136,12 @@ class Settings:
         """The settings as a store keeps them, in JSON values."""
         kept = (name for name, each in self.declared().items() if each.metadata["stored"])
         privacy = self.privacy and asdict(self.privacy)
-        return {name: getattr(self, name) for name in kept} | {"privacy": privacy}
+        forms: dict[str, Any] = {"privacy": privacy}
+        if (costs := self.costs) and costs.prices is not None:
+            forms["cost_per_reward"] = costs.prices.tolist()
+        elif costs:
+            forms["cost_range"] = stored_range(np.array([costs.low, costs.high]))
+        return {name: getattr(self, name) for name in kept} | forms
 
     @classmethod
     def upgraded(cls, kept: Mapping[str, Any]) -> dict[str, Any]:
@@ -97,4 +165,9 @@ class Settings:
             **kept["privacy"]
         )
         arguments = {name: value for name, value in kept.items() if name in declared}
+        arms = overrides["constraint"].arms if "constraint" in overrides else kept["arms"]
+        for name in ("reward_range", "cost_range", "cost_per_reward"):
+            given = arguments[name]
+            if given and (name == "cost_per_reward" or isinstance(given[0], list)):
+                arguments[name] = dict(zip(arms, given, strict=False))
         return arguments | {"privacy": privacy, "allow_leaks": True} | dict(overrides)

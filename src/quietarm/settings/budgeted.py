@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from quietarm._checks import number, one_of, positive, shown
+from quietarm._checks import number, positive, shown
+from quietarm._values import Arm
 from quietarm.constraints import Constraint, constraint_from
 from quietarm.errors import InvalidInput
-from quietarm.money.stop import STOPS
 from quietarm.privacy.settings import LocalPrivacy
-from quietarm.releases.arms import COST, REWARD
 from quietarm.settings.base import Settings, setting
-from quietarm.settings.ranges import Range, range_from, ranges_of, stored_range
+from quietarm.settings.costs import both_ends
+from quietarm.settings.ranges import Range, range_ends, stored_range
 
 
 def checked_constraint(constraint: Any, place: str = "constraint") -> Constraint:
@@ -35,23 +35,34 @@ class BudgetedSettings(Settings):
     constraint: Constraint = setting(checked_constraint)
     budget: float = setting(positive)
     reward_range: Range = setting()
-    cost_range: Range = setting()
-    stop: str = setting(lambda given, place: one_of(given, STOPS, place), "private")
     default_reward: float = setting(number, 0.0)
-    default_cost: float = setting(number, 0.0)
+
+    @property
+    def arm_names(self) -> tuple[Arm, ...]:
+        """The arms that the campaign began with."""
+        return self.constraint.arms
 
     @cached_property
+    def reward_ends(self) -> np.ndarray:
+        """The low and the high end of each arm's rewards, shaped (2, arms)."""
+        return range_ends(self.constraint.arms, self.reward_range, "reward_range")
+
+    def largest(self, weights: np.ndarray) -> float:
+        """The most that the arms of one decision can add up to, where no weight is negative."""
+        return self.constraint.largest_total(weights)
+
+    @property
     def ends(self) -> np.ndarray:
         """The low and high ends of both ranges, shaped (2, 2, arms)."""
-        return ranges_of(self.constraint.arms, self.reward_range, self.cost_range)
+        assert self.costs is not None
+        return both_ends(self.reward_ends, self.costs)
 
     def stored(self) -> dict[str, Any]:
         """The settings as a store keeps them, in JSON values."""
         return super().stored() | {
             "constraint": self.constraint.describe(),
             "local_privacy": isinstance(self.privacy, LocalPrivacy),
-            "reward_range": stored_range(self.ends[:, REWARD]),
-            "cost_range": stored_range(self.ends[:, COST]),
+            "reward_range": stored_range(self.reward_ends),
         }
 
     @classmethod
@@ -68,7 +79,4 @@ class BudgetedSettings(Settings):
     ) -> dict[str, Any]:
         """The keywords that made a store. An oracle cannot be stored, so must be an override."""
         constraint = overrides.get("constraint") or constraint_from(kept["constraint"])
-        ranges = {
-            name: range_from(kept[name], constraint.arms) for name in ("reward_range", "cost_range")
-        }
-        return super().arguments_from(kept, {"constraint": constraint, **ranges, **overrides})
+        return super().arguments_from(kept, {**overrides, "constraint": constraint})

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
+import numpy as np
+
 from quietarm._checks import flag, interval, one_of, positive, whole, within
 from quietarm._values import Arm, arm_names
 from quietarm.errors import InvalidInput
@@ -33,6 +35,8 @@ class ContextualSettings(Settings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if len(self.controls) > 1:
+            raise InvalidInput("control names several arms, and a person gets one. Name one.")
         inputs, (low, high) = self.inputs, self.reward_range
         default = low if self.default_reward is None else self.default_reward
         if (inside := within(default, low, high)) is None:
@@ -45,6 +49,16 @@ class ContextualSettings(Settings):
         """What the features and rewards are."""
         model = self.dim, self.arms, self.features, self.reward_range, self.max_norm, self.intercept
         return Inputs(*model, unknown_categories=self.unknown_categories)
+
+    @property
+    def arm_names(self) -> list[Arm] | None:
+        """The arms that the campaign began with."""
+        return self.arms
+
+    @property
+    def reward_ends(self) -> np.ndarray:
+        """The low and the high end of each arm's rewards, shaped (2, arms)."""
+        return np.tile(self.reward_range, (len(self.arms or ()), 1)).T
 
     def stored(self) -> dict[str, Any]:
         """The settings as a store keeps them, in JSON values."""

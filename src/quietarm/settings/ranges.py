@@ -41,13 +41,6 @@ def cost_ends(arms: Sequence[Arm], given: Any) -> np.ndarray:
     return np.maximum(ends, 0.0)
 
 
-def ranges_of(arms: Sequence[Arm], reward_range: Any, cost_range: Any) -> np.ndarray:
-    """The low and high ends of both ranges, shaped (2, 2, arms)."""
-    return np.stack(
-        [range_ends(arms, reward_range, "reward_range"), cost_ends(arms, cost_range)], 1
-    )
-
-
 def checked_cost(arm: Arm, cost: float, low: float, high: float) -> float:
     """A cost within its range. One that is outside by more than rounding error is refused."""
     if (result := within(cost, low, high)) is None:
@@ -62,8 +55,3 @@ def stored_range(ends: np.ndarray) -> list[Any]:
     """A range as a store keeps it: one pair, or a list of pairs in the arms' order."""
     pairs = ends.T.tolist()
     return pairs[0] if pairs.count(pairs[0]) == len(pairs) else pairs
-
-
-def range_from(kept: list[Any], arms: Sequence[Arm]) -> Any:
-    """The argument that `stored_range` stands for."""
-    return dict(zip(arms, kept, strict=False)) if isinstance(kept[0], list) else kept

@@ -40,6 +40,10 @@ class ArmLearner(Learner):
         if due := arm_sums.add_round(*parts, arms, len(arms), outcomes, self._due):
             self._release(self._due[:due])
 
+    def flush(self) -> None:
+        """Release what is waiting, though it is not yet due."""
+        self._release(np.flatnonzero(self.sums.waiting))
+
     def _release(self, arms: np.ndarray) -> None:
         schedule, sums, releases = self.schedule, self.sums, self.releases
         draw = self.noise.gaussian if schedule.gaussian else self.noise.laplace

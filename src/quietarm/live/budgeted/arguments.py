@@ -9,7 +9,7 @@ import numpy as np
 from quietarm._checks import number, shown
 from quietarm._values import Arm, by_arm, is_gap, listed, place_of
 from quietarm.errors import InvalidInput
-from quietarm.settings.ranges import checked_cost
+from quietarm.settings.costs import Costs
 
 
 def _values(given: Any, arms: Sequence[Arm], place: str) -> list[float]:
@@ -23,15 +23,15 @@ def _values(given: Any, arms: Sequence[Arm], place: str) -> list[float]:
 
 
 def packed_feedback(
-    arms: Sequence[Arm], rewards: Any, costs: Any, cost_ranges: Mapping[Arm, Sequence[float]]
+    arms: Sequence[Arm], rewards: Any, costs: Any, places: Mapping[Arm, int], declared: Costs
 ) -> bytes:
     """A decision's rewards and then its costs, as doubles. Equal feedback gives equal bytes."""
-    earned, paid = _values(rewards, arms, "rewards"), _values(costs, arms, "costs")
-    for place, arm in enumerate(arms):
-        low, high = cost_ranges[arm]
-        if not low <= paid[place] <= high:
-            paid[place] = checked_cost(arm, paid[place], low, high)
-    return struct.pack(f"<{2 * len(arms)}d", *earned, *paid)
+    earned = _values(rewards, arms, "rewards")
+    paid = [None] * len(arms) if costs is None else _values(costs, arms, "costs")
+    due = [
+        declared.checked(places[arm], *row) for arm, *row in zip(arms, earned, paid, strict=True)
+    ]
+    return struct.pack(f"<{2 * len(arms)}d", *earned, *due)
 
 
 def records(given: Any, place: str) -> list[Any]:
@@ -48,18 +48,18 @@ def records(given: Any, place: str) -> list[Any]:
 def past_rows(
     rows: Sequence[Sequence[Any]],
     places: Mapping[Arm, int],
-    cost_ranges: Mapping[Arm, Sequence[float]],
+    declared: Costs,
 ) -> tuple[np.ndarray, np.ndarray]:
     """From lists of arms, rewards and costs: each row's position, and values shaped (2, rows)."""
     if not rows[0]:
         raise InvalidInput("There are no past rows. Give at least one.")
-    positions, values, arms = [], [], list(places)
+    positions, values = [], []
     for row, (given, reward, cost) in enumerate(zip(*rows, strict=True), 1):
         try:
             positions.append(place_of(given, places))
-            arm = arms[positions[-1]]
-            earned, paid = number(reward, "The reward"), number(cost, "The cost")
-            values.append((earned, checked_cost(arm, paid, *cost_ranges[arm])))
+            earned = number(reward, "The reward")
+            paid = None if cost is None else number(cost, "The cost")
+            values.append((earned, declared.checked(positions[-1], earned, paid)))
         except InvalidInput as error:
             raise InvalidInput(f"Row {row}: {error}") from None
     return np.array(positions), np.array(values).T

@@ -5,25 +5,31 @@ import time
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from quietarm._checks import positive, shown, whole
+from quietarm._checks import shown, whole
 from quietarm._values import columns, identifier, people_of
 from quietarm.constraints import Arm, Constraint, constraint_from
-from quietarm.errors import HorizonReached, InvalidInput, QuietarmError, VisitsUsed
+from quietarm.errors import InvalidInput, QuietarmError, VisitsUsed
 from quietarm.learners.budgeted.arm_sums import BATCHED, EXACT
 from quietarm.live.bandit import Bandit
 from quietarm.live.budgeted import arguments
 from quietarm.live.budgeted.engine import BudgetedEngine
+from quietarm.live.budgeted.log import log_frame
 from quietarm.live.budgeted.views import interval_of
-from quietarm.live.results import ArmEstimate, BudgetedOperatorView, BudgetedProgress, SetDecision
+from quietarm.live.results import (
+    ArmEstimate,
+    BudgetedOperatorView,
+    BudgetedProgress,
+    HeldOutSetDecision,
+    SetDecision,
+)
 from quietarm.live.tracker import Name, Store
 from quietarm.policies.budgeted.registry import POLICIES
 from quietarm.privacy.noise import Noise, SecureNoise
 from quietarm.privacy.settings import LocalPrivacy, Privacy
 from quietarm.releases.arms import COST, REWARD
 from quietarm.settings.budgeted import BudgetedSettings, checked_constraint
-from quietarm.settings.ranges import Range, ranges_of
+from quietarm.settings.costs import both_ends, costs_of
+from quietarm.settings.ranges import Range, range_ends
 
 if TYPE_CHECKING:
     import polars as pl
@@ -38,6 +44,12 @@ class BudgetedBandit(Bandit):
         privacy: The guarantee to meet, or None for no privacy.
         reward_range: The least and the most that an arm earns: one pair, or {arm: pair}.
         cost_range: The same for what an arm costs.
+        cost_per_reward: In place of `cost_range`: {arm: price}, or one price for all. An arm then
+            costs its price times its reward, and feedback needs no costs.
+        control: The arm, or the set, that people get without the campaign. It costs nothing, and
+            is given in place of `BudgetReserved` and `BudgetExhausted`.
+        holdout: The share of people who get the control by a coin, so that `readout` can measure
+            the lift.
         horizon: The number of decisions that there will be. The money is spread over them.
         stop: "private", or "exact" to spend more of the money at a time that is not covered.
         policy: A policy's name. "auto" is the default at the time that the campaign begins.
@@ -72,7 +84,10 @@ class BudgetedBandit(Bandit):
         budget: float,
         privacy: Privacy | LocalPrivacy | None,
         reward_range: Range,
-        cost_range: Range,
+        cost_range: Range | None = None,
+        cost_per_reward: float | Mapping[Any, float] | None = None,
+        control: Arm | Iterable[Arm] | None = None,
+        holdout: float | None = None,
         horizon: int | None = None,
         stop: str = "private",
         policy: str = "auto",
@@ -86,10 +101,12 @@ class BudgetedBandit(Bandit):
         allow_leaks: bool = False,
         clock: Callable[[], float] = time.time,
         _noise: Noise | None = None,
+        _seed: int | None = None,
     ) -> None:
         settings = self._resumed(BudgetedSettings.among(locals()), store)
-        self._engine = BudgetedEngine(settings, _noise or SecureNoise())
+        self._engine = BudgetedEngine(settings, _noise or SecureNoise(), _seed)
         self._stored = store is not None
+        self._simple = not (self._stored or settings.log or settings.holdout)
         self._open(store, clock, public_tickets=True)
 
     @property
@@ -103,13 +120,16 @@ class BudgetedBandit(Bandit):
 
         Repeating a `key` gives the first decision again. A `person` is counted against `visits`.
         Raises BudgetExhausted or HorizonReached, which are final, or BudgetReserved, which is not.
+        With a control, lack of money gives that instead.
         """
-        if key is not None or person is not None or self._stored:
+        if key is not None or person is not None or not self._simple:
             return self.decide_many(1, key=key, people=[person])[0]
-        with self.tracker:
-            self.tracker.check_room(1)
-            ticket = self._ticket(self.tracker.issued + 1, covered=True)
-            return SetDecision(self.tracker.open(ticket), self._engine.arms_of(ticket))
+        with self.tracker as tracker:
+            engine = self._engine
+            engine.check_running()
+            tracker.check_room(1)
+            ticket = engine.ticket_for(tracker.issued + 1, covered=True, held=False)
+            return SetDecision(tracker.open(ticket), engine.arms_of(ticket))
 
     def decide_many(
         self, count: int, *, key: Name | None = None, people: Iterable[Name | None] | None = None
@@ -120,45 +140,53 @@ class BudgetedBandit(Bandit):
         request = json.dumps([count, [str(name) for name in names]]).encode()
         with tracker:
             if key is not None and (known := tracker.replay(key, request)):
-                return [SetDecision(id, tuple(arms)) for id, arms in json.loads(known[1])]
-            tracker.check_room(count)
-            covered = tracker.covered(names) if names else [True] * count
-            if self._engine.budget.terms.worst_round and not all(covered):
-                raise VisitsUsed(
-                    "A person has had all the visits that the guarantee covers, and another would "
-                    "spend money on them. Leave them out, or start with more Privacy(visits=...)."
-                )
-            if self._stored:
-                # Another handle's write makes this one drop its policy's cache. If that happened
-                # only then, a choice could show whether someone had answered.
-                self._engine.restart_policy()
-            tickets: list[bytes] = []
-            try:
-                for round_number, is_covered in enumerate(covered, tracker.issued + 1):
-                    tickets.append(self._ticket(round_number, covered=is_covered))
-            except QuietarmError:  # the rounds before it have reserved their money
-                if not tickets:
-                    raise
+                return [_decision(*each) for each in json.loads(known[1])]
+            tickets, held = self._tickets(count, names)
             arms = map(self._engine.arms_of, tickets)
-            decisions = list(map(SetDecision, tracker.open_many(tickets), arms))
-            if names:
-                tracker.count_visits(names[: len(decisions)])
+            decisions = list(map(_decision, tracker.open_many(tickets), arms, held))
             if key is not None:
-                tracker.remember(key, request, decisions[0].id, json.dumps(decisions).encode())
+                reply = [[*each, True] if each.holdout else each for each in decisions]
+                tracker.remember(key, request, decisions[0].id, json.dumps(reply).encode())
             return decisions
 
-    def _ticket(self, round_number: int, *, covered: bool) -> bytes:
-        if (horizon := self._engine.design.horizon) and round_number > horizon:
-            raise HorizonReached(f"All {horizon:,} rounds of the horizon have been used.")
-        return self._engine.decide(round_number, covered=covered)
+    def _tickets(self, count: int, names: list[Name | None]) -> tuple[list[bytes], list[bool]]:
+        """Up to `count` tickets, with their visits counted, and who is in the holdout."""
+        engine, tracker, first = self._engine, self.tracker, self.tracker.issued + 1
+        engine.check_running()
+        tracker.check_room(count)
+        covered = engine.checked_visits(tracker.covered(names)) if names else [True] * count
+        held = (
+            engine.holdout.holds(first, count, names).tolist()
+            if engine.holdout
+            else [False] * count
+        )
+        if self._stored:
+            # Another handle's write makes this one drop its policy's cache. If that happened only
+            # then, a choice could show whether someone had answered.
+            engine.restart_policy()
+        tickets: list[bytes] = []
+        try:
+            for row in range(count):
+                tickets.append(engine.ticket_for(first + row, covered=covered[row], held=held[row]))
+        except QuietarmError:  # the rounds before it have reserved their money
+            if not tickets:
+                raise
+        if names:
+            roles = [memoryview(ticket).cast("q")[0] for ticket in tickets]
+            tracker.count_visits(engine.visitors(names, roles))
+        if tracker.keeps_log:
+            now = tracker.now()
+            tickets = [engine.noted(ticket, now) for ticket in tickets]
+        return tickets, held
 
     def feedback(
-        self, id: int, *, rewards: Mapping[Any, float], costs: Mapping[Any, float]
+        self, id: int, *, rewards: Mapping[Any, float], costs: Mapping[Any, float] | None = None
     ) -> None:
         """Report what each arm of a decision earned and cost, in any order of decisions.
 
         A reward outside its range is clipped, and such a cost is refused. The same feedback again
-        does nothing; different feedback is refused.
+        does nothing; different feedback is refused. `costs` may be left out under
+        `cost_per_reward`, or where they are fixed.
         """
         with self.tracker.untimed:
             self.tracker.settle(id, self._outcome(self.tracker.ticket(id), rewards, costs))
@@ -168,17 +196,15 @@ class BudgetedBandit(Bandit):
         ids: Iterable[int],
         *,
         rewards: Iterable[Mapping[Any, float]],
-        costs: Iterable[Mapping[Any, float]],
+        costs: Iterable[Mapping[Any, float]] | None = None,
     ) -> None:
         """Feedback for several decisions.
 
         If some are refused the rest are still taken, and the error's `refused` has their ids.
         """
-        ids, rewards, costs = columns(
-            ids=ids,
-            rewards=arguments.records(rewards, "rewards"),
-            costs=arguments.records(costs, "costs"),
-        )
+        ids, rewards = columns(ids=ids, rewards=arguments.records(rewards, "rewards"))
+        given = [None] * len(ids) if costs is None else arguments.records(costs, "costs")
+        costs = columns(ids=ids, costs=given)[1]
         with self.tracker.untimed:
             outcomes: list[bytes | InvalidInput] = []
             for row in zip(self.tracker.tickets(ids), rewards, costs, strict=True):
@@ -190,7 +216,9 @@ class BudgetedBandit(Bandit):
 
     def _outcome(self, ticket: bytes, rewards: Any, costs: Any) -> bytes:
         engine = self._engine
-        return arguments.packed_feedback(engine.arms_of(ticket), rewards, costs, engine.cost_ranges)
+        return arguments.packed_feedback(
+            engine.arms_of(ticket), rewards, costs, engine.places, engine.costs
+        )
 
     def estimates(self) -> dict[Arm, ArmEstimate]:
         """What has been learnt about each arm. It comes from releases, so it is safe to share."""
@@ -202,7 +230,7 @@ class BudgetedBandit(Bandit):
                     cost=interval_of(campaign, releases, COST, place),
                     observations=int(releases.counts[place]),
                     pulls=int(releases.pulls[place]),
-                    paused=not campaign.active[place],
+                    paused=not self._engine.active[place],
                 )
                 for arm, place in self._engine.places.items()
             }
@@ -221,16 +249,18 @@ class BudgetedBandit(Bandit):
     def progress(self) -> BudgetedProgress:
         """How far the campaign has come, from public facts and releases."""
         with self.tracker.reading:
-            budget = self._engine.budget
-            spend = sum(arm.pulls * arm.cost.guess() for arm in self.estimates().values())
+            engine, budget = self._engine, self._engine.budget
             return BudgetedProgress(
                 decisions=self.tracker.issued,
                 open=self.tracker.open_count,
                 budget=budget.amount,
-                estimated_spend=min(spend, budget.amount),
+                estimated_spend=engine.spend().guess(),
                 horizon=self.settings.horizon,
                 stopped=budget.stopped,
-                releases=self._engine.releases_made,
+                releases=engine.releases_made,
+                paused=engine.paused,
+                finished=engine.finished,
+                warnings=tuple(engine.warnings()),
             )
 
     def operator_view(self) -> BudgetedOperatorView:
@@ -243,22 +273,17 @@ class BudgetedBandit(Bandit):
 
     def operator_log(self) -> "pl.DataFrame":
         """With `log=True`, a row for each arm of each closed decision. It is raw, not private."""
-        import polars as pl
-
         with self.tracker.reading:
-            rows = [
-                (entry.id, str(arm), reward, cost, entry.answered)
-                for entry in self.tracker.log()
-                for arm, reward, cost in zip(
-                    self._engine.arms_of(entry.ticket),
-                    *np.frombuffer(entry.outcome).reshape(2, -1).tolist(),
-                    strict=True,
-                )
-            ]
-        schema = {"id": int, "arm": str, "reward": float, "cost": float, "answered": bool}
-        return pl.DataFrame(rows, schema, orient="row")
+            return log_frame(self.tracker.log(), self._engine.arms_of)
 
-    def add_arms(self, constraint: Constraint, *, reward_range: Range, cost_range: Range) -> None:
+    def add_arms(
+        self,
+        constraint: Constraint,
+        *,
+        reward_range: Range,
+        cost_range: Range | None = None,
+        cost_per_reward: float | Mapping[Any, float] | None = None,
+    ) -> None:
         """Move to a constraint that holds every present arm and some new ones.
 
         If rounds get larger or dearer, the noise grows to match. A store is still reopened with
@@ -268,6 +293,7 @@ class BudgetedBandit(Bandit):
             constraint: The new constraint.
             reward_range: One pair for all the new arms, or {new arm: pair}.
             cost_range: The same for their costs.
+            cost_per_reward: Their prices, if the campaign began with `cost_per_reward`.
         """
         arms = checked_constraint(constraint).arms
         if self._stored:
@@ -281,20 +307,18 @@ class BudgetedBandit(Bandit):
                 )
             if not (new := [arm for arm in arms if arm not in present]):
                 raise InvalidInput("The new constraint has no new arm. Add at least one.")
-            self._engine.extend(constraint, new, ranges_of(new, reward_range, cost_range))
-
-    def top_up(self, amount: float) -> None:
-        """Add money. Before the stop nothing is lost; after it, the leftover stays unspent."""
-        amount = positive(amount, "amount")
-        with self.tracker:
-            self._engine.top_up(amount)
+            rewards = range_ends(new, reward_range, "reward_range")
+            costs = costs_of(new, rewards, cost_range, cost_per_reward)
+            if (costs.prices is None) != (self._engine.costs.prices is None):
+                raise InvalidInput("Give the new arms' costs in the way that the first arms' were.")
+            self._engine.extend(constraint, both_ends(rewards, costs), costs)
 
     def warm_start(
         self,
         arms: Iterable[Arm],
         *,
         rewards: Iterable[float],
-        costs: Iterable[float],
+        costs: Iterable[float] | None = None,
         people: Iterable[Name] | None = None,
     ) -> None:
         """Learn from past rows, one a person, through one private release. They cost no money.
@@ -304,10 +328,13 @@ class BudgetedBandit(Bandit):
         Args:
             arms: The arm of each row.
             rewards: What each earned.
-            costs: What each cost.
+            costs: What each cost, unless that follows from the settings.
             people: Who each was. A row is one of its person's `visits`; this has that counted.
         """
-        rows = columns(arms=arms, rewards=rewards, costs=costs)
+        rows = columns(arms=arms, rewards=rewards)
+        rows.append(
+            [None] * len(rows[0]) if costs is None else columns(arms=rows[0], costs=costs)[1]
+        )
         names = people_of(people, len(rows[0]))
         with self.tracker:
             engine = self._engine
@@ -315,7 +342,7 @@ class BudgetedBandit(Bandit):
                 raise InvalidInput("warm_start works once, before the first decision.")
             if engine.learner.schedule.mode not in (BATCHED, EXACT):
                 raise InvalidInput('warm_start needs policy="auto", with Privacy(...) or None.')
-            places, values = arguments.past_rows(rows, engine.places, engine.cost_ranges)
+            places, values = arguments.past_rows(rows, engine.places, engine.costs)
             if not all(covered := self.tracker.covered(names)):
                 raise VisitsUsed(
                     f"Row {covered.index(False) + 1} is one more than its person's visits allow. "
@@ -323,3 +350,7 @@ class BudgetedBandit(Bandit):
                 )
             engine.warm_start(places, values)
             self.tracker.count_visits(names)
+
+
+def _decision(id: int, arms: Iterable[Arm], held: bool = False) -> SetDecision:
+    return (HeldOutSetDecision if held else SetDecision)(id, tuple(arms))

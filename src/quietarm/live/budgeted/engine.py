@@ -1,7 +1,10 @@
 """The budgeted job's live driver: tickets, the choice of a set, and changes to the arms."""
 
 import json
+import math
+import secrets
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -13,24 +16,29 @@ from quietarm.constraints import Arm, Constraint, constraint_from
 from quietarm.constraints.search import greedy
 from quietarm.constraints.structure import KIND, ORACLE, Structure
 from quietarm.design.budgeted import Design, design_campaign
-from quietarm.errors import InvalidInput
+from quietarm.design.shares import Shares, holdout_share
+from quietarm.errors import BudgetExhausted, BudgetReserved, HorizonReached, InvalidInput
 from quietarm.learners.budgeted.calibration import Exposure, Split
 from quietarm.learners.budgeted.learner import ArmLearner, widened
 from quietarm.learners.budgeted.warm_start import past_rows_clause, past_rows_mechanism
-from quietarm.live.budgeted.views import spend_bound
-from quietarm.live.engine import Engine
+from quietarm.live.budgeted.log import split_note, with_note
+from quietarm.live.budgeted.views import interval_of, spend_bound
+from quietarm.live.engine import HELD_OUT, UNCOVERED, UNFUNDED, Engine
+from quietarm.live.holdout import CAMPAIGN, HELD, Holdout
+from quietarm.live.results import Interval
 from quietarm.money.budget import Budget
 from quietarm.money.rounds import close_round, open_round
 from quietarm.policies.budgeted.interface import choose
 from quietarm.policies.budgeted.registry import policy_named
 from quietarm.privacy.composition import Clause
 from quietarm.privacy.noise import Noise
-from quietarm.privacy.settings import Privacy
-from quietarm.releases.arms import COST
+from quietarm.privacy.settings import LocalPrivacy, Privacy
+from quietarm.releases.arms import COST, REWARD
 from quietarm.settings.budgeted import BudgetedSettings
+from quietarm.settings.costs import Costs
 
-# A ticket is int64s: the term, then the arms in the order in which they joined the campaign.
-_UNCOVERED = -1  # in place of the term, for a free visit that must reach no release
+# A ticket is int64s: its term or role, then the arms in the order in which they joined the
+# campaign. With log=True a note follows.
 
 
 def _oracle_limits(design: Design, structure: Structure) -> list[tuple[np.ndarray, float]]:
@@ -46,28 +54,34 @@ def _oracle_limits(design: Design, structure: Structure) -> list[tuple[np.ndarra
 class BudgetedEngine(Engine):
     """One campaign's sums, releases and money. The tracker locks and stores it."""
 
+    settings: BudgetedSettings
     learner: ArmLearner
     budget: Budget
 
-    def __init__(self, settings: BudgetedSettings, noise: Noise) -> None:
+    def __init__(self, settings: BudgetedSettings, noise: Noise, seed: int | None = None) -> None:
+        shares, self._in_campaign = Shares(holdout_share(settings)), 1 - (settings.holdout or 0.0)
         design = design_campaign(
             settings.constraint,
             *settings.ends,
             budget=settings.budget,
-            horizon=settings.horizon,
-            privacy=settings.privacy,
+            horizon=settings.horizon and math.ceil(settings.horizon * self._in_campaign),
+            privacy=shares.rest(settings.privacy),
             stop=settings.stop,
             policy=policy_named(settings.policy),
             options=settings.options,
         )
         self.settings, self.policy, self.options = settings, design.policy, design.options
-        self._defaults = np.array([[settings.default_reward], [settings.default_cost]])
-        self.stream = new_stream()
+        self.stream = new_stream() if seed is None else new_stream(seed)
         self.budget = Budget(design.terms)
         self.learner = ArmLearner(design.calibration, design.low, design.high, noise)
         self.active = np.ones(len(design.constraint.arms), np.bool_)
         self.closed_pulls = np.zeros(len(self.active), np.int64)  # in the present term
+        prices = settings.costs and settings.costs.prices
+        self._prices = None if prices is None else prices.tolist()  # in the order of joining
         self._adopt(design, list(design.constraint.arms), warm=False)
+        if settings.holdout:
+            seed = secrets.randbits(62) if seed is None else seed
+            self.holdout = Holdout(settings, self._whole_rewards(design), shares.holdout, seed)
         self.restart_policy()
 
     def _adopt(self, design: Design, joined: list[Arm], *, warm: bool) -> None:
@@ -76,11 +90,11 @@ class BudgetedEngine(Engine):
         self.budget.terms, constraint = design.terms, design.constraint
         self.learner.calibrate(design.calibration, design.low, design.high)
         self.places = {arm: place for place, arm in enumerate(constraint.arms)}
-        self.cost_ranges = dict(
-            zip(constraint.arms, np.c_[design.low[COST], design.high[COST]].tolist(), strict=True)
-        )
         self._places = np.array([self.places[arm] for arm in joined])
         self._numbers = self._places.argsort()
+        prices = None if self._prices is None else np.array(self._prices)[self._numbers]
+        self.costs = Costs(constraint.arms, design.low[COST], design.high[COST], prices)
+        self._control = np.array([joined.index(arm) for arm in self.settings.controls], np.int64)
         self._structure = constraint.structure()
         self._limits = _oracle_limits(design, self._structure)
         self._chosen = np.zeros(constraint.max_size, np.int64)
@@ -92,9 +106,19 @@ class BudgetedEngine(Engine):
             "split": design.split and asdict(design.split),
             "joined": joined,
             "warm": warm,
-        }
+        } | ({} if self._prices is None else {"prices": self._prices})
         self._record = np.frombuffer(json.dumps(record).encode(), np.uint8)
         self._campaign = design.campaign()
+
+    def _whole_rewards(self, design: Design) -> tuple[float, float]:
+        """The least and the most that one decision, or the control, can earn."""
+        low, high, constraint = design.low[REWARD], design.high[REWARD], design.constraint
+        control = [constraint.arms.index(arm) for arm in self.settings.controls]
+        least, most = low.min(), high.max()
+        if constraint.max_size > 1:
+            least = -constraint.largest_total(np.maximum(-low, 0))
+            most = constraint.largest_total(np.maximum(high, 0))
+        return float(min(least, low[control].sum())), float(max(most, high[control].sum()))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # A copied structure would hold a handle to an oracle that is not its own.
@@ -107,7 +131,13 @@ class BudgetedEngine(Engine):
 
     def restart_policy(self) -> None:
         """Show the policy the present campaign, and drop what it has cached."""
-        self.campaign = self._campaign._replace(active=self.active, budget=self.budget.spendable)
+        offered = self.active.copy()
+        if len(self._control) and not self.design.horizon:
+            # With no end to the people, a free arm has the best ratio and would get them all.
+            offered[self._places[self._control]] = False
+            if not greedy(self._structure, np.ones(len(offered)), offered, self._chosen):
+                offered = self.active
+        self.campaign = self._campaign._replace(active=offered, budget=self.budget.spendable)
         self._policy = self.policy.start(self.campaign, **self.options)
 
     def state(self) -> dict[str, np.ndarray]:
@@ -127,6 +157,7 @@ class BudgetedEngine(Engine):
         constraint = design.constraint
         if record["constraint"] != constraint.describe():
             constraint = constraint_from(record["constraint"])
+        self._prices = record.get("prices")
         self._make_room([], len(constraint.arms))
         design = design.extended(constraint, *np.array(record["ends"]))
         self._adopt(design, record["joined"], warm=record["warm"])
@@ -168,18 +199,42 @@ class BudgetedEngine(Engine):
         self._adopt(self.design, self.joined, warm=True)
         self.restart_policy()
 
-    def extend(self, constraint: Constraint, new: list[Arm], ends: np.ndarray) -> None:
+    def extend(self, constraint: Constraint, ends: np.ndarray, costs: Costs) -> None:
         """Move to a constraint with more arms, whose ranges `ends` are shaped (2, 2, new)."""
+        new = list(costs.arms)
         places = {arm: place for place, arm in enumerate(constraint.arms)}
         kept = [places[arm] for arm in self.design.constraint.arms]
         all_ends = np.empty((2, 2, len(places)))
         all_ends[..., kept] = self.design.low, self.design.high
         all_ends[..., [places[arm] for arm in new]] = ends
         design = self.design.extended(constraint, *all_ends)
+        if self.holdout and self._whole_rewards(design) != self.holdout.ends:
+            raise InvalidInput(
+                "With these arms a decision could earn outside the range that the holdout's "
+                "totals were made for. Keep the ranges and the size of a set, or start anew."
+            )
         self.budget.widen(design.terms)
+        if self._prices is not None and costs.prices is not None:
+            self._prices = self._prices + costs.prices.tolist()
         self._make_room(kept, len(places))
         self._adopt(design, self.joined + new, warm=self.warm)
         self.restart_policy()
+
+    def ticket_for(self, id: int, *, covered: bool, held: bool) -> bytes:
+        """The ticket of one more decision: the policy's choice, or else the control."""
+        if (horizon := self.settings.horizon) and id > horizon:
+            raise HorizonReached(f"All {horizon:,} rounds of the horizon have been used.")
+        if not len(self._control):
+            return self.decide(id, covered=covered)
+        role = UNCOVERED if not covered else HELD_OUT if held else UNFUNDED
+        if role == UNFUNDED:
+            with suppress(BudgetExhausted, BudgetReserved):
+                return self.decide(math.ceil(id * self._in_campaign), covered=True)
+        return np.append(role, self._control).tobytes()
+
+    def noted(self, ticket: bytes, time: float) -> bytes:
+        """A ticket for the operator's log, with its time and each arm's chance, if known."""
+        return with_note(ticket, time, np.full(len(ticket) // 8 - 1, np.nan))
 
     def decide(self, round_number: int, *, covered: bool) -> bytes:
         """Admit a round, choose its arms and reserve their cost. Gives its ticket."""
@@ -203,41 +258,73 @@ class BudgetedEngine(Engine):
                     "join several matroids with AnyOf."
                 )
         open_round(budget.meter, releases.pulls, budget.terms.largest_costs, chosen, count)
-        ticket[0] = budget.term if covered else _UNCOVERED
+        ticket[0] = budget.term if covered else UNCOVERED
         ticket[1 : count + 1] = self._numbers[chosen[:count]]
         return ticket[: count + 1].tobytes()
 
     def _spend_bound(self) -> float:
         return spend_bound(self.campaign, self.learner.releases, self.closed_pulls)
 
+    def spend(self) -> Interval:
+        """What the decisions so far cost or will cost, from releases."""
+        releases, most = self.learner.releases, self.budget.amount
+        costs = [interval_of(self.campaign, releases, COST, arm) for arm in range(len(self.active))]
+        low, guess, high = releases.pulls * np.array([(x.low, x.guess(), x.high) for x in costs]).T
+        total, below, above = guess.sum(), np.linalg.norm(guess - low), np.linalg.norm(high - guess)
+        value, *ends = np.clip([total, total - below, total + above], 0, most).tolist()
+        return Interval(value, *ends)
+
+    def arm_means(self) -> list[tuple[int | None, Interval]]:
+        """For each arm, how often the policy chose it, and its mean reward."""
+        releases = self.learner.releases
+        return [
+            (pulls, interval_of(self.campaign, releases, REWARD, arm))
+            for arm, pulls in enumerate(releases.pulls.tolist())
+        ]
+
+    def _plain(self, ticket: bytes) -> bytes:
+        return split_note(ticket)[0] if self.settings.log else ticket
+
     def arms_of(self, ticket: bytes) -> tuple[Arm, ...]:
         """The names of a decision's arms."""
         joined = self.joined
-        return tuple([joined[number] for number in memoryview(ticket).cast("q")[1:]])
+        return tuple([joined[number] for number in memoryview(self._plain(ticket)).cast("q")[1:]])
 
     def default(self, ticket: bytes) -> bytes:
         """The declared reward and cost, each moved into its arm's range."""
-        arms = self._places[np.frombuffer(ticket, np.int64, offset=8)]
-        low, high = self.design.low[:, arms], self.design.high[:, arms]
-        return np.clip(self._defaults, low, high).tobytes()
+        arms = self._places[np.frombuffer(self._plain(ticket), np.int64, offset=8)]
+        low, high = self.design.low[REWARD, arms], self.design.high[REWARD, arms]
+        rewards = np.clip(self.settings.default_reward, low, high)
+        return np.array(
+            [rewards, self.costs.of_many(arms, rewards, self.settings.default_cost)]
+        ).tobytes()
 
     def money_after(
         self, tickets: Sequence[bytes], outcomes: Sequence[bytes]
     ) -> tuple[float, float]:
         """What will be spent and reserved once these answers are absorbed."""
-        arms = np.frombuffer(b"".join([ticket[8:] for ticket in tickets]), np.int64)
+        arms = np.frombuffer(b"".join([self._plain(ticket)[8:] for ticket in tickets]), np.int64)
         costs = np.frombuffer(b"".join([outcome[len(outcome) // 2 :] for outcome in outcomes]))
         return self.budget.exact(self.budget.terms.largest_costs[self._places[arms]].sum(), costs)
 
     def absorb(self, ticket: bytes, outcome: bytes) -> None:
         """Settle a decision's money, add it to the sums, and make the releases that fall due."""
-        numbers = np.frombuffer(ticket, np.int64)
-        if (term := numbers.item(0)) == _UNCOVERED:
-            return
-        arms, budget, terms = self._places[numbers[1:]], self.budget, self.budget.terms
+        numbers = np.frombuffer(self._plain(ticket), np.int64)
+        role, arms, budget = numbers.item(0), self._places[numbers[1:]], self.budget
         outcomes = np.ndarray((2, len(arms)), np.float64, bytearray(outcome))
-        meter = budget.meter_of(term)
-        close_round(meter, terms.largest_costs, terms.per_coin, arms, len(arms), outcomes)
-        if meter is budget.meter:
-            self.closed_pulls[arms] += 1
-        self.learner.absorb(arms, outcomes)
+        if role >= 0:
+            meter, terms = budget.meter_of(role), budget.terms
+            close_round(meter, terms.largest_costs, terms.per_coin, arms, len(arms), outcomes)
+            if meter is budget.meter:
+                self.closed_pulls[arms] += 1
+            self.learner.absorb(arms, outcomes)
+        if self.holdout and role != UNCOVERED:
+            rewards = outcomes[REWARD]
+            if not isinstance(self.settings.privacy, LocalPrivacy):  # whose noise must average out
+                rewards = rewards.clip(
+                    self.design.low[REWARD, arms], self.design.high[REWARD, arms]
+                )
+            self.holdout.add(HELD if role == HELD_OUT else CAMPAIGN, rewards.sum(keepdims=True))
+            self.holdout.release_if_due(self.learner.noise)
+        if self.finished:
+            self._count_closed(1)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from quietarm._values import Arm, arm_names, listed, number_column, people_of, place_of
+from quietarm.design.shares import contextual_shares
 from quietarm.errors import InvalidInput, UnsafeUse
 from quietarm.federation.sharing import Sharing
 from quietarm.learners.contextual.schedule import NEVER
@@ -30,6 +31,7 @@ from quietarm.privacy.linear_sums import add_record
 from quietarm.privacy.noise import SLOW_DRAW, Noise, SecureNoise
 from quietarm.privacy.settings import Privacy
 from quietarm.settings.contextual import ContextualSettings
+from quietarm.settings.ranges import Range
 
 if TYPE_CHECKING:
     import polars as pl
@@ -50,7 +52,17 @@ class ContextualBandit(Deciding):
         unknown_categories: "refuse", or "missing" to count a category that was not declared as a
             missing value.
         reward_range: The least and the most that a decision earns.
-        horizon: The number of decisions that are expected. Releases are spread over them.
+        horizon: The number of decisions that are expected. Releases, and any budget, are
+            spread over them.
+        budget: The money, if offers cost any. It is a hard cap.
+        cost_range: The least and the most that an arm costs: one pair, or {arm: pair}.
+        cost_per_reward: In place of `cost_range`: {arm: price}, or one price for all. An arm then
+            costs its price times its reward, and feedback needs no cost.
+        stop: "private", or "exact" to spend more of the money at a time that is not covered.
+        control: The arm that people get without the campaign. It costs nothing, and is given when
+            there is no money or no other arm is allowed.
+        holdout: The share of people who get the control by a coin, so that `readout` can measure
+            the lift.
         max_norm: The length to which a longer feature vector is scaled down.
         intercept: Whether the model has one. By default, it has with named features only.
         policy: A policy's name. "auto" is the default at the time that the campaign begins.
@@ -61,6 +73,7 @@ class ContextualBandit(Deciding):
         deadline: The seconds, or the `timedelta`, that a decision waits for its feedback.
         default_reward: The reward of a decision that is cancelled, or not answered in time. It is
             the low end of `reward_range` unless given.
+        default_cost: Its cost, which is moved into the arm's range.
         max_open: The most decisions that may be open at once. The default is a million.
         log: Whether to keep raw feedback for `operator_log`.
         clock: Gives the time, in seconds since 1970.
@@ -89,6 +102,12 @@ class ContextualBandit(Deciding):
         unknown_categories: str = "refuse",
         reward_range: tuple[float, float] = (0, 1),
         horizon: int | None = None,
+        budget: float | None = None,
+        cost_range: Range | None = None,
+        cost_per_reward: float | Mapping[Any, float] | None = None,
+        stop: str = "private",
+        control: Arm | None = None,
+        holdout: float | None = None,
         max_norm: float = 1.0,
         intercept: bool | None = None,
         policy: str = "auto",
@@ -98,6 +117,7 @@ class ContextualBandit(Deciding):
         store: Store | None = None,
         deadline: float | None = None,
         default_reward: float | None = None,
+        default_cost: float = 0.0,
         max_open: int | None = None,
         log: bool = False,
         clock: Callable[[], float] = time.time,
@@ -110,6 +130,7 @@ class ContextualBandit(Deciding):
         _member = _member or (start_shared(settings, settings.horizon, _noise, **place), 0)
         self._engine, self.horizon = ContextualEngine(settings, *_member), settings.horizon
         self._slow_noise = settings.inputs.shape.size >= SLOW_DRAW
+        self._simple = not (settings.log or settings.holdout or settings.budget)
         # The noise does not depend on the number of sites, which may change under a store.
         fixed = ("aggregation", "colluders", "quorum")
         more = {"sharing": {name: getattr(_sharing, name) for name in fixed}} if _sharing else {}
@@ -140,17 +161,31 @@ class ContextualBandit(Deciding):
         engine, tracker = self._engine, self.tracker
         with tracker.reading:
             due = None if engine.learner.next_sync == NEVER else engine.learner.next_sync
-            paused = tuple(arm for arm in engine.arms if not engine.active[engine.places[arm]])
-            releases = engine.releases_made
+            budget, spend = engine.budget, engine.spend()
             return ContextualProgress(
-                tracker.issued, tracker.closed, self.horizon, releases, due, paused
+                decisions=tracker.issued,
+                closed=tracker.closed,
+                horizon=self.horizon,
+                releases=engine.releases_made,
+                next_release=due,
+                paused=engine.paused,
+                open=tracker.open_count,
+                budget=budget and budget.amount,
+                estimated_spend=spend and spend.value,
+                stopped=budget is not None and budget.stopped,
+                finished=engine.finished,
+                warnings=tuple(engine.warnings()),
             )
 
     def operator_view(self) -> ContextualOperatorView:
-        """Exact counts, for the operator only."""
+        """Exact counts and money, for the operator only."""
         with self.tracker.reading as tracker:
             settled = tracker.closed + tracker.held_count()
-            return ContextualOperatorView(tracker.issued, settled, tracker.issued - settled)
+            counts, engine = (tracker.issued, settled, tracker.issued - settled), self._engine
+            if engine.budget is None:
+                return ContextualOperatorView(*counts)
+            spent, reserved = engine.money_after(*tracker.held_columns())
+            return ContextualOperatorView(*counts, spent, reserved, engine.budget.amount)
 
     def operator_log(self) -> "pl.DataFrame":
         """Every closed decision with its features and probability. It needs `log=True`."""
@@ -168,6 +203,11 @@ class ContextualBandit(Deciding):
         engine, added = self._engine, arm_names(arms, "arms")
         if not engine.arms:
             raise InvalidInput("This bandit has no arms=. Add a row to actions instead.")
+        if engine.budget:
+            raise InvalidInput(
+                "Arms cannot be added under a budget. Declare them all at the start, and pause "
+                "those that must wait."
+            )
         with self.tracker:
             learner, names = (
                 self._lone_learner("Adding arms"),
@@ -230,13 +270,15 @@ def start_shared(
     settings: ContextualSettings, decisions: int | None, noise: Noise | None, **place: Any
 ) -> Shared:
     """A live learner, with secure noise unless some is injected. `place` joins it to others."""
+    shares = contextual_shares(settings)
     setup = Setup(
         shape=settings.inputs.shape,
-        privacy=settings.privacy,
+        # Networked sites add the noise that they agreed, so their own shares come on top.
+        privacy=settings.privacy if place.get("remote") else shares.rest(settings.privacy),
         decisions=decisions,
         policy=settings.policy,
         options=settings.options,
         **place,
     )
     seed = secrets.randbits(62) if settings.seed is None else settings.seed
-    return Shared(start_learner(setup, noise or SecureNoise(), seed))
+    return Shared(start_learner(setup, noise or SecureNoise(), seed), shares)

@@ -9,11 +9,13 @@ from quietarm._checks import number
 from quietarm._values import identifier, labelled_flags, listed, number_column, people_of
 from quietarm.errors import InvalidInput
 from quietarm.live.bandit import Bandit
+from quietarm.live.batches import checked_ids
 from quietarm.live.contextual import views
 from quietarm.live.contextual.engine import OUTCOME, ContextualEngine
+from quietarm.live.contextual.funding import Funding
 from quietarm.live.contextual.steps import ACTION, COVERED, PROBABILITY
 from quietarm.live.packing import to_rows
-from quietarm.live.results import Decision, Decisions
+from quietarm.live.results import Decision, Decisions, HeldOutDecision
 from quietarm.live.tracker import Name
 
 
@@ -22,6 +24,7 @@ class Deciding(Bandit):
 
     _engine: ContextualEngine
     _slow_noise: bool
+    _simple: bool  # whether a decision is the policy's choice and nothing more
 
     def _prepare(self, closing: int = 0) -> None:
         """Have a large model's noise drawn outside the lock. Only a call that needs it waits."""
@@ -50,18 +53,19 @@ class Deciding(Bandit):
             given = engine.inputs.features.records(given)
         raw = engine.inputs.one(given)
         with tracker:
-            if key is None and person is None and not tracker.keeps_log:
+            if key is None and person is None and self._simple:
+                engine.check_running()
                 tracker.check_room(1)
                 mask = engine.offered(allowed, raw.shape[1], None)
                 tickets = engine.choose(raw, mask, tracker.issued + 1)
-                id = tracker.open(tickets.tobytes())
+                id, held = tracker.open(tickets.tobytes()), False
             else:
-                id, tickets = self._record([given], raw, allowed, key, [person], None)
+                id, tickets, (held,) = self._record([given], raw, allowed, key, [person], None)
             action = int(tickets.item(ACTION))
             arm = engine.arms[action] if engine.arms else action
         if self._slow_noise:
             self._prepare()
-        return Decision(id, arm, tickets.item(PROBABILITY))
+        return (HeldOutDecision if held else Decision)(id, arm, tickets.item(PROBABILITY))
 
     def decide_many(
         self,
@@ -74,7 +78,8 @@ class Deciding(Bandit):
     ) -> Decisions:
         """Make a decision for each row of `contexts`, or each matrix of `actions`.
 
-        `allowed` is one list of arms for all, a list for each, or a boolean array.
+        `allowed` is one list of arms for all, a list for each, or a table of booleans. Under a
+        budget with no control, there are fewer decisions than rows if the money runs out midway.
         """
         engine, inputs = self._engine, self._engine.inputs
         given = inputs.given(contexts, actions, "contexts")
@@ -84,19 +89,22 @@ class Deciding(Bandit):
             given = [inputs.features.records(each) for each in listed(given, "actions")]
         raw = inputs.many(given)
         with self.tracker:
-            first, tickets = self._record(given, raw, allowed, key, people, len(raw))
+            first, tickets, held = self._record(given, raw, allowed, key, people, len(raw))
             arms = tickets[:, ACTION].astype(np.int64)
             if engine.arms:
                 numbered = all(isinstance(arm, int) and abs(arm) < 2**63 for arm in engine.arms)
                 arms = np.array(engine.arms, np.int64 if numbered else object)[arms]
         if self._slow_noise:
             self._prepare()
-        return Decisions(first + np.arange(len(raw)), arms, tickets[:, PROBABILITY].copy())
+        return Decisions(first + np.arange(len(arms)), arms, tickets[:, PROBABILITY].copy(), held)
 
     def _record(
         self, given: Any, raw: np.ndarray, allowed: Any, key: Any, people: Any, batch: int | None
-    ) -> tuple[int, np.ndarray]:
-        """Open decisions, or find them by their key. Gives the first id and the tickets' start."""
+    ) -> tuple[int, np.ndarray, np.ndarray]:
+        """Open decisions, or find them by their key.
+
+        Gives the first id, the start of each ticket, and who is in the holdout.
+        """
         engine, tracker = self._engine, self.tracker
         people, key = people_of(people, len(raw)), identifier(key)
         if key is not None:
@@ -104,44 +112,83 @@ class Deciding(Bandit):
             visitors = [None if person is None else str(person) for person in people]
             request = repr((raw.shape, allowed, visitors)).encode() + raw.tobytes()
             if known := tracker.replay(key, request):
-                return known[0], np.frombuffer(known[1]).reshape(-1, COVERED)
+                reply = np.frombuffer(known[1]).reshape(-1, COVERED + bool(engine.holdout))
+                return known[0], reply, reply[:, COVERED:].any(axis=1)
+        engine.check_running()
         tracker.check_room(len(raw))
-        mask = engine.offered(allowed, raw.shape[1], batch)
-        tickets = engine.choose(raw, mask, tracker.issued + 1)
-        if people:
-            tickets[:, COVERED] = tracker.covered(people)
+        mask, first = engine.offered(allowed, raw.shape[1], batch), tracker.issued + 1
+        chances = np.empty((len(raw), mask.shape[1])) if engine.holdout else None
+        tickets = engine.choose(raw, mask, first, chances)
+        tickets, held = engine.assign(tickets, chances, first, people, tracker.covered(people))
         rows = to_rows(tickets)
         if tracker.keeps_log:
-            for i, each in enumerate(given if engine.inputs.features else raw):
+            for i, each in enumerate((given if engine.inputs.features else raw)[: len(rows)]):
                 rows[i] += views.log_note(engine.inputs, each, raw[i], mask[i % len(mask)])
-        first = tracker.open_many(rows).start
+        tracker.open_many(rows)
         if people:
-            tracker.count_visits(people)
+            tracker.count_visits(engine.visitors(people, tickets[:, COVERED] - 1))
         if key is not None:
-            tracker.remember(key, request, first, tickets[:, :COVERED].tobytes())
-        return first, tickets
+            reply = np.c_[tickets[:, :COVERED], held] if engine.holdout else tickets[:, :COVERED]
+            tracker.remember(key, request, first, reply.tobytes())
+        return first, tickets, held
 
-    def feedback(self, id: int, reward: float) -> None:
-        """Report a decision's reward, which is clipped to `reward_range`."""
-        outcome = OUTCOME.pack(number(reward, "reward") + 0.0)
+    def feedback(self, id: int, reward: float, cost: float | None = None) -> None:
+        """Report what a decision earned and, under a budget, what it cost.
+
+        Args:
+            id: The decision's id.
+            reward: It is clipped to `reward_range`.
+            cost: One outside `cost_range` is refused. It may be left out under `cost_per_reward`,
+                or where the arm's cost is fixed.
+        """
+        reward, funding = number(reward, "reward") + 0.0, self._funding(cost)
+        outcome, cost = OUTCOME.pack(reward), None if cost is None else number(cost, "cost")
         if self._slow_noise:
             self._prepare(closing=1)
-        with self.tracker.untimed:
-            self.tracker.settle(id, outcome)
+        with self.tracker.untimed as tracker:
+            if funding:
+                outcome += OUTCOME.pack(funding.reported(_given(tracker.ticket(id)), reward, cost))
+            tracker.settle(id, outcome)
 
-    def feedback_many(self, ids: Any, rewards: Any) -> None:
-        """Report a reward for each id.
+    def feedback_many(self, ids: Any, rewards: Any, costs: Any = None) -> None:
+        """Report on several decisions, as `feedback` does on one.
 
         If some are refused the rest are still taken, and the error's `refused` has their ids.
+
+        Args:
+            ids: The decisions' ids.
+            rewards: A reward for each.
+            costs: Under a budget, a cost for each.
         """
-        rewards = number_column(rewards, "rewards", gaps=True) + 0.0
-        outcomes: list[Any] = to_rows(rewards)
-        for row in np.flatnonzero(~np.isfinite(rewards)):
-            outcomes[row] = InvalidInput(f"rewards[{row}] is not a finite number. Fix or drop it.")
+        rewards, funding = number_column(rewards, "rewards", gaps=True) + 0.0, self._funding(costs)
+        refused = {
+            row: InvalidInput(f"rewards[{row}] is not a finite number. Fix or drop it.")
+            for row in np.flatnonzero(~np.isfinite(rewards)).tolist()
+        }
         if self._slow_noise:
-            self._prepare(closing=len(outcomes))
-        with self.tracker.untimed:
-            self.tracker.settle_many(ids, outcomes)
+            self._prepare(closing=len(rewards))
+        ids = checked_ids(ids)
+        table, paid = rewards, np.full(len(rewards), np.nan)
+        if costs is not None:
+            paid = number_column(costs, "costs", gaps=True) + 0.0
+        if not len(ids) == len(rewards) == len(paid):
+            count = len(paid) if len(ids) == len(rewards) else len(rewards)
+            raise InvalidInput(f"There are {len(ids)} ids but feedback for {count}.")
+        with self.tracker.untimed as tracker:
+            if funding:
+                places = np.fromiter(map(_given, tracker.tickets(ids)), np.int64, len(ids))
+                refused = funding.refusals(places, np.nan_to_num(rewards), paid) | refused
+                kept = np.isfinite(paid) & (funding.costs.prices is None)
+                table = np.c_[rewards, np.where(kept, paid, np.nan)]
+            outcomes: list[Any] = to_rows(table)
+            for row, error in refused.items():
+                outcomes[row] = error
+            tracker.settle_many(ids, outcomes)
+
+    def _funding(self, cost: Any) -> Funding | None:
+        if cost is not None and self._engine.funding is None:
+            raise InvalidInput("This bandit has no budget, so it takes no costs. Leave them out.")
+        return self._engine.funding
 
     def probabilities(
         self, *, contexts: Any = None, actions: Any = None, allowed: Any = None
@@ -156,7 +203,12 @@ class Deciding(Bandit):
             mask = engine.offered(allowed, raw.shape[1], len(raw))
             chances = np.empty((len(raw), mask.shape[1]))
             engine.choose(raw, mask, 0, chances)
-        return chances
+            return engine.with_control(chances)
+
+
+def _given(ticket: bytes) -> int:
+    """The place of the arm that a ticket gave, or -1 if the ticket has been deleted."""
+    return int(OUTCOME.unpack_from(ticket, 8 * ACTION)[0]) if ticket else -1
 
 
 def _plain(allowed: Any, depth: int = 2) -> Any:

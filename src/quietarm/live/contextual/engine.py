@@ -9,27 +9,41 @@ from typing import Any
 import numpy as np
 
 from quietarm._values import Arm, allowed_mask
+from quietarm.design.shares import Shares, contextual_terms
 from quietarm.errors import InvalidInput
 from quietarm.learners.contextual.base import ContextualLearner
 from quietarm.learners.contextual.toeplitz import ToeplitzLearner
-from quietarm.live.contextual.steps import FEATURES, decide_rows, learn_rows
-from quietarm.live.engine import Engine
+from quietarm.live.contextual.arm_results import arm_means
+from quietarm.live.contextual.funding import Funding
+from quietarm.live.contextual.spending import Spending
+from quietarm.live.contextual.steps import (
+    ACTION,
+    COVERED,
+    FEATURES,
+    PROBABILITY,
+    decide_rows,
+    learn_rows,
+)
+from quietarm.live.engine import HELD_OUT, UNCOVERED, UNFUNDED, Engine
+from quietarm.live.holdout import CAMPAIGN, HELD, Holdout
 from quietarm.live.packing import from_rows
+from quietarm.live.results import Interval
+from quietarm.money.budget import Budget
 from quietarm.privacy.composition import Clause
 from quietarm.settings.contextual import ContextualSettings
 
-# An outcome is the reward as it was given.
+# An outcome is the reward as it was given, and under a budget then the cost, or NaN for none.
 OUTCOME = struct.Struct("d")
 
 
 class Shared:
     """A learner with the lock that its sites take in turn. A copy gets a lock of its own."""
 
-    def __init__(self, learner: ContextualLearner) -> None:
-        self.learner, self.lock = learner, threading.RLock()
+    def __init__(self, learner: ContextualLearner, shares: Shares) -> None:
+        self.learner, self.shares, self.lock = learner, shares, threading.RLock()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Shared, (self.learner,)
+        return Shared, (self.learner, self.shares)
 
 
 class ContextualEngine(Engine):
@@ -37,6 +51,7 @@ class ContextualEngine(Engine):
 
     settings: ContextualSettings
     learner: ContextualLearner
+    funding: Funding | None = None
 
     def __init__(self, settings: ContextualSettings, shared: Shared, site: int) -> None:
         self.settings, self.shared, self.learner, self.site = settings, shared, shared.learner, site
@@ -48,6 +63,14 @@ class ContextualEngine(Engine):
         self._scaling = scaling.max_norm, scaling.constant, uniform, not inputs.features
         self._everything = np.ones((1, 0), bool)
         self.set_arms(inputs.arms or [], np.ones(len(inputs.arms or []), bool))
+        self.control = self.places[settings.controls[0]] if settings.controls else None
+        if settings.holdout:
+            seed = self.learner.seed + site
+            self.holdout = Holdout(settings, settings.reward_range, shared.shares.holdout, seed)
+        if (terms := contextual_terms(settings, shared.shares)) and settings.costs:
+            self.budget = Budget(terms)
+            spending = Spending(settings, self.budget, shared.shares.spend)
+            self.funding = Funding(self.budget, spending, settings.costs)
 
     def set_arms(self, arms: list[Arm], active: np.ndarray) -> None:
         """Take on a list of arms, of which the `active` ones are not paused."""
@@ -74,8 +97,13 @@ class ContextualEngine(Engine):
             return self._open
         mask = allowed_mask(allowed, self.places or {row: row for row in range(rows)}, decisions)
         mask = mask & self.active if self.arms else mask
-        if not mask.any(axis=1).all():
-            raise InvalidInput("allowed leaves no action. Allow at least one that is not paused.")
+        if self.control is not None:  # under a budget, giving nothing is always a choice
+            mask[:, self.control] |= self.budget is not None or ~mask.any(axis=1)
+        if not (able := mask.any(axis=1)).all():
+            raise InvalidInput(
+                f"allowed leaves no action{f' in row {able.argmin()}' if len(able) > 1 else ''}. "
+                "Allow at least one that is not paused, or start with control=."
+            )
         return mask
 
     def choose(
@@ -94,22 +122,132 @@ class ContextualEngine(Engine):
             )
         return tickets
 
+    def assign(
+        self, tickets: np.ndarray, chances: Any, first_id: int, people: list[Any], covered: Any
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Give the control to the holdout and to those for whom there is no money.
+
+        Gives the tickets, each with one more than its term or role in place of COVERED, and who is
+        held out. Without a control, the tickets end where the money does.
+        """
+        count, holdout, budget = len(tickets), self.holdout, self.budget
+        held = holdout.holds(first_id, count, people) if holdout else np.zeros(count, bool)
+        covered = np.array(self.checked_visits(covered)) if people else np.ones(count, bool)
+        wanting, offered = covered & ~held, np.ones(count, bool)
+        roles = np.where(
+            wanting, budget.term if budget else 0, np.where(covered, HELD_OUT, UNCOVERED)
+        )
+        if self.funding and self.funding.budget.terms.worst_round:
+            with self.shared.lock:  # the sites of a federation share a source of noise
+                funded = self.funding.fund(wanted := int(wanting.sum()), self.learner.noise)
+            if funded < wanted or self._stopped:
+                offered = wanting.cumsum() - wanting < funded
+                roles[wanting & ~offered] = UNFUNDED
+            offered &= covered
+        tickets[:, COVERED] = roles + 1
+        if self.control is None:
+            if count and not offered[0]:
+                raise self.funding.budget.refusal()  # type: ignore[union-attr]
+            return tickets[offered], held[offered]
+        tickets[held | ~offered, ACTION] = self.control
+        if holdout:
+            given = tickets[:, ACTION].astype(np.int64)
+            tickets[:, PROBABILITY] = self._with_holdout(chances)[np.arange(count), given]
+        tickets[~offered, PROBABILITY] = 1.0
+        return tickets, held
+
+    @property
+    def _stopped(self) -> bool:
+        return self.budget is not None and self.budget.stopped
+
+    def _with_holdout(self, chances: np.ndarray) -> np.ndarray:
+        share = self.holdout.fraction if self.holdout else 0.0
+        mixed = chances * (1 - share)
+        mixed[:, self.control] += share
+        return mixed
+
+    def with_control(self, chances: np.ndarray) -> np.ndarray:
+        """The policy's probabilities, once the holdout's coin and the stop are allowed for."""
+        if self.control is None:
+            return chances
+        if self._stopped:
+            return np.eye(chances.shape[1])[[self.control] * len(chances)]
+        return self._with_holdout(chances)
+
     def default(self, ticket: bytes) -> bytes:
         """The outcome of a decision that got no answer."""
-        return OUTCOME.pack(self.settings.default_reward)
+        cost = OUTCOME.pack(self.settings.default_cost) if self.funding else b""
+        return OUTCOME.pack(self.settings.default_reward) + cost
 
     def absorb(self, ticket: bytes, outcome: bytes) -> None:
         """Add a closed decision to the sums, and sync if it is time."""
+        if self.funding or self.holdout or self.finished:
+            self.absorb_many([ticket], [outcome])
+            return
         _, _, low, high, centre, spread = self.inputs.scaling
         reward = (min(max(OUTCOME.unpack(outcome)[0], low), high) - centre) / spread
         self._learn(np.ndarray((1, self.width), buffer=bytearray(ticket)), np.array([reward]))
 
-    def absorb_many(self, tickets: Sequence[bytes], outcomes: Sequence[bytes]) -> None:
-        """The same for one or more decisions, in order."""
+    def _unpacked(self, tickets: Sequence[bytes], outcomes: Sequence[bytes]) -> tuple[Any, ...]:
+        """The tickets as a table, their roles, the clipped rewards, and any costs."""
         if len(tickets[0]) > 8 * self.width:
             tickets = [ticket[: 8 * self.width] for ticket in tickets]
-        rewards = self.inputs.scaling.rewards(np.frombuffer(b"".join(outcomes)))
-        self._learn(from_rows(tickets, np.float64), rewards)
+        table, answers = from_rows(tickets, np.float64), from_rows(outcomes, np.float64)
+        rewards, costs = answers[:, 0].clip(*self.settings.reward_range), None
+        if self.funding:
+            given = table[:, ACTION].astype(np.int64)
+            costs = self.funding.costs.of_many(given, rewards, answers[:, 1])
+        return table, table[:, COVERED] - 1, rewards, costs
+
+    def absorb_many(self, tickets: Sequence[bytes], outcomes: Sequence[bytes]) -> None:
+        """The same for one or more decisions, in order."""
+        table, roles, rewards, costs = self._unpacked(tickets, outcomes)
+        funded, noise = roles >= 0, self.learner.noise
+        table[:, COVERED] = funded
+        with self.shared.lock:
+            if self.funding and funded.any():
+                self.funding.settle(roles[funded], costs[funded], noise)
+            if self.holdout:
+                self.holdout.add(CAMPAIGN, rewards[funded | (roles == UNFUNDED)])
+                self.holdout.add(HELD, rewards[roles == HELD_OUT])
+                self.holdout.release_if_due(noise)
+            self._learn(table, self.inputs.scaling.rewards(rewards))
+            if self.finished:
+                self._count_closed(len(table))
+
+    def money_after(
+        self, tickets: Sequence[bytes], outcomes: Sequence[bytes]
+    ) -> tuple[float, float]:
+        """What will be spent and reserved once these answers are absorbed."""
+        assert self.budget is not None
+        if not tickets:
+            return self.budget.exact()
+        _, roles, _, costs = self._unpacked(tickets, outcomes)
+        return self.budget.exact((roles >= 0).sum() * self.budget.terms.worst_round, costs)
+
+    def top_up(self, amount: float) -> None:
+        """Add money."""
+        if self.funding and self.funding.budget.top_up(amount):
+            self.funding.spending.begin_term()
+
+    def spend(self) -> Interval | None:
+        """What the decisions so far cost or will cost, from releases. None without a budget."""
+        return self.funding.spending.estimate() if self.funding else None
+
+    def arm_means(self) -> list[tuple[int | None, Interval]]:
+        """For each arm, about how many people got it, and its reward for the average person."""
+        with self.shared.lock:
+            releases = self.learner.releases(self.site)
+        return arm_means(releases, self.inputs.scaling) if self.arms else []
+
+    def _flush(self) -> None:
+        with self.shared.lock:
+            super()._flush()
+            if self.funding:
+                self.funding.spending.flush(self.learner.noise)
+
+    def _parts(self) -> list[Any]:
+        return super()._parts() + ([self.funding.spending] if self.funding else [])
 
     def _learn(self, tickets: np.ndarray, rewards: np.ndarray) -> None:
         learner, per_arm = self.learner, bool(self.arms)
@@ -126,7 +264,8 @@ class ContextualEngine(Engine):
         strict = self.inputs.features and self.settings.unknown_categories == "refuse"
         example = ', as an unknown category does unless unknown_categories="missing"' * bool(strict)
         refusal = f"that a context was refused, which leaves its batch out of the count{example}"
-        return [Clause(not_covered=(refusal,)), *super()._clauses()]
+        spend = [self.funding.spending.clause()] if self.funding else []
+        return [Clause(not_covered=(refusal,)), *super()._clauses(), *spend]
 
     def state(self) -> dict[str, np.ndarray]:
         """Everything that changes."""

@@ -67,7 +67,7 @@ def log_frame(engine: ContextualEngine, entries: Sequence[Entry]) -> "pl.DataFra
     table = []
     for id, ticket, outcome, answered in entries:
         fields, (rows, offered) = np.frombuffer(ticket[:split]), json.loads(ticket[split:])
-        action, reward = int(fields[ACTION]), OUTCOME.unpack(outcome)[0]
+        action, reward = int(fields[ACTION]), OUTCOME.unpack_from(outcome)[0]
         arms = engine.arms or range(len(rows))
         allowed = json.dumps([arms[place] for place in offered], ensure_ascii=False)
         own = [id, arms[action], reward, float(fields[PROBABILITY]), answered, allowed]

@@ -1,0 +1,78 @@
+"""How a campaign's ε is shared between its learner, its money and its holdout.
+
+The shares follow from public settings. Stored campaigns rely on these formulas, so a new one must
+leave the old one in place for them.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from quietarm.money.stop import private_stop
+from quietarm.money.terms import BudgetTerms, budget_terms
+from quietarm.privacy.settings import Privacy
+from quietarm.settings.base import Settings
+
+# What a contextual campaign aims for, as shares of its budget: the money that the stop leaves, and
+# the deviation of the released spend after about this many releases.
+_STRANDED, _SPEND_ERROR, _SPEND_RELEASES = 0.06, 0.04, 8
+
+
+@dataclass(frozen=True)
+class Shares:
+    """Parts of ε for the total that a holdout is compared with, the stop and the spend."""
+
+    holdout: float = 0.0
+    stop: float = 0.0
+    spend: float = 0.0
+
+    def rest(self, privacy: Any) -> Any:
+        """What is left of a `privacy=` for the learner. A private stop takes half of δ."""
+        if not isinstance(privacy, Privacy):
+            return privacy
+        epsilon = privacy.epsilon * (1 - self.holdout - self.stop - self.spend)
+        return replace(privacy, epsilon=epsilon, delta=privacy.delta / (2 if self.stop else 1))
+
+
+def holdout_share(settings: Settings) -> float:
+    """Enough to keep the noise in the campaign's total below the holdout's sampling error."""
+    privacy, held, people = settings.privacy, settings.holdout, settings.horizon
+    if not held or not isinstance(privacy, Privacy):
+        return 0.0
+    epsilon = 35 * math.sqrt(held * people) / ((1 - held) * people) if people else math.inf
+    return min(max(epsilon * privacy.visits / privacy.epsilon, 0.08), 0.2)
+
+
+def contextual_shares(settings: Settings) -> Shares:
+    """The shares of a contextual bandit, whose learner pays for nothing but learning."""
+    privacy, holdout = settings.privacy, holdout_share(settings)
+    if not isinstance(privacy, Privacy) or (terms := contextual_terms(settings, None)) is None:
+        return Shares(holdout)
+    if not (exposed := terms.exposed):
+        return Shares(holdout)
+    error = exposed * math.sqrt(2 * _SPEND_RELEASES) / (privacy.epsilon * terms.budget)
+    stop = 0.0
+    if settings.stop == "private":
+        stranded = private_stop(privacy, exposed, 1.0, privacy.delta / 2).stranded() / terms.budget
+        stop = min(max(stranded / _STRANDED, 0.03), 0.4)
+    return Shares(holdout, stop, min(max(error / _SPEND_ERROR, 0.02), 0.1))
+
+
+def contextual_terms(settings: Settings, shares: Shares | None) -> BudgetTerms | None:
+    """A contextual bandit's budget, with the stop that its `shares` allow.
+
+    The chosen arm is private, so one person can move the spend by the whole of the dearest round.
+    """
+    if settings.budget is None or (costs := settings.costs) is None:
+        return None
+    terms = budget_terms(settings.budget, np.zeros_like(costs.high), costs.high, settings.largest)
+    if isinstance(privacy := settings.privacy, Privacy):
+        exposed = max(terms.coins(terms.worst_round), terms.worst_cost) * privacy.visits
+        terms = replace(terms, exposed=exposed)
+        if shares and shares.stop:
+            stop = private_stop(privacy, exposed, shares.stop, privacy.delta / 2)
+            terms = replace(terms, stop=stop)
+    terms.check_enough(settings.budget, "budget")
+    return terms

@@ -1,0 +1,56 @@
+"""A contextual campaign's money: who may get an offer, and what their answers cost."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from quietarm.errors import InvalidInput
+from quietarm.live.contextual.spending import Spending
+from quietarm.money.budget import Budget
+from quietarm.privacy.noise import Noise
+from quietarm.settings.costs import Costs
+
+
+class Funding:
+    """Every funded decision reserves the same amount, since the chosen arm is private."""
+
+    def __init__(self, budget: Budget, spending: Spending, costs: Costs) -> None:
+        self.budget, self.spending, self.costs = budget, spending, costs
+
+    def fund(self, count: int, noise: Noise) -> int:
+        """Reserve money for up to `count` decisions, and say for how many."""
+        funded = self.budget.admit_alike(count, noise, self.spending.bound)
+        self.spending.fund(funded)
+        return funded
+
+    def reported(self, place: int, reward: float, cost: float | None) -> float:
+        """The cost to keep with a reward, or NaN if it follows from the settings.
+
+        A closed decision's arm is forgotten, and has the place -1. Equal feedback must give equal
+        bytes without it.
+        """
+        if place >= 0:
+            self.costs.checked(place, reward, cost)
+        return math.nan if cost is None or self.costs.prices is not None else cost + 0.0
+
+    def refusals(self, places: np.ndarray, rewards: Any, costs: Any) -> dict[int, InvalidInput]:
+        """The rows of a batch whose costs cannot be right."""
+        refused = {}
+        for row in self.costs.doubtful(places, rewards, costs).tolist():
+            cost = None if math.isnan(costs[row]) else costs.item(row)
+            try:
+                self.reported(places[row], rewards.item(row), cost)
+            except InvalidInput as error:
+                refused[row] = error
+        return refused
+
+    def settle(self, terms: np.ndarray, costs: np.ndarray, noise: Noise) -> bool:
+        """Book the costs of funded decisions, and say whether the spend was released."""
+        budget = self.budget
+        if (present := terms == budget.term).all():
+            budget.settle_alike(budget.meter, costs)
+        else:
+            budget.settle_alike(budget.meter, costs[present])
+            budget.settle_alike(budget.retired, costs[~present])
+        return self.spending.add(costs, noise)

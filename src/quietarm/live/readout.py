@@ -1,0 +1,128 @@
+"""What a campaign earned, worked out from releases. Nothing here draws noise."""
+
+import math
+from collections.abc import Sequence
+from statistics import NormalDist
+
+import numpy as np
+
+from quietarm.learners.totals import Mean
+from quietarm.live.holdout import Holdout
+from quietarm.live.results import ArmResult, Interval, Readout
+
+LEAST_PEOPLE = 30  # in each group, for the normal approximation
+_ALPHA = 0.05
+_QUANTILES = np.array([NormalDist().inv_cdf((step + 0.5) / 200) for step in range(200)])
+
+_AGAIN = (
+    "The campaign is not finished, so the interval for the lift is widened to allow for looking "
+    "again: all such intervals hold together with 95% confidence, however often you look."
+)
+_EARLY = (
+    "The interval takes it that the time to finish was not chosen by looking at results. If it "
+    "was, rely on the last readout before the finish."
+)
+
+
+def readout_of(
+    holdout: Holdout | None,
+    arms: Sequence[ArmResult],
+    *,
+    decisions: int,
+    still_open: int,
+    finished: bool,
+    planned: int | None,
+    spend: Interval | None,
+    visits: int,
+) -> Readout:
+    """The readout, where one person may have had as many decisions as `visits`."""
+    lift, extra, each, notes = None, None, None, []
+    if holdout is None:
+        notes.append("There is no holdout, so no lift. For one, start with control= and holdout=.")
+    else:
+        lift, covered = _lift(holdout, finished, visits)
+        if lift.value is None:
+            notes.append(_too_small(holdout, finished))
+        else:
+            extra = Interval(lift.value * covered, lift.low * covered, lift.high * covered)
+            if not finished or decisions != planned:
+                notes.append(_EARLY if finished else _AGAIN)
+            in_campaign = decisions * holdout.people()[0] / sum(holdout.people())
+            each = _cost_per_extra(spend, lift, in_campaign)
+    if finished and still_open:
+        notes.append(
+            f"{still_open:,} decisions are still open, and will count once all have closed."
+        )
+    return Readout(
+        final=finished and not still_open,
+        decisions=decisions,
+        held_out=holdout.people()[1] if holdout else 0,
+        lift=lift,
+        extra_reward=extra,
+        spend=spend,
+        cost_per_extra=each,
+        arms=tuple(arms),
+        notes=tuple(notes),
+    )
+
+
+def _lift(holdout: Holdout, final: bool, visits: int) -> tuple[Interval, int]:
+    """The difference of the groups' means, and how many of the campaign's people it covers."""
+    span, (campaign, held) = holdout.ends[1] - holdout.ends[0], holdout.means(final=final)
+    unknown = Interval(None, -span, span), 0
+    if campaign is None or held is None or min(campaign.count, held.count) < LEAST_PEOPLE:
+        return unknown
+    # The k-th look on the way may miss with chance α/k(k + 1), and these add up to α.
+    alpha = _ALPHA if final else _ALPHA / (holdout.looks * (holdout.looks + 1))
+    reach = math.hypot(*(_reach(mean, alpha, visits) for mean in (campaign, held)))
+    if reach >= 1:
+        return unknown
+    difference = campaign.value - held.value
+    value, low, high = (span * min(max(difference + x, -1), 1) for x in (0, -reach, reach))
+    return Interval(value, low, high), campaign.count
+
+
+def _reach(mean: Mean, alpha: float, visits: int) -> float:
+    """Sampling error is normal. Noise is taken as one Laplace draw, whose tails are the longest."""
+    sampling = NormalDist().inv_cdf(1 - alpha / 2) * mean.sampling * math.sqrt(visits)
+    return math.hypot(sampling, -math.log(alpha) / math.sqrt(2) * mean.noise)
+
+
+def _too_small(holdout: Holdout, finished: bool) -> str:
+    campaign, held = holdout.people()
+    remedy = "A campaign needs more people, or a larger holdout."
+    if not finished:
+        remedy = "Wait for more, or call finish() to release those who are waiting."
+    return (
+        f"Too few people have been released to say anything about the lift. So far {campaign:,} "
+        f"decisions have closed in the campaign, and {held:,} in the holdout. {remedy}"
+    )
+
+
+def _cost_per_extra(spend: Interval | None, lift: Interval, people: float) -> Interval | None:
+    """It has no upper end, and so is left out, unless the lift is clearly above zero."""
+    if spend is None or spend.value is None or lift.value is None or lift.low <= 0:
+        return None
+    pairs = (spend.value, lift.value), (spend.low, lift.high), (spend.high, lift.low)
+    value, low, high = (money / (people * gain) for money, gain in pairs)
+    return Interval(value, low, high)
+
+
+def chances_of_best(rewards: Sequence[Interval]) -> list[float | None]:
+    """Each arm's chance of having the highest mean, if its interval is that of a normal."""
+    from scipy.special import log_ndtr
+
+    if all(reward.value is None for reward in rewards):
+        return [None] * len(rewards)
+    means = np.array([reward.guess() for reward in rewards])
+    reach = np.array([max(r.high - m, m - r.low) for r, m in zip(rewards, means, strict=True)])
+    deviations = np.maximum(reach / 2, 1e-9 * (np.abs(means).max() + reach.max()) or 1.0)
+    # Only arms that can pass the best lower end matter, and a few hundred of them are enough.
+    tops = means + 5 * deviations
+    rivals = np.argsort(-tops)[: min((tops >= (means - 5 * deviations).max()).sum(), 300)]
+    chances = np.zeros(len(rewards))
+    for arm in rivals:
+        others, draws = rivals[rivals != arm], means[arm] + deviations[arm] * _QUANTILES[:, None]
+        beaten = log_ndtr((draws - means[others]) / deviations[others]).sum(axis=1)
+        chances[arm] = np.exp(beaten).mean()
+    return (chances / chances.sum()).tolist()
