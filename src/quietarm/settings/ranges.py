@@ -41,6 +41,12 @@ def cost_ends(arms: Sequence[Arm], given: Any) -> np.ndarray:
     return np.maximum(ends, 0.0)
 
 
+def ranges_of(arms: Sequence[Arm], reward_range: Any, cost_range: Any) -> np.ndarray:
+    """The low and high ends of both ranges, shaped (2, 2, arms)."""
+    ends = range_ends(arms, reward_range, "reward_range"), cost_ends(arms, cost_range)
+    return np.stack(ends, axis=1)
+
+
 def checked_cost(arm: Arm, cost: float, low: float, high: float) -> float:
     """A cost within its range. One that is outside by more than rounding error is refused."""
     if (result := within(cost, low, high)) is None:
