@@ -40,8 +40,7 @@ def test_history_stays_small_and_outlives_a_wrong_clock(monkeypatch):
     for day in range(40):
         clock.now = 86_400 * (day + 365 * (day == 20))
         play(bandit, 20)
-        with bandit.tracker:
-            history.History(bandit).record()
+        history.History(bandit).record()
     with bandit.tracker:
         kept = history.History(bandit)._stored()
     times = [each.time / 86_400 for each in kept]

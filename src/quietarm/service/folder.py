@@ -138,7 +138,8 @@ class CampaignFolder:
                 continue
             # Only what two scans agree on counts, since a file may be half written.
             for name in self.entries.keys() - found.keys() - before.keys() - self._busy:
-                self._put(name, None)
+                if not os.path.exists(self.path / f"{name}.toml"):  # it may just have been added
+                    self._put(name, None)
             for name, version in found.items() & before.items():
                 if self._is_due(name, version):
                     self._begin(name, version)

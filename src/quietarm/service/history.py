@@ -90,7 +90,7 @@ def _figure(value: float | None, low: float, high: float) -> Figure | None:
 
 
 class History:
-    """Each method belongs inside a transaction of the bandit's tracker."""
+    """A bandit's snapshots. Only its worker's thread may use this."""
 
     def __init__(self, bandit: Any) -> None:
         self._bandit = bandit
@@ -107,15 +107,16 @@ class History:
         counts = tracker.issued, tracker.engine.releases_made
         if counts == self._seen or not (self.has_grown() or time.monotonic() >= self._next_at):
             return
-        kept = self._stored()
-        snapshots = self._with(kept, snapshot_of(self._bandit, status_of(self._bandit)))
-        if len(snapshots) > len(kept):
-            tracker.put_blob(_BLOB, zlib.compress(_SNAPSHOTS.dump_json(_thinned(snapshots)), 1))
+        with tracker.untimed:
+            kept = self._stored()
+            snapshots = self._with(kept, snapshot_of(self._bandit, status_of(self._bandit)))
+            if len(snapshots) > len(kept):
+                tracker.put_blob(_BLOB, zlib.compress(_SNAPSHOTS.dump_json(_thinned(snapshots))))
         age = snapshots[-1].time - snapshots[0].time if snapshots else 0
         self._seen, self._next_at = counts, time.monotonic() + age / MOST_SNAPSHOTS
 
     def up_to(self, now: Snapshot) -> list[Snapshot]:
-        """The snapshots that have been kept, and then `now` if it is new."""
+        """The snapshots kept, and then `now` if it is new. It needs a transaction."""
         return self._with(self._stored(), now)
 
     def _stored(self) -> list[Snapshot]:

@@ -41,7 +41,7 @@ class _Abandoned(StoreError):
 class Worker:
     """Runs calls in shared transactions, and lets no result or refusal out before its commit.
 
-    It also runs `upkeep` in a transaction every second, so deadlines pass with no requests.
+    Every second it opens a transaction, so deadlines pass with no requests, and runs `upkeep`.
     """
 
     def __init__(
@@ -51,17 +51,19 @@ class Worker:
         self._jobs: SimpleQueue[_Job | None] = SimpleQueue()
         self._thread: threading.Thread | None = None
         self._verdict = threading.Lock()
-        self._waiting = 0
+        self._waiting, self._stopped = 0, False
         self._tick_at = self._quiet_until = 0.0
 
     def start(self) -> None:
         """Start the thread, unless it is running."""
+        self._stopped = False
         if self._thread is None:
             self._thread = threading.Thread(target=self._work, name="quietarm-tracker", daemon=True)
             self._thread.start()
 
     def stop(self) -> None:
         """Finish the calls that are waiting and end the thread, or leave it if it is stuck."""
+        self._stopped = True
         if self._thread is not None:
             self._jobs.put(None)
             self._thread.join(STOP_WAIT)
@@ -84,6 +86,8 @@ class Worker:
         """
         if self._waiting >= MOST_WAITING:
             raise LimitReached(f"{MOST_WAITING:,} requests are waiting. Try again shortly.")
+        if self._stopped:
+            raise StoreError("The campaign is stopping. Repeat the call with the same key.")
         self.start()
         job, watcher = _Job(call), None
         self._waiting += 1
@@ -170,7 +174,8 @@ class Worker:
     def _tick(self) -> None:
         try:
             with self._tracker:
-                self._upkeep()
+                pass
+            self._upkeep()
         except Exception as error:
             self.report(error)
 
