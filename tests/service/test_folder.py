@@ -26,18 +26,20 @@ def series(text, name):
 
 def test_the_command_serves_a_folder(tmp_path):
     (specs := tmp_path / "specs").mkdir()
-    for name, text in {"prices": spec(), "offers": OFFERS, "broken": "job = "}.items():
+    small = spec().replace("100_000", "200")
+    for name, text in {"prices": small, "offers": OFFERS, "broken": "job = "}.items():
         (specs / f"{name}.toml").write_text(text)
     with Served(specs, "--store", tmp_path) as served:
         with Client(f"{served.url}/campaigns/prices", token=CALLER) as client:
             assert client.decide().id == 1
         code, printed = served.stop()
     assert code == 0 and "'prices' is new" in printed and "'broken' cannot start" in printed
+    assert "WARNING Campaign 'prices': " in printed
     assert {path.name for path in tmp_path.glob("*.db")} == {"prices.db", "offers.db"}
 
 
 def test_campaigns_are_apart_and_survive_a_restart(serving_folder):
-    service = serving_folder({"one": spec(), ODD: spec(), "offers": OFFERS})
+    service = serving_folder({"one": spec(), ODD: spec('title = "Summer"'), "offers": OFFERS})
     play(service.caller.campaign("one"), 5)
     play(service.caller.campaign(ODD), 300)
     service.caller.campaign("offers").decide(context=[0, 1])
@@ -46,7 +48,7 @@ def test_campaigns_are_apart_and_survive_a_restart(serving_folder):
     listed = {
         c["name"]: (c["title"], c["progress"]["decisions"]) for c in service.caller.campaigns()
     }
-    assert listed == {"one": ("one", 5), ODD: (ODD, 300), "offers": ("offers", 1)}
+    assert listed == {"one": ("one", 5), ODD: ("Summer", 300), "offers": ("offers", 1)}
     assert service.http.get("/campaigns/one/openapi.json").json()["paths"]["/decide"]
     assert "/operator/campaigns" in service.http.get("/openapi.json").json()["paths"]
     with pytest.raises(errors.InvalidInput, match="no campaign 'two'"):

@@ -5,6 +5,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterable
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -14,20 +15,19 @@ from starlette.types import ASGIApp
 from quietarm._addresses import is_database_address
 from quietarm._checks import shown
 from quietarm.errors import Conflict, InvalidInput, QuietarmError
-from quietarm.live.status import status_of
-from quietarm.report.status import status_warnings
 from quietarm.service.access import campaign_tokens
 from quietarm.service.app import campaign_app
 from quietarm.service.campaign import ServedCampaign, close_campaigns
 from quietarm.service.worker import log
 from quietarm.spec.load import read_toml
-from quietarm.study.serving import load_service
+from quietarm.study.serving import Served, load_service
 
 SCAN_EVERY = 1.0  # seconds
 RETRY_EVERY = 15.0  # seconds
 LONGEST_NAME = 200  # bytes, which leaves room for the endings of a store's files
 _NOT_BY_HTTP = ("data", "store", "federation")
 _THE_SERVICES_OWN = {"host", "port", "certfile", "keyfile"}
+_opening = ContextVar("opening", default="")
 
 _Version = tuple[int, int]  # a file's time of change, and its size
 
@@ -53,7 +53,7 @@ class CampaignFolder:
     def __init__(
         self,
         path: Path,
-        open_bandit: Callable[[Any, str], Any],
+        open_bandit: Callable[[Served, str], Any],
         *,
         callers: list[str],
         operators: list[str],
@@ -183,8 +183,9 @@ class CampaignFolder:
             return replace(old, version=version, problem=problem, retry_at=retry_at)
 
     def _campaign(self, name: str) -> ServedCampaign:
+        _opening.set(f"Campaign {name!r}: ")
         _check_name(name)
-        spec: Any = load_service(path := self.path / f"{name}.toml")
+        spec = load_service(path := self.path / f"{name}.toml")
         section = spec.service
         tokens = campaign_tokens(section, self.callers, self.operators, name)
         if ignored := sorted(section.model_fields_set & _THE_SERVICES_OWN):
@@ -194,15 +195,10 @@ class CampaignFolder:
             store = str(self._stores / f"{name}.db")
         self._claim(name, store)
         bandit = self._open_bandit(spec, store)
-        status = status_of(bandit)
-        made = status.progress["decisions"]
+        made = bandit.progress().decisions
         start = f"resumes after decision {made:,}" if made else "is new"
-        log.info("Campaign %r %s. %s", name, start, status.guarantee.headline())
-        for warning in status_warnings(status):
-            log.warning("Campaign %r: %s", name, warning)
-        return ServedCampaign(
-            bandit, tokens, section, name=name, title=getattr(spec, "title", None)
-        )
+        log.info("Campaign %r %s. %s", name, start, bandit.guarantee.headline())
+        return ServedCampaign(bandit, tokens, section, name=name, title=spec.title)
 
     def _claim(self, name: str, store: str) -> None:
         store = store if is_database_address(store) else os.path.realpath(store)
@@ -226,6 +222,11 @@ class CampaignFolder:
                 if new:
                     new.worker.start()
         close_campaigns(filter(None, unused))
+
+
+def log_warning(message: object, *place: object, **more: object) -> None:
+    """For `warnings.showwarning`: log a warning with the campaign that is being opened."""
+    log.warning("%s%s", _opening.get(), message)
 
 
 def _version(path: Path) -> _Version:

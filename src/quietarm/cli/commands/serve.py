@@ -78,7 +78,6 @@ def serve(
             warnings.showwarning = lambda message, *place, **more: _say(f"Warning: {message}")
             service = _one_campaign(settings, store, tokens, running)
         else:
-            warnings.simplefilter("ignore", QuietarmWarning)  # each is logged with its campaign
             service = _many_campaigns(spec, store, running)
         server = Server(service, **section.model_dump(include=set(flags)))
         if not is_loopback(section.host) and not section.certfile:
@@ -93,8 +92,7 @@ def _one_campaign(settings: Any, store: str | None, tokens: Any, running: ExitSt
     from quietarm.service.campaign import ServedCampaign, close_campaigns
 
     bandit = open_bandit(settings, settings.store if store is None else store)
-    title = getattr(settings, "title", None)
-    campaign = ServedCampaign(bandit, tokens, settings.service, title=title)
+    campaign = ServedCampaign(bandit, tokens, settings.service, title=settings.title)
     running.callback(close_campaigns, [campaign])
     made = bandit.progress().decisions
     _say(f"Resuming after decision {made:,}." if made else "Starting a new campaign.")
@@ -103,7 +101,7 @@ def _one_campaign(settings: Any, store: str | None, tokens: Any, running: ExitSt
 
 
 def _many_campaigns(path: Path, stores: str | None, running: ExitStack) -> Any:
-    from quietarm.service.folder import CampaignFolder
+    from quietarm.service.folder import CampaignFolder, log_warning
     from quietarm.service.folder_app import folder_app
 
     if stores is not None and not Path(stores).is_dir():
@@ -118,6 +116,8 @@ def _many_campaigns(path: Path, stores: str | None, running: ExitStack) -> Any:
         operators=tokens_in(OPERATOR_TOKEN),
         stores=None if stores is None else Path(stores),
     )
+    warnings.simplefilter("always", QuietarmWarning)
+    warnings.showwarning = log_warning
     running.callback(folder.close)
     folder.open()
     if not folder.entries:
@@ -130,7 +130,7 @@ def open_bandit(spec: Any, store: str) -> Any:
     import quietarm as qa
     from quietarm.service.warm import warm_up
 
-    contextual = qa.Site if getattr(spec, "federation", None) else qa.ContextualBandit
+    contextual = qa.Site if spec.federation else qa.ContextualBandit
     kind = qa.BudgetedBandit if spec.job == "budgeted" else contextual
     bandit = kind(**spec.arguments() | {"store": store})
     warm_up(bandit.tracker.settings)
