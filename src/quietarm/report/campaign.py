@@ -36,14 +36,14 @@ def campaign_report(runs: CampaignRuns) -> Report:
         "settings": list(rows.values()),
         "notes": runs.found.notes,
     }
-    answer = [said.opening(), said.alternatives(), _privacy(runs, mine), _money(runs, mine)]
+    answer = [said.opening(), said.alternatives(), _privacy(runs, said), _money(runs, mine)]
     if runs.scenario.sites > 1:
         gains = runs.each("reward") - runs.each("reward", main._replace(alone=True))
         summary |= {"verdict": verdict(gains), "alone": rows[main._replace(alone=True)]}
         answer.append(_together(runs, summary["verdict"]))
     highlights = {}
     if main.privacy is not None:
-        highlights["a person without privacy"] = figure(plain["reward_per_person"])
+        highlights["a person without privacy"] = said.style(plain["reward_per_person"])
     if main.budget is not None:
         highlights["of the budget spent"] = percent(1 - mine["unspent"])
     question = "is it worth personalising?" if records.features else "is it worth running?"
@@ -88,12 +88,12 @@ def _row(runs: CampaignRuns, variant: Variant) -> dict[str, Any]:
     }
 
 
-def _privacy(runs: CampaignRuns, mine: dict[str, Any]) -> str:
+def _privacy(runs: CampaignRuns, verdict: Verdict) -> str:
     if runs.main.privacy is None:
         return ""
     plain = runs.gains(runs.main._replace(privacy=None))
-    said = f"Without privacy it would earn {figure(plain.reward)} a person"
-    if mine["worthwhile"]:
+    said = f"Without privacy it would earn {verdict.style(plain.reward)} a person"
+    if verdict.gains.worthwhile:
         return f"{said}."
     if plain.worthwhile:
         return (
@@ -192,7 +192,7 @@ def _add_sweeps(report: Report, runs: CampaignRuns) -> None:
     if len(runs.by_epsilon) > 1:
         report.section("Reward against ε").figure(
             partial(plots.by_epsilon, runs),
-            caption="A smaller ε is more private. The band is a 95% interval for the runs' mean.",
+            caption="A smaller ε is more private. The band is a 95% interval.",
         )
 
 

@@ -8,7 +8,6 @@ import polars as pl
 from quietarm.report.study import BASELINES
 from quietarm.simulate.campaign.study import CampaignRuns
 from quietarm.simulate.campaign.timeline import POINTS
-from quietarm.simulate.intervals import mean_of
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -99,7 +98,9 @@ def by_epsilon(runs: CampaignRuns) -> "Figure":
     from quietarm.report.figures import GREY, INK, Line, lines
 
     gains, plain = runs.gains(), runs.gains(runs.main._replace(privacy=None))
-    band = np.transpose([mean_of(runs.each("reward", v) / gains.people) for v in runs.by_epsilon])
+    # Gains are paired with the baseline's, so the luck of the judged rows cancels out.
+    band = np.transpose([runs.gains(v).over[gains.rival] for v in runs.by_epsilon])
+    band += gains.baselines[gains.rival]
     curves = [
         Line("With privacy", [variant.epsilon for variant in runs.by_epsilon], *band),
         Line("No privacy", None, plain.reward, colour=INK, dashed=True),

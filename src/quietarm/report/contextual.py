@@ -37,8 +37,7 @@ def contextual_report(study: FederationRuns) -> Report:
         "notes": problem.notes,
     }
     best = problem.arms[problem.means().argmax()] if isinstance(problem, Tabular) else None
-    style = "{:.1%}".format if problem.labelled else figure
-    said = Verdict(gains_of(study.results[main].runs), main.epsilon, best, style)
+    said = Verdict(gains_of(study.results[main].runs), main.epsilon, best, problem.labelled)
     question = "should we federate?" if main.sites > 1 else "is it worth personalising?"
     report = study_report(
         spec,
@@ -48,7 +47,7 @@ def contextual_report(study: FederationRuns) -> Report:
         answer=_answer(study, said, summary["verdict"], sites),
         summary=summary,
         highlights={
-            f"a person: {label(case).lower()}": style(_mean_reward(study, case))
+            f"a person: {label(case).lower()}": said.style(_mean_reward(study, case))
             for case in (main.alone(), exact)
             if case != main
         },

@@ -1,8 +1,8 @@
 """What the reports on all studies share: the gain over the baselines first, the method last."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -61,7 +61,18 @@ class Verdict:
     gains: Gains
     epsilon: float | None
     best_arm: Any = None
-    style: Callable[[float], str] = field(default=figure)
+    shares: bool = False  # whether a reward is a right answer, and so shown as a percentage
+
+    def style(self, value: float) -> str:
+        """A reward a person, with as many decimals as the reward and the main interval need."""
+        _, low, high = self.gains.over[self.gains.rival]
+        reward = max(map(abs, [self.gains.reward, *self.gains.baselines.values()]))
+        size = np.clip(np.nan_to_num(2 * (high - low), nan=reward), reward / 100, reward)
+        if not 1e-7 < size < 1e12:
+            return figure(value)
+        decimals = max(1 - math.floor(math.log10(size)), 2 - math.floor(math.log10(reward)), 0)
+        value = round(value, decimals) + 0.0
+        return f"{value:.{max(decimals - 2, 0)}%}" if self.shares else f"{value:,.{decimals}f}"
 
     def name(self, baseline: str) -> str:
         """A baseline, in the middle of a sentence."""
@@ -102,12 +113,12 @@ class Verdict:
         gains = self.gains
         said = gains.rival if gains.worthwhile else gains.unbeaten()[0]
         earn = {name: self.style(value) for name, value in gains.baselines.items()}
-        rest = [
-            f"{self.name(n)} earns {earn[n]}"
-            for n in ("control", "random")
-            if n in earn.keys() - {said}
-        ]
-        sentences = [f"{capital(listing(rest))}."] if rest else []
+        rest = [name for name in ("control", "random") if name in earn and name != said]
+        sentences = []
+        for verb, beaten in (("beats", True), ("does not clearly beat", False)):
+            if own := [f"{self.name(n)} ({earn[n]})" for n in rest if gains.beats(n) == beaten]:
+                also = "also " * (beaten == gains.worthwhile)
+                sentences.append(f"It {also}{verb} {(' and ' if beaten else ' or ').join(own)}.")
         for name in [n for n in ("predictions", "ab_test") if n in earn and testable]:
             outcome = "would do better" if gains.over[name].high < 0 else "would do as well"
             outcome = "would do worse" if gains.beats(name) else outcome
@@ -148,12 +159,13 @@ def study_report(
     names = [name for name in BASELINES if name in gains.baselines]
     table = pl.DataFrame(
         [(capital(verdict.name(n)), gains.baselines[n], *gains.over[n]) for n in names],
-        schema=["instead", "reward a person", "our gain", "at least", "at most"],
+        schema=["instead", "reward a person", "the campaign's gain", "at least", "at most"],
         orient="row",
     )
+    money = " with the same money, spread over the horizon if there is one" * bool(spec.budget)
     report.section("Against the alternatives").text(
-        "Each has the same people and the same money, and no privacy. Random choice spreads its "
-        f"money over the horizon. The A/B test takes the first {TEST_SHARE:.0%} of both."
+        f"Each meets the same people{money}, and has no privacy. The A/B test takes the first "
+        f"{TEST_SHARE:.0%} of the campaign."
     )
     report.figure(
         partial(_gains_plot, gains, names),
