@@ -7,7 +7,7 @@ import quietarm as qa
 
 
 def export(chances, rows=6000, seed=0, propensities=None):
-    """A trial of arms a, b, ... `chances(x)` gives each arm's chance of a sale, by the feature x."""
+    """A trial of arms a, b, ... `chances(x)` gives their chances of a sale, by the feature x."""
     rng = np.random.default_rng(seed)
     x, noise = rng.uniform(-1, 1, (2, rows))
     truth = np.column_stack([np.broadcast_to(each, rows) for each in chances(x)])
