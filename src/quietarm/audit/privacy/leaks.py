@@ -2,11 +2,14 @@
 
 from dataclasses import replace
 from functools import partial
+from typing import Any, cast
 
 import numpy as np
 
 from quietarm.audit.privacy.budgeted_live import campaign_check, learning_check
 from quietarm.audit.privacy.checks import AuditNoise, Check
+from quietarm.audit.privacy.replicas import Replicas
+from quietarm.audit.privacy.stored import handles_check
 from quietarm.live.contextual.bandit import ContextualBandit
 from quietarm.live.federation import Federation
 from quietarm.privacy import toeplitz
@@ -64,8 +67,28 @@ def _raw_local_data(side: int, runs: int, noise: AuditNoise) -> np.ndarray:
     return sums + toeplitz.calibrate(PRIVACY, 1).extend(nothing_yet, noise).reshape(runs, -1)
 
 
+def _cache_dropped_by_answers(pair: Replicas) -> None:
+    """Keep the policy's cache between calls, but reload it after any commit by another handle."""
+    engine, records = pair.web.tracker.engine, cast(Any, pair.web.tracker._records)
+    restart, begin, engine.restart_policy = engine.restart_policy, records.begin, lambda: None
+
+    def beginning(until: float) -> None:
+        known = records._state.commits
+        begin(until)
+        if records._state.commits != known:
+            engine.restore(engine.state())
+            restart()
+
+    records.begin = beginning
+
+
+def _time_moved_by_answers(pair: Replicas) -> None:
+    """Let feedback close whatever is overdue by its own replica's clock."""
+    pair.hook.tracker.untimed = pair.hook.tracker
+
+
 def known_leaks() -> list[Check]:
-    """Seven ways to print ε = 1 and not deliver it."""
+    """Nine ways to print ε = 1 and not deliver it."""
     claimed = partial(Check, epsilon=PRIVACY.epsilon, delta=PRIVACY.delta)
     by_value = replace(PRIVACY, unit="value")
     checks = [
@@ -93,5 +116,12 @@ def known_leaks() -> list[Check]:
             sees="the same batch, released at each of 20 restarts",
             runs=400,
         ),
+        handles_check(
+            "a cache that an answer clears",
+            PRIVACY,
+            _cache_dropped_by_answers,
+            policy="batched-thompson",
+        ),
+        handles_check("feedback that moves the clock", PRIVACY, _time_moved_by_answers),
     ]
     return [replace(check, expected="leak") for check in checks]

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from quietarm._checks import whole
-from quietarm.audit.privacy import budgeted_live, contextual, devices
+from quietarm.audit.privacy import budgeted_live, contextual, devices, stored
 from quietarm.audit.privacy.budgeted_live import design_of, new_bandit
 from quietarm.audit.privacy.budgeted_parts import releases_check, stop_check
 from quietarm.audit.privacy.checks import Check, Outcome, run_check, run_with_power
@@ -42,6 +42,9 @@ def default_checks(epsilon: float) -> list[Check]:
         contextual.messages_check(
             "federated, secure", plan(Sharing(sites=4, aggregation="secure"))
         ),
+        stored.handles_check("stored, two handles", privacy),
+        stored.changes_check("stored, changed midway", privacy),
+        stored.contextual_check("stored, contextual", privacy),
         devices.report_check("perturber", epsilon),
         devices.report_check("perturber, bins", epsilon, bins=3),
         devices.stream_check(epsilon),
