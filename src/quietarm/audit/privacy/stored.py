@@ -1,14 +1,15 @@
 """Stored bandits with a deadline, where the people who differ answer or stay silent."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from quietarm._random import new_stream
-from quietarm.audit.privacy.budgeted_live import new_bandit
-from quietarm.audit.privacy.checks import GAUSSIAN_GROUP, AuditNoise, Check, group_size
+from quietarm.audit.privacy.budgeted_live import design_of, new_bandit
+from quietarm.audit.privacy.checks import GAUSSIAN_GROUP, AuditNoise, Check, Experiment, group_size
 from quietarm.audit.privacy.replicas import DEADLINE, FAST_BY, Replicas, replicas
 from quietarm.constraints import Transversal, Uniform
 from quietarm.errors import BudgetExhausted, BudgetReserved
@@ -67,60 +68,68 @@ def handles_check(
                 tamper(pair)
             return pair.runs(runs, partial(observe, pair, side))
 
-    return Check(
-        name=name,
-        sees="the next decision's arms in order, the status, and a replica's reloads",
-        experiment=experiment,
-        epsilon=privacy.epsilon,
-        delta=privacy.delta,
-        runs=100,
-    )
+    sees = "the next decision's arms in order, the status, and a replica's reloads"
+    return _check(name, sees, experiment, privacy, 100)
 
 
-def changes_check(name: str, privacy: Privacy) -> Check:
-    """An arm and money are added. The first people answer 1 or are silent, which counts as 0.
+def _first_people(pair: Replicas, people: int, side: int) -> None:
+    """They answer 1, or are silent, which counts as 0."""
+    decisions = pair.web.decide_many(people)
+    if side:
+        answer(pair.hook, decisions, 1.0)
 
-    The campaign then runs to its stop, and on after a second top-up.
-    """
-    people, money = group_size(privacy.epsilon), 150 / privacy.epsilon + 20
-    make = partial(new_bandit, privacy, budget=money)
 
-    def observe(pair: Replicas, side: int) -> list[float]:
-        web, hook = pair.web, pair.hook
-        hook.add_arms(Uniform(range(2), size=2), reward_range=(0, 1), cost_range=(0, 1))
-        hook.top_up(money)
-        first = web.decide_many(people)
-        if side:
-            answer(hook, first, 1.0)
-        answer(hook, web.decide_many(round(money / 2)), 0.5)
+def added_arm_check(name: str, privacy: Privacy) -> Check:
+    """The other replica adds an arm, which doubles what a person shows, and some money."""
+    people = group_size(privacy.epsilon)
+
+    def observe(pair: Replicas, side: int, others: int) -> list[float]:
+        pair.hook.add_arms(Uniform(range(2), size=2), reward_range=(0, 1), cost_range=(0, 1))
+        pair.hook.top_up(1_000)
+        _first_people(pair, people, side)
+        answer(pair.hook, pair.web.decide_many(others), 0.5)
         pair.now += DEADLINE
-        shown = [
-            each.guess() for arm in web.estimates().values() for each in (arm.reward, arm.cost)
-        ]
-        stopped_at = play_out(pair, round(money))
-        hook.top_up(2 * money)
-        return [*shown, stopped_at, len(web.decide_many(round(2 * money))), pair.reloads]
+        arms = pair.web.estimates().values()
+        return [*(each.guess() for arm in arms for each in (arm.reward, arm.cost)), pair.reloads]
 
     def experiment(side: int, runs: int, noise: AuditNoise) -> np.ndarray:
-        with replicas(make, noise) as pair:
+        batch = design_of(new_bandit(privacy, 2)).calibration.schedule.first_batch
+        with replicas(partial(new_bandit, privacy), noise) as pair:
+            return pair.runs(runs, partial(observe, pair, side, max(batch - people, 1)))
+
+    return _check(name, "the first estimates, after an added arm", experiment, privacy, 300, people)
+
+
+def stop_check(name: str, privacy: Privacy, **settings: Any) -> Check:
+    """A small campaign is topped up, played to its stop, and topped up again."""
+    people, money = group_size(privacy.epsilon), 30 / privacy.epsilon + 10
+
+    def observe(pair: Replicas, side: int) -> list[float]:
+        _first_people(pair, people, side)
+        pair.hook.top_up(money / 4)
+        stopped_at = play_out(pair, round(2 * money))
+        pair.hook.top_up(2 * money)
+        return [stopped_at, len(pair.web.decide_many(2)), pair.reloads]
+
+    def experiment(side: int, runs: int, noise: AuditNoise) -> np.ndarray:
+        with replicas(partial(new_bandit, privacy, budget=money, **settings), noise) as pair:
             return pair.runs(runs, partial(observe, pair, side))
 
-    return Check(
-        name=name,
-        sees="estimates and the stop, after an added arm and top-ups",
-        experiment=experiment,
-        epsilon=privacy.epsilon,
-        delta=privacy.delta,
-        runs=150,
-        people=people,
-    )
+    return _check(name, "the stop, between two top-ups", experiment, privacy, 200, people)
+
+
+def _check(
+    name: str, sees: str, experiment: Experiment, privacy: Privacy, runs: int, people: int = 1
+) -> Check:
+    claim = partial(Check, epsilon=privacy.epsilon, delta=privacy.delta)
+    return claim(name=name, sees=sees, experiment=experiment, runs=runs, people=people)
 
 
 def play_out(pair: Replicas, batch: int) -> int:
-    """Spend at the highest cost until the stop, and give the number of decisions made."""
+    """Spend at a middling cost until the stop, and give the number of decisions made."""
     while True:
         try:
-            answer(pair.hook, pair.web.decide_many(batch), 1.0)
+            answer(pair.hook, pair.web.decide_many(batch), 0.4)
         except BudgetReserved:
             pass
         except BudgetExhausted:
@@ -153,13 +162,5 @@ def contextual_check(name: str, privacy: Privacy) -> Check:
             others = max(pair.web.progress().next_release - people, 1)
             return pair.runs(runs, partial(observe, pair, side, others))
 
-    return Check(
-        name=name,
-        sees="estimates and others' probabilities, after an added arm",
-        experiment=experiment,
-        epsilon=privacy.epsilon,
-        delta=privacy.delta,
-        runs=200,
-        people=people,
-        gaussian=True,
-    )
+    sees = "estimates and others' probabilities, after an added arm"
+    return replace(_check(name, sees, experiment, privacy, 200, people), gaussian=True)

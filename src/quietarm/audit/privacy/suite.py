@@ -43,7 +43,8 @@ def default_checks(epsilon: float) -> list[Check]:
             "federated, secure", plan(Sharing(sites=4, aggregation="secure"))
         ),
         stored.handles_check("stored, two handles", privacy),
-        stored.changes_check("stored, changed midway", privacy),
+        stored.added_arm_check("stored, added arm", privacy),
+        stored.stop_check("stored, top-ups", privacy),
         stored.contextual_check("stored, contextual", privacy),
         devices.report_check("perturber", epsilon),
         devices.report_check("perturber, bins", epsilon, bins=3),
