@@ -12,6 +12,7 @@ from quietarm._random import new_stream
 from quietarm.audit.privacy import bounds, budgeted_live, contextual, devices, suite
 from quietarm.audit.privacy.bounds import Evidence, distinguish
 from quietarm.audit.privacy.checks import AuditNoise, run_check, run_with_power
+from quietarm.audit.privacy.leaks import known_leaks
 from quietarm.audit.privacy.samplers import SCALES, check_sampler
 from quietarm.learners.budgeted import calibration
 from quietarm.learners.budgeted.arm_sums import GRID
@@ -50,17 +51,25 @@ def test_the_quick_audit(command, tmp_path):
     code, out, _ = command("audit", "privacy", "--quick", "--json", "--out", tmp_path)
     checks = json.loads(out)["checks"]
     assert code == 0
-    assert [check["expected"] for check in checks].count("leak") == 7
+    assert [check["expected"] for check in checks].count("leak") == 9
     for check in checks:
         above = check["epsilon_lower_bound"] > check["epsilon_claimed"]
         assert above == (check["expected"] == "leak"), check
     assert "never prove it" in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
-@pytest.mark.parametrize("name", DEFAULTS)
+def test_the_leak_between_two_handles_shows_in_the_decisions_alone():
+    check = next(each for each in known_leaks() if "cache" in each.name)
+    arms_only = replace(check, experiment=lambda *run: check.experiment(*run)[:, :2])
+    assert run_check(arms_only).refuted
+
+
+# No release falls in the check of two handles, so the known leaks show its power.
+@pytest.mark.parametrize("name", [name for name in DEFAULTS if name != "stored, two handles"])
 def test_each_default_fails_when_its_noise_is_cut(name):
     few_runs = name in ("budgeted, whole campaign", "contextual", "federated")
-    assert run_check(DEFAULTS[name], noise=1 / 4 if few_runs else 1 / 2).refuted
+    cut = 1 / 8 if name.startswith("stored") else 1 / 4 if few_runs else 1 / 2
+    assert run_check(DEFAULTS[name], noise=cut).refuted
 
 
 def test_a_check_that_cannot_fail_is_reported_as_powerless():
