@@ -23,9 +23,9 @@ _WAITING, _PENDING, _COUNT, _SUMS, _BATCHES = 0, slice(1, 3), 3, slice(4, 6), 6
 
 
 class Mean(NamedTuple):
-    """A released mean of `count` values, with the deviations that sampling and noise give it."""
+    """A released mean over some `people`, with the deviations that sampling and noise give it."""
 
-    count: int
+    people: int
     value: float
     sampling: float
     noise: float

@@ -70,7 +70,7 @@ def _lift(holdout: Holdout, final: bool, visits: int) -> tuple[Interval, int]:
     """The difference of the groups' means, and how many of the campaign's people it covers."""
     span, (campaign, held) = holdout.ends[1] - holdout.ends[0], holdout.means(final=final)
     unknown = Interval(None, -span, span), 0
-    if campaign is None or held is None or min(campaign.count, held.count) < LEAST_PEOPLE:
+    if campaign is None or held is None or min(campaign.people, held.people) < LEAST_PEOPLE:
         return unknown
     # The k-th look on the way may miss with chance α/k(k + 1), and these add up to α.
     alpha = _ALPHA if final else _ALPHA / (holdout.looks * (holdout.looks + 1))
@@ -79,7 +79,7 @@ def _lift(holdout: Holdout, final: bool, visits: int) -> tuple[Interval, int]:
         return unknown
     difference = campaign.value - held.value
     value, low, high = (span * min(max(difference + x, -1), 1) for x in (0, -reach, reach))
-    return Interval(value, low, high), campaign.count
+    return Interval(value, low, high), campaign.people
 
 
 def _reach(mean: Mean, alpha: float, visits: int) -> float:

@@ -108,7 +108,7 @@ def costs_of(
         low, high = prices * reward_ends
     if high.max() > LARGEST:
         raise InvalidInput(f"A cost reaches {high.max():g}. Use larger units.")
-    for place in np.flatnonzero(free & (high > 0)):
+    for place in np.flatnonzero(free & (high > 0)).tolist():
         raise InvalidInput(
             f"The control {shown(arms[place])} can cost {high[place]:g}, but it is what people get "
             "when there is no money. Give it a cost of 0, or name another arm."

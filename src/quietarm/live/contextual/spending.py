@@ -75,13 +75,13 @@ class Spending:
     def released(self) -> tuple[float, int]:
         """The noisy spend, and the number of decisions that it covers."""
         mean = self._total.mean()
-        return (max(mean.value, 0.0) * mean.count * self._worst, mean.count) if mean else (0.0, 0)
+        return (max(mean.value, 0.0) * mean.people * self._worst, mean.people) if mean else (0.0, 0)
 
     def _of(self, people: float, deviations: float) -> float:
         """What this many decisions cost, at the released mean plus so many deviations."""
         if (mean := self._total.mean()) is None:
             return people * self._worst * min(max(0.5 + deviations, 0.0), 1.0)
-        unseen = (people - mean.count) / max(people, 1)  # whose policy may have been dearer
+        unseen = (people - mean.people) / max(people, 1)  # whose policy may have been dearer
         doubt = math.hypot(mean.noise, unseen * (mean.sampling + max(mean.value, 0.0) / 8))
         return people * self._worst * min(max(mean.value + deviations * doubt, 0.0), 1.0)
 
