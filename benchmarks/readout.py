@@ -79,7 +79,7 @@ def main() -> None:
             "World",
             "Final interval holds",
             "All earlier ones hold",
-            "Width, to no privacy",
+            "Width ratio",
         ],
         (row(kind, world, trials) for kind in ("contextual", "budgeted") for world in WORLDS),
     )

@@ -89,12 +89,12 @@ def offers_check(name: str, privacy: Privacy, *, broken: bool = False) -> Check:
             money.meter[[RESERVED, GRANT]] += np.array([-1, 1]) * money.terms.worst_round
         crowd = offer(bandit, 2 * budget, _DEAR)
         bandit.feedback_many(person, [side])
-        bandit.feedback_many(crowd, np.arange(len(crowd)) < 0.6 * budget)
+        bandit.feedback_many(crowd, np.arange(len(crowd)) < 0.66 * budget)
         later, spend = 0, bandit.progress().estimated_spend or 0.0
         with suppress(BudgetExhausted):
             while True:
-                later += len(ids := offer(bandit, group_size(privacy.epsilon), _DEAR))
-                bandit.feedback_many(ids, np.ones(len(ids)))
+                later += len(ids := offer(bandit, group_size(privacy.epsilon, 3), _DEAR))
+                bandit.feedback_many(ids, np.full(len(ids), 0.25))
         return [len(crowd), spend, later]
 
     def experiment(side: int, runs: int, noise: AuditNoise) -> np.ndarray:
