@@ -89,7 +89,7 @@ def offers_check(name: str, privacy: Privacy, *, broken: bool = False) -> Check:
             money.meter[[RESERVED, GRANT]] += np.array([-1, 1]) * money.terms.worst_round
         crowd = offer(bandit, 2 * budget, _DEAR)
         bandit.feedback_many(person, [side])
-        bandit.feedback_many(crowd, np.arange(len(crowd)) < 0.66 * budget)
+        bandit.feedback_many(crowd, np.arange(len(crowd)) < 0.64 * budget)
         later, spend = 0, bandit.progress().estimated_spend or 0.0
         with suppress(BudgetExhausted):
             while True:
@@ -111,7 +111,7 @@ def offers_check(name: str, privacy: Privacy, *, broken: bool = False) -> Check:
         experiment=experiment,
         epsilon=privacy.epsilon,
         delta=privacy.delta,
-        runs=100,
+        runs=100 if broken else 200,
         expected="leak" if broken else "private",
     )
 
