@@ -71,7 +71,7 @@ def types_in(value):
 
 @pytest.mark.parametrize("make", [budgeted, contextual])
 def test_results_have_the_bandits_types(serving, make):
-    bandit = make(log=True)
+    bandit = make(log=True, holdout=0.3, control="x" if make is contextual else "a")
     client, person = serving(bandit).operator, {"age": 30, "device": "phone"}
     calls = {"decide": {"key": 1}, "decide_many": {"key": 2, "count": 3}}
     if make is contextual:
@@ -79,9 +79,9 @@ def test_results_have_the_bandits_types(serving, make):
         made = client.decide_many(**crowd)
         client.feedback_many(made.ids, np.ones(300))
         calls["decide"] |= {"context": person}
-        calls |= {"decide_many": {"key": 2, "allowed": ["x"]} | crowd, "probabilities": crowd}
+        calls |= {"decide_many": {"key": 2} | crowd, "probabilities": crowd}
     else:
-        play(client, 300)
+        play(client, 300, cost=0)
     for name, member in members(type(bandit)).items():
         if isinstance(member, property):
             assert types_in(getattr(client, name)) == types_in(getattr(bandit, name)), name
@@ -217,7 +217,7 @@ def test_a_batch_is_taken_but_for_its_refused_rows(serving):
         made = [late, *bandit.decide_many(4)]
         costs = [
             dict.fromkeys(decision.arms, cost)
-            for decision, cost in zip(made, [0.5, 0.5, 0, 0, 0], strict=True)
+            for decision, cost in zip(made, [0.5, 0.5, 9, np.nan, np.inf], strict=True)
         ]
         with pytest.raises(errors.Conflict) as raised:
             bandit.feedback_many(range(1, 6), rewards=costs, costs=costs)
@@ -228,7 +228,7 @@ def test_a_batch_is_taken_but_for_its_refused_rows(serving):
     here = refusal(budgeted(deadline=60, clock=clock))
     clock.now = 1000
     there = refusal(serving(budgeted(deadline=60, clock=clock)).operator)
-    assert list(there.refused) == list(here.refused) == [1]
+    assert list(there.refused) == list(here.refused) == [1, 3, 4, 5]
     assert (str(there), there.refused[1]) == (str(here), here.refused[1])
 
 

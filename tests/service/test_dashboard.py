@@ -16,7 +16,8 @@ NAME = '<img src=x> "50%" & #?'
 PHONE = {"width": 360, "height": 740}
 
 
-def test_history_is_what_the_status_showed_and_survives_a_restart(serving, store):
+def test_history_is_what_the_status_showed_and_survives_a_restart(serving, store, monkeypatch):
+    monkeypatch.setattr(history, "_QUICK", 300)
     service, shown = serving(budgeted(store=store, deadline=60, clock=(clock := Clock()))), {}
     for _ in range(4):
         clock.now += 60
@@ -134,6 +135,16 @@ def test_the_operator_acts_by_keyboard_on_a_phone(serving, visit):
     again = service.http.post("/operator", data=form, headers=bearer(OPERATOR))
     assert again.status_code == 303 and bandit.progress().budget == 100_250.5
 
+    unconfirmed = service.http.post(
+        "/operator", data={"action": "finish"}, headers=bearer(OPERATOR)
+    )
+    assert unconfirmed.status_code == 422 and not bandit.progress().finished
+    tab_to(page, [" No more decisions, for good"])
+    page.keyboard.press("Space")
+    tab_to(page, ["Finish the campaign"])
+    enter(page)
+    assert bandit.progress().finished and not page.locator("form").count()
+
 
 def test_another_sites_page_cannot_act_for_the_operator(serving, visit):
     async def other_site(scope, receive, send):
@@ -156,10 +167,17 @@ def test_another_sites_page_cannot_act_for_the_operator(serving, visit):
     assert not bandit.estimates()["a"].paused
 
 
-def test_a_campaign_with_features_has_a_page(serving, visit):
-    service = serving(contextual(horizon=5000))
-    for _ in range(3):
-        made = service.caller.decide_many(contexts=[{"age": 30, "device": "phone"}] * 300)
+def test_with_features_the_page_shows_the_lift_and_released_shares_only(serving, visit):
+    offers = {"budget": 9000, "cost_per_reward": {"x": 0, 7: 1}, "control": "x", "holdout": 0.2}
+    service = serving(contextual(horizon=6000, **offers))
+    assert "not known yet" in service.http.get("/").text
+    for _ in range(5):
+        made = service.caller.decide_many(contexts=[{"age": 30, "device": "phone"}] * 1000)
         service.caller.feedback_many(made.ids, made.arms == 7)
+    service.operator.finish()
     page = visit(service.url, viewport=PHONE)
-    assert fits(page) and "device=phone" in page.inner_text("main")
+    text, readout = page.inner_text("main"), service.caller.readout()
+    assert fits(page) and "device=phone" in text and readout.headline() in text
+    assert f"about {readout.arms[1].people:,}" in text
+    assert page.get_by_role("img", name="over the holdout").count() == 1
+    assert f"quietarm_lift {readout.lift.value}" in service.http.get("/metrics").text

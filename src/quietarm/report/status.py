@@ -11,6 +11,11 @@ from quietarm.report.page import Report
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+COPY_WARNING = (
+    "This store is a copy or a restored backup. If it is used further, people whose feedback the "
+    "original had released spend their privacy twice. If it was moved with nothing lost, run "
+    "`quietarm confirm STORE --moved`."
+)
 _MOST_PLOTTED = 20
 _MOST_PRINTED = 60
 
@@ -27,7 +32,7 @@ def status_report(status: Status) -> Report:
     answer.append(status.guarantee.headline())
     report = Report("Campaign status", answer, status.as_dict())
     figures = {name: f"{progress[name]:,}" for name in ("decisions", "open", "releases")}
-    if progress.get("budget"):
+    if progress.get("estimated_spend") is not None:
         figures["of the budget, estimated"] = percent(
             progress["estimated_spend"] / progress["budget"]
         )
@@ -37,7 +42,7 @@ def status_report(status: Status) -> Report:
     if status.operator:
         report.section("The operator's books")
         report.warning("The exact figures are not private. Do not share them.")
-        books = pl.DataFrame([status.operator])
+        books = pl.DataFrame([{k: v for k, v in status.operator.items() if v is not None}])
         report.table(
             books,
             caption="Settled decisions have an answer or a default.",
@@ -58,7 +63,13 @@ def estimates_frame(status: Status) -> pl.DataFrame:
 
 def estimates_lines(status: Status) -> list[str]:
     """The estimates, with their 95% intervals, as a table for a terminal."""
-    table = (_arms_table if status.kind == "budgeted" else _weights_table)(status.estimates)
+    return table_lines(
+        (_arms_table if status.kind == "budgeted" else _weights_table)(status.estimates)
+    )
+
+
+def table_lines(table: pl.DataFrame) -> list[str]:
+    """The start of a table, in columns for a terminal."""
     rows = [table.columns, *(list(map(str, row)) for row in table.head(_MOST_PRINTED).rows())]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
@@ -74,7 +85,7 @@ def state_of(progress: dict[str, Any]) -> str:
     if progress.get("budget") is None:
         return "Running"
     if progress["decisions"] == progress["horizon"]:
-        return "Finished"
+        return "At its horizon"
     return "Stopped for lack of money" if progress["stopped"] else "Running"
 
 
@@ -101,6 +112,8 @@ def pace(progress: dict[str, Any]) -> list[str]:
     if (budget := progress.get("budget")) is None:
         return []
     spend, plan = progress["estimated_spend"], planned_spend(progress)
+    if spend is None:
+        return [f"The budget is {exactly(budget)}.", "No spend has been released yet."]
     lines = [f"About {figure(spend)} of the budget of {exactly(budget)} is spent or promised."]
     if plan is not None and progress["decisions"]:
         near = abs(spend - plan) <= max(0.1 * plan, 0.02 * budget)
@@ -132,7 +145,7 @@ def status_warnings(status: Status) -> list[str]:
 
 def _exact_answer(books: dict[str, Any]) -> str:
     answer = f"Exactly {books['settled']:,} of the decisions are settled"
-    if "spent" in books:
+    if books.get("spent") is not None:
         answer += (
             f", {exactly(books['spent'])} is spent and {exactly(books['reserved'])} is reserved"
         )

@@ -170,6 +170,7 @@ ARGUMENTS = {
     "actions": Argument(Table, features, "For a bandit without arms."),
     "allowed": Argument(Allowed, labelled_by_arm, "Arms, or a boolean for each arm."),
     "reward": Argument(Reported),
+    "cost": Argument(Number),
     "rewards": Argument(ByArm),
     "costs": Argument(ByArm),
     "reward_range": Argument(Pair | dict[str, Pair]),

@@ -83,7 +83,7 @@ async def _answer(
     if call.reply is None:
         return Response(status_code=204)
     media_type = call.reply.schema if isinstance(call.reply.schema, str) else "application/json"
-    return Response(call.reply.write(result), media_type=media_type)
+    return Response(call.reply.write(result, campaign.bandit.settings), media_type=media_type)
 
 
 def _loaded(call: Call, given: dict[str, Any]) -> dict[str, Any]:

@@ -7,6 +7,7 @@ bandit has the method, and its body has the method's own arguments; `arguments.p
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from quietarm.live import results
 from quietarm.service import replies
 from quietarm.service.arguments import ARGUMENTS, BATCH_ARGUMENTS, Argument
 from quietarm.service.replies import Reply
@@ -47,12 +48,14 @@ CALLS = {
     "feedback_many": Call("/feedback/batch", batch=True, rows_of="feedback"),
     "cancel": Call("/cancel"),
     "probabilities": Call("/probabilities", replies.PROBABILITIES, batch=True),
+    "readout": Call("/readout", replies.record(results.Readout), "GET"),
     "operator_view": Call("/operator/view", replies.OPERATOR_VIEW, "GET"),
     "operator_log": Call("/operator/log", replies.LOG, "GET"),
     "pause": Call("/operator/pause"),
     "resume": Call("/operator/resume"),
     "add_arms": Call("/operator/add-arms", once=True),
     "top_up": Call("/operator/top-up", once=True),
+    "finish": Call("/operator/finish"),
     "warm_start": Call("/operator/warm-start", once=True, batch=True),
     "confirm_clock": Call("/operator/confirm-clock"),
 }

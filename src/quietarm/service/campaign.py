@@ -12,8 +12,10 @@ from typing import Any, TypeVar
 from starlette.requests import Request
 
 from quietarm.errors import Conflict, QuietarmError, StoreError
+from quietarm.live.results import Readout
 from quietarm.live.status import Status, status_of
 from quietarm.live.tracker import Name
+from quietarm.report.status import COPY_WARNING, status_warnings
 from quietarm.service.access import Tokens
 from quietarm.service.history import History, Snapshot, snapshot_of
 from quietarm.service.metrics import DecideMetrics
@@ -30,8 +32,10 @@ class Overview:
     """All that the dashboard and the metrics show, at one moment."""
 
     status: Status
+    readout: Readout
     now: Snapshot
     history: list[Snapshot]
+    warnings: list[str]
 
 
 class ServedCampaign:
@@ -123,9 +127,15 @@ class ServedCampaign:
 
     def _read(self) -> Overview:
         started = time.thread_time()
-        status = status_of(self.bandit)
-        now = snapshot_of(self.bandit, status)
-        overview = Overview(status, now, self._history.up_to(now))
+        status, readout, tracker = (
+            status_of(self.bandit),
+            self.bandit.readout(),
+            self.bandit.tracker,
+        )
+        now = snapshot_of(status, readout, tracker.now())
+        trouble = [COPY_WARNING if tracker.restored else None, tracker.clock_trouble()]
+        warnings = [*status_warnings(status), *filter(None, trouble)]
+        overview = Overview(status, readout, now, self._history.up_to(now), warnings)
         self._rest_until = time.monotonic() + min(9 * (time.thread_time() - started), 1)
         return overview
 

@@ -85,15 +85,16 @@ class Client:
         """
         return self._call("decide_many", count=count, key=key, **arguments)
 
-    def feedback(self, id: int, reward: float | None = None, **arguments: Any) -> None:
+    def feedback(self, id: int, reward: Any = None, cost: Any = None, **arguments: Any) -> None:
         """Report what came of a decision.
 
         Args:
             id: The decision's id.
             reward: Its reward, for a bandit that gives one arm.
+            cost: Its cost, if that bandit has a budget.
             **arguments: The bandit's, such as `rewards` and `costs`.
         """
-        self._call("feedback", id=id, reward=reward, **arguments)
+        self._call("feedback", id=id, reward=reward, cost=cost, **arguments)
 
     def feedback_many(self, ids: Any, rewards: Any, costs: Any = None) -> None:
         """Report on many decisions. If some are refused, the rest are still taken.
@@ -147,6 +148,10 @@ class Client:
             return restored(list[results.WeightEstimate], status.estimates)
         rows = {row.pop("arm"): row for row in status.estimates}
         return restored(dict[Arm, results.ArmEstimate], rows)
+
+    def readout(self) -> results.Readout:
+        """What the campaign has earned, from releases."""
+        return self._call("readout")
 
     @property
     def guarantee(self) -> Guarantee:
@@ -219,6 +224,10 @@ class Client:
             key: The money is added once for each key.
         """
         self._call("top_up", amount=amount, key=key)
+
+    def finish(self) -> None:
+        """Make no more decisions, and release the feedback that is still waiting."""
+        self._call("finish")
 
     def warm_start(self, arms: Any = None, **arguments: Any) -> None:
         """Learn from past rows, which must fit in one request.

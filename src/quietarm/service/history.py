@@ -4,6 +4,7 @@ A snapshot holds only what `/status` and `/readout` showed anyone at that moment
 taken by the clock and by the number of decisions, never because feedback came.
 """
 
+import math
 import time
 import zlib
 from dataclasses import dataclass, replace
@@ -11,6 +12,7 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
+from quietarm.live.results import Interval, Readout
 from quietarm.live.status import Status, status_of
 from quietarm.report.status import planned_spend
 
@@ -18,6 +20,7 @@ MOST_SNAPSHOTS = 120
 MOST_ARMS = 12  # in a stored snapshot: the most played
 _BLOB = "service/history"
 _GROWTH = 1.1
+_QUICK = 0.05  # seconds
 
 
 @dataclass(frozen=True)
@@ -34,12 +37,12 @@ class ArmFigures:
     """With features `plays` is itself an estimate, since who got which arm is private."""
 
     arm: str
-    plays: float
-    share: float
-    reward: Figure | None = None
-    cost: Figure | None = None
-    chance_best: float | None = None
-    paused: bool = False
+    plays: int | None
+    share: float | None
+    reward: Figure | None
+    cost: Figure | None
+    chance_of_best: float | None
+    paused: bool
 
 
 @dataclass(frozen=True)
@@ -58,35 +61,41 @@ class Snapshot:
 _SNAPSHOTS = TypeAdapter(list[Snapshot])
 
 
-def snapshot_of(bandit: Any, status: Status) -> Snapshot:
-    """The figures of a bandit whose status was read in the same transaction."""
-    progress = status.progress
-    rows = status.estimates if status.kind == "budgeted" else []
-    total = sum(row["pulls"] for row in rows) or 1
+def snapshot_of(status: Status, readout: Readout, moment: float) -> Snapshot:
+    """The figures of a status and a readout that were read in one transaction."""
+    progress, total = status.progress, sum(each.people or 0 for each in readout.arms)
+    costs = {row["arm"]: Interval(**row["cost"]) for row in status.estimates if "cost" in row}
     arms = [
         ArmFigures(
-            str(row["arm"]),
-            row["pulls"],
-            row["pulls"] / total,
-            _figure(**row["reward"]),
-            _figure(**row["cost"]),
-            paused=row["paused"],
+            arm=str(each.arm),
+            plays=each.people,
+            share=(each.people or 0) / total if total else None,
+            reward=_figure(each.reward),
+            cost=_figure(costs.get(each.arm)),
+            chance_of_best=each.chance_of_best,
+            paused=each.arm in progress["paused"],
         )
-        for row in rows
+        for each in readout.arms
     ]
     return Snapshot(
-        time=bandit.tracker.now(),
+        time=moment,
         decisions=progress["decisions"],
         releases=progress["releases"],
-        spend=progress.get("estimated_spend"),
+        spend=progress["estimated_spend"],
         planned_spend=planned_spend(progress),
-        lift=None,
-        arms=sorted(arms, key=lambda each: -each.plays),
+        lift=_figure(readout.lift),
+        arms=sorted(arms, key=lambda each: -(each.plays or 0)),
     )
 
 
-def _figure(value: float | None, low: float, high: float) -> Figure | None:
-    return None if value is None else Figure(value, low, high)
+def _figure(interval: Interval | None) -> Figure | None:
+    if (
+        interval is None
+        or interval.value is None
+        or not math.isfinite(interval.high - interval.low)
+    ):
+        return None
+    return Figure(interval.value, interval.low, interval.high)
 
 
 class History:
@@ -95,7 +104,7 @@ class History:
     def __init__(self, bandit: Any) -> None:
         self._bandit = bandit
         self._seen = (0, 0)  # decisions and releases
-        self._next_at = 0.0
+        self._next_at = self._rest_until = 0.0
 
     def has_grown(self) -> bool:
         """Whether so many decisions have been made that a snapshot should not wait its turn."""
@@ -105,15 +114,20 @@ class History:
         """Keep a snapshot, if one is due and there is something new."""
         tracker = self._bandit.tracker
         counts = tracker.issued, tracker.engine.releases_made
-        if counts == self._seen or not (self.has_grown() or time.monotonic() >= self._next_at):
+        due_at = self._rest_until if self.has_grown() else max(self._rest_until, self._next_at)
+        if counts == self._seen or time.monotonic() < due_at:
             return
+        started = time.thread_time()
         with tracker.untimed:
             kept = self._stored()
-            snapshots = self._with(kept, snapshot_of(self._bandit, status_of(self._bandit)))
+            now = snapshot_of(status_of(self._bandit), self._bandit.readout(), tracker.now())
+            snapshots = self._with(kept, now)
             if len(snapshots) > len(kept):
                 tracker.put_blob(_BLOB, zlib.compress(_SNAPSHOTS.dump_json(_thinned(snapshots))))
         age = snapshots[-1].time - snapshots[0].time if snapshots else 0
         self._seen, self._next_at = counts, time.monotonic() + age / MOST_SNAPSHOTS
+        # With hundreds of arms a snapshot takes long, and decisions wait for it.
+        self._rest_until = time.monotonic() + 30 * (time.thread_time() - started - _QUICK)
 
     def up_to(self, now: Snapshot) -> list[Snapshot]:
         """The snapshots kept, and then `now` if it is new. It needs a transaction."""

@@ -36,6 +36,7 @@ _PROGRESS = {
     "budget": ("budget", "The budget, with any top-ups."),
     "estimated_spend": ("estimated_spend", "Spend as estimated from releases."),
     "stopped": ("stopped", "1 once the campaign has stopped for lack of money."),
+    "finished": ("finished", "1 once the campaign has been finished."),
     "sync_due": ("sync_due", "The federation's latest sync whose time has come."),
     "sync_learnt": ("sync_learnt", "The latest sync that this site has learnt from."),
     "unreachable": ("unreachable_parties", "Parties that gave no news at the last poll."),
@@ -118,6 +119,8 @@ def _gauges(overview: "Overview | None") -> Iterator[_Gauge]:
     progress, guarantee = overview.status.progress, overview.status.guarantee
     for key, (name, meaning) in _PROGRESS.items():
         yield name, meaning, {}, progress.get(key)
+    yield "planned_spend", "What the plan has spent by now.", {}, overview.now.planned_spend
+    yield "warnings", "How many warnings the dashboard shows.", {}, len(overview.warnings)
     yield "epsilon", "The guarantee's epsilon.", {}, guarantee.epsilon
     yield "delta", "The guarantee's delta.", {}, guarantee.delta
     yield from _with_ends("lift", "Reward a person, over the holdout", {}, overview.now.lift)
@@ -126,7 +129,12 @@ def _gauges(overview: "Overview | None") -> Iterator[_Gauge]:
         yield "arm_plays", "Times played; with features, as released with noise.", label, arm.plays
         yield "arm_share", "Share of all plays so far.", label, arm.share
         yield "arm_paused", "1 while the arm is paused.", label, arm.paused
-        yield "arm_chance_best", "The chance that this arm earns most.", label, arm.chance_best
+        yield (
+            "arm_chance_of_best",
+            "The chance that this arm earns most.",
+            label,
+            arm.chance_of_best,
+        )
         yield from _with_ends("arm_reward", "Mean reward", label, arm.reward)
         yield from _with_ends("arm_cost", "Mean cost", label, arm.cost)
 

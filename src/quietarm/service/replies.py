@@ -2,13 +2,15 @@
 
 import io
 import json
+import operator
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cache
-from typing import Any
+from dataclasses import dataclass, fields, is_dataclass
+from functools import cache, reduce
+from types import GenericAlias, UnionType
+from typing import Any, get_args, get_origin
 
 import numpy as np
-from pydantic import BaseModel, TypeAdapter
+from pydantic import BaseModel, Field, TypeAdapter, create_model
 from pydantic_core import to_json
 
 from quietarm._values import Arm
@@ -20,7 +22,7 @@ class Reply:
     """`schema` is a type, or a type for each kind of bandit, or the media type of other content."""
 
     schema: Any
-    write: Callable[[Any], bytes]
+    write: Callable[[Any, Any], bytes]  # of a result, and the bandit's settings
     read: Callable[[bytes], Any]
 
 
@@ -39,13 +41,22 @@ def encoded(value: Any) -> bytes:
     return to_json(value, inf_nan_mode="null")
 
 
-class ArmsDecision(BaseModel):
+class Interval(BaseModel):
+    value: float | None
+    low: float
+    high: float
+
+
+class _AnyDecision(BaseModel):
     id: int
+    holdout: bool = Field(default=False, description="Only in a campaign that has a holdout.")
+
+
+class ArmsDecision(_AnyDecision):
     arms: list[Arm]
 
 
-class ArmDecision(BaseModel):
-    id: int
+class ArmDecision(_AnyDecision):
     arm: Arm
     probability: float
 
@@ -62,28 +73,60 @@ class Probabilities(BaseModel):
     probabilities: list[list[float]]
 
 
+def record(kind: Any) -> Reply:
+    """The reply for a dataclass that has `as_dict`."""
+    return Reply(
+        _schema(kind),
+        lambda result, _: encoded(result.as_dict()),
+        lambda content: restored(kind, json.loads(content)),
+    )
+
+
+def _schema(kind: Any) -> Any:
+    """A type as `as_dict` gives it, where an interval is an object and not a list."""
+    if is_dataclass(kind):
+        typed: Any = {each.name: (_schema(each.type), ...) for each in fields(kind)}
+        return create_model(kind.__name__, **typed)  # type: ignore[union-attr]
+    if get_origin(kind) is UnionType:
+        return reduce(operator.or_, map(_schema, get_args(kind)))
+    if get_origin(kind) is tuple:
+        return GenericAlias(list, _schema(get_args(kind)[0]))
+    return Interval if kind is results.Interval else kind
+
+
+def _values(decision: Any, settings: Any) -> dict[str, Any]:
+    # A client of the first release refuses a key that it does not know.
+    return decision._asdict() | ({"holdout": decision.holdout} if settings.holdout else {})
+
+
 def _decision(values: dict[str, Any]) -> Any:
+    held = values.pop("holdout", False)
     if "arms" in values:
-        return results.SetDecision(values["id"], tuple(values["arms"]))
-    return results.Decision(**values)
+        kind = results.HeldOutSetDecision if held else results.SetDecision
+        return kind(values["id"], tuple(values["arms"]))
+    return (results.HeldOutDecision if held else results.Decision)(**values)
 
 
-def _write_decisions(made: Any) -> bytes:
+def _write_decisions(made: Any, settings: Any) -> bytes:
     if isinstance(made, results.Decisions):
-        made = map(results.Decision, *(column.tolist() for column in made))
-    return encoded({"decisions": [each._asdict() for each in made]})
+        rows = zip(made.holdout, *(column.tolist() for column in made), strict=True)
+        made = [
+            (results.HeldOutDecision if held else results.Decision)(*row) for held, *row in rows
+        ]
+    return encoded({"decisions": [_values(each, settings) for each in made]})
 
 
 def _read_decisions(content: bytes) -> Any:
-    made = json.loads(content)["decisions"]
-    if made and "arms" in made[0]:
-        return list(map(_decision, made))
-    ids, arms, chances = ([each[name] for each in made] for name in results.Decision._fields)
+    made = list(map(_decision, json.loads(content)["decisions"]))
+    if made and isinstance(made[0], results.SetDecision):
+        return made
+    ids, arms, chances = ([each[place] for each in made] for place in range(3))
     kind = np.int64 if all(isinstance(arm, int) and abs(arm) < 2**63 for arm in arms) else object
-    return results.Decisions(np.array(ids, np.int64), np.array(arms, kind), np.array(chances))
+    held = [each.holdout for each in made]
+    return results.Decisions(np.array(ids, np.int64), np.array(arms, kind), np.array(chances), held)
 
 
-def _write_frame(frame: Any) -> bytes:
+def _write_frame(frame: Any, settings: Any) -> bytes:
     frame.write_parquet(buffer := io.BytesIO())
     return buffer.getvalue()
 
@@ -96,7 +139,7 @@ def _read_frame(content: bytes) -> Any:
 
 DECISION = Reply(
     {"budgeted": ArmsDecision, "contextual": ArmDecision},
-    lambda made: encoded(made._asdict()),
+    lambda made, settings: encoded(_values(made, settings)),
     lambda content: _decision(json.loads(content)),
 )
 DECISIONS = Reply(
@@ -104,12 +147,12 @@ DECISIONS = Reply(
 )
 PROBABILITIES = Reply(
     Probabilities,
-    lambda chances: encoded({"probabilities": chances.tolist()}),
+    lambda chances, _: encoded({"probabilities": chances.tolist()}),
     lambda content: np.array(json.loads(content)["probabilities"]),
 )
 OPERATOR_VIEW = Reply(
     {"budgeted": results.BudgetedOperatorView, "contextual": results.ContextualOperatorView},
-    encoded,
+    lambda books, _: encoded(books),
     lambda content: restored(
         results.BudgetedOperatorView | results.ContextualOperatorView, json.loads(content)
     ),

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from quietarm.cli.app import app
-from quietarm.cli.commands.status import store_named
+from quietarm.cli.campaigns import store_named
 from quietarm.errors import InvalidInput, UnsafeUse
 
 

@@ -1,7 +1,6 @@
 """`quietarm serve`."""
 
 import logging
-import os
 import warnings
 from contextlib import ExitStack
 from functools import partial
@@ -12,16 +11,11 @@ import typer
 
 from quietarm._extras import require
 from quietarm.cli.app import app
+from quietarm.cli.campaigns import CALLER_TOKEN, OPERATOR_TOKEN, tokens_in
 from quietarm.cli.output import say
 from quietarm.errors import InvalidInput, QuietarmWarning
 
-CALLER_TOKEN, OPERATOR_TOKEN = "QUIETARM_CALLER_TOKEN", "QUIETARM_OPERATOR_TOKEN"
 _say = partial(say, aside=True)
-
-
-def tokens_in(variable: str) -> list[str]:
-    """The tokens in an environment variable, which commas separate."""
-    return os.environ.get(variable, "").replace(",", " ").split()
 
 
 @app.command()

@@ -13,6 +13,7 @@ from starlette.responses import HTMLResponse, Response
 from quietarm import __version__
 from quietarm.report import status as words
 from quietarm.report.formats import figure, percent
+from quietarm.report.readout import chance, readout_answer
 from quietarm.service.campaign import Overview, ServedCampaign
 from quietarm.service.dashboard.charts import Chart, Series, chart
 from quietarm.service.history import MOST_ARMS, ArmFigures, Figure, Snapshot
@@ -57,6 +58,8 @@ def campaign_page(
             "status": status,
             "progress": status.progress,
             "now": overview.now,
+            "warnings": overview.warnings,
+            "lift_lines": readout_answer(overview.readout),
             "weights": status.estimates if status.kind == "contextual" else [],
             "pace_chart": _pace_chart(overview),
             "lift_chart": _lift_chart(overview.history),
@@ -104,6 +107,7 @@ def _templates() -> jinja2.Environment:
     environment.filters |= {
         "figure": figure,
         "percent": percent,
+        "chance": chance,
         "count": "{:,.0f}".format,
         "segment": lambda name: quote(name, safe=""),
     }
@@ -131,7 +135,7 @@ def _settled(points: list[tuple[float, ...]]) -> list[float]:
 
 def _pace_chart(overview: Overview) -> Chart | None:
     history = overview.history
-    if overview.now.spend is None:
+    if overview.status.progress["budget"] is None:
         return chart([Series("Decisions", "c0", _over_time(history, "decisions"))], _times(history))
     spend = Series("Estimated spend", "c0", _over_time(history, "spend"))
     plan = Series("Plan", "plan", _over_time(history, "planned_spend"))
@@ -154,10 +158,10 @@ def _styles(arms: list[ArmFigures]) -> dict[str, str]:
 
 
 def _share_chart(overview: Overview) -> Chart | None:
-    series = [
-        Series(arm, style, [(time, then.share) for time, then in _past(overview.history, arm)])
-        for arm, style in _styles(overview.now.arms).items()
-    ]
+    series = []
+    for arm, style in _styles(overview.now.arms).items():
+        past = _past(overview.history, arm)
+        series.append(Series(arm, style, [(at, a.share) for at, a in past if a.share is not None]))
     return chart(series, _times(overview.history), shares=True)
 
 

@@ -1,0 +1,48 @@
+"""`quietarm readout`."""
+
+from typing import Annotated, Any
+
+import typer
+
+from quietarm.cli.app import Json, Out, app
+from quietarm.cli.campaigns import Cafile, Source, campaign_at, is_service
+from quietarm.cli.output import finish, prepare
+from quietarm.errors import UnsafeUse
+
+
+@app.command()
+def readout(
+    source: Source,
+    finishing: Annotated[
+        bool, typer.Option("--finish", help="First end the campaign, for good, as finish() does.")
+    ] = False,
+    cafile: Cafile = None,
+    as_json: Json = False,
+    out: Out = None,
+) -> None:
+    """Show what a campaign earned: its lift over the holdout, its cost, and each arm's result.
+
+    It comes from releases, so it spends no privacy and is safe to share.
+    """
+    from quietarm.report.readout import arms_table, readout_report
+    from quietarm.report.status import table_lines
+
+    prepare(out)
+    with campaign_at(source, operator=finishing, cafile=cafile) as campaign:
+        if finishing:
+            campaign.finish() if is_service(source) else _finish_unless_a_copy(campaign)
+        result, guarantee = campaign.readout(), campaign.guarantee
+        features = isinstance(campaign.estimates(), list)
+    report = readout_report(result, guarantee, features=features)
+    table = [*table_lines(arms_table(result.arms)), ""] if result.arms else []
+    finish(report, as_json=as_json, out=out, details=[*table, guarantee.headline()])
+
+
+def _finish_unless_a_copy(bandit: Any) -> None:
+    with bandit.tracker.untimed as tracker:
+        if tracker.restored:
+            raise UnsafeUse(
+                "This store is a copy, and finishing it would draw new noise on the same people. "
+                "Finish the original, or leave out --finish."
+            )
+    bandit.finish()
