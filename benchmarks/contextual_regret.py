@@ -21,9 +21,10 @@ from quietarm.simulate.intervals import mean_of
 
 # For each number of sites, the runs to report and the runs to tune on.
 RUNS = {10: (20, 4), 100: (3, 1)}
+# The highest threshold means no sync at all.
 SCHEDULES = {
     "zhou-chowdhury": [{}, {"syncs": 16}],
-    "feducb": [{}, {"threshold": 100, "syncs": 16}, {"threshold": 1, "syncs": 16}],
+    "feducb": [{}, {"threshold": 100, "syncs": 16}, {"threshold": 1e12}],
 }
 LEAST_SYNCS = 8
 
@@ -39,7 +40,7 @@ def regret(results: list[Run]) -> float:
 
 @cache
 def shortlist(epsilon: float, policy: str) -> list[dict[str, float]]:
-    """The printed settings, and the grid's best on one run of 10 sites, with and without syncs."""
+    """Our reconstruction, and the grid's best on one run of 10 sites, with and without syncs."""
     trials = []
     for width, shift, schedule in product((0, 0.05, 0.3), (1, 0.1, 0.01), SCHEDULES[policy]):
         options = {"exploration": width, "shift": shift, **schedule}
@@ -64,24 +65,24 @@ def tuned(sites: int, epsilon: float, policy: str) -> list[dict[str, float]]:
 
 def ways() -> Iterator[list[str]]:
     line = {"graph": nx.path_graph(10), "hops": 3}
-    for name, epsilon, settings, target in [
-        ("Default", 1, {}, "at most 1,400"),
-        ("Default, secure aggregation", 1, {"aggregation": "secure"}, "at most 650"),
-        ("Default, on a line with γ = 3", 1, line, "–"),
-        ("Default, each site alone", 1, {"alone": True}, "–"),
-        ("Zhou and Chowdhury, as printed", 1, {"policy": "zhou-chowdhury"}, "–"),
-        ("FedUCB, as printed", 1, {"policy": "feducb"}, "–"),
-        ("Default", None, {}, "–"),
-        ("Default, each site alone", None, {"alone": True}, "–"),
-        ("FedUCB", None, {"policy": "feducb"}, "–"),
-        ("FedUCB, on a line with γ = 3", None, {"policy": "feducb", **line}, "–"),
-        ("LinUCB, pooled", None, {"policy": "linucb"}, "–"),
-        ("Random", None, {"policy": "random"}, "–"),
+    for name, epsilon, settings in [
+        ("Default", 1, {}),
+        ("Default, secure aggregation", 1, {"aggregation": "secure"}),
+        ("Default, on a line with γ = 3", 1, line),
+        ("Default, each site alone", 1, {"alone": True}),
+        ("Zhou and Chowdhury, our reconstruction", 1, {"policy": "zhou-chowdhury"}),
+        ("FedUCB, our reconstruction", 1, {"policy": "feducb"}),
+        ("Default", None, {}),
+        ("Default, each site alone", None, {"alone": True}),
+        ("FedUCB", None, {"policy": "feducb"}),
+        ("FedUCB, on a line with γ = 3", None, {"policy": "feducb", **line}),
+        ("LinUCB, pooled", None, {"policy": "linucb"}),
+        ("Random", None, {"policy": "random"}),
     ]:
         results = runs(10, epsilon, range(RUNS[10][0]), **settings)
         mean, _, high = mean_of([run.regret for run in results])
         sent = np.mean([(run.traffic.messages, run.traffic.bytes) for run in results], axis=0)
-        figures = [f"{mean:,.0f} ± {high - mean:,.0f}", target, *(f"{n:,.0f}" for n in sent)]
+        figures = [f"{mean:,.0f} ± {high - mean:,.0f}", *(f"{n:,.0f}" for n in sent)]
         yield [name, str(epsilon or "none"), *figures]
 
 
@@ -104,10 +105,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--grid", action="store_true", help="the tuned grid (four minutes)")
     if not parser.parse_args().grid:
-        print_table(["10 sites", "ε", "Group regret", "Target", "Messages", "Bytes"], ways())
+        print_table(["10 sites", "ε", "Group regret", "Messages", "Bytes"], ways())
     else:
         print("\nBold beats the default. Brackets hold the number of syncs.")
-        published = ["Z&C printed", "Z&C tuned", "FedUCB printed", "FedUCB tuned"]
+        published = ["Z&C reconstructed", "Z&C tuned", "FedUCB reconstructed", "FedUCB tuned"]
         print_table(
             ["Sites", "ε", "Default", "Secure", *published, f"FedUCB tuned, ≥ {LEAST_SYNCS} syncs"],
             (cell(sites, epsilon) for sites in RUNS for epsilon in (0.1, 1, 10)),

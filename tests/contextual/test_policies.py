@@ -1,5 +1,7 @@
 """The policies' kernels against plain twins."""
 
+import math
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -11,6 +13,8 @@ from quietarm.policies.contextual.linucb import most_optimistic, regress
 from quietarm.policies.contextual.voting import VOTERS, fit, vote
 from quietarm.privacy.settings import Privacy
 from quietarm.releases.linear import LinearReleases
+from quietarm.simulate.contextual.problems import Sphere
+from quietarm.simulate.contextual.run import run_once
 
 
 @given(st.integers(0, 999), st.integers(1, 9), st.integers(1, 6), st.booleans())
@@ -59,3 +63,11 @@ def test_published_noise_follows_the_formulas():
     )
     sigma = zhou_chowdhury.constants(privacy, 10, 16, 10).sigma
     assert sigma**2 == pytest.approx(8 * 5 * (log + 2) / 4)
+
+
+@pytest.mark.parametrize("epsilon", [0.1, 1.0, 10.0])
+@pytest.mark.parametrize("horizon", [250, 4000])
+def test_feducb_syncs_about_log_t_times_whatever_its_regulariser(epsilon, horizon):
+    problem = Sphere(sites=3, horizon=horizon, dim=5)
+    run = run_once(problem, privacy=Privacy(epsilon), policy="feducb")
+    assert 0.7 * math.log2(horizon) < run.traffic.syncs < 1.3 * math.log2(horizon)

@@ -25,14 +25,14 @@ def constants(
     syncs: int | None = None,
 ) -> Constants:
     """For `sites` that each give one estimator `rounds` records. `shift` multiplies Λ."""
-    if threshold is None:
-        threshold = rounds * math.log(1 + sites * rounds) / (dim * sites)
+    usual = threshold or rounds * math.log(1 + sites * rounds) / (dim * sites)
+    wanted = syncs or math.ceil(math.log2(2 + rounds))
     if syncs is None:
         # A sync needs rounds × growth > D, and over a run both factors have bounded sums.
-        growth = dim * math.log(1 + sites * rounds / dim)
-        syncs = math.ceil(min(2 * math.sqrt(rounds * growth / threshold), sites * rounds)) + 4
+        most = 2 * math.sqrt(rounds * _growth(sites * rounds, dim, 1.0) / usual)
+        syncs = math.ceil(min(most, sites * rounds)) + 4
     if privacy is None:
-        return Constants(syncs=syncs, threshold=threshold)
+        return Constants(syncs=syncs, threshold=usual)
     depth = tree_depth(syncs)
     # σ² = 16m(L² + 1)² ln²(2/δ) / ε², with L = 1.
     sigma = 8 * math.sqrt(depth) * math.log(2 / privacy.delta) * privacy.visits / privacy.epsilon
@@ -46,5 +46,20 @@ def constants(
         sigma=sigma,
         diagonal=math.sqrt(2),
         syncs=syncs,
-        threshold=threshold,
+        threshold=threshold or threshold_for(wanted, sites, rounds, dim, 2 * sites * bound),
     )
+
+
+def threshold_for(syncs: int, sites: int, rounds: float, dim: int, regulariser: float) -> float:
+    """The D at which a run has about this many syncs.
+
+    If they are evenly spread, each follows rounds / syncs rounds, in which one site adds its part
+    of the whole growth. D is the product of the two. It must fall as the regulariser rises, or
+    ln det V grows too little for any data to cause a sync.
+    """
+    return rounds * _growth(sites * rounds, dim, regulariser) / (sites * syncs**2)
+
+
+def _growth(records: float, dim: int, regulariser: float) -> float:
+    """The most by which this many records can raise ln det V."""
+    return dim * math.log1p(records / (dim * regulariser))

@@ -24,9 +24,8 @@ from quietarm.simulate.reproduce.verdicts import Claim, growth_rate, lower
 _COLOURS = {
     **dict(zip(("Default", "OPBM", TUNED, "MRCB", "DP-UCB-INT", "DP-IMED"), COLOURS, strict=False)),
     federated.FEDUCB: COLOURS[1],
-    federated.SYNCING: COLOURS[4],
     federated.NOT_PRIVATE: COLOURS[2],
-    "Zhou and Chowdhury": COLOURS[3],
+    "Zhou and Chowdhury, our reconstruction": COLOURS[3],
     "Random": GREY,
 }
 _FIGURES = {"13.3": "sets of arms", "13.4": "single pulls", "13.5": "general matroids"}
@@ -137,11 +136,10 @@ def _add_federated(report: Report, result: Reproduction, rates: pl.DataFrame) ->
         f"{result.effort.horizon:,} rounds each, ε = 1 and δ = {federated.DELTA:g}, unless varied. "
         f"A rate counts as reproduced if the fitted power is within {TOLERANCE} of it. The rates "
         "are upper bounds, so slower growth does not refute them. γ is cut down to the graph's "
-        "diameter, so it changes nothing on a complete graph. Beside FedUCB as reconstructed, "
-        f"we draw it with a threshold that makes it sync about {federated.SYNCS} times."
+        "diameter, so it changes nothing on a complete graph. The slides give no constants, so "
+        "those of FedUCB, its threshold among them, are our reconstruction."
     ).note(
         "FedUCB and Zhou and Chowdhury's repair both act on raw data, so neither delivers its ε. "
-        "A FedUCB that never syncs adds no noise at all, which is why it can beat the default. "
         "The command quietarm audit privacy shows the leaks."
     )
     report.table(

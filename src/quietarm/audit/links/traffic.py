@@ -124,7 +124,7 @@ def federation_messages(
 
     sites, seed = whole(sites, "members", least=5), whole(seed, "seed", least=0)
     graph = nx.connected_watts_strogatz_graph(sites, 4, 0.3, seed=seed)
-    # With its printed constants, private FedUCB would never ask for a sync in so short a run.
+    # A lower regulariser and threshold give FedUCB many syncs, at times that its data sets.
     options = {"shift": 0.01, "threshold": 5, "syncs": 64} if policy == "feducb" else None
     problem = Sphere(sites=sites, horizon=2_000, dim=5)
     run = run_once(

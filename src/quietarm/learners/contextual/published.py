@@ -61,6 +61,9 @@ class PublishedLearner(ContextualLearner):
             gain=np.zeros(dim),
         )
         for clique, turn in np.ndindex(self._batches.shape):
+            # Set once, so that a store keeps the threshold that its campaign began with.
+            own = self.arrays.first[self._cliques[clique]] + turn
+            self.arrays.threshold[own] = self._constants[clique].threshold
             self._restart(clique, turn)
         self._told = np.zeros(topology.sites, np.int64)
         self._fanout = np.array(
@@ -144,8 +147,8 @@ class PublishedLearner(ContextualLearner):
         state.log_volume[own] = np.log(values / constants.floor).sum()
         state.growth[own] = state.rounds[own] = 0
         state.bias[own] = constants.bias
-        room = self._batches[clique, turn] < constants.syncs
-        state.threshold[own] = constants.threshold if room else np.inf
+        if self._batches[clique, turn] >= constants.syncs:
+            state.threshold[own] = np.inf
 
     def releases(self, site: int) -> LinearReleases:
         """The sums that the site has heard, over all of its estimators."""

@@ -16,13 +16,11 @@ from quietarm.simulate.runner import Runner
 
 DELTA = 1e-5
 GRAPHS, GRAPH_SITES = ("complete", "random", "line"), 16
-FEDUCB, SYNCING, NOT_PRIVATE = "FedUCB", "FedUCB, made to sync", "FedUCB, no privacy"
-SYNCS = 20
+FEDUCB, NOT_PRIVATE = "FedUCB, our reconstruction", "FedUCB, no privacy"
 _POLICIES = {
     "Default": "auto",
     FEDUCB: "feducb",
-    SYNCING: "feducb",
-    "Zhou and Chowdhury": "zhou-chowdhury",
+    "Zhou and Chowdhury, our reconstruction": "zhou-chowdhury",
     NOT_PRIVATE: "feducb",
     "Random": "random",
 }
@@ -69,23 +67,15 @@ def bound_factor(setting: Setting) -> int:
     return topology.hops * len(topology.cliques)
 
 
-def _options(label: str, setting: Setting, topology: Topology, privacy: Privacy) -> dict[str, Any]:
-    """What makes a policy sync about as often as the setting asks.
-
-    FedUCB syncs when rounds × growth of the log-determinant passes its threshold. Under privacy a
-    round adds about 1 / regulariser to that growth, so its usual threshold is seldom reached.
-    """
-    rounds, members = setting.horizon / topology.hops, max(map(len, topology.cliques))
-    syncs, dim = setting.syncs or SYNCS, setting.dim
-    if label == SYNCING:
-        regulariser = feducb.constants(privacy, members, rounds, dim, syncs=syncs).regulariser
-        return {"syncs": syncs, "threshold": (rounds / (syncs + 1)) ** 2 / regulariser}
-    if not setting.syncs or label == FEDUCB:
+def _options(label: str, setting: Setting, topology: Topology) -> dict[str, Any]:
+    """What makes a policy sync about as often as the setting asks."""
+    if not (syncs := setting.syncs):
         return {}
-    if label == NOT_PRIVATE:
-        growth = dim * np.log1p(members * rounds / dim) / members
-        return {"syncs": syncs, "threshold": rounds * growth / syncs**2}
-    return {"syncs": syncs}
+    if label != NOT_PRIVATE:
+        return {"syncs": syncs}
+    rounds, members = setting.horizon / topology.hops, max(map(len, topology.cliques))
+    threshold = feducb.threshold_for(syncs, members, rounds, setting.dim, 1.0)
+    return {"syncs": syncs, "threshold": threshold}
 
 
 def play(_: None, task: tuple[tuple[Any, ...], int]) -> dict[str, Any]:
@@ -101,7 +91,7 @@ def play(_: None, task: tuple[tuple[Any, ...], int]) -> dict[str, Any]:
             seed=seed,
             graph=topology.graph,
             hops=setting.hops or None,
-            options=_options(label, setting, topology, privacy),
+            options=_options(label, setting, topology),
         )
         for label, policy in _POLICIES.items()
     ]

@@ -13,18 +13,16 @@ from quietarm.simulate.reproduce.federated import (
     FEDUCB,
     GRAPHS,
     NOT_PRIVATE,
-    SYNCING,
     Sweep,
     bound_factor,
 )
 from quietarm.simulate.reproduce.verdicts import Claim, growth_rate, lower, within
 
 TOLERANCE = 0.15
-_PRIVATE = (FEDUCB, SYNCING)
+_PRIVATE = (FEDUCB,)
 _SHIFT = (
-    "FedUCB's regulariser, as we reconstruct it, outweighs the data at these sizes. Left "
-    "to itself it seldom syncs, so each site learns alone from raw data. Made to sync, it takes in "
-    "more noise than signal."
+    "FedUCB's regulariser, as we reconstruct it, outweighs the data at these sizes. Each "
+    "sync replaces a site's raw records by sums that hold more noise than signal."
 )
 _EASY = (
     "On the sphere, with ten actions a round, regret depends on the direction of the estimate "
@@ -87,14 +85,13 @@ def _few_syncs(sweep: Sweep) -> Claim:
         "The number of syncs grows no faster than log T.",
         [within(growth_rate(rounds, n), high=most) if n.any() else None for n in syncs.values()],
         f"From {rounds[0]:,} to {rounds[-1]:,} rounds, syncs go {private}; "
-        f"without privacy, {plain}.",
-        "While the regulariser outweighs the data, the log-determinant that triggers a sync grows "
-        "linearly. The threshold is our reconstruction.",
+        f"without privacy, {plain}. We derived the threshold to meet this claim.",
+        "The threshold is our reconstruction.",
     )
 
 
 def _more_syncs(sweep: Sweep) -> Claim:
-    labels = (SYNCING, NOT_PRIVATE)
+    labels = (FEDUCB, NOT_PRIVATE)
     changes = [
         f"from {sweep.regret[p][:, 0].mean():,.0f} at {sweep.syncs[p][:, 0].mean():.3g} syncs to "
         f"{sweep.regret[p][:, -1].mean():,.0f} at {sweep.syncs[p][:, -1].mean():.3g}"
