@@ -85,3 +85,11 @@ def test_a_federation_is_upgraded_one_party_at_a_time(folder, released_source):
             parties.start(name)
             check_agreement(statuses := parties.run(sync), sync)
         assert all(status["finished"] for status in statuses.values())
+
+
+@pytest.mark.parametrize(("name", "sent"), [("a", 6), ("hub", 5)])
+def test_a_record_is_read_from_a_store_without_a_manifest(folder, command, name, sent):
+    asked = ["federation", "record", folder / f"{name}.db", "--json"]
+    assert "--manifest" in command(*asked)[2]
+    record = json.loads(command(*asked, "--manifest", folder / "manifest.json")[1])
+    assert sum(message["from"] == name for message in record["messages"]) == sent

@@ -153,6 +153,15 @@ class SiteProgress(ContextualProgress):
 
 
 @dataclass(frozen=True)
+class PersonalData:
+    """A person's counted `visits`, and the ids of their `open` and their `logged` decisions."""
+
+    visits: int
+    open: tuple[int, ...]
+    logged: tuple[int, ...]
+
+
+@dataclass(frozen=True)
 class BudgetedOperatorView:
     """Exact figures, which are not private. `spent` is the cost of the `settled` decisions."""
 

@@ -21,6 +21,7 @@ from quietarm.live.batches import checked_id, checked_ids, partial_refusal, sort
 from quietarm.live.clock import Timekeeping
 from quietarm.live.store.memory import MemoryRecords
 from quietarm.live.store.records import NO_ANSWER, WINDOW, Engine, Entry, Records, Upgrade
+from quietarm.live.store.tags import ERASED, untagged
 from quietarm.live.transaction import RECORDING
 
 MAX_OPEN = 1_000_000
@@ -108,7 +109,7 @@ class DecisionTracker(Timekeeping):
             from quietarm.live.store.sql import SqlRecords
 
             records = SqlRecords(store, engine, self.settings, window, upgrade)
-        private = visits is not None
+        self.records, private = records, visits is not None
         super().__init__(records, clock, self.deadline, stored=store is not None, private=private)
 
     @property
@@ -170,7 +171,7 @@ class DecisionTracker(Timekeeping):
         ids = checked_ids(ids)
         found: list[Any] = self._records.waiting_many(ids)
         if None in found:
-            self._check_issued(ids)
+            self.check_issued(ids)
             for place, id in enumerate(ids):
                 if found[place] is None:
                     found[place] = (self._records.answered(id) or (0, b""))[1]
@@ -212,7 +213,7 @@ class DecisionTracker(Timekeeping):
         refused: dict[int, InvalidInput] = {}
         late = self.deadline and self._late(list(compress(ids, map(is_not, tickets, repeat(None)))))
         if late or None in tickets or len(set(ids)) < len(ids) or set(map(type, answers)) - {bytes}:
-            self._check_issued(ids)
+            self.check_issued(ids)
             waiting = {id for id, ticket in zip(ids, tickets, strict=True) if ticket is not None}
             fresh, refused = sort_out(ids, outcomes, waiting - (late or set()), self._check_repeat)
             ids, answers = list(fresh), list(fresh.values())
@@ -234,7 +235,7 @@ class DecisionTracker(Timekeeping):
 
     def replay(self, key: Name, request: bytes = b"") -> tuple[int, bytes] | None:
         """The id and reply remembered under a key. It is refused with a different `request`."""
-        known = self._records.reply(self._hashed(key, "key"))
+        known = self._records.reply(self.hashed(key, "key"))
         if known and known[0] != self._records.fingerprint(request, known[1]):
             raise Conflict("This key was used for a different request. Use a new key for each.")
         return known[1:] if known else None
@@ -242,7 +243,7 @@ class DecisionTracker(Timekeeping):
     def remember(self, key: Name, request: bytes, id: int, reply: bytes) -> None:
         """Keep a reply for `replay`. A batch keeps its first id and its whole reply."""
         records = self._records
-        records.keep_reply(self._hashed(key, "key"), records.fingerprint(request, id), id, reply)
+        records.keep_reply(self.hashed(key, "key"), records.fingerprint(request, id), id, reply)
 
     def covered(self, people: Sequence[Name | None]) -> list[bool]:
         """Whether the guarantee covers one more visit by each in turn. None is a stranger."""
@@ -265,7 +266,7 @@ class DecisionTracker(Timekeeping):
         """Every closed decision, in id order. For the operator only."""
         if not self.keeps_log:
             raise InvalidInput("This bandit keeps no log. Start one with log=True.")
-        return self._records.log()
+        return [each._replace(ticket=untagged(each.ticket)) for each in self._records.log()]
 
     def blob(self, name: str) -> bytes | None:
         """What `put_blob` last wrote under this name."""
@@ -286,7 +287,8 @@ class DecisionTracker(Timekeeping):
         self._records.close_many(ids, answers, self._public_tickets)
         outcomes = self._outcomes(tickets, answers)
         if self.keeps_log:
-            self._records.add_to_log(list(map(Entry, ids, tickets, outcomes, map(bool, answers))))
+            entries = map(Entry, ids, tickets, outcomes, map(bool, answers))
+            self._records.add_to_log([each for each in entries if not each.ticket.endswith(ERASED)])
         self.engine.absorb_many(tickets, outcomes)
 
     def _outcomes(self, tickets: Sequence[bytes], answers: Sequence[bytes]) -> list[bytes]:
@@ -297,7 +299,8 @@ class DecisionTracker(Timekeeping):
             default = cache(default)
         return [answer or default(ticket) for ticket, answer in zip(tickets, answers, strict=True)]
 
-    def _check_issued(self, ids: Sequence[int]) -> None:
+    def check_issued(self, ids: Sequence[int]) -> None:
+        """Refuse an id that no decision has."""
         for id in (min(ids), max(ids)) if ids else ():
             if not 1 <= id <= self.issued:
                 raise UnknownDecision(
@@ -305,7 +308,7 @@ class DecisionTracker(Timekeeping):
                 )
 
     def _answered(self, id: int) -> tuple[int, bytes]:
-        self._check_issued((id,))
+        self.check_issued((id,))
         if record := self._records.answered(id):
             return record
         raise UnknownDecision(
@@ -328,7 +331,7 @@ class DecisionTracker(Timekeeping):
         raise Conflict(f"Decision {id} {cause}, and cannot be changed.")
 
     def _tally(self, people: Sequence[Name | None]) -> tuple[list[bool], dict[bytes, int]]:
-        hashes = [None if person is None else self._hashed(person, "person") for person in people]
+        hashes = [None if person is None else self.hashed(person, "person") for person in people]
         if self._visits is None:
             return [True] * len(hashes), {}
         visits, covered = self._records.visits([person for person in hashes if person]), []
@@ -338,7 +341,8 @@ class DecisionTracker(Timekeeping):
                 visits[person] += 1
         return covered, visits
 
-    def _hashed(self, name: Any, place: str) -> bytes:
+    def hashed(self, name: Any, place: str) -> bytes:
+        """The keyed hash that the records keep in place of a key or a person's id."""
         if isinstance(name, Integral) and not isinstance(name, bool) and abs(int(name)) < 2**256:
             name = str(name)
         if not isinstance(name, str) or not 0 < len(name) <= LONGEST_NAME:

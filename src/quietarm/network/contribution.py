@@ -7,21 +7,32 @@ So they hold across restarts, and among processes that share the store.
 import json
 import os
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
 from quietarm.federation.masks import Masker, add_up
 from quietarm.live.contextual.remote import RemoteSite, padded
+from quietarm.live.tracker import DecisionTracker
 from quietarm.network.message_store import MessageStore, log
 from quietarm.network.messages import NONCE_SIZE, Kind, Message, Refused
+from quietarm.privacy.guarantee import Guarantee
 
 # The syncs at which a batch was closed, and the latest of them that was shared.
 _CLOSED, _SENT = "site/closed", "site/sent through"
 # Noisy sums that no share has had room for: those of arms that an amendment has yet to bring in.
 _UNSENT = "site/unsent"
 # The sync that was due when the store was made, and the first that a copy of it has answered.
-BEGAN, FORKED = "site/began", "site/forked"
+BEGAN, _FORKED = "site/began", "site/forked"
 _NONCES = "site/nonce/"
+_STOPPED = (
+    "This store was restored or copied, and its original has taken part since. The site has "
+    "stopped sending, so that nobody is released twice."
+)
+_COPIED = (
+    "anyone whom the original of this copied or restored store has sent since the copy was made "
+    "(the federation shows no sign of that, and `quietarm confirm STORE --moved` rules it out)"
+)
 
 
 class Contribution:
@@ -39,7 +50,7 @@ class Contribution:
             if self._tracker.blob(BEGAN) is None:
                 latest = max((message.sync for message in messages.in_order), default=0)
                 self._tracker.put_blob(BEGAN, str(latest).encode())
-            self.forked_at = self._number(FORKED)
+            self.forked_at = self._number(_FORKED)
             # The original of a copied store may have answered these, under the same masks.
             names = self._tracker.blob_names(_NONCES) if self._tracker.restored else []
             self._in_doubt = {int(name.removeprefix(_NONCES)) for name in names}
@@ -73,15 +84,15 @@ class Contribution:
         This one is then a copy or a restored backup, and may hold people that were sent already.
         """
         messages = self._messages
-        if not self._number(FORKED) and sync > self._number(BEGAN) and not self._has_shared(sync):
+        if not self._number(_FORKED) and sync > self._number(BEGAN) and not self._has_shared(sync):
             listed = messages.named(sync).get(self._name)
             not_ours = listed != self._tracker.blob(_nonce(sync)) or messages.one(Kind.SUM, sync)
             if (listed and not_ours) or self._name in messages.all(Kind.SHARE, sync):
-                self._tracker.put_blob(FORKED, str(sync).encode())
-        self.forked_at = self._number(FORKED)
+                self._tracker.put_blob(_FORKED, str(sync).encode())
+        self.forked_at = self._number(_FORKED)
 
     def _may_send(self, sync: int) -> bool:
-        barred = self._number(FORKED) or sync in self._in_doubt
+        barred = self._number(_FORKED) or sync in self._in_doubt
         return not barred and self._codec.can_sign(sync)
 
     def _number(self, name: str) -> int:
@@ -135,6 +146,15 @@ class Contribution:
         tracker.put_blob(_CLOSED, json.dumps([*kept, sync]).encode())
         tracker.put_blob(_SENT, str(max(sent, sync)).encode())
         return vector
+
+
+def with_store_caveats(stated: Guarantee, tracker: DecisionTracker) -> Guarantee:
+    """A site's guarantee, with what follows if its store is a copy. Call it in a transaction."""
+    if tracker.blob(_FORKED):
+        return replace(stated, notes=(*stated.notes, _STOPPED))
+    if tracker.restored:
+        return replace(stated, not_covered=(*stated.not_covered, _COPIED))
+    return stated
 
 
 def _nonce(sync: int) -> str:

@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,7 @@ from quietarm.live.store.opening import read_blobs
 from quietarm.live.tracker import Store
 from quietarm.network import https
 from quietarm.network.agreement import SITE_TERMS, check_site_store, remember_manifest
-from quietarm.network.contribution import BEGAN, FORKED
+from quietarm.network.contribution import BEGAN, with_store_caveats
 from quietarm.network.fetching import Send, largest_page
 from quietarm.network.manifest import FIRST_POLICY, Manifest, read_manifest
 from quietarm.network.message_store import MessageStore, log
@@ -31,14 +31,6 @@ from quietarm.privacy.settings import Privacy, checked_privacy
 from quietarm.settings.contextual import own_settings
 
 File = str | os.PathLike[str]
-_FORKED = (
-    "This store was restored or copied, and its original has taken part since. The site has "
-    "stopped sending, so that nobody is released twice."
-)
-_COPIED = (
-    "anyone whom the original of this copied or restored store has sent since the copy was made "
-    "(the federation shows no sign of that, and `quietarm confirm STORE --moved` rules it out)"
-)
 
 
 @dataclass(frozen=True)
@@ -152,12 +144,7 @@ class Site(RemoteSite):
     def guarantee(self) -> Guarantee:
         """What is promised, and what is not. `str()` explains it."""
         with self.tracker.reading as tracker:
-            stated = super().guarantee
-            if tracker.blob(FORKED):
-                return replace(stated, notes=(*stated.notes, _FORKED))
-            if tracker.restored:
-                return replace(stated, not_covered=(*stated.not_covered, _COPIED))
-            return stated
+            return with_store_caveats(super().guarantee, tracker)
 
     def progress(self) -> SiteProgress:
         """How far the campaign and its syncs have come. These facts are public."""

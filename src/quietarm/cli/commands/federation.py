@@ -1,14 +1,16 @@
-"""`quietarm federation`: keys, the manifest, the coordinator and a demonstration."""
+"""`quietarm federation`: keys, the manifest, the coordinator, records and a demonstration."""
 
 import json
 import logging
 import time
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from quietarm.cli.app import Json, Out, app
+from quietarm.cli.commands.status import store_named
 from quietarm.cli.output import finish, prepare, progress, say
 from quietarm.cli.reading import reads_table
 from quietarm.errors import InvalidInput
@@ -120,6 +122,35 @@ def coordinator(
         log.setLevel(logging.INFO)
         ready = f"Coordinating on {server.url}, with fingerprint {agreed.fingerprint}"
         server.run(ready=lambda: say(ready))
+
+
+@group.command()
+def record(
+    source: Annotated[
+        str, typer.Argument(metavar="STORE", help="A site's or the coordinator's store.")
+    ],
+    person: Annotated[
+        str | None, typer.Option(metavar="ID", help="Add what a site holds about this person.")
+    ] = None,
+    path: Annotated[
+        Path | None,
+        typer.Option("--manifest", help="The manifest, for a store that quietarm 0.1 last used."),
+    ] = None,
+    as_json: Json = False,
+    out: Out = None,
+) -> None:
+    """Show a privacy officer the members, amendments, guarantee and all that was sent."""
+    from quietarm.live.status import open_for_reading
+    from quietarm.network.record import read_record
+    from quietarm.report.federation_record import record_lines, record_report
+
+    prepare(out)
+    found = read_record(store := store_named(source), path)
+    if person is not None:
+        with open_for_reading(store) as site:
+            found.facts["person"] = asdict(site.held_about(person))
+    report = record_report(found.facts, found.guarantee)
+    finish(report, as_json=as_json, out=out, details=record_lines(found.facts))
 
 
 @group.command()

@@ -8,18 +8,19 @@ import numpy as np
 from quietarm._checks import number
 from quietarm._values import identifier, labelled_flags, listed, number_column, people_of
 from quietarm.errors import InvalidInput
-from quietarm.live.bandit import Bandit
 from quietarm.live.batches import checked_ids
 from quietarm.live.contextual import views
 from quietarm.live.contextual.engine import OUTCOME, ContextualEngine
+from quietarm.live.contextual.erasing import Erasing
 from quietarm.live.contextual.funding import Funding
 from quietarm.live.contextual.steps import ACTION, COVERED, PROBABILITY
 from quietarm.live.packing import to_rows
 from quietarm.live.results import Decision, Decisions, HeldOutDecision
+from quietarm.live.store.tags import tag_of
 from quietarm.live.tracker import Name
 
 
-class Deciding(Bandit):
+class Deciding(Erasing):
     """The calls that a contextual bandit makes for each person."""
 
     _engine: ContextualEngine
@@ -124,6 +125,8 @@ class Deciding(Bandit):
         if tracker.keeps_log:
             for i, each in enumerate((given if engine.inputs.features else raw)[: len(rows)]):
                 rows[i] += views.log_note(engine.inputs, each, raw[i], mask[i % len(mask)])
+        for i, person in enumerate(people[: len(rows)]):
+            rows[i] += b"" if person is None else tag_of(tracker.hashed(person, "person"))
         tracker.open_many(rows)
         if people:
             tracker.count_visits(engine.visitors(people, tickets[:, COVERED] - 1))

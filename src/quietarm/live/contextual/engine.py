@@ -190,7 +190,7 @@ class ContextualEngine(Engine):
 
     def _unpacked(self, tickets: Sequence[bytes], outcomes: Sequence[bytes]) -> tuple[Any, ...]:
         """The tickets as a table, their roles, the clipped rewards, and any costs."""
-        if len(tickets[0]) > 8 * self.width:
+        if max(map(len, tickets)) > 8 * self.width:
             tickets = [ticket[: 8 * self.width] for ticket in tickets]
         table, answers = from_rows(tickets, np.float64), from_rows(outcomes, np.float64)
         rewards, costs = answers[:, 0].clip(*self.settings.reward_range), None
@@ -203,7 +203,7 @@ class ContextualEngine(Engine):
         """The same for one or more decisions, in order."""
         table, roles, rewards, costs = self._unpacked(tickets, outcomes)
         funded, noise = roles >= 0, self.learner.noise
-        table[:, COVERED] = funded
+        table[:, COVERED] = funded & (table[:, PROBABILITY] > 0)  # an erased ticket has none
         with self.shared.lock:
             if self.funding and funded.any():
                 self.funding.settle(roles[funded], costs[funded], noise)

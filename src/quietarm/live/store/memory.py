@@ -111,6 +111,21 @@ class MemoryRecords:
         records = zip(map(zlib.crc32, answers, ids), stubs, strict=False)
         self._closed.update(zip(ids, records, strict=True))
 
+    def unclosed(self) -> list[tuple[int, bytes]]:
+        return [*self._waiting.items(), *((id, held[0]) for id, held in self._held.items())]
+
+    def replace_open(self, id: int, ticket: bytes, keep_answer: bool) -> None:
+        if id in self._held:
+            self._held[id] = ticket, self._held[id][1] if keep_answer else NO_ANSWER
+        else:
+            self._waiting[id] = ticket
+
+    def forget_answers(self, ids: Sequence[int]) -> None:
+        gone = set(ids)
+        self._log = [entry for entry in self._log if entry.id not in gone]
+        for closed in (self._closed, self._closed_before):
+            closed.update({id: (zlib.crc32(NO_ANSWER, id), b"") for id in gone & closed.keys()})
+
     def reply(self, key: bytes) -> tuple[int, int, bytes] | None:
         return self._replies.get(key) or self._replies_before.get(key)
 

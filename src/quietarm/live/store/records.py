@@ -127,6 +127,15 @@ class Records(Protocol):
     def close_many(self, ids: Sequence[int], answers: Sequence[bytes], keep: bool) -> None:
         """Close waiting or held decisions, and drop their tickets unless told to `keep` them."""
 
+    def unclosed(self) -> list[tuple[int, bytes]]:
+        """The id and ticket of each waiting or held decision."""
+
+    def replace_open(self, id: int, ticket: bytes, keep_answer: bool) -> None:
+        """Give a waiting or held decision another ticket. A held one may become cancelled."""
+
+    def forget_answers(self, ids: Sequence[int]) -> None:
+        """Take closed decisions out of the log, and remember them as cancelled."""
+
     def reply(self, key: bytes) -> tuple[int, int, bytes] | None:
         """The request's fingerprint, the id and the reply kept under a hashed key."""
 

@@ -204,6 +204,21 @@ class SqlRecords:
         self._answer(ids, answers, closed_at=self.issued, **erased)
         self.closed += len(ids)
 
+    def unclosed(self) -> list[tuple[int, bytes]]:
+        return [(row.id, bytes(row.ticket)) for row in self._database.run(statements.UNCLOSED)]
+
+    def replace_open(self, id: int, ticket: bytes, keep_answer: bool) -> None:
+        if not keep_answer and self.waiting(id) is None:
+            self.hold((id,), (NO_ANSWER,))
+        self._write(statements.CHANGE, {"this": id, "ticket": ticket})
+        self._found = {}
+
+    def forget_answers(self, ids: Sequence[int]) -> None:
+        self._write(statements.DELETE_FROM_LOG, [{"this": id} for id in ids])
+        rows = [{"this": id, "fingerprint": self.fingerprint(NO_ANSWER, id)} for id in ids]
+        self._write(statements.CHANGE, rows)
+        self._found = {}
+
     def reply(self, key: bytes) -> tuple[int, int, bytes] | None:
         rows = self._database.run(statements.REPLY, {"key": key})
         return tuple(rows[0]) if rows else None

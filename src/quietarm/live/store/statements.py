@@ -27,6 +27,7 @@ DELETE_ARRAY = arrays.delete().where(arrays.c.name == given("name"))
 
 ADD = decisions.insert()
 FIND = sa.select(decisions.c.id, decisions.c.fingerprint, decisions.c.ticket, decisions.c.due)
+UNCLOSED = sa.select(decisions.c.id, decisions.c.ticket).where(decisions.c.closed_at.is_(None))
 CHANGE = decisions.update().where(decisions.c.id == given("this"))
 # PostgreSQL takes a batch as arrays in one statement, far sooner than as a statement a row.
 ADD_ARRAYS = """
@@ -72,4 +73,5 @@ BLOB_NAMES = sa.select(blobs.c.name).where(
 DELETE_BLOB = blobs.delete().where(blobs.c.name == given("name"))
 
 ADD_TO_LOG = log.insert()
+DELETE_FROM_LOG = log.delete().where(log.c.id == given("this"))
 LOG = sa.select(log).order_by(log.c.id)
