@@ -142,7 +142,10 @@ def test_ranges_from_the_data_are_studied_but_never_served(
         (spec_of("budgeted", {"cost": 1, "reward_range": (0, 1)}, budget=500), "Keep one"),
         (spec_of("budgeted", {"cost": 1}, budget=object()), "holds text, numbers"),
         (spec_of("contextual", arms=["a", "bb"]), "no row .* Did you mean 'b'"),
-        (spec_of("contextual", {"propensity": "sold"}), "row \\d+, column 'sold': 0 is not a chance"),
+        (
+            spec_of("contextual", {"propensity": "sold"}),
+            "row \\d+, column 'sold': 0 is not a chance",
+        ),
         (spec_of("contextual", features={"sold": (0, 1)}), "is the answer"),
         (spec_of("contextual", deadline=-1), "deadline must be"),
         (spec_of("contextual", dedline=5), "Did you mean 'deadline'"),

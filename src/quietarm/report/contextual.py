@@ -13,7 +13,7 @@ from quietarm.report.page import Report
 from quietarm.report.study import HELD_OUT, Verdict, add_method, at, capital, study_report
 from quietarm.simulate.baselines import gains_of
 from quietarm.simulate.contextual.problems import Tabular
-from quietarm.simulate.contextual.study import SECURE, Case, FederationRuns
+from quietarm.simulate.contextual.study import SECURE, Case, FederationRuns, quorum_notes
 from quietarm.simulate.intervals import mean_of
 
 FEDERATE, GO_ALONE, UNCLEAR = "federate", "go alone", "too close to call"
@@ -34,7 +34,8 @@ def contextual_report(study: FederationRuns) -> Report:
         "alone_without_privacy": rows[exact.alone()],
         "sites": sites,
         "settings": list(rows.values()),
-        "notes": problem.notes,
+        "notes": [*problem.notes, *_quorum_notes(study)],
+        "quorum": spec.federation.quorum_of(problem.sites),
     }
     best = problem.arms[problem.means().argmax()] if isinstance(problem, Tabular) else None
     said = Verdict(gains_of(study.results[main].runs), main.epsilon, best, problem.labelled)
@@ -226,8 +227,14 @@ def _method(study: FederationRuns) -> list[str]:
         f"{problem.sites:,} site{'s' * (problem.sites > 1)} and "
         f"{problem.sites * problem.horizon:,} decisions, with {models * dim:,} weights to learn.",
         *problem.notes,
-        *[HELD_OUT] * isinstance(problem, Tabular),
+        *_quorum_notes(study),
+        *[HELD_OUT] * (isinstance(problem, Tabular) and not problem.coin),
     ]
+
+
+def _quorum_notes(study: FederationRuns) -> list[str]:
+    masked = study.main._replace(way=SECURE) in study.results
+    return quorum_notes(study.spec, study.problem.sites) if masked else []
 
 
 def _runs(study: FederationRuns) -> pl.DataFrame:

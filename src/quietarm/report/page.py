@@ -18,12 +18,18 @@ from quietarm.report.formats import figure, json_values, write_csv
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+_MADE_UP = "This is a simulation of made-up people. No site's rows went into it."
 RAW_DATA = (
     "This is a simulation, computed from raw data. The guarantee is the live policy's: this report "
     "is not private, so share it only with those who may see the data."
 )
 _MOST_ROWS = 200
 Format = str | Callable[[Any], str]
+
+
+def source_note(spec: Any) -> str:
+    """Where a study's figures come from, and so who may see them."""
+    return _MADE_UP if spec.problem and spec.problem.kind == "declared" else RAW_DATA
 
 
 class Report:

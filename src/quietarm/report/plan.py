@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from quietarm.report.formats import figure, listing, percent
-from quietarm.report.page import RAW_DATA, Report
+from quietarm.report.page import Report, source_note
 from quietarm.report.study import BASELINES, add_method, gains_summary, spec_warnings
 from quietarm.simulate.planning import Plan, Search
 from quietarm.spec.campaign import PlanSection
@@ -49,7 +49,8 @@ def plan_report(plan: Plan) -> Report:
             f"As it stands, with about {_rough(now.people)} people at ε = {now.x:g}, it keeps "
             f"{percent(now.kept.mean)} ({percent(now.kept.low)} to {percent(now.kept.high)})."
         )
-    report = Report(f"Plan: {spec.title}" if spec.title else "Plan", answer, summary).note(RAW_DATA)
+    report = Report(f"Plan: {spec.title}" if spec.title else "Plan", answer, summary)
+    report.note(source_note(spec))
     for warning in (*_too_small(plan), *plan.warnings, *spec_warnings(spec)):
         report.warning(warning)
     questions = [

@@ -12,7 +12,7 @@ import polars as pl
 from quietarm._checks import shown
 from quietarm.privacy.guarantee import Guarantee
 from quietarm.report.formats import figure, listing
-from quietarm.report.page import RAW_DATA, Report
+from quietarm.report.page import Report, source_note
 from quietarm.simulate.baselines import TEST_SHARE, Gains
 from quietarm.spec.campaign import CampaignSpec
 
@@ -151,7 +151,7 @@ def study_report(
     shared = {"job": spec.job, "computed_from_raw_data": True, **gains_summary(gains)}
     shared |= {**summary, "seeds": seeds, "guarantee": guarantee.as_dict()}
     report = Report(spec.title or title, [*filter(None, answer), guarantee.headline()], shared)
-    report.highlights(verdict.highlights() | dict(highlights)).note(RAW_DATA)
+    report.highlights(verdict.highlights() | dict(highlights)).note(source_note(spec))
     for warning in (*warnings, *spec_warnings(spec)):
         report.warning(warning)
     if len(seeds) == 1:

@@ -6,10 +6,12 @@ from pydantic import Field, model_validator
 
 from quietarm._checks import one_of
 from quietarm.errors import InvalidInput
+from quietarm.federation.sharing import default_quorum
 from quietarm.policies.contextual.registry import LABELS
-from quietarm.settings.contextual import ContextualSettings
+from quietarm.settings.contextual import AGREED, ContextualSettings
 from quietarm.spec.campaign import bandit_keys
 from quietarm.spec.common import Count, DataSection, Name, OneOrMore, Positive, TableColumns
+from quietarm.spec.declared import DeclaredProblem
 from quietarm.spec.load import Spec, SpecPath
 
 Shares = Annotated[list[Annotated[float, Field(ge=0)]], Field(min_length=1)]
@@ -103,6 +105,7 @@ class FederationSection(Spec):
     hops: Count | None = None
     aggregation: Literal["plain", "secure"] = "plain"
     colluders: Count = 1
+    quorum: Count | None = None
     manifest: SpecPath | None = None
     name: str | None = None
     key: SpecPath | None = None
@@ -116,6 +119,15 @@ class FederationSection(Spec):
             raise InvalidInput("A site needs both manifest and name. Add the one that is missing.")
         return self
 
+    def quorum_of(self, sites: int, of: int | None = None) -> int:
+        """The quorum that a manifest would have. Were the spec's `of` sites this many instead, a
+        quorum that it names would still leave room for as many to be down."""
+        if self.quorum is None:
+            return min(default_quorum(sites, self.colluders), sites)
+        if of is None or of == sites:
+            return self.quorum
+        return min(max(sites - (of - self.quorum), self.colluders + 1), sites)
+
     def site(self) -> dict[str, Any]:
         """The arguments that place a served site in its federation, if there are any."""
         return self.model_dump(include={"manifest", "name", "key", "listen"}, exclude_none=True)
@@ -128,10 +140,8 @@ class SweepSection(Spec):
     syncs: list[Count] = Field(default=[3, 8, 24, 60])
 
 
-_SET_BY_A_MANIFEST = {
-    *("dim", "features", "arms", "reward_range", "max_norm", "intercept"),
-    *("policy", "options", "allow_leaks", "seed"),
-}
+# A site's own [privacy] is the weakest that it accepts.
+_SET_BY_A_MANIFEST = set(AGREED) - {"privacy"}
 
 
 class ContextualSpec(bandit_keys(ContextualSettings)):  # type: ignore[misc]
@@ -139,7 +149,9 @@ class ContextualSpec(bandit_keys(ContextualSettings)):  # type: ignore[misc]
 
     job: Literal["contextual"]
     runs: Count = 5
-    problem: SphereProblem | TableProblem | None = Field(None, discriminator="kind")
+    problem: SphereProblem | TableProblem | DeclaredProblem | None = Field(
+        None, discriminator="kind"
+    )
     data: SiteData | None = None
     federation: FederationSection = FederationSection()
     sweep: SweepSection = SweepSection()
@@ -162,6 +174,8 @@ class ContextualSpec(bandit_keys(ContextualSettings)):  # type: ignore[misc]
 
     def implied(self) -> dict[str, Any] | None:
         """The arguments that `[problem]` implies, or None if it must be built to find them."""
+        if isinstance(self.problem, DeclaredProblem):
+            return {}
         if not isinstance(problem := self.problem, TableProblem):
             return {"dim": getattr(problem, "dim", None), "reward_range": (-1.0, 1.0)}
         if self.constraint is not None:
@@ -192,9 +206,11 @@ class ContextualSpec(bandit_keys(ContextualSettings)):  # type: ignore[misc]
             if not site and (self.dim is None) == (self.features is None):
                 raise InvalidInput("Give either dim = N for vectors, or [features] for named ones.")
             return self
-        if isinstance(problem, SphereProblem):
+        if not isinstance(problem, TableProblem):
             if self.data is not None:
-                raise InvalidInput('A problem of kind = "sphere" reads no data. Remove [data].')
+                raise InvalidInput(
+                    f'A problem of kind = "{problem.kind}" reads no data. Remove [data].'
+                )
         elif self.data is None:
             raise InvalidInput('A problem of kind = "table" needs [data], with path = "...".')
         elif sum(way is not None for way in (problem.site, problem.sites, self.data.files)) > 1:

@@ -88,6 +88,7 @@ def _simulated(spec: Any) -> Iterator[Design | Setup]:
         return
     sites = contextual.problem_from(spec)
     chosen = spec.federation.model_dump(include={"aggregation", "colluders"})
+    chosen["quorum"] = spec.federation.quorum_of(sites.sites)
     for name in [name for name in spec.policy if name not in ("linucb", "random")]:
         for privacy in spec.privacies():
             yield Setup(

@@ -61,7 +61,7 @@ def contextual_records(spec: Any) -> Found:
     """A table's rows, with their features."""
     if (section := spec.section()).kind != "table":
         raise InvalidInput(
-            f'A problem of kind = "{section.kind}" has no named arms, so it cannot simulate a '
+            f'A problem of kind = "{section.kind}" cannot simulate a '
             'calendar, money or a control. Remove those keys, or use kind = "table".'
         )
     table = read_rows(section, spec.data, spec.declared())

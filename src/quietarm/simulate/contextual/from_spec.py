@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from quietarm.errors import InvalidInput
+from quietarm.simulate.contextual.declared import declared_problem
 from quietarm.simulate.contextual.from_table import check_traffic, table_problem
 from quietarm.simulate.contextual.problems import Problem, Sphere
 from quietarm.spec.contextual import ContextualSpec, TableProblem
+from quietarm.spec.declared import DeclaredProblem
 
 
 def problem_from(spec: ContextualSpec) -> Problem:
@@ -14,6 +16,8 @@ def problem_from(spec: ContextualSpec) -> Problem:
     section = spec.section()
     if isinstance(section, TableProblem):
         return table_problem(section, spec.data, **spec.declared())
+    if isinstance(section, DeclaredProblem):
+        return declared_problem(section, **spec.declared())
     check_traffic(section.traffic, section.sites)
     traffic = tuple(section.traffic) if section.traffic else None
     return Sphere(**section.model_dump(exclude={"kind", "traffic"}), traffic=traffic)
@@ -23,7 +27,8 @@ def setting_from(spec: ContextualSpec, sites: int, names: Sequence[str]) -> dict
     """The keywords of `run_once`, and of a `Federation`, that `[federation]` sets."""
     section = spec.federation
     graph = _graph(spec, sites, names) if section.graph or section.graph_file else None
-    return section.model_dump(include={"hops", "aggregation", "colluders"}) | {"graph": graph}
+    own = {"graph": graph, "quorum": section.quorum_of(sites)}
+    return section.model_dump(include={"hops", "aggregation", "colluders"}) | own
 
 
 def _graph(spec: ContextualSpec, sites: int, names: Sequence[str]) -> Any:

@@ -75,7 +75,7 @@ def baselines(problem: Tabular, judged: World, scored: np.ndarray, seed: int) ->
     means = np.array([problem.means(), np.zeros(arms)])
     plans = {
         "random": people * even,
-        "ab_test": np.add(*others.ab_test(means, problem.rewards.std(axis=0), even, seed)),
+        "ab_test": np.add(*others.ab_test(means, problem.deviations(), even, seed)),
         "best_fixed": others.best_fixed(means),
     }
     theirs = {name: turns * (judged.means @ pulls) / people for name, pulls in plans.items()}

@@ -63,6 +63,10 @@ class Problem(ABC):
         times = np.concatenate([(np.arange(count) + 0.5) / max(count, 1) for count in horizons])
         return np.repeat(sites, horizons)[np.argsort(times, kind="stable")]
 
+    def drawn(self, seed: int) -> "Problem":
+        """The problem of one run, where each has a truth of its own."""
+        return self
+
     @property
     @abstractmethod
     def shape(self) -> Shape:
@@ -113,6 +117,7 @@ class Tabular(Problem):
     rewards: np.ndarray
     arms: tuple[str, ...]
     origin: np.ndarray | None = None
+    coin: bool = False  # whether `rewards` are the means of rewards that are ±1
 
     @property
     def shape(self) -> Shape:
@@ -127,6 +132,10 @@ class Tabular(Problem):
         people = np.bincount(np.arange(self.sites) % len(rows), self.horizons(), len(rows))
         return np.average(self.rewards, axis=0, weights=(people / rows)[self.origin])
 
+    def deviations(self) -> np.ndarray:
+        """The standard deviation of each arm's scaled reward."""
+        return np.sqrt(1 - self.means() ** 2) if self.coin else self.rewards.std(axis=0)
+
     def world(self, seed: int) -> World:
         """The table, sorted by site."""
         if self.origin is None:
@@ -140,4 +149,4 @@ class Tabular(Problem):
             edges = np.append(0, np.bincount(self.origin).cumsum())
             spans = np.resize(np.column_stack([edges[:-1], edges[1:]]), (self.sites, 2))
         rows, rewards = self.rows[order], self.rewards[order]
-        return World(rows, rewards, spans, len(self.arms), True, False, seed)
+        return World(rows, rewards, spans, len(self.arms), True, self.coin, seed)

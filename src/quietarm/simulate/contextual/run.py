@@ -59,6 +59,7 @@ def run_once(
     hops: int | None = None,
     aggregation: str = "plain",
     colluders: int = 1,
+    quorum: int | None = None,
     options: Mapping[str, float] | None = None,
     held_out: bool = False,
 ) -> Run:
@@ -73,6 +74,7 @@ def run_once(
     (True, 24)
     """
     seed, horizons = whole(seed, "seed", least=0), problem.horizons()
+    problem = problem.drawn(seed)
     if policy == "random":
         policy, privacy, options, alone = "auto", None, {"uniform": 1, "syncs": 1}, True
     learner: dict[str, Any] = {"privacy": privacy, "policy": policy, "options": options}
@@ -90,7 +92,9 @@ def run_once(
             tally[:, site] = own[:, 0]
         traffic = Traffic()
     else:
-        sharing = Sharing(sites=problem.sites, aggregation=aggregation, colluders=colluders)
+        sharing = Sharing(
+            sites=problem.sites, aggregation=aggregation, colluders=colluders, quorum=quorum
+        )
         topology = Topology(problem.sites, graph, hops)
         plan = Setup(decisions=int(horizons.sum()), topology=topology, sharing=sharing, **learner)
         group = start_learner(plan, noise, seed)

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from quietarm.federation.sharing import no_gain_note
 from quietarm.federation.topology import Topology
 from quietarm.policies.contextual.registry import DEFAULT
 from quietarm.privacy.guarantee import Guarantee
@@ -15,7 +16,7 @@ from quietarm.simulate.contextual.run import run_once
 from quietarm.simulate.journal import Record
 from quietarm.simulate.planning import Outcome, Plan, Size, make_plan, starting
 from quietarm.simulate.runner import Runner
-from quietarm.spec.contextual import ContextualSpec
+from quietarm.spec.contextual import ContextualSpec, FederationSection
 
 ALONE, PLAIN, SECURE = "alone", "plain", "secure"
 NOISELESS = ("linucb", "random")
@@ -89,7 +90,9 @@ def run_study(spec: ContextualSpec, runner: Runner | None = None) -> FederationR
     study = _design(spec, problem, topology)
     lists = study.ways, study.policies, study.by_epsilon, study.by_sites, study.by_syncs
     cases = list(dict.fromkeys([study.main, *(case for each in lists for case in each)]))
-    study.results.update(_results(spec, problem, topology, cases, runner or Runner()))
+    study.results.update(
+        _results(spec, problem, topology, cases, runner or Runner(), problem.sites)
+    )
     return study
 
 
@@ -104,11 +107,14 @@ def plan_study(spec: ContextualSpec, runner: Runner) -> Plan:
         topology, policy = _topology(spec, sized), _resolved(spec.policy[0])
         case = Case(policy, None, federation.aggregation, sites, None, topology.graph is not None)
         case = case._replace(epsilon=privacy.epsilon) if privacy else case.exact()
-        result = _results(spec, sized, topology, [case], runner)[case]
+        result = _results(spec, sized, topology, [case], runner, problem.sites)[case]
         return Outcome(result.runs, sites * sized.horizon, result.guarantee)
 
     notes = [f"The spec has {problem.sites:,} sites, with {problem.horizon:,} people each."]
-    notes += problem.notes
+    notes += [
+        *problem.notes,
+        *quorum_notes(spec, problem.sites) * (federation.aggregation == SECURE),
+    ]
     fewest = federation.colluders + 1 if federation.aggregation == SECURE else 1
     counts: range | None = range(min(fewest, problem.sites), max(_MOST_SITES, problem.sites) + 1)
     if federation.graph_file is not None:
@@ -125,13 +131,27 @@ def plan_study(spec: ContextualSpec, runner: Runner) -> Plan:
     )
 
 
+def quorum_notes(spec: ContextualSpec, sites: int) -> list[str]:
+    """Which quorum secure aggregation was simulated with, and whether it saves any noise."""
+    quorum, colluders = spec.federation.quorum_of(sites), spec.federation.colluders
+    if quorum - colluders == 1:
+        return [no_gain_note(sites, quorum, colluders)]
+    whose = "the spec's" if spec.federation.quorum else "the one that a manifest has by default"
+    return [f"Secure aggregation is simulated with a quorum of {quorum}, which is {whose}."]
+
+
 def _topology(spec: ContextualSpec, problem: Problem) -> Topology:
     setting = setting_from(spec, problem.sites, problem.site_names)
     return Topology(problem.sites, setting["graph"], setting["hops"])
 
 
 def _results(
-    spec: ContextualSpec, problem: Problem, topology: Topology, cases: list[Case], runner: Runner
+    spec: ContextualSpec,
+    problem: Problem,
+    topology: Topology,
+    cases: list[Case],
+    runner: Runner,
+    sites_now: int,
 ) -> dict[Case, Result]:
     # The graph travels as plain links, which a resumed sweep can recognise.
     links = []
@@ -139,7 +159,7 @@ def _results(
         site_of = {node: site for site, node in enumerate(topology.nodes)}
         links = [(site_of[a], site_of[b]) for a, b in topology.graph.edges()]
     tasks = [(tuple(case), seed) for seed in spec.all_seeds() for case in cases]
-    records, results = runner.map(_run, (problem, links, _Fixed.of(spec)), tasks), {}
+    records, results = runner.map(_run, (problem, links, _Fixed.of(spec, sites_now)), tasks), {}
     for place, case in enumerate(cases):
         own = records[place :: len(cases)]
         arrays = {key: np.array([run[key] for run in own]) for key in (*_SUMS, *_TRAFFIC)}
@@ -206,15 +226,16 @@ class _Fixed:
     """What all runs share of the spec. The rest of it can change without voiding a resume."""
 
     protection: dict[str, Any]
-    hops: int | None
-    colluders: int
+    federation: FederationSection
+    sites: int
     options: dict[str, dict[str, float]]
 
     @staticmethod
-    def of(spec: ContextualSpec) -> "_Fixed":
+    def of(spec: ContextualSpec, sites: int) -> "_Fixed":
         options = {_resolved(policy): spec.options_of(policy) for policy in spec.policy}
         protection = spec.privacy.model_dump(exclude={"epsilon"}) if spec.privacy else {}
-        return _Fixed(protection, spec.federation.hops, spec.federation.colluders, options)
+        joined = spec.federation.model_dump(include={"hops", "colluders", "quorum"})
+        return _Fixed(protection, FederationSection(**joined), sites, options)
 
 
 def _run(shared: tuple[Problem, Any, _Fixed], task: tuple[Any, int]) -> dict[str, Any]:
@@ -231,9 +252,10 @@ def _run(shared: tuple[Problem, Any, _Fixed], task: tuple[Any, int]) -> dict[str
         seed=task[1],
         alone=case.way == ALONE,
         graph=graph,
-        hops=fixed.hops if case.on_graph else None,
+        hops=fixed.federation.hops if case.on_graph else None,
         aggregation=SECURE if case.way == SECURE else PLAIN,
-        colluders=fixed.colluders,
+        colluders=fixed.federation.colluders,
+        quorum=fixed.federation.quorum_of(case.sites, fixed.sites),
         options=fixed.options.get(case.policy, {}) | ({"syncs": case.syncs} if case.syncs else {}),
         held_out=True,
     )

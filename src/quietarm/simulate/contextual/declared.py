@@ -1,0 +1,158 @@
+"""Made-up people for sites that cannot pool their rows: from declared rates, or from summaries."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from quietarm._checks import suggestion
+from quietarm.errors import InvalidInput
+from quietarm.releases.linear import LinearReleases
+from quietarm.settings.inputs import Inputs
+from quietarm.simulate.contextual.problems import Tabular
+from quietarm.simulate.contextual.summaries import SiteWeights, read_summary
+from quietarm.spec.declared import DeclaredProblem
+
+_CANDIDATES, _MOST_ROWS = 8000, 200_000
+# With more features than this, made-up people match their means and variances alone.
+_MOST_CORRELATED = 12
+_YES_OR_NO = "Each made-up reward is at one end of reward_range, which is the hardest case."
+
+
+class Rates(NamedTuple):
+    """Each arm's chance at each site, and how features move it."""
+
+    rates: np.ndarray  # (sites, arms)
+    personal: float
+    unlike: float
+
+    def means(self, rows: np.ndarray, generator: np.random.Generator) -> np.ndarray:
+        """(sites, people, arms) in [-1, 1], for (sites, people, dim) rows."""
+        from scipy.special import expit, logit
+
+        sites, arms = self.rates.shape
+        common, *own = generator.standard_normal((1 + sites, rows.shape[2], arms))
+        scores = rows @ ((1 - self.unlike) ** 0.5 * common + self.unlike**0.5 * np.array(own))
+        scores -= scores.mean(axis=1, keepdims=True)
+        scores *= self.personal / np.maximum(scores.std(axis=1, keepdims=True), 1e-9)
+        wanted = logit(self.rates)[:, None]
+        logits = scores + wanted
+        for _ in range(8):  # spread in the log odds moves the mean chance, so move it back
+            logits += wanted - logit(expit(logits).mean(axis=1, keepdims=True))
+        return 2 * expit(logits) - 1
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Declared(Tabular):
+    """The sites have equally many made-up rows. Each seed draws new effects of the features."""
+
+    truth: Rates | SiteWeights
+
+    def drawn(self, seed: int) -> Tabular:
+        """The same people, with the mean rewards of this seed."""
+        generator = np.random.default_rng([seed, 7])
+        rows = self.rows.reshape(len(self.site_names), -1, self.rows.shape[1])
+        if isinstance(self.truth, Rates):
+            means = self.truth.means(rows, generator)
+        else:
+            means = rows @ self.truth.draw(generator).mT
+        return replace(self, rewards=np.clip(means, -1, 1).reshape(len(self.rows), -1))
+
+
+def declared_inputs(declared: Mapping[str, Any]) -> Inputs:
+    """The model among a spec's keys. It must not rest on data, since there is none to read."""
+    for key, example in (("features", "{ age = [18, 90] }"), ("arms", '["call", "letter"]')):
+        if key not in declared:
+            raise InvalidInput(f"Without pooled rows, {key} must be declared: {key} = {example}.")
+    span, max_norm = declared.get("reward_range", (0, 1)), declared.get("max_norm", 1.0)
+    return Inputs(None, declared["arms"], declared["features"], span, max_norm, None)
+
+
+def declared_problem(section: DeclaredProblem, **declared: Any) -> Tabular:
+    """The problem that the sites' declarations or summaries describe."""
+    inputs, generator = declared_inputs(declared), np.random.default_rng(0)
+    arms, sites = [str(arm) for arm in inputs.arms or ()], section.sites.values()
+    count = min(_CANDIDATES // 2, max(_MOST_ROWS // len(sites), 100))
+    candidates = _evenly_spread(inputs, generator)
+    truth: Rates | SiteWeights
+    if section.summarised:
+        read = [read_summary(site.summary, inputs) for site in sites if site.summary]
+        people = [site.people or each.people for site, (each, _) in zip(sites, read, strict=True)]
+        weights = [_weights(candidates, sums, each.people) for each, sums in read]
+        rows = np.concatenate([generator.choice(candidates, count, p=each) for each in weights])
+        truth = SiteWeights.of([sums for _, sums in read])
+        note = (
+            "The people are made up to match each site's private summary. Each run draws linear "
+            "effects that the summaries leave possible, so intervals include their noise."
+        )
+    else:
+        people = [site.people or 0 for site in sites]
+        rows = np.tile(candidates[:count], (len(sites), 1))
+        truth = Rates(_rates(section, arms), section.personal, section.unlike)
+        note = (
+            "The people are made up from the declared rates, with features spread evenly. The "
+            f"answer rests on two guesses: personal = {section.personal:g}, for how much features "
+            f"matter, and unlike = {section.unlike:g}, for how far sites differ in that."
+        )
+    return Declared(
+        name="Summarised sites" if section.summarised else "Declared sites",
+        sites=len(sites),
+        horizon=max(1, round(sum(people) / len(sites))),
+        traffic=tuple(people),
+        scaling=inputs.scaling,
+        rows=rows,
+        rewards=np.zeros((len(rows), len(arms))),
+        arms=tuple(arms),
+        origin=np.repeat(np.arange(len(sites)), count),
+        site_names=tuple(section.sites),
+        notes=(note, _YES_OR_NO),
+        coin=True,
+        truth=truth,
+    ).drawn(0)
+
+
+def _rates(section: DeclaredProblem, arms: list[str]) -> np.ndarray:
+    table = []
+    for name, site in section.sites.items():
+        rates, place = site.rates or {}, f"problem.sites.{name}.rates"
+        for arm in rates.keys() - set(arms):
+            raise InvalidInput(f"{place} has {arm!r}, which is no arm. {suggestion(arm, arms)}")
+        for arm in set(arms) - rates.keys():
+            raise InvalidInput(f"{place} lacks the arm {arm!r}. Give every arm a rate.")
+        table.append([rates[arm] for arm in arms])
+    return np.array(table)
+
+
+def _evenly_spread(inputs: Inputs, generator: np.random.Generator) -> np.ndarray:
+    """Scaled rows of people who are spread evenly over the declared ranges and categories."""
+    assert inputs.features
+    columns = {
+        name: generator.choice(each["categories"], _CANDIDATES)
+        if "categories" in each
+        else generator.uniform(*each["range"], _CANDIDATES)
+        for name, each in inputs.features.describe().items()
+    }
+    return inputs.scaled(inputs.rows(columns, "The made-up people"), "The made-up people")
+
+
+def _weights(rows: np.ndarray, sums: LinearReleases, people: int) -> np.ndarray:
+    """The most even weights under which the rows have a summary's moments, up to its noise."""
+    from scipy.optimize import minimize
+    from scipy.special import logsumexp, softmax
+
+    left, right = np.triu_indices(dim := rows.shape[1])
+    kept = (dim <= _MOST_CORRELATED) | (left == right) | (right == dim - 1)
+    left, right = left[kept], right[kept]
+    # A row that is longer than 1 entered the sums shortened.
+    shortened = rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1)
+    doubt = (len(sums.gram) * sums.noise**2 / people**2 + 1 / (people * dim**2) + 1e-5) ** 0.5
+    target = sums.gram.sum(axis=0)[left, right] / people
+    gaps = (shortened[:, left] * shortened[:, right] - target) / doubt
+
+    def dual(tilt: np.ndarray) -> tuple[float, np.ndarray]:
+        scores = gaps @ tilt
+        return logsumexp(scores) + tilt @ tilt / 2, softmax(scores) @ gaps + tilt
+
+    best = minimize(dual, np.zeros(len(left)), jac=True, method="L-BFGS-B")
+    return np.asarray(softmax(gaps @ best.x))
