@@ -35,15 +35,14 @@ def test_history_is_what_the_status_showed_and_survives_a_restart(serving, store
             assert arm["reward"] == (then["reward"] if then["observations"] else None)
 
 
-def test_history_stays_small_and_outlives_a_wrong_clock(monkeypatch):
+def test_history_stays_small_and_outlives_a_wrong_clock(serving, monkeypatch):
     monkeypatch.setattr(history, "MOST_SNAPSHOTS", 10)
     bandit = budgeted(range(30), privacy=None, budget=1e9, clock=(clock := Clock()))
     for day in range(40):
         clock.now = 86_400 * (day + 365 * (day == 20))
         play(bandit, 20)
         history.History(bandit).record()
-    with bandit.tracker:
-        kept = history.History(bandit)._stored()
+    kept = [history.Snapshot(**each) for each in serving(bandit).http.get("/history").json()]
     times = [each.time / 86_400 for each in kept]
     assert len(kept) == 10 and times == sorted(times) and (times[0], times[-1]) == (0, 39)
     assert max(map(float.__sub__, times[1:], times)) < 10

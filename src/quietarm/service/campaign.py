@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 from starlette.requests import Request
@@ -17,7 +17,7 @@ from quietarm.live.status import Status, status_of
 from quietarm.live.tracker import Name
 from quietarm.report.status import COPY_WARNING, status_warnings
 from quietarm.service.access import Tokens
-from quietarm.service.history import History, Snapshot, snapshot_of
+from quietarm.service.history import History, Snapshot, snapshot_of, snapshots_up_to, stored_history
 from quietarm.service.metrics import DecideMetrics
 from quietarm.service.worker import STOP_WAIT, Worker
 from quietarm.spec.service import ServiceSection
@@ -34,8 +34,13 @@ class Overview:
     status: Status
     readout: Readout
     now: Snapshot
-    history: list[Snapshot]
     warnings: list[str]
+    stored: bytes
+
+    @cached_property
+    def history(self) -> list[Snapshot]:
+        """The figures over time, which only a campaign's own page needs."""
+        return snapshots_up_to(self.stored, self.now)
 
 
 class ServedCampaign:
@@ -126,7 +131,7 @@ class ServedCampaign:
                 return error
 
     def _read(self) -> Overview:
-        started = time.thread_time()
+        started = time.monotonic()
         status, readout, tracker = (
             status_of(self.bandit),
             self.bandit.readout(),
@@ -135,8 +140,8 @@ class ServedCampaign:
         now = snapshot_of(status, readout, tracker.now())
         trouble = [COPY_WARNING if tracker.restored else None, tracker.clock_trouble()]
         warnings = [*status_warnings(status), *filter(None, trouble)]
-        overview = Overview(status, readout, now, self._history.up_to(now), warnings)
-        self._rest_until = time.monotonic() + min(9 * (time.thread_time() - started), 1)
+        overview = Overview(status, readout, now, warnings, stored_history(tracker))
+        self._rest_until = time.monotonic() + min(9 * (time.monotonic() - started), 1)
         return overview
 
 

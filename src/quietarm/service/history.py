@@ -20,7 +20,7 @@ MOST_SNAPSHOTS = 120
 MOST_ARMS = 12  # in a stored snapshot: the most played
 _BLOB = "service/history"
 _GROWTH = 1.1
-_QUICK = 0.05  # seconds
+_OFTEN, _QUICK = 30.0, 0.05  # seconds
 
 
 @dataclass(frozen=True)
@@ -99,7 +99,7 @@ def _figure(interval: Interval | None) -> Figure | None:
 
 
 class History:
-    """A bandit's snapshots. Only its worker's thread may use this."""
+    """Takes a bandit's snapshots, in its worker's thread."""
 
     def __init__(self, bandit: Any) -> None:
         self._bandit = bandit
@@ -119,32 +119,29 @@ class History:
             return
         started = time.thread_time()
         with tracker.untimed:
-            kept = self._stored()
             now = snapshot_of(status_of(self._bandit), self._bandit.readout(), tracker.now())
-            snapshots = self._with(kept, now)
-            if len(snapshots) > len(kept):
-                tracker.put_blob(_BLOB, zlib.compress(_SNAPSHOTS.dump_json(_thinned(snapshots))))
+            snapshots = snapshots_up_to(stored_history(tracker), now)
+            tracker.put_blob(_BLOB, zlib.compress(_SNAPSHOTS.dump_json(_thinned(snapshots))))
         age = snapshots[-1].time - snapshots[0].time if snapshots else 0
-        self._seen, self._next_at = counts, time.monotonic() + age / MOST_SNAPSHOTS
+        self._seen, self._next_at = counts, time.monotonic() + max(age / MOST_SNAPSHOTS, _OFTEN)
         # With hundreds of arms a snapshot takes long, and decisions wait for it.
         self._rest_until = time.monotonic() + 30 * (time.thread_time() - started - _QUICK)
 
-    def up_to(self, now: Snapshot) -> list[Snapshot]:
-        """The snapshots kept, and then `now` if it is new. It needs a transaction."""
-        return self._with(self._stored(), now)
 
-    def _stored(self) -> list[Snapshot]:
-        blob = self._bandit.tracker.blob(_BLOB)
-        return _SNAPSHOTS.validate_json(zlib.decompress(blob)) if blob else []
+def stored_history(tracker: Any) -> bytes:
+    """The snapshots as the store has them. It needs a transaction."""
+    return tracker.blob(_BLOB) or b""
 
-    @staticmethod
-    def _with(kept: list[Snapshot], now: Snapshot) -> list[Snapshot]:
-        # A clock that ran fast has left times that are still to come.
-        kept = [each if each.time <= now.time else replace(each, time=now.time) for each in kept]
-        last = (kept[-1].decisions, kept[-1].releases) if kept else None
-        if not now.decisions or last == (now.decisions, now.releases):
-            return kept
-        return [*kept, replace(now, arms=now.arms[:MOST_ARMS])]
+
+def snapshots_up_to(stored: bytes, now: Snapshot) -> list[Snapshot]:
+    """The snapshots that were kept, and then `now` if it is new."""
+    kept = _SNAPSHOTS.validate_json(zlib.decompress(stored)) if stored else []
+    # A clock that ran fast has left times that are still to come.
+    kept = [each if each.time <= now.time else replace(each, time=now.time) for each in kept]
+    last = (kept[-1].decisions, kept[-1].releases) if kept else None
+    if not now.decisions or last == (now.decisions, now.releases):
+        return kept
+    return [*kept, replace(now, arms=now.arms[:MOST_ARMS])]
 
 
 def _thinned(snapshots: list[Snapshot]) -> list[Snapshot]:
