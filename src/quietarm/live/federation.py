@@ -13,7 +13,7 @@ from quietarm.errors import InvalidInput
 from quietarm.federation.sharing import Sharing
 from quietarm.federation.topology import Topology
 from quietarm.federation.traffic import Traffic
-from quietarm.learners.contextual.toeplitz import ToeplitzLearner
+from quietarm.learners.contextual.synced import SyncedLearner
 from quietarm.live.contextual.bandit import ContextualBandit, start_shared
 from quietarm.privacy.guarantee import Guarantee
 from quietarm.privacy.noise import Noise
@@ -74,7 +74,7 @@ class Federation:
         decisions = None if horizons is None else sum(horizons)
         shared = start_shared(settings, decisions, _noise, topology=topology, sharing=sharing)
         self._learner = shared.learner
-        if aggregation == "secure" and isinstance(shared.learner, ToeplitzLearner):
+        if aggregation == "secure" and isinstance(shared.learner, SyncedLearner):
             shared.learner.add_up = _MaskedSum(sharing.sites)
         own = [replace(settings, horizon=each or None) for each in horizons or [0] * sharing.sites]
         self.sites = tuple(

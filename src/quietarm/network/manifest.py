@@ -16,6 +16,7 @@ from pydantic import AwareDatetime, Field, model_validator
 
 from quietarm._checks import shown, suggestion
 from quietarm.errors import InvalidInput
+from quietarm.learners.contextual.setup import Setup
 from quietarm.network.keys import Keys, PublicKeys
 from quietarm.network.manifest_checks import check_manifest
 from quietarm.network.model import ModelSection
@@ -93,10 +94,12 @@ class Manifest(ManifestFields):
         begun = sum(amendment.first_sync <= sync for amendment in self.amendments)
         return self.versions[begun] if sync else self
 
-    @property
+    @cached_property
     def vector_size(self) -> int:
         """The numbers in a share or a sum."""
-        return self.model.built.shape.size
+        inputs, policy = self.model.built, self.policy or FIRST_POLICY
+        public: dict[str, Any] = {"privacy": None, "decisions": None, "remote": True}
+        return Setup(shape=inputs.shape, layout=inputs.layout, policy=policy, **public).size
 
     @property
     def secure(self) -> bool:

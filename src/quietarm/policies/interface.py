@@ -26,7 +26,8 @@ class Policy:
             of 1, 2, 4, ... with Laplace noise), "hybrid" (a counter that releases after every
             observation), "interval" (DP-UCB-INT's repeated releases, whose ε is nominal) or
             "exact" (no noise, so it needs `privacy=None`). A contextual one reads "linear" (noisy
-            sums for a linear model), or is "local" (a published algorithm that its learner runs).
+            sums for a linear model) or "moments" (a logistic fit to weighted sums, from which it
+            draws voters), or is "local" (a published algorithm that its learner runs).
         start: Makes the NamedTuple for which the policy's kernel is registered. Its keyword-only
             arguments are the policy's options.
         checks: A check for each option that is not simply a number of at least zero.

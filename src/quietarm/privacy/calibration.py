@@ -103,3 +103,12 @@ def gaussian_shift(epsilon: float, delta: float) -> float:
         fits = above * (1 + 1e-11) - math.exp(min(epsilon, 500)) * below + 1e-300 <= delta
         low, high = (shift, high) if fits else (low, shift)
     return low * (1 - 1e-9)
+
+
+def gaussian_epsilon(shift: float, delta: float) -> float:
+    """The least ε at which a normal can be moved by this many deviations."""
+    low, high = 0.0, zcdp_epsilon(shift**2 / 2, delta)  # which always holds
+    for _ in range(20):
+        middle = (low + high) / 2
+        low, high = (low, middle) if gaussian_shift(middle, delta) >= shift else (middle, high)
+    return high

@@ -2,62 +2,17 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from decimal import Decimal
-from numbers import Integral, Real
+from itertools import product
 from typing import Any
 
 import numpy as np
 
-from quietarm._checks import as_integer, interval, number, one_of, scalar, shown, suggestion
+from quietarm._checks import shown, suggestion
 from quietarm._values import is_gap, is_mapping, listed
 from quietarm.errors import InvalidInput
+from quietarm.settings.declarations import Feature, feature_of, interaction_of, long_form
 
-MISSING = ("neutral", "flag", "refuse")
 UNKNOWN = ("refuse", "missing")
-
-
-@dataclass(frozen=True)
-class _Feature:
-    """One declared feature. It fills the vector from `start`, with a norm of at most 1."""
-
-    name: str
-    start: int
-    range: tuple[float, float] | None
-    categories: dict[str, int]
-    missing: str
-    refuses_unknown: bool = True
-
-    @property
-    def labels(self) -> list[str]:
-        own = [self.name] if self.range else [f"{self.name}={name}" for name in self.categories]
-        return [*own, f"{self.name} missing"] if self.missing == "flag" else own
-
-    @property
-    def half_width(self) -> float:
-        return (self.range[1] - self.range[0]) / 2 if self.range else 1.0
-
-    def entry(self, value: Any) -> tuple[int, float]:
-        """The one place of the vector that a value sets, and what it holds."""
-        if value is None:
-            if self.missing == "refuse":
-                raise InvalidInput(f"The feature {self.name!r} is missing. Give it a value.")
-            if self.missing == "flag":
-                return self.start + (len(self.categories) or 1), 1.0
-            return self.start, 0.0
-        if self.range:
-            low, high = self.range
-            value = min(max(number(value, f"The feature {self.name!r}"), low), high)
-            return self.start, (value - low) / (high - low) * 2 - 1 if high > low else 0.0
-        place = self.categories.get(_category(value))
-        if place is None:
-            if not self.refuses_unknown:
-                return self.entry(None)
-            raise InvalidInput(
-                f"The feature {self.name!r} cannot be {shown(value)}. "
-                f'{suggestion(value, self.categories)} Or set unknown_categories="missing".'
-            )
-        return self.start + place, 1.0
 
 
 class Features:
@@ -66,7 +21,8 @@ class Features:
     A pair of numbers declares a range, to which values are clipped, and any other list declares
     categories. The long form is `{"range": ...}` or `{"categories": ...}`, with `"missing"` saying
     what None means: "neutral" (the middle of the range, or no category; the default), "flag" (the
-    same, with a weight of its own) or "refuse".
+    same, with a weight of its own) or "refuse". `{"vector": 16, "max_norm": 1}` declares a vector,
+    and `{"interaction": ["age", "sex"]}` the products of two other features.
 
     >>> features = Features({"age": (20, 80), "sex": {"categories": ["f", "m"], "missing": "flag"}})
     >>> features.labels
@@ -81,33 +37,66 @@ class Features:
                 'features must map names to ranges or categories, such as {"age": (18, 90), '
                 f'"sex": ["f", "m"]}}, not {shown(declared)}.'
             )
-        self._features: dict[str, _Feature] = {}
+        forms = {name: long_form(name, declaration) for name, declaration in declared.items()}
+        self._features: dict[str, Feature] = {}
+        self._interactions = []
         self.labels: list[str] = []
-        for name, declaration in declared.items():
-            feature = _declared(name, declaration, len(self.labels))
-            self._features[name] = replace(feature, refuses_unknown=unknown_categories == "refuse")
-            self.labels += self._features[name].labels
-        self.names = list(declared)
+        for name, form in forms.items():
+            if "interaction" not in form:
+                refuses = unknown_categories == "refuse"
+                self._features[name] = feature_of(name, form, len(self.labels), refuses)
+                self.labels += self._features[name].labels
+        for name, form in forms.items():
+            if "interaction" in form:
+                pair = interaction_of(name, form["interaction"], len(self.labels), self._features)
+                self._interactions.append(pair)
+                self.labels += pair.labels
+        self.names = list(self._features)
+        self._parts = [*self._features.values(), *self._interactions]
         # Many numbers are seldom all at the ends of their ranges, and room kept for that would
         # waste signal. Spread evenly, n of them have squares that add up to n/3 ± 0.3√n.
         ranges = sum(one.range is not None for one in self._features.values())
         squares = min(ranges, ranges / 3 + 0.7 * math.sqrt(ranges))
-        self.factor = 1 / math.sqrt(len(declared) - ranges + squares)
+        products = sum(pair.even_spread()[1] for pair in self._interactions)
+        self.factor = 1 / math.sqrt(len(self.names) - ranges + squares + products)
 
     def describe(self) -> dict[str, Any]:
         """The declaration in its long form, as JSON values."""
-        return {
-            name: {"missing": one.missing}
-            | ({"range": list(one.range)} if one.range else {"categories": list(one.categories)})
-            for name, one in self._features.items()
-        }
+        return {part.name: part.describe() for part in self._parts}
 
     def per_unit(self) -> np.ndarray:
         """How far each place of the vector moves when its feature grows by 1."""
-        steps = np.full(len(self.labels), self.factor)
-        for one in self._features.values():
-            steps[one.start] = self.factor / one.half_width if one.half_width else 0.0
-        return steps
+        steps = np.ones(len(self.labels))
+        for part in self._parts:
+            steps[part.start : part.start + len(part.even_spread()[0])] = part.per_unit
+        return steps * self.factor
+
+    def even_spread(self) -> tuple[np.ndarray, float]:
+        """The mean vector of people spread evenly over what is declared, and their distance."""
+        centre, squares = np.zeros(len(self.labels)), 0.0
+        for part in self._parts:
+            mean, square = part.even_spread()
+            centre[part.start : part.start + len(mean)] = mean
+            squares += square - mean @ mean
+        return centre * self.factor, math.sqrt(squares or 1) * self.factor
+
+    def cells(self, most: int) -> tuple[np.ndarray, np.ndarray] | None:
+        """Every possible vector, and weights that give its number, unless they pass `most`."""
+        values = [
+            [None] * (one.missing != "refuse") + list(one.categories or ())
+            for one in self._features.values()
+        ]
+        features = self._features.values()
+        if not all(one.categories for one in features) or math.prod(map(len, values)) > most:
+            return None
+        strides = np.zeros(len(self.labels))
+        for at, one in enumerate(features):
+            numbers = np.arange(len(values[at]))[-one.width :]
+            strides[one.start : one.start + one.width] = numbers * math.prod(
+                map(len, values[at + 1 :])
+            )
+        contexts = [dict(zip(self.names, each, strict=True)) for each in product(*values)]
+        return self.encode_many(contexts), strides / self.factor
 
     def encode(self, context: Any) -> np.ndarray:
         """The vector of one context."""
@@ -129,15 +118,14 @@ class Features:
         vector = np.zeros(len(self.labels))
         for name, one in self._features.items():
             place, value = one.entry(context[name])
-            vector[place] = value * self.factor
-        return vector
+            vector[place] = value
+        for pair in self._interactions:
+            pair.fill(vector)
+        return vector * self.factor
 
-    def plain(self, context: Mapping[str, Any]) -> list[float | str | None]:
+    def plain(self, context: Mapping[str, Any]) -> list[Any]:
         """The values of a context that `encode` accepts, in order, as JSON values."""
-        return [
-            None if context[name] is None else (float if one.range else _category)(context[name])
-            for name, one in self._features.items()
-        ]
+        return [one.plain(context[name]) for name, one in self._features.items()]
 
     def encode_many(self, contexts: Sequence[Any]) -> np.ndarray:
         """A row for each context."""
@@ -149,51 +137,63 @@ class Features:
                 raise InvalidInput(f"Row {row}: {error}") from None
         return vectors
 
+    def encode_table(self, table: Any) -> np.ndarray:
+        """The same for contexts in any form. A table's columns of numbers are taken whole."""
+        if not _is_table(table):
+            return self.encode_many(self.records(table))
+        columns = self._columns(table)
+        vectors = np.zeros((len(columns[0]), len(self.labels)))
+        for one, column in zip(self._features.values(), columns, strict=True):
+            _fill(vectors, one, column)
+        for pair in self._interactions:
+            pair.fill(vectors)
+        return vectors * self.factor
+
     def records(self, contexts: Any) -> list[Any]:
         """A list of contexts, from one or from a table's declared columns, where NaN is missing."""
-        if not isinstance(contexts, Mapping) and not hasattr(contexts, "columns"):
+        if not _is_table(contexts):
             return listed(contexts, "The contexts")
-        present = list(contexts if isinstance(contexts, Mapping) else contexts.columns)
-        columns = []
-        for name in self.names:
+        columns = [listed(column, "A column") for column in self._columns(contexts)]
+        cells = [[None if is_gap(value) else value for value in column] for column in columns]
+        return [dict(zip(self.names, row, strict=True)) for row in zip(*cells, strict=True)]
+
+    def _columns(self, table: Any) -> list[Any]:
+        """Each feature's column: an array if it holds plain values, or else a list."""
+        present, columns = list(table if isinstance(table, Mapping) else table.columns), []
+        for name, one in self._features.items():
             if name not in present:
                 raise InvalidInput(f"The table has no column {name!r}. {suggestion(name, present)}")
-            values = listed(contexts[name], f"The column {name!r}")
-            columns.append([None if is_gap(value) else value for value in values])
+            column = table[name]
+            array = column.to_numpy() if hasattr(column, "to_numpy") else column
+            kinds = "iuf" if one.range else "iuUb" if one.categories else ""
+            plain = type(array) is np.ndarray and array.ndim == 1 and array.dtype.kind in kinds
+            columns.append(array if plain else listed(column, f"The column {name!r}"))
         if len({len(column) for column in columns}) > 1:
             raise InvalidInput("The columns differ in length. Give each a value for every row.")
-        return [dict(zip(self.names, row, strict=True)) for row in zip(*columns, strict=True)]
+        return columns
 
 
-def _category(value: Any) -> str:
-    """A category's name. A table may hold the category 3 as 3.0 or "3"."""
-    is_whole = not isinstance(value, str | Integral) and (name := as_integer(value)) is not None
-    return str(name if is_whole else value)
+def _fill(vectors: np.ndarray, one: Feature, column: Any) -> None:
+    """Write a feature's column into the vectors, unscaled."""
+    rows: Any = range(len(column))
+    if one.range and isinstance(column, np.ndarray):
+        (low, high), rows = one.range, np.flatnonzero(~np.isfinite(column))
+        scaled = (column.astype(float).clip(low, high) - low) / (high - low or 1) * 2 - (high > low)
+        vectors[:, one.start] = np.nan_to_num(scaled)
+    elif one.categories:
+        values = column.tolist() if isinstance(column, np.ndarray) else column
+        known = one.categories.get
+        places = np.array([known(str(v), -1) if type(v) in (str, int) else -1 for v in values], int)
+        found, rows = np.flatnonzero(places >= 0), np.flatnonzero(places < 0)
+        vectors[found, one.start + places[found]] = 1.0
+    for row in rows:
+        try:
+            value = column.item(row) if isinstance(column, np.ndarray) else column[row]
+            place, value = one.entry(None if is_gap(value) else value)
+        except InvalidInput as error:
+            raise InvalidInput(f"Row {row}: {error}") from None
+        vectors[row, place] = value
 
 
-def _declared(name: Any, declaration: Any, start: int) -> _Feature:
-    if not isinstance(name, str):
-        raise InvalidInput(f"A feature's name must be text, not {shown(name)}.")
-    place = f"The feature {name!r}"
-    if not isinstance(declaration, Mapping):
-        values = listed(declaration, f"{place}'s range or categories")
-        numeric = all(type(scalar(value)) is not bool for value in values) and all(
-            isinstance(value, Real | Decimal) for value in values
-        )
-        is_range = numeric and len(values) == 2 and not isinstance(declaration, set | frozenset)
-        declaration = {"range": values} if is_range else {"categories": declaration}
-    for key in declaration:
-        one_of(key, ("range", "categories", "missing"), f"A setting of the feature {name!r}")
-    missing = one_of(declaration.get("missing", "neutral"), MISSING, f"{place}'s missing")
-    if ("range" in declaration) == ("categories" in declaration):
-        raise InvalidInput(f"{place} needs either a range or categories.")
-    if "range" in declaration:
-        span = interval(declaration["range"], f"the range of {name!r}")
-        return _Feature(name, start, span, {}, missing)
-    given = declaration["categories"]
-    names = [_category(value) for value in listed(given, f"{place}'s categories")]
-    if not names or len(set(names)) < len(names):
-        raise InvalidInput(f"{place} needs at least one category, and each only once.")
-    # A set has no order of its own, and every process must lay the vector out alike.
-    names = sorted(names) if isinstance(given, set | frozenset) else names
-    return _Feature(name, start, None, {name: at for at, name in enumerate(names)}, missing)
+def _is_table(contexts: Any) -> bool:
+    return isinstance(contexts, Mapping) or hasattr(contexts, "columns")

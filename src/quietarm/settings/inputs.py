@@ -1,5 +1,6 @@
 """A contextual bandit's declared inputs, and the checks that turn arguments into arrays."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,9 @@ from quietarm._values import arm_names, listed, numbers
 from quietarm.errors import InvalidInput
 from quietarm.privacy.linear_sums import scale_rows, scaling_for
 from quietarm.releases.linear import Shape
+from quietarm.releases.moments import Layout
 from quietarm.settings.features import Features
+from quietarm.settings.layout import layout_of
 
 
 class Inputs:
@@ -25,6 +28,7 @@ class Inputs:
         intercept: bool | None,
         *,
         unknown_categories: str = "refuse",
+        predictions: bool = False,
     ) -> None:
         if (dim is None) == (features is None):
             raise InvalidInput("Pass either dim= for feature vectors, or features= for named ones.")
@@ -39,6 +43,15 @@ class Inputs:
             self.intercept,
         )
         self.shape = Shape(len(self.arms or [0]), self.dim + self.intercept)
+        self.predictions = predictions
+
+    @cached_property
+    def layout(self) -> Layout:
+        """What a learner needs to know of all this."""
+        per_arm, predictions = self.arms is not None, self.predictions
+        return layout_of(
+            self.scaling, self.dim, self.features, per_arm=per_arm, predictions=predictions
+        )
 
     def settings(self) -> dict[str, Any]:
         """The model as stores and manifests keep it, in JSON values."""
@@ -88,7 +101,7 @@ class Inputs:
     def rows(self, values: Any, place: str) -> np.ndarray:
         """A table of features, as (rows, dim)."""
         if self.features:
-            return self.features.encode_many(self.features.records(values))
+            return self.features.encode_table(values)
         return self._vectors(values, place, "a matrix with a row for each", 2)
 
     def scaled(self, raw: np.ndarray, place: str) -> np.ndarray:

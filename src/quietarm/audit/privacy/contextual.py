@@ -1,34 +1,54 @@
 """Contextual bandits and federations: their messages in bulk, and the live objects."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from quietarm._random import new_stream
 from quietarm.audit.privacy.checks import GAUSSIAN_GROUP, AuditNoise, Check, checkpoint, group_size
+from quietarm.audit.privacy.logistic import furthest_record
 from quietarm.federation.topology import Topology
 from quietarm.federation.traffic import Traffic
-from quietarm.learners.contextual.schedule import PRIVATE_SYNCS, sync_counts
+from quietarm.learners.contextual.schedule import NEVER, PRIVATE_SYNCS, sync_counts
 from quietarm.learners.contextual.setup import Setup
-from quietarm.learners.contextual.toeplitz import ToeplitzLearner
+from quietarm.learners.contextual.start import start_learner
+from quietarm.learners.contextual.synced import SyncedLearner
 from quietarm.live.contextual.bandit import ContextualBandit
 from quietarm.live.federation import Federation
 from quietarm.privacy.linear_sums import add_record
+from quietarm.privacy.noise import Noise
 from quietarm.privacy.settings import Privacy
 
 # The two records that lie furthest apart: unit features at 60°, with opposite rewards.
 _FEATURES, _REWARDS = np.array([[1.0, 0.0], [0.5, math.sqrt(0.75)]]), (1.0, -1.0)
 # The draws that one input of a quick check may use, and that are held at once.
 _WORK, _AT_ONCE = 5_000_000, 2_000_000
+_MOST_SYNCS = 120
 
 
 def _record(plan: Setup, side: int) -> np.ndarray:
+    if plan.record.releases == "moments":
+        return furthest_record(plan, side)
     sums, features = np.zeros(plan.shape.size, np.int64), np.ones(1)
     if plan.shape.dim > 1:
         features = np.pad(_FEATURES[side], (0, plan.shape.dim - 2))
     add_record(sums, 0, features, _REWARDS[side])
     return sums
+
+
+def _messages(plan: Setup, noise: Noise, first: Any) -> Iterator[np.ndarray]:
+    """Every site's vector at each sync, if `first` is what the sites' first batches hold."""
+    learner = start_learner(plan, noise, 0)
+    assert isinstance(learner, SyncedLearner)
+    learner.arrays.unsent[:: plan.sharing.shares] = first
+    for _ in range(plan.option("syncs", PRIVATE_SYNCS) if plan.remote else _MOST_SYNCS):
+        if not plan.remote and learner.seen >= (plan.decisions or NEVER):
+            return
+        learner.seen = 0 if plan.remote else learner.next_sync
+        yield learner.close()
 
 
 def messages_check(name: str, plan: Setup) -> Check:
@@ -37,21 +57,22 @@ def messages_check(name: str, plan: Setup) -> Check:
     Sites draw their noise apart, so each site of one large group is a run. Under secure
     aggregation a run is the sum of the honest sites, as a coordinator and its colluders know it.
     """
-    privacy, honest, size = plan.privacy, plan.sharing.shares, plan.shape.size
+    privacy, honest, size = plan.privacy, plan.sharing.shares, plan.size
     assert privacy is not None
-    people = group_size(privacy.epsilon, GAUSSIAN_GROUP)
-    syncs = plan.option("syncs", PRIVATE_SYNCS)
-    syncs = syncs if plan.remote else len(sync_counts(plan.decisions, syncs))
-    direction, draws = (_record(plan, 1) - _record(plan, 0)).astype(float), honest * size * syncs
+    gaussian = plan.norm == 2
+    people = group_size(privacy.epsilon, GAUSSIAN_GROUP if gaussian else 1)
+    syncs = len(list(_messages(plan, AuditNoise(new_stream(0)), 0)))
+    records = [_record(plan, side) for side in (0, 1)]
+    direction, draws = (records[1] - records[0]).astype(float), honest * size * syncs
 
     def experiment(side: int, runs: int, noise: AuditNoise) -> np.ndarray:
         rows, step = [], max(_AT_ONCE // draws, 1)
         for start in range(0, runs, step):
             count = min(step, runs - start)
-            group = ToeplitzLearner(replace(plan, topology=Topology(count * honest)), noise, 0)
-            group.arrays.unsent[::honest] = _record(plan, side) * people * privacy.visits
-            messages = np.array([group.close() @ direction for _ in range(syncs)])
-            rows.append(messages.T.reshape(count, honest, syncs).sum(axis=1))
+            group = replace(plan, topology=Topology(count * honest))
+            sent = _messages(group, noise, records[side] * people * privacy.visits)
+            messages = np.array([vectors @ direction for vectors in sent])
+            rows.append(messages.T.reshape(count, honest, -1).sum(axis=1))
         return np.vstack(rows)
 
     return Check(
@@ -62,7 +83,7 @@ def messages_check(name: str, plan: Setup) -> Check:
         delta=privacy.delta,
         runs=int(np.clip(_WORK / draws, 300, 20_000)),
         people=people,
-        gaussian=True,
+        gaussian=gaussian,
     )
 
 
@@ -82,7 +103,7 @@ def live_check(name: str, privacy: Privacy, *, sites: int = 1) -> Check:
         else:
             members = (ContextualBandit(horizon=horizon, _noise=noise, **settings),)
         site, group, rows = members[0], members[0]._engine.learner, []
-        assert isinstance(group, ToeplitzLearner)
+        assert isinstance(group, SyncedLearner)
         sent: list[np.ndarray] = []
 
         def tap(vectors: np.ndarray, sync: int) -> np.ndarray:

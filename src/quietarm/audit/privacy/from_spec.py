@@ -18,7 +18,7 @@ from quietarm.live.budgeted.bandit import BudgetedBandit
 from quietarm.live.contextual.bandit import ContextualBandit
 from quietarm.live.contextual.remote import RemoteSite
 from quietarm.policies.budgeted.registry import policy_named
-from quietarm.policies.contextual.registry import DEFAULT
+from quietarm.policies.contextual.registry import DEFAULT, LINEAR
 from quietarm.privacy.noise import SecureNoise
 from quietarm.privacy.settings import Privacy
 from quietarm.simulate.budgeted import from_spec as budgeted
@@ -93,9 +93,12 @@ def _simulated(spec: Any) -> Iterator[Design | Setup]:
         for privacy in spec.privacies():
             yield Setup(
                 shape=sites.shape,
+                layout=sites.layout,
                 privacy=privacy,
                 decisions=int(sites.horizons().sum()),
-                sharing=Sharing(sites=sites.sites, **(chosen if name in ("auto", DEFAULT) else {})),
+                sharing=Sharing(
+                    sites=sites.sites, **(chosen if name in ("auto", DEFAULT, LINEAR) else {})
+                ),
                 policy=name,
                 options=spec.options_of(name),
             )

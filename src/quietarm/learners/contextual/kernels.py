@@ -1,15 +1,22 @@
 """The compiled steps of a contextual bandit, which the simulator and the live objects share."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from quietarm._jit import generic, kernel
+from quietarm._jit import generic, kernel, lean
 from quietarm._random import scramble
 from quietarm.leaky.local_ucb import LocalUcb, choose, observe
 from quietarm.policies.contextual import registry  # noqa: F401  (its policies key the cache)
 from quietarm.policies.contextual.interface import chances as policy_chances
+from quietarm.policies.contextual.logistic import score_actions
+from quietarm.policies.contextual.votes import count_votes
 from quietarm.privacy.linear_sums import add_record
+from quietarm.privacy.moment_sums import add_moments
+
+# A prediction is kept this far from the ends of the range, so that its log odds are finite.
+LEAST_CHANCE = 1e-4
 
 
 class Released(NamedTuple):
@@ -18,6 +25,24 @@ class Released(NamedTuple):
     circle_of: np.ndarray  # (sites,)
     policy: Any  # its state, with a view for each circle
     unsent: np.ndarray  # (sites, size) int64
+
+
+class Weighted(NamedTuple):
+    """Sites of the logistic policy. Choosing never reads `unsent`, which learning writes."""
+
+    circle_of: np.ndarray  # (sites,)
+    voters: np.ndarray  # (circles, outcomes × models, row + 1, VOTERS)
+    costs: np.ndarray  # (models, 3), or empty
+    prices: np.ndarray  # (sites, VOTERS), or empty
+    unsent: np.ndarray  # (sites, size) int64
+    frame: np.ndarray  # (dim, row + 1): u is this times a row with a 1 after it
+    strides: np.ndarray  # what gives a row's cell, or empty
+    weights: np.ndarray  # of each outcome
+    scratch: np.ndarray  # room for two outcomes and u
+    rewards: tuple[float, float]  # the scaled rewards that count as 0 and 1
+    play: float
+    cells: int
+    block_size: int
 
 
 @generic
@@ -29,8 +54,11 @@ def chances(
 
 
 @generic
-def learn(state: Any, site: int, model: int, features: np.ndarray, reward: float) -> bool:
-    """Take a scaled record, and say whether the site asks for a sync."""
+def learn(state: Any, site: int, model: int, row: np.ndarray, reward: float, cost: float) -> bool:
+    """Take a scaled record, and say whether the site asks for a sync.
+
+    `cost` is where the cost fell in its range, from 0 to 1. A `model` of -1 teaches nothing.
+    """
     raise NotImplementedError
 
 
@@ -49,8 +77,40 @@ def _released_chances(
 
 @learn.register(Released)
 @kernel
-def _released_learn(state: Released, site: int, model: int, x: np.ndarray, reward: float) -> bool:
-    add_record(state.unsent[site], model, x, reward)
+def _released_learn(state: Released, site: int, model: int, row: Any, y: float, _: float) -> bool:
+    if model >= 0:
+        add_record(state.unsent[site], model, row, y)
+    return False
+
+
+@chances.register(Weighted)
+@lean
+def _weighted_chances(
+    state: Weighted, site: int, rows: Any, allowed: Any, work: Any, out: Any
+) -> None:
+    score_actions(state.voters[state.circle_of[site]], state.costs, state.prices[site], rows, work)
+    count_votes(allowed, work, out)
+
+
+@learn.register(Weighted)
+@lean
+def _weighted_learn(
+    state: Weighted, site: int, model: int, row: Any, reward: float, cost: float
+) -> bool:
+    if model < 0:
+        return False
+    frame, scratch, (low, high) = state.frame, state.scratch, state.rewards
+    scratch[0], scratch[1], place = (reward - low) / (high - low), cost, 0.5
+    for j in range(len(state.strides)):
+        place += state.strides[j] * row[j]
+    for i in range(len(frame)):
+        total = frame[i, len(row)]
+        for j in range(len(row)):
+            total += frame[i, j] * row[j]
+        scratch[2 + i] = total
+    block = model * state.cells + min(max(int(place), 0), state.cells - 1)
+    at = block * state.block_size
+    add_moments(state.unsent[site], at, scratch[2:], scratch, state.weights, state.play)
     return False
 
 
@@ -61,7 +121,29 @@ def _ucb_chances(state: LocalUcb, site: int, rows: Any, allowed: Any, _: Any, ou
     out[choose(state, site, rows, allowed)] = 1.0
 
 
-learn.register(LocalUcb)(observe)
+@learn.register(LocalUcb)
+@kernel
+def _ucb_learn(state: LocalUcb, site: int, model: int, row: Any, reward: float, _: float) -> bool:
+    return observe(state, site, max(model, 0), row if model >= 0 else np.zeros(len(row)), reward)
+
+
+@kernel
+def learn_records(state: Any, models: Any, rows: Any, rewards: Any, costs: Any) -> None:
+    """Learn records at the first site."""
+    for i in range(len(rows)):
+        learn(state, 0, models[i], rows[i], rewards[i], costs[i])
+
+
+@lean
+def add_predictions(rows: np.ndarray, predicted: np.ndarray) -> None:
+    """End each action's row with the mean log odds of `predicted`, and its own above that."""
+    last, mean = rows.shape[1] - 1, 0.0
+    for action in range(len(rows)):
+        chance = min(max(predicted[action], LEAST_CHANCE), 1 - LEAST_CHANCE)
+        rows[action, last] = math.log(chance / (1 - chance))
+        mean += rows[action, last] / len(rows)
+    for action in range(len(rows)):
+        rows[action, last - 1], rows[action, last] = mean, rows[action, last] - mean
 
 
 @kernel

@@ -4,15 +4,19 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from quietarm._checks import whole
 from quietarm.errors import InvalidInput
 from quietarm.federation.sharing import Sharing
 from quietarm.federation.topology import Topology
 from quietarm.learners.contextual.schedule import MOST_SYNCS
-from quietarm.policies.contextual.registry import POLICIES
+from quietarm.policies.contextual.registry import DEFAULT, LINEAR, POLICIES
 from quietarm.policies.interface import Policy, at_most
+from quietarm.privacy.moment_sums import blocks_for
 from quietarm.privacy.settings import Privacy, checked_privacy
 from quietarm.releases.linear import Shape
+from quietarm.releases.moments import Blocks, Costs, Layout
 
 MOST_SUMS = 5_000_000
 _LEARNERS_OPTIONS = {"uniform": at_most(1), "syncs": at_most(MOST_SYNCS, whole)}
@@ -23,7 +27,8 @@ class Setup:
     """Everything public about a group of sites that one process holds.
 
     `decisions` is the horizon of all of them together. If `remote`, the one site held here is part
-    of a larger federation: it has no schedule of its own, and is told when to sync.
+    of a larger federation: it has no schedule of its own, and is told when to sync. A person gets
+    up to `plays` arms at once.
     """
 
     shape: Shape
@@ -34,14 +39,20 @@ class Setup:
     policy: str = "auto"
     options: Mapping[str, Any] | None = None
     remote: bool = False
+    layout: Layout | None = None
+    costs: Costs | None = None
+    plays: int = 1
+    half_life: float | None = None
 
     def __post_init__(self) -> None:
-        policy = POLICIES.named(self.policy)
+        policy = POLICIES.named(self._automatic() if self.policy == "auto" else self.policy)
         object.__setattr__(self, "policy", policy.name)
         object.__setattr__(self, "options", policy.checked(self.options, **_LEARNERS_OPTIONS))
         local = policy.releases == "local"
+        if policy.releases != "moments" and (extra := self._beyond_linear()):
+            raise InvalidInput(f'{self.policy} cannot work with {extra}. Use policy="{DEFAULT}".')
         self._check_privacy()
-        check_size(self.topology.sites, self.shape)
+        self.check_size(self.shape.models)
         if self.decisions is None and self.option("syncs") and not self.remote:
             raise InvalidInput("The option syncs spreads syncs over a horizon. Pass horizon=.")
         if self.decisions is None and local and self.policy != "linucb":
@@ -58,6 +69,54 @@ class Setup:
                 'Use policy="auto" for anything else.'
             )
 
+    def _automatic(self) -> str:
+        """One model through the origin is the linear policy's case, and all else the default's."""
+        layout = self.layout_or_plain
+        return DEFAULT if layout.per_arm or layout.constant or self._beyond_linear() else LINEAR
+
+    def _beyond_linear(self) -> str | None:
+        """The first of these settings that only the logistic policy can serve."""
+        uses = {
+            "a constraint": self.plays > 1,
+            "a budget": self.costs,
+            "predictions": self.layout and self.layout.predictions,
+            "half_life": self.half_life,
+        }
+        return next((name for name, used in uses.items() if used), None)
+
+    @property
+    def layout_or_plain(self) -> Layout:
+        """The layout, or that of vectors in the unit ball with rewards in [-1, 1]."""
+        models, dim = self.shape
+        return self.layout or Layout(np.zeros(dim), 1.0, 0.0, False, (-1.0, 1.0), models > 1)
+
+    @property
+    def norm(self) -> int:
+        """1 for Laplace noise, which suits counts of cells but cannot be shared; or else 2."""
+        counts = self.record.releases == "moments" and self.layout_or_plain.cells is not None
+        return 1 if counts and self.sharing.aggregation == "plain" else 2
+
+    @property
+    def blocks(self) -> Blocks:
+        """The layout of the logistic policy's sums."""
+        layout, learnt = self.layout_or_plain, bool(self.costs and self.costs.span.any())
+        cells, dim = (1, len(layout.columns)) if layout.cells is None else (len(layout.cells), 0)
+        models = self.shape.models
+        return blocks_for(models, cells, dim, costs=learnt, plays=self.plays, norm=self.norm)
+
+    @property
+    def size(self) -> int:
+        """The length of the vector that a site sends. Each model has an equal part, in order."""
+        return self.blocks.size if self.record.releases == "moments" else self.shape.size
+
+    def check_size(self, models: int) -> None:
+        """Refuse models whose sums and noise would not fit in memory."""
+        if (sums := self.topology.sites * models * self.size // self.shape.models) > MOST_SUMS:
+            raise InvalidInput(
+                f"This needs {sums:,} sums, and the most is {MOST_SUMS:,}. "
+                "Use fewer features, arms or sites."
+            )
+
     def _check_privacy(self) -> None:
         if (privacy := checked_privacy(self.privacy)) is None:
             return
@@ -68,7 +127,7 @@ class Setup:
                 f"unit={privacy.unit!r} is for budgeted bandits. A contextual decision is about "
                 'one person, so use unit="person".'
             )
-        if privacy.delta == 0:
+        if privacy.delta == 0 and self.norm == 2:
             raise InvalidInput("delta is 0, but Gaussian noise needs one above 0, such as 1e-6.")
 
     @property
@@ -79,12 +138,3 @@ class Setup:
     def option(self, name: str, default: Any = None) -> Any:
         """One of the policy's options."""
         return (self.options or {}).get(name, default)
-
-
-def check_size(sites: int, shape: Shape) -> None:
-    """Refuse models whose sums and noise would not fit in memory."""
-    if sites * shape.size > MOST_SUMS:
-        raise InvalidInput(
-            f"This needs {sites * shape.size:,} sums, and the most is {MOST_SUMS:,}. "
-            "Use fewer features, arms or sites."
-        )

@@ -13,9 +13,9 @@ from quietarm.design.shares import contextual_shares
 from quietarm.errors import InvalidInput, UnsafeUse
 from quietarm.federation.sharing import Sharing
 from quietarm.learners.contextual.schedule import NEVER
-from quietarm.learners.contextual.setup import Setup, check_size
+from quietarm.learners.contextual.setup import Setup
 from quietarm.learners.contextual.start import start_learner
-from quietarm.learners.contextual.toeplitz import ToeplitzLearner
+from quietarm.learners.contextual.synced import Records, SyncedLearner
 from quietarm.live.contextual import views
 from quietarm.live.contextual.deciding import Deciding
 from quietarm.live.contextual.engine import ContextualEngine, Shared
@@ -27,7 +27,6 @@ from quietarm.live.results import (
 )
 from quietarm.live.tracker import Name, Store
 from quietarm.policies.contextual.registry import POLICIES
-from quietarm.privacy.linear_sums import add_record
 from quietarm.privacy.noise import SLOW_DRAW, Noise, SecureNoise
 from quietarm.privacy.settings import Privacy
 from quietarm.settings.contextual import ContextualSettings
@@ -129,8 +128,8 @@ class ContextualBandit(Deciding):
         place: dict[str, Any] = {"sharing": _sharing, "remote": True} if _sharing else {}
         _member = _member or (start_shared(settings, settings.horizon, _noise, **place), 0)
         self._engine, self.horizon = ContextualEngine(settings, *_member), settings.horizon
-        self._slow_noise = settings.inputs.shape.size >= SLOW_DRAW
         self._simple = not (settings.log or settings.holdout or settings.budget)
+        self._slow_noise = self._engine.learner.setup.size >= SLOW_DRAW
         # The noise does not depend on the number of sites, which may change under a store.
         fixed = ("aggregation", "colluders", "quorum")
         more = {"sharing": {name: getattr(_sharing, name) for name in fixed}} if _sharing else {}
@@ -213,9 +212,9 @@ class ContextualBandit(Deciding):
                 self._lone_learner("Adding arms"),
                 list(arm_names([*engine.arms, *added], "arms")),
             )
-            check_size(1, learner.shape._replace(models=len(names)))
+            learner.setup.check_size(len(names))
             learner.add_models(len(added))
-            self._slow_noise = learner.shape.size >= SLOW_DRAW
+            self._slow_noise = learner.size >= SLOW_DRAW
             engine.set_arms(names, np.append(engine.active, [True] * len(added)))
 
     def warm_start(
@@ -253,15 +252,14 @@ class ContextualBandit(Deciding):
                 )
             if learner.warmth:
                 raise UnsafeUse("This bandit has had its warm start. Another would spend privacy.")
-            sums = np.zeros(learner.shape.size, np.int64)
-            for row in np.flatnonzero(self.tracker.covered(people)) if people else range(len(rows)):
-                add_record(sums, places[row], rows[row], scaled[row])
-            learner.warm_start(sums, overlap=bool(overlap))
+            models = np.where(self.tracker.covered(people) if people else True, places, -1)
+            records = Records(models, rows, scaled, np.zeros(len(rows)))
+            learner.warm_start(records, overlap=bool(overlap))
             self.tracker.count_visits(people)
 
-    def _lone_learner(self, what: str) -> ToeplitzLearner:
+    def _lone_learner(self, what: str) -> SyncedLearner:
         learner = self._engine.learner
-        if not isinstance(learner, ToeplitzLearner) or learner.setup.sharing.sites > 1:
+        if not isinstance(learner, SyncedLearner) or learner.setup.sharing.sites > 1:
             raise InvalidInput(f'{what} needs policy="auto", at a site that is in no federation.')
         return learner
 
@@ -278,6 +276,7 @@ def start_shared(
         decisions=decisions,
         policy=settings.policy,
         options=settings.options,
+        layout=settings.inputs.layout,
         **place,
     )
     seed = secrets.randbits(62) if settings.seed is None else settings.seed

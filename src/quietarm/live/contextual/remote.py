@@ -9,7 +9,7 @@ from quietarm._checks import shown, whole
 from quietarm._values import Arm
 from quietarm.errors import InvalidInput
 from quietarm.federation.sharing import Sharing
-from quietarm.learners.contextual.toeplitz import ToeplitzLearner
+from quietarm.learners.contextual.synced import SyncedLearner
 from quietarm.live.contextual.bandit import ContextualBandit
 
 
@@ -37,12 +37,12 @@ class RemoteSite(ContextualBandit):
             sites=sites, aggregation=aggregation, colluders=colluders, quorum=quorum
         )
         super().__init__(**settings, _sharing=self.sharing)
-        self._learner = cast(ToeplitzLearner, self._engine.learner)
+        self._learner = cast(SyncedLearner, self._engine.learner)
 
     @property
     def vector_size(self) -> int:
         """The numbers in a vector. Those for fewer arms come first."""
-        return self._learner.shape.size
+        return self._learner.size
 
     def prepare_noise(self) -> None:
         """Draw a large model's noise now, so that `close_sync` does not hold the store for long."""
@@ -76,7 +76,7 @@ class RemoteSite(ContextualBandit):
         name = f"vector/{whole(sync, 'sync')}"
         with self.tracker.untimed:
             if (vector := self.tracker.blob(name)) is None:
-                vector = self._learner.close()[0].astype("<i8").tobytes()
+                vector = self._learner.close(sync)[0].astype("<i8").tobytes()
                 self.tracker.put_blob(name, vector)
         return np.frombuffer(vector, "<i8").astype(np.int64)
 

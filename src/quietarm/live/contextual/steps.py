@@ -50,9 +50,7 @@ def learn_rows(
 ) -> tuple[int, bool]:
     """Learn until the site asks for a sync. Gives how many were learnt, and whether it asked."""
     for i in range(len(tickets)):
-        features = tickets[i, FEATURES:]
-        if not tickets[i, COVERED]:
-            features = np.zeros(len(features))
-        if learn(state, site, int(tickets[i, ACTION]) * per_arm, features, rewards[i]):
+        model = int(tickets[i, ACTION]) * per_arm if tickets[i, COVERED] else -1
+        if learn(state, site, model, tickets[i, FEATURES:], rewards[i], 0.0):
             return i + 1, True
     return len(tickets), False

@@ -11,7 +11,6 @@ from quietarm.live.contextual.engine import OUTCOME, ContextualEngine
 from quietarm.live.contextual.steps import ACTION, PROBABILITY
 from quietarm.live.results import WeightEstimate
 from quietarm.live.store.records import Entry
-from quietarm.policies.contextual.voting import fit
 from quietarm.settings.inputs import Inputs
 
 if TYPE_CHECKING:
@@ -29,9 +28,7 @@ def estimates(engine: ContextualEngine) -> list[WeightEstimate]:
     """Every weight in the user's units, from releases alone."""
     inputs, scaling = engine.inputs, engine.inputs.scaling
     with engine.shared.lock:
-        fitted = fit(engine.learner.releases(engine.site))
-    mean = fitted.mean
-    root = fitted.root(np.maximum((mean**2).sum(axis=1, keepdims=True), 1))
+        mean, errors = engine.learner.linear_weights(engine.site)
     labels, shift = feature_labels(inputs), np.zeros(inputs.shape.dim)
     units = inputs.features.per_unit() if inputs.features else np.ones(inputs.dim)
     units = units * scaling.feature_factor
@@ -39,7 +36,7 @@ def estimates(engine: ContextualEngine) -> list[WeightEstimate]:
         labels, units = [*labels, "intercept"], np.append(units, scaling.constant)
         shift[-1] = scaling.centre
     weights = (mean * units * scaling.spread + shift).tolist()
-    margins = (1.96 * np.linalg.norm(root, axis=2) * units * scaling.spread).tolist()
+    margins = (1.96 * errors * units * scaling.spread).tolist()
     arms: Sequence[Arm | None] = engine.arms or [None]
     return [
         WeightEstimate(arm, label, weight, weight - margin, weight + margin)

@@ -2,6 +2,6 @@
 
 from quietarm.policies.interface import Registry
 
-DEFAULT = "toeplitz-thompson"
+DEFAULT, LINEAR = "logistic-thompson", "toeplitz-thompson"
 POLICIES = Registry("quietarm.policies.contextual", DEFAULT)
 LABELS = {name: POLICIES[name].label for name in sorted(POLICIES, key=lambda name: name != DEFAULT)}

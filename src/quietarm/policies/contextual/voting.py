@@ -1,4 +1,4 @@
-"""The default policy: models drawn from the posterior vote for an action.
+"""The linear policy: models drawn from the posterior vote for an action.
 
 Each release gives a fixed set of plausible models. An action's probability is its share of their
 votes, so the policy is Thompson sampling whose probabilities are exact, and it keeps exploring
@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from quietarm._jit import kernel
-from quietarm.policies.contextual.interface import WORK, chances
+from quietarm.policies.contextual.interface import chances
+from quietarm.policies.contextual.votes import VOTERS, count_votes, score
 from quietarm.policies.interface import Policy
 from quietarm.releases.linear import LinearReleases
 
-VOTERS = WORK
 # The width of the draws, as a share of the posterior's, which assumes the noisiest rewards.
 _EXPLORATION = 0.3
 # The ridge, as a share of the spectral norm of the noise in Σxxᵀ, and without noise.
@@ -92,65 +92,19 @@ def start(
     return Voting(fitted.mean[:, :, None] + np.concatenate([offsets, -offsets], axis=2))
 
 
-@kernel
-def vote(
-    voters: np.ndarray, rows: np.ndarray, allowed: np.ndarray, work: np.ndarray, out: np.ndarray
-) -> None:
-    """Write each action's share of the votes into `out`. A voter splits its vote over a tie.
-
-    Actions differ in their row of features or in their model. `work` is (actions + 2, VOTERS).
-    """
-    actions, count, dim = len(allowed), work.shape[1], rows.shape[1]
-    best = actions
-    for v in range(count):
-        work[best, v] = -np.inf
-    for action in range(actions):
-        m, row = action if len(voters) > 1 else 0, action if len(rows) > 1 else 0
-        for v in range(count):
-            work[action, v] = 0.0 if allowed[action] else -np.inf
-        # Four features a pass, with the voters innermost, is twice as fast as one.
-        for j in range(0, dim - 3, 4):
-            a, b, c, d = rows[row, j], rows[row, j + 1], rows[row, j + 2], rows[row, j + 3]
-            for v in range(count):
-                first = a * voters[m, j, v] + b * voters[m, j + 1, v]
-                work[action, v] += first + (c * voters[m, j + 2, v] + d * voters[m, j + 3, v])
-        for j in range(dim - dim % 4, dim):
-            a = rows[row, j]
-            for v in range(count):
-                work[action, v] += a * voters[m, j, v]
-        for v in range(count):
-            work[best, v] = max(work[best, v], work[action, v])
-    cast = 0
-    for action in range(actions):
-        votes = 0
-        for v in range(count):
-            votes += work[action, v] == work[best, v]
-        out[action] = votes / count
-        cast += votes
-    if cast > count:
-        _split_ties(work, out)
-
-
-@kernel
-def _split_ties(work: np.ndarray, out: np.ndarray) -> None:
-    best, ties = len(out), len(out) + 1
-    for v in range(VOTERS):
-        work[ties, v] = 0.0
-        for action in range(len(out)):
-            work[ties, v] += work[action, v] == work[best, v]
-    for action in range(len(out)):
-        votes = 0.0
-        for v in range(VOTERS):
-            votes += (work[action, v] == work[best, v]) / work[ties, v]
-        out[action] = votes / VOTERS
-
-
 @chances.register(Voting)
 @kernel
 def _chances(state: Voting, view: int, rows: Any, allowed: Any, work: Any, out: Any) -> None:
-    vote(state.voters[view], rows, allowed, work, out)
+    voters = state.voters[view]
+    for action in range(len(allowed)):
+        score(voters, action % len(voters), rows, action % len(rows), work, action)
+    count_votes(allowed, work, out)
 
 
 POLICY = Policy(
-    name="toeplitz-thompson", label="Default", start=start, releases="linear", automatic=True
+    name="toeplitz-thompson",
+    label="Linear Thompson",
+    start=start,
+    releases="linear",
+    automatic=True,
 )

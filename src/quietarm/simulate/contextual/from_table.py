@@ -110,6 +110,7 @@ def table_problem(section: TableProblem, data: SiteData, **declared: Any) -> Tab
         name=table.stack.name,
         **table.sites(section, 10),
         scaling=model.scaling,
+        layout=model.layout,
         rows=rows,
         rewards=model.scaling.rewards(outcomes.rewards),
         arms=tuple(outcomes.arms),

@@ -73,6 +73,6 @@ def play(
         tally[CHANCE, site] += total / world.actions
         if world.coin:
             reward = 1.0 if luck < reward else -1.0
-        if learn(state, site, chosen * world.per_arm, rows[chosen % len(rows)], reward):
+        if learn(state, site, chosen * world.per_arm, rows[chosen % len(rows)], reward, 0.0):
             return step + 1, site
     return len(arrivals), -1

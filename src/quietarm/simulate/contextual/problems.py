@@ -10,6 +10,7 @@ from quietarm.errors import InvalidInput
 from quietarm.federation.sharing import MOST_SITES
 from quietarm.privacy.linear_sums import Scaling, scaling_for
 from quietarm.releases.linear import Shape
+from quietarm.releases.moments import Layout
 from quietarm.simulate.contextual.loop import World
 
 MOST_DECISIONS = 500_000_000
@@ -38,6 +39,7 @@ class Problem(ABC):
     site_names: tuple[str, ...] = ()
     labelled: bool = False  # whether the reward is 1 for the right label, and so an accuracy
     notes: tuple[str, ...] = ()
+    layout: Layout | None = None  # of the declared features, if there are any
 
     def __post_init__(self) -> None:
         decisions = whole(self.sites, "sites") * whole(self.horizon, "horizon")

@@ -14,6 +14,7 @@ from quietarm.federation.traffic import Traffic
 from quietarm.learners.contextual.base import ContextualLearner
 from quietarm.learners.contextual.setup import Setup
 from quietarm.learners.contextual.start import start_learner
+from quietarm.policies.contextual.registry import LINEAR
 from quietarm.privacy.guarantee import Guarantee
 from quietarm.privacy.seeded import SeededNoise
 from quietarm.privacy.settings import Privacy
@@ -76,9 +77,10 @@ def run_once(
     seed, horizons = whole(seed, "seed", least=0), problem.horizons()
     problem = problem.drawn(seed)
     if policy == "random":
-        policy, privacy, options, alone = "auto", None, {"uniform": 1, "syncs": 1}, True
+        policy, privacy, options, alone = LINEAR, None, {"uniform": 1, "syncs": 1}, True
     learner: dict[str, Any] = {"privacy": privacy, "policy": policy, "options": options}
-    learner["shape"], noise = problem.shape, SeededNoise(new_stream(seed, 2))
+    learner |= {"shape": problem.shape, "layout": problem.layout}
+    noise = SeededNoise(new_stream(seed, 2))
     tally, curve = np.zeros((4, problem.sites)), np.zeros((2, CURVE_POINTS))
     table = problem if held_out and isinstance(problem, Tabular) else None
     worlds = [each.world(seed) for each in (split(table, seed) if table else [problem])]

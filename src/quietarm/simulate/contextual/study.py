@@ -7,7 +7,8 @@ import numpy as np
 
 from quietarm.federation.sharing import no_gain_note
 from quietarm.federation.topology import Topology
-from quietarm.policies.contextual.registry import DEFAULT
+from quietarm.learners.contextual.setup import Setup
+from quietarm.policies.contextual.registry import DEFAULT, LINEAR
 from quietarm.privacy.guarantee import Guarantee
 from quietarm.privacy.settings import Privacy
 from quietarm.simulate.contextual.from_spec import problem_from, setting_from
@@ -159,7 +160,7 @@ def _results(
         site_of = {node: site for site, node in enumerate(topology.nodes)}
         links = [(site_of[a], site_of[b]) for a, b in topology.graph.edges()]
     tasks = [(tuple(case), seed) for seed in spec.all_seeds() for case in cases]
-    records, results = runner.map(_run, (problem, links, _Fixed.of(spec, sites_now)), tasks), {}
+    records, results = runner.map(_run, (problem, links, _Fixed.of(spec, problem, sites_now)), tasks), {}
     for place, case in enumerate(cases):
         own = records[place :: len(cases)]
         arrays = {key: np.array([run[key] for run in own]) for key in (*_SUMS, *_TRAFFIC)}
@@ -168,8 +169,8 @@ def _results(
 
 
 def _design(spec: ContextualSpec, problem: Problem, topology: Topology) -> FederationRuns:
-    policies = list(dict.fromkeys(map(_resolved, spec.policy)))
-    policy = next((name for name in policies if name not in NOISELESS), DEFAULT)
+    policies = list(dict.fromkeys(_resolved(name, problem) for name in spec.policy))
+    policy = next((name for name in policies if name not in NOISELESS), _resolved("auto", problem))
     privacy, sites, on_graph = spec.privacies()[0], problem.sites, topology.graph is not None
     main = Case(
         policy, privacy and privacy.epsilon, spec.federation.aggregation, sites, None, on_graph
@@ -182,7 +183,11 @@ def _design(spec: ContextualSpec, problem: Problem, topology: Topology) -> Feder
         """The same case alone and federated; with masks too, where they can be used."""
         if case.sites == sites == 1:
             return [case]
-        masks = case.epsilon and case.policy == DEFAULT and case.sites > spec.federation.colluders
+        masks = (
+            case.epsilon
+            and case.policy in (DEFAULT, LINEAR)
+            and case.sites > spec.federation.colluders
+        )
         secure = [case._replace(way=SECURE)] if masks and not case.on_graph else []
         return [case.alone(), case._replace(way=PLAIN), *secure]
 
@@ -217,8 +222,9 @@ def _design(spec: ContextualSpec, problem: Problem, topology: Topology) -> Feder
     )
 
 
-def _resolved(policy: str) -> str:
-    return DEFAULT if policy == "auto" else policy
+def _resolved(policy: str, problem: Problem) -> str:
+    plain = Setup(shape=problem.shape, layout=problem.layout, privacy=None, decisions=None)
+    return plain.policy if policy == "auto" else policy
 
 
 @dataclass(frozen=True)
@@ -231,8 +237,8 @@ class _Fixed:
     options: dict[str, dict[str, float]]
 
     @staticmethod
-    def of(spec: ContextualSpec, sites: int) -> "_Fixed":
-        options = {_resolved(policy): spec.options_of(policy) for policy in spec.policy}
+    def of(spec: ContextualSpec, problem: Problem, sites: int) -> "_Fixed":
+        options = {_resolved(policy, problem): spec.options_of(policy) for policy in spec.policy}
         protection = spec.privacy.model_dump(exclude={"epsilon"}) if spec.privacy else {}
         joined = spec.federation.model_dump(include={"hops", "colluders", "quorum"})
         return _Fixed(protection, FederationSection(**joined), sites, options)

@@ -1,0 +1,275 @@
+"""The default protocol: weighted moments, noise that is carried over, and a pooled logistic fit."""
+
+from typing import Any
+
+import numpy as np
+
+from quietarm.learners.contextual.growing import GrowingSchedule
+from quietarm.learners.contextual.kernels import Weighted, learn_records
+from quietarm.learners.contextual.pacing import Pacer
+from quietarm.learners.contextual.setup import Setup
+from quietarm.learners.contextual.synced import Records, SyncedLearner
+from quietarm.policies.contextual.drift import changed_batches
+from quietarm.policies.contextual.fitting import Fit, fit, linear_weights
+from quietarm.policies.contextual.frames import better_frame, first_frame
+from quietarm.privacy.carried import calibrate
+from quietarm.privacy.guarantee import Mechanism
+from quietarm.privacy.moment_sums import sensitivity
+from quietarm.privacy.noise import Noise
+from quietarm.releases.moments import CLOSED, FRAME, UNIT, Batches, MomentReleases
+
+_MOST_FRAMES = 8
+# How much of the batches before a change is still believed.
+_AFTER_CHANGE = 0.01
+# Of a long warm start, the rows at every so many places are released first, to find a frame.
+_PILOTS, _LEAST_PILOT = (20, 7), 500
+
+
+class LogisticLearner(SyncedLearner):
+    """Each circle keeps its released batches, and fits its model afresh from them at every sync.
+
+    Where all sites hear the same at the same time, releases also choose the frame of the features.
+    `changes` has the count of closed decisions from which each change of the rewards was seen.
+    """
+
+    def __init__(self, setup: Setup, noise: Noise, seed: int) -> None:
+        super().__init__(setup, noise, seed)
+        topology, self.layout = setup.topology, setup.layout_or_plain
+        self.blocks = setup.blocks
+        self._calibrate()
+        self.frames = first_frame(self.layout)[None]
+        self.batches = [Batches.empty(self.blocks.size)] * len(topology.circles)
+        self.owed = np.zeros((topology.sites, self.blocks.size), np.int64)
+        self.carried = self.carried_before = self.released_at = 0
+        self.changes: list[int] = []
+        self.pacer = setup.costs and Pacer(setup.costs, topology.sites)
+        self._adapts = len(topology.circles) == 1 and not setup.remote and self.blocks.dim > 0
+        scale = self.stream.mechanism.scale / UNIT if self.stream else 0.0
+        adding = min(len(topology.circles[0]), setup.sharing.sites)
+        scale *= np.sqrt(adding / setup.sharing.shares) / self.blocks.play
+        self._schedule = GrowingSchedule(setup, scale * self.blocks.models)
+        self.guarantee = self._guarantee()
+        self._refit(np.zeros_like(self.owed))
+        self.next_sync = self._next_sync()
+
+    def _calibrate(self) -> None:
+        setup = self.setup
+        bounds, shares = sensitivity(self.blocks, setup.plays, setup.norm), setup.sharing.shares
+        self.stream, self._past = (
+            setup.privacy and calibrate(setup.privacy, *bounds, norm=setup.norm, shares=each)
+            for each in (shares, 1)
+        )
+
+    def _restart_noise(self) -> None:
+        self.owed, self.carried = np.zeros_like(self.owed), 0
+
+    def _next_sync(self) -> int:
+        return self._schedule.after(self.released_at, self.changes[-1] if self.changes else 0)
+
+    def _steps(self, sync: int) -> int:
+        """How much the batch that ends at this sync carries over."""
+        if not self.stream:
+            return 0
+        since, rate = self.changes[-1] if self.changes else 0, self.fits[0].evidence[0].rate
+        wanted = self._schedule.carry(sync, self._next_sync(), since, rate)
+        return self.stream.steps(wanted, self.closed + 1)
+
+    def _coming(self, records: int) -> tuple[float, int]:
+        if not self.stream or self.stream.mechanism.noise != "gaussian":
+            return 0.0, 0
+        scale = self.stream.scale(self._steps(max(self.closed, self.heard) + 1))
+        return scale, int(self.seen + records >= self.next_sync)
+
+    def _batch_noise(self, sync: int, last: bool) -> Any:
+        self.carried_before, self.carried = self.carried, 0 if last else self._steps(sync)
+        self.released_at = self.seen
+        if not self.stream:
+            return 0
+        noise, self.owed = self.stream.draw(self.owed, self.carried, self.noise)
+        return noise
+
+    def hear(self, sync: int, sums: np.ndarray, contributors: np.ndarray | int) -> None:
+        """Add each circle's sum of vectors to its releases, and draw the policy again."""
+        noises = np.outer(np.broadcast_to(contributors, len(self.batches)), self._noise_at(sync))
+        self.batches = [
+            self._with(circle, sync, row, tuple(noises[circle]))
+            for circle, row in enumerate(np.atleast_2d(sums))
+        ]
+        self.heard = max(self.heard, sync)
+        self._refit(self.arrays.unsent)
+        self._reframe()
+
+    def _noise_at(self, sync: int) -> tuple[float, float]:
+        """The variance of one site's noise at a sync, and its covariance with the sync before."""
+        if not self.stream:
+            return 0.0, 0.0
+        steps = self.carried, self.carried_before
+        if self.setup.remote:
+            wanted = [self._schedule.carry(at, 0, 0, 0.5) for at in (sync, sync - 1)]
+            steps = self.stream.steps(wanted[0], sync), self.stream.steps(wanted[1], sync - 1)
+        return self.stream.moments(*steps)
+
+    def _with(self, circle: int, sync: int, sums: np.ndarray, noise: Any) -> Batches:
+        """A circle's batches with one more, and with less belief in those that are out of date."""
+        batches = self.batches[circle]
+        if self.setup.half_life and len(batches):
+            age = (self.seen - batches.facts[-1, CLOSED]) / self.setup.half_life
+            batches = batches.discounted(0.5 ** min(age, 50))
+        batches = batches.add(sums, sync, self.seen, len(self.frames) - 1, noise)
+        if sync <= self.heard or not (new := changed_batches(self._reading(batches))):
+            return batches
+        if (since := int(batches.facts[-new - 1, CLOSED])) > max(self.changes, default=-1):
+            self.changes = [*self.changes, since]
+        old = np.arange(len(batches)) < len(batches) - new
+        return batches.discounted(np.where(old, _AFTER_CHANGE, 1))
+
+    def _reframe(self) -> None:
+        """Begin a better frame, if there is one and no record waits in the old one."""
+        if not self._adapts or self.seen > self.released_at:
+            return
+        if (frame := better_frame(self.frames[-1], self.fits[0].spread)) is None:
+            return
+        self.frames = np.concatenate([self.frames, frame[None]])
+        # Noise from another frame would cancel nothing. Leaving it out only spends less privacy.
+        self._restart_noise()
+        if len(self.frames) > _MOST_FRAMES:
+            kept = self.batches[0].rows(self.batches[0].facts[:, FRAME] > 0)
+            kept.facts[:, FRAME] -= 1
+            self.frames, self.batches = self.frames[1:], [kept]
+            self._refit(self.arrays.unsent)
+        self.arrays = self.arrays._replace(frame=self._row_frame())
+
+    def _release_past(self, records: Records) -> None:
+        left = np.ones(len(records.models), bool)
+        pilots = [step for step in _PILOTS if self._adapts and len(left) >= step * _LEAST_PILOT]
+        for sync, step in enumerate([*pilots, 1], -len(pilots)):
+            part = left & (np.arange(len(left)) % step == 0)
+            left &= ~part
+            sums, variance = np.zeros((1, self.size), np.int64), 0.0
+            learn_records(self.arrays._replace(unsent=sums), *(each[part] for each in records))
+            if self._past:
+                sums += self._past.draw(np.zeros_like(sums), 0, self.noise)[0]
+                variance = self._past.moments(0, 0)[0]
+            frame = len(self.frames) - 1
+            self.batches = [self.batches[0].add(sums[0], sync, 0, frame, (variance, 0.0))]
+            self._refit(self.arrays.unsent)
+            self._reframe()
+
+    def _mechanisms(self) -> tuple[Mechanism, Mechanism]:
+        assert self.stream is not None
+        assert self._past is not None
+        return self.stream.mechanism, self._past.mechanism
+
+    def add_models(self, count: int) -> None:
+        """Make room for more arms. Their sums begin at the next batch."""
+        added = self.blocks._replace(models=count).size
+        self.shape = self.shape._replace(models=self.shape.models + count)
+        self.blocks = self.blocks._replace(models=self.shape.models)
+        self.batches = [batches.widened(added) for batches in self.batches]
+        self.owed, unsent = (
+            np.pad(x, ((0, 0), (0, added))) for x in (self.owed, self.arrays.unsent)
+        )
+        self._refit(unsent)
+
+    def pace(self, site: int, target: float, spent: float, counted: int) -> None:
+        """Have a site spend `target` a person. Releases say that `counted` decisions `spent` so."""
+        assert self.pacer
+        circle = self.setup.topology.circle_of[site]
+        self.pacer.aim(site, target, spent, counted)
+        self.pacer.reprice(site, circle, self.fits[circle], self.arrays.voters[circle], self.seed)
+
+    def releases(self, site: int) -> MomentReleases:
+        """The batches that the site has heard."""
+        return self._reading(self.batches[self.setup.topology.circle_of[site]])
+
+    def _reading(self, batches: Batches) -> MomentReleases:
+        return MomentReleases(batches, self.blocks, self.frames, self.layout, self.setup.costs)
+
+    def linear_weights(self, site: int) -> tuple[np.ndarray, np.ndarray]:
+        """Each model's linear weights of a scaled row, and their standard errors."""
+        layout, (low, high) = self.layout, self.layout.rewards
+        mean, errors = (each * (high - low) for each in linear_weights(self.releases(site)))
+        mean[:, 0] += low
+        places = np.arange(1, 1 + len(layout.columns))
+        places = np.insert(places, len(layout.centre), 0) if layout.constant else places
+        units = np.where(places == 0, layout.constant, 1)
+        return mean[:, places] / units, errors[:, places] / units
+
+    def log_odds(self, site: int) -> np.ndarray:
+        """Each model's likeliest weights of a scaled row, and then its offset."""
+        weights = np.zeros((self.blocks.models, self.layout.width + 1))
+        fitted = self.fits[self.setup.topology.circle_of[site]]
+        weights[:, [-1, *self.layout.columns]] = fitted.weights[0]
+        return weights
+
+    def _row_frame(self) -> np.ndarray:
+        frame = np.zeros((self.blocks.dim, self.layout.width + 1))
+        frame[:, [-1, *self.layout.columns]] = self.frames[-1, 1 : 1 + self.blocks.dim]
+        return frame
+
+    def _refit(self, unsent: np.ndarray) -> None:
+        setup, layout, blocks = self.setup, self.layout, self.blocks
+        self.fits: list[Fit] = [fit(self._reading(batches)) for batches in self.batches]
+        seeds = ([self.seed, self.heard, circle] for circle in range(len(self.fits)))
+        voters = [
+            setup.record.start(
+                fitted, np.random.default_rng(seed), **self._policy_options()
+            ).weights
+            for fitted, seed in zip(self.fits, seeds, strict=True)
+        ]
+        self.arrays = Weighted(
+            circle_of=setup.topology.circle_of,
+            voters=np.array(voters),
+            costs=np.column_stack(setup.costs) if setup.costs else np.zeros((0, 3)),
+            prices=self.pacer.prices if self.pacer else np.zeros((setup.topology.sites, 0)),
+            unsent=unsent,
+            frame=self._row_frame(),
+            strides=np.zeros(0) if blocks.dim or layout.strides is None else layout.strides,
+            weights=np.array(blocks.outcomes),
+            scratch=np.zeros(2 + blocks.dim),
+            rewards=layout.rewards,
+            play=blocks.play,
+            cells=blocks.cells,
+            block_size=blocks.block_size,
+        )
+        if self.pacer:
+            for site, circle in enumerate(setup.topology.circle_of):
+                self.pacer.reprice(site, circle, self.fits[circle], voters[circle], self.seed)
+
+    def state(self) -> dict[str, np.ndarray]:
+        """Everything that changes. What the noise still owes is as secret as the raw sums."""
+        counters = [self.seed, self.heard, self.warmth, self.shape.models, self.seen, self.closed]
+        counters += [self.carried, self.carried_before, self.released_at]
+        fixed = {"owed": self.owed, "frames": self.frames}
+        for circle, batches in enumerate(self.batches):
+            fixed |= {f"batches/{circle}": batches.sums, f"facts/{circle}": batches.facts}
+        # These are replaced at a sync and never changed, so a store need not look at them again.
+        for array in fixed.values():
+            array.flags.writeable = False
+        changing = {"counters": np.array(counters), "changes": np.array(self.changes, np.int64)}
+        money = self.pacer.state() if self.pacer else {}
+        return super().state() | fixed | changing | money
+
+    def restore(self, state: dict[str, np.ndarray]) -> None:
+        """Take on what `state` gave."""
+        before, counters = self.state(), state["counters"].tolist()
+        self.seed, self.heard, self.warmth, models, self.seen, self.closed = counters[:6]
+        self.carried, self.carried_before, self.released_at = counters[6:]
+        self.shape, self.blocks = (x._replace(models=models) for x in (self.shape, self.blocks))
+        self.owed, self.frames = state["owed"], state["frames"]
+        self.changes = state["changes"].tolist()
+        self.batches = [
+            Batches(state[f"batches/{circle}"], state[f"facts/{circle}"])
+            for circle in range(len(self.batches))
+        ]
+        self.next_sync, self.traffic.syncs = self._next_sync(), self.closed
+        if self.pacer:
+            self.pacer.restore(state)
+        released = [name for name in before if "/" in name or name == "frames"]
+        super().restore(state)
+        if before["counters"].tolist()[:4] != counters[:4] or not all(
+            before[name] is state[name] or np.array_equal(before[name], state[name])
+            for name in released
+        ):
+            self.guarantee = self._guarantee()
+            self._refit(state["unsent"])

@@ -1,0 +1,150 @@
+"""From releases to what is believed: a posterior to act on, and linear weights to report."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from quietarm.policies.contextual.evidence import Evidence, Totals, add_up, joined, weigh
+from quietarm.policies.contextual.frames import (
+    LENGTH,
+    Spread,
+    first_frame,
+    frame_of,
+    spread_of,
+    whitening,
+)
+from quietarm.policies.contextual.pooling import Posterior, Prior, pool
+from quietarm.releases.moments import FRAME, MomentReleases
+
+# A fitted intercept this many standard errors from zero is kept, even if none was asked for.
+_CLEAR = 3.0
+
+
+class Fit(NamedTuple):
+    """A posterior for the reward, and one for the cost if that is learnt.
+
+    Their weights apply to `basis` times (1, features). `evidence` is what they rest on.
+    """
+
+    posteriors: tuple[Posterior, ...]
+    evidence: tuple[Evidence, ...]
+    basis: np.ndarray
+    spread: Spread
+    releases: MomentReleases
+
+    @property
+    def weights(self) -> np.ndarray:
+        """(outcomes, models, 1 + features): the likeliest weights of (1, features)."""
+        return np.array([posterior.mean for posterior in self.posteriors]) @ self.basis
+
+
+def fit(releases: MomentReleases) -> Fit:
+    """Read the releases."""
+    totals = _totals(releases, 0)
+    spread = _spread(releases, totals[-1][0])
+    basis = _basis(releases, spread)
+    evidence = [joined([weigh(each, maps @ basis.T) for each, maps in totals])]
+    evidence += [evidence_of(releases, basis, 1)] if len(releases.blocks.outcomes) > 1 else []
+    return refit(Fit((), (), basis, spread, releases), tuple(evidence))
+
+
+def refit(fitted: Fit, evidence: tuple[Evidence, ...]) -> Fit:
+    """The same kind of fit, from other evidence in its basis."""
+    posteriors = (pool(each, _prior(fitted, each, i)) for i, each in enumerate(evidence))
+    return fitted._replace(posteriors=tuple(posteriors), evidence=evidence)
+
+
+def evidence_of(
+    releases: MomentReleases, basis: np.ndarray, outcome: int = 0, *, wary: bool = False
+) -> Evidence:
+    """The likelihood of an outcome's linear weights on `basis` times (1, features)."""
+    totals = _totals(releases, outcome)
+    evidence = joined([weigh(each, maps @ basis.T, wary=wary) for each, maps in totals])
+    if outcome and releases.costs:
+        # An arm whose cost is known says nothing about the others'.
+        told = releases.costs.span > 0
+        evidence = evidence._replace(
+            precision=evidence.precision * told[:, None, None],
+            pull=evidence.pull * told[:, None],
+            people=evidence.people * told,
+            rewards=evidence.rewards * told,
+        )
+    return evidence
+
+
+def _totals(releases: MomentReleases, outcome: int) -> list[tuple[Totals, np.ndarray]]:
+    """Each frame's totals, with the maps from weights on (1, features) to its groups' own."""
+    batches, blocks, cells = releases.batches, releases.blocks, releases.layout.cells
+    if not len(batches):
+        batches = batches.add(np.zeros(blocks.size, np.int64), 0, 0, 0, (0.0, 0.0))
+    if cells is not None:
+        return [(add_up(batches, blocks, outcome), np.insert(cells, 0, 1, axis=1)[:, None])]
+    numbers, maps = batches.facts[:, FRAME].astype(int), np.linalg.inv(releases.frames).mT
+    return [
+        (add_up(batches.rows(numbers == number), blocks, outcome), maps[number, None])
+        for number in sorted(set(numbers.tolist()))
+    ]
+
+
+def _spread(releases: MomentReleases, latest: Totals) -> Spread:
+    layout = releases.layout
+    if layout.cells is not None:
+        dim = len(layout.centre)
+        return Spread(layout.centre, np.eye(dim) * layout.length**2 / dim, 1.0)
+    frame = int(releases.batches.facts[:, FRAME].max(initial=0))
+    return spread_of(latest).before(releases.frames[frame])
+
+
+def _basis(releases: MomentReleases, spread: Spread) -> np.ndarray:
+    """Coordinates in which features are centred and vary alike. Predictions keep their units."""
+    count, stretch = len(releases.layout.centre), np.eye(len(spread.mean))
+    first = first_frame(releases.layout)[1 : 1 + count, 1 : 1 + count] / LENGTH
+    stretch[:count, :count] = whitening(first @ spread.covariance[:count, :count] @ first) @ first
+    return frame_of(spread.mean, stretch)
+
+
+def _prior(fitted: Fit, evidence: Evidence, outcome: int) -> Prior:
+    releases, mean = fitted.releases, np.zeros(len(fitted.basis))
+    predicted = 2 * releases.layout.predictions
+    mean[0] = math.log(evidence.rate / (1 - evidence.rate))
+    if predicted and not outcome:
+        mean[-2:] = 1
+        mean[0] = mean[0] if len(releases.batches) else fitted.spread.mean[-2:].sum()
+    loadings = np.ones((releases.blocks.models, 1))
+    if releases.costs and np.ptp(worth := np.sum(releases.costs, axis=0)):
+        # Offers of like worth tend to work alike.
+        loadings = np.column_stack([loadings, (worth - worth.mean()) / np.ptp(worth)])
+    return Prior(mean, predicted, loadings)
+
+
+def linear_weights(releases: MomentReleases) -> tuple[np.ndarray, np.ndarray]:
+    """Each model's least-squares weights on (1, features), and their standard errors.
+
+    Nothing is shared between models, so the errors do not lean on the policy's prior.
+    """
+    width = 1 + len(releases.layout.columns)
+    evidence = evidence_of(releases, np.eye(width), wary=True)
+    precision, pull = evidence.combined(np.ones(evidence.people.shape), evidence.pull)
+    variances = np.ones((len(pull), width))
+    mean, errors = _ridge(precision, pull, variances, 0.5)
+    variances *= np.maximum((mean[:, 1:] ** 2).sum(axis=1, keepdims=True), 1)
+    mean, errors = _ridge(precision, pull, variances, 0.5)
+    if not releases.layout.constant:
+        low, high = releases.layout.rewards
+        zero = low / (low - high)
+        variances[np.abs(mean[:, 0] - zero) < _CLEAR * errors[:, 0], 0] = 0
+        mean, errors = _ridge(precision, pull, variances, zero)
+    return mean, errors
+
+
+def _ridge(
+    precision: np.ndarray, pull: np.ndarray, variances: np.ndarray, intercept: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The posterior under independent priors, whose means are 0 but for the intercept's."""
+    outer = np.sqrt(variances[:, :, None] * variances[:, None, :])
+    values, vectors = np.linalg.eigh(precision * outer)
+    covariance = outer * ((vectors / (1 + np.maximum(values, 0))[:, None]) @ vectors.mT)
+    mean = (covariance @ (pull - intercept * precision[:, :, 0])[..., None])[..., 0]
+    mean[:, 0] += intercept
+    return mean, np.sqrt(np.diagonal(covariance, axis1=1, axis2=2))

@@ -1,0 +1,77 @@
+"""The default policy: logistic models drawn from the posterior vote for an action.
+
+An action's probability is its share of the votes, so it is exact. With a budget, a voter chooses
+the largest expected reward less its price of money times the expected cost.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from quietarm._jit import lean
+from quietarm.policies.contextual.fitting import Fit
+from quietarm.policies.contextual.votes import VOTERS, score
+from quietarm.policies.interface import Policy
+
+# Most voters stay near the likeliest model. A few are bold, so that no arm is shut out for good.
+_BOLDNESS = np.array([0.5] * 6 + [0.75] * 4 + [1, 1, 1.5, 1.5, 2.5, 4])
+# The columns of an arm's costs.
+_FIXED, _PER_REWARD, _SPAN = range(3)
+
+
+class Voters(NamedTuple):
+    """The weights of a row, and then an offset: for each model's reward, and then for its cost."""
+
+    weights: np.ndarray  # (outcomes × models, row + 1, VOTERS)
+
+
+def start(fitted: Fit, generator: np.random.Generator, *, exploration: float = 0.3) -> Voters:
+    """Draw the voters. With nothing to go on, and no money to mind, they all tie."""
+    releases, layout = fitted.releases, fitted.releases.layout
+    weights = np.zeros((len(fitted.posteriors) * releases.blocks.models, layout.width + 1, VOTERS))
+    informed = fitted.evidence[0].precision.any()
+    if informed or layout.predictions or releases.costs or releases.blocks.play < 1:
+        widths = _BOLDNESS * (exploration if informed or layout.predictions else 1.0)
+        drawn = [posterior.draw(widths, generator) for posterior in fitted.posteriors]
+        weights[:, [-1, *layout.columns]] = fitted.basis.T @ np.concatenate(drawn)
+    return Voters(weights)
+
+
+@lean
+def score_actions(
+    voters: np.ndarray, costs: np.ndarray, prices: np.ndarray, rows: np.ndarray, work: np.ndarray
+) -> None:
+    """Write what each action is worth to each voter into `work`, which has two spare rows.
+
+    Without `costs` that is the reward's log odds.
+    """
+    spare = len(work) - 2
+    for action in range(spare):
+        row = action % len(rows)
+        score(voters, action % len(voters), rows, row, work, action)
+        if len(costs):
+            fixed, per_reward = costs[action, _FIXED], costs[action, _PER_REWARD]
+            for v in range(work.shape[1]):
+                reward = _chance(work[action, v])
+                work[action, v] = reward - prices[v] * (fixed + per_reward * reward)
+            span = costs[action, _SPAN]
+            if span > 0:
+                score(voters, len(costs) + action, rows, row, work, spare)
+                for v in range(work.shape[1]):
+                    cost = span * _chance(work[spare, v])
+                    work[action, v] -= prices[v] * cost
+
+
+@lean
+def _chance(logit: float) -> float:
+    """The logistic function, through a Padé form of exp that a loop can do several at a time."""
+    t = min(max(logit, -20.0), 20.0) / 16
+    even = 1 + t * t / 3
+    up, down = (even + t) ** 2, (even - t) ** 2
+    up, down = up * up, down * down
+    return up * up / (up * up + down * down)
+
+
+POLICY = Policy(
+    name="logistic-thompson", label="Default", start=start, releases="moments", automatic=True
+)
