@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from quietarm.constraints import AnyOf, Graphic, Matroid, Partition, Transversal, Uniform
     from quietarm.live.budgeted.bandit import BudgetedBandit
     from quietarm.live.contextual import ContextualBandit
+    from quietarm.live.contextual.model import Model
     from quietarm.live.federation import Federation
     from quietarm.network.site import Site
     from quietarm.privacy.settings import LocalPrivacy, Privacy
@@ -36,6 +37,7 @@ __all__ = [
     "InvalidInput",
     "LocalPrivacy",
     "Matroid",
+    "Model",
     "Partition",
     "Privacy",
     "QuietarmError",
@@ -55,6 +57,7 @@ _HOMES = {
     "Graphic": "constraints",
     "LocalPrivacy": "privacy.settings",
     "Matroid": "constraints",
+    "Model": "live.contextual.model",
     "Partition": "constraints",
     "Privacy": "privacy.settings",
     "Site": "network.site",

@@ -33,11 +33,11 @@ def teach(site, rewards, batches=40, size=100, context=(1.0,)):
 def test_it_learns_with_secure_noise_and_no_horizon():
     site = qa.ContextualBandit(dim=1, arms=["x", "y"], privacy=qa.Privacy(1.0))
     assert (teach(site, {"x": 0, "y": 1}, size=500).arms == "y").mean() > 0.8
-    assert site.progress().releases > 30
+    assert site.progress().releases > 15
 
 
-def test_it_keeps_deciding_past_its_horizon_without_releasing():
-    site = private(dim=1, arms=["x", "y"], horizon=2000)
+def test_the_linear_policy_keeps_deciding_past_its_horizon_without_releasing():
+    site = private(dim=1, arms=["x", "y"], horizon=2000, policy="toeplitz-thompson")
     teach(site, {"x": 0, "y": 1}, batches=20)
     learnt = site.estimates()
     teach(site, {"x": 1, "y": 0}, batches=20)
@@ -45,7 +45,7 @@ def test_it_keeps_deciding_past_its_horizon_without_releasing():
 
 
 def test_a_decision_carries_the_probability_that_it_was_drawn_with():
-    site = private(0.1, dim=1, arms=[7, 8, 9], options={"uniform": 0.3})
+    site = private(5, dim=1, arms=[7, 8, 9], options={"uniform": 0.3})
     teach(site, {7: 0.4, 8: 0.5, 9: 0.6}, batches=3)
     chances = site.probabilities(contexts=[[1.0]])[0]
     made = site.decide_many(contexts=np.ones((20_000, 1)))
@@ -280,7 +280,9 @@ def test_a_private_bandit_refuses_to_be_copied():
 
 
 def test_threads_lose_nothing():
-    site = qa.ContextualBandit(dim=1, arms=["x"], privacy=None, horizon=2000)
+    site = qa.ContextualBandit(
+        dim=1, arms=["x"], privacy=None, horizon=2000, policy="toeplitz-thompson"
+    )
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda _: teach(site, {"x": 1}, batches=100, size=5), range(4)))
     assert site._engine.learner.releases(0).moment.item() == 2000

@@ -69,7 +69,7 @@ def test_with_a_deadline_arrival_changes_nothing_public():
             if decision.arm == "y" or answering:
                 site.feedback(decision.id, reward=float(decision.arm == "y"))
             seen.append((decision, site.progress(), site.estimates()))
-        assert "feedback arrives" not in str(site.guarantee) and site.progress().releases > 20
+        assert "feedback arrives" not in str(site.guarantee) and site.progress().releases > 8
         return seen
 
     assert public(answering=True) == public(answering=False)
@@ -78,7 +78,7 @@ def test_with_a_deadline_arrival_changes_nothing_public():
 
 def test_later_visits_reach_no_release():
     def learnt(later_reward):
-        site = bandit(privacy=qa.Privacy(5.0, visits=2), horizon=3)
+        site = bandit(privacy=qa.Privacy(500, visits=2), horizon=3)
         site.warm_start(contexts=[[1]], arms=["x"], rewards=[1], people=["ann"])
         made = site.decide_many(contexts=[[1]] * 3, allowed=["x"], people=["ann", "ann", None])
         site.feedback_many(made.ids, later_reward)

@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from quietarm.leaky import feducb, zhou_chowdhury
 from quietarm.learners.contextual.kernels import pick
 from quietarm.policies.contextual.linucb import most_optimistic, regress
-from quietarm.policies.contextual.voting import VOTERS, fit, vote
+from quietarm.policies.contextual.interface import chances as policy_chances
+from quietarm.policies.contextual.voting import VOTERS, Voting, fit
 from quietarm.privacy.settings import Privacy
 from quietarm.releases.linear import LinearReleases
 from quietarm.simulate.contextual.problems import Sphere
@@ -26,7 +27,7 @@ def test_votes_match_a_plain_count(seed, dim, actions, per_arm):
     allowed = (generator.random(actions) < 0.7) | (np.arange(actions) == seed % actions)
     scores = np.where(allowed[:, None], (rows[:, :, None] * voters).sum(axis=1), -np.inf)
     winners, out = scores == scores.max(axis=0), np.empty(actions)
-    vote(voters, rows, allowed, np.empty((actions + 2, VOTERS)), out)
+    policy_chances(Voting(voters[None]), 0, rows, allowed, np.empty((actions + 2, VOTERS)), out)
     np.testing.assert_allclose(out, (winners / winners.sum(axis=0)).mean(axis=1))
 
 

@@ -140,6 +140,7 @@ class ContextualProgress:
     estimated_spend: float | None = None
     stopped: bool = False
     finished: bool = False
+    changes: tuple[int, ...] = ()  # the closed decisions after which rewards were seen to change
     warnings: tuple[str, ...] = ()
 
 

@@ -31,6 +31,7 @@ class ContextualSettings(Settings):
     reward_range: Pair = setting(interval, (0, 1))
     max_norm: float = setting(positive, 1.0)
     intercept: bool | None = setting(flag, None)
+    predictions: bool = setting(flag, False)
     seed: int | None = setting(partial(whole, least=0), None)
 
     def __post_init__(self) -> None:
@@ -48,7 +49,8 @@ class ContextualSettings(Settings):
     def inputs(self) -> Inputs:
         """What the features and rewards are."""
         model = self.dim, self.arms, self.features, self.reward_range, self.max_norm, self.intercept
-        return Inputs(*model, unknown_categories=self.unknown_categories)
+        unknown = self.unknown_categories
+        return Inputs(*model, unknown_categories=unknown, predictions=self.predictions)
 
     @property
     def arm_names(self) -> list[Arm] | None:

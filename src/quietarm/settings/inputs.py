@@ -43,7 +43,7 @@ class Inputs:
             self.intercept,
         )
         self.shape = Shape(len(self.arms or [0]), self.dim + self.intercept)
-        self.predictions = predictions
+        self.predictions, self.unknown_categories = predictions, unknown_categories
 
     @cached_property
     def layout(self) -> Layout:

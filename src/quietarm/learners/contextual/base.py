@@ -22,6 +22,7 @@ class ContextualLearner(Learner):
     """
 
     arrays: Any
+    heard = 0  # the latest sync whose sums are in the releases
     changes: Sequence[int] = ()
 
     def __init__(self, setup: Setup, noise: Noise, seed: int) -> None:
@@ -54,6 +55,28 @@ class ContextualLearner(Learner):
 
     def linear_weights(self, site: int) -> tuple[np.ndarray, np.ndarray]:
         """Each model's linear weights of a scaled row, and their standard errors."""
+        mean, root = self._linear_fit(site)
+        return mean, np.linalg.norm(root, axis=2)
+
+    def average_rewards(self, site: int) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
+        """Each model's people, its scaled reward for the average person, and that one's error.
+
+        Only sums with an intercept tell who the average person is.
+        """
+        releases, constant = self.releases(site), self.setup.layout_or_plain.constant
+        people = releases.gram[:, -1, -1] / (constant**2 or np.inf)
+        if people.sum() < 1 + 5 * releases.noise / (constant**2 or 1):
+            return None
+        average = releases.gram[:, -1].sum(axis=0) / (constant * people.sum())
+        mean, root = self._linear_fit(site)
+        return people, mean @ average, np.linalg.norm(root @ average, axis=1)
+
+    def scorer(self, site: int) -> tuple[str, np.ndarray]:
+        """A link, and each model's weights of a scaled row and offset, for rewards from 0 to 1."""
+        mean, (low, high) = self._linear_fit(site)[0], self.setup.layout_or_plain.rewards
+        return "linear", np.column_stack([mean, np.full(len(mean), -low)]) / (high - low)
+
+    def _linear_fit(self, site: int) -> tuple[np.ndarray, np.ndarray]:
         fitted = fit(self.releases(site))
-        root = fitted.root(np.maximum((fitted.mean**2).sum(axis=1, keepdims=True), 1))
-        return fitted.mean, np.linalg.norm(root, axis=2)
+        prior = np.maximum((fitted.mean**2).sum(axis=1, keepdims=True), 1)
+        return fitted.mean, fitted.root(prior)

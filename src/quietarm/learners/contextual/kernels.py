@@ -1,6 +1,5 @@
 """The compiled steps of a contextual bandit, which the simulator and the live objects share."""
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,9 +13,6 @@ from quietarm.policies.contextual.logistic import score_actions
 from quietarm.policies.contextual.votes import count_votes
 from quietarm.privacy.linear_sums import add_record
 from quietarm.privacy.moment_sums import add_moments
-
-# A prediction is kept this far from the ends of the range, so that its log odds are finite.
-LEAST_CHANCE = 1e-4
 
 
 class Released(NamedTuple):
@@ -135,15 +131,18 @@ def learn_records(state: Any, models: Any, rows: Any, rewards: Any, costs: Any) 
 
 
 @lean
-def add_predictions(rows: np.ndarray, predicted: np.ndarray) -> None:
-    """End each action's row with the mean log odds of `predicted`, and its own above that."""
+def add_predictions(rows: np.ndarray, filled: int, odds: np.ndarray) -> None:
+    """End each action's row with the mean of the predicted log `odds`, and its own above that.
+
+    Rows past those that are `filled` get the first row's features.
+    """
     last, mean = rows.shape[1] - 1, 0.0
     for action in range(len(rows)):
-        chance = min(max(predicted[action], LEAST_CHANCE), 1 - LEAST_CHANCE)
-        rows[action, last] = math.log(chance / (1 - chance))
-        mean += rows[action, last] / len(rows)
+        mean += odds[action] / len(rows)
     for action in range(len(rows)):
-        rows[action, last - 1], rows[action, last] = mean, rows[action, last] - mean
+        for j in range(last - 1 if action >= filled else 0):
+            rows[action, j] = rows[0, j]
+        rows[action, last - 1], rows[action, last] = mean, odds[action] - mean
 
 
 @kernel

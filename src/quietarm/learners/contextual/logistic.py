@@ -9,8 +9,9 @@ from quietarm.learners.contextual.kernels import Weighted, learn_records
 from quietarm.learners.contextual.pacing import Pacer
 from quietarm.learners.contextual.setup import Setup
 from quietarm.learners.contextual.synced import Records, SyncedLearner
+from quietarm.policies.contextual import least_squares as linear
 from quietarm.policies.contextual.drift import changed_batches
-from quietarm.policies.contextual.fitting import Fit, fit, linear_weights
+from quietarm.policies.contextual.fitting import Fit, fit
 from quietarm.policies.contextual.frames import better_frame, first_frame
 from quietarm.privacy.carried import calibrate
 from quietarm.privacy.guarantee import Mechanism
@@ -171,11 +172,14 @@ class LogisticLearner(SyncedLearner):
         )
         self._refit(unsent)
 
-    def pace(self, site: int, target: float, spent: float, counted: int) -> None:
-        """Have a site spend `target` a person. Releases say that `counted` decisions `spent` so."""
+    def pace(self, site: int, target: float, spend: tuple[float, int], active: np.ndarray) -> None:
+        """Have a site spend `target` a person on its `active` arms.
+
+        `spend` is its released spend so far, with the number of decisions behind it.
+        """
         assert self.pacer
         circle = self.setup.topology.circle_of[site]
-        self.pacer.aim(site, target, spent, counted)
+        self.pacer.aim(site, target, *spend, active)
         self.pacer.reprice(site, circle, self.fits[circle], self.arrays.voters[circle], self.seed)
 
     def releases(self, site: int) -> MomentReleases:
@@ -187,20 +191,21 @@ class LogisticLearner(SyncedLearner):
 
     def linear_weights(self, site: int) -> tuple[np.ndarray, np.ndarray]:
         """Each model's linear weights of a scaled row, and their standard errors."""
-        layout, (low, high) = self.layout, self.layout.rewards
-        mean, errors = (each * (high - low) for each in linear_weights(self.releases(site)))
-        mean[:, 0] += low
-        places = np.arange(1, 1 + len(layout.columns))
-        places = np.insert(places, len(layout.centre), 0) if layout.constant else places
-        units = np.where(places == 0, layout.constant, 1)
-        return mean[:, places] / units, errors[:, places] / units
+        return linear.row_weights(self.releases(site))
 
-    def log_odds(self, site: int) -> np.ndarray:
-        """Each model's likeliest weights of a scaled row, and then its offset."""
+    def average_rewards(self, site: int) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
+        """Each model's people, its scaled reward for the average person, and that one's error."""
+        return linear.average_rewards(self.fit_of(site))
+
+    def scorer(self, site: int) -> tuple[str, np.ndarray]:
+        """The link, and each model's likeliest weights of a scaled row and its offset."""
         weights = np.zeros((self.blocks.models, self.layout.width + 1))
-        fitted = self.fits[self.setup.topology.circle_of[site]]
-        weights[:, [-1, *self.layout.columns]] = fitted.weights[0]
-        return weights
+        weights[:, [-1, *self.layout.columns]] = self.fit_of(site).weights[0]
+        return "logistic", weights
+
+    def fit_of(self, site: int) -> Fit:
+        """What a site believes."""
+        return self.fits[self.setup.topology.circle_of[site]]
 
     def _row_frame(self) -> np.ndarray:
         frame = np.zeros((self.blocks.dim, self.layout.width + 1))
@@ -263,8 +268,6 @@ class LogisticLearner(SyncedLearner):
             for circle in range(len(self.batches))
         ]
         self.next_sync, self.traffic.syncs = self._next_sync(), self.closed
-        if self.pacer:
-            self.pacer.restore(state)
         released = [name for name in before if "/" in name or name == "frames"]
         super().restore(state)
         if before["counters"].tolist()[:4] != counters[:4] or not all(
@@ -273,3 +276,5 @@ class LogisticLearner(SyncedLearner):
         ):
             self.guarantee = self._guarantee()
             self._refit(state["unsent"])
+        if self.pacer:
+            self.pacer.restore(state)

@@ -8,11 +8,12 @@ from quietarm.policies.contextual.fitting import Fit
 from quietarm.policies.contextual.pricing import PRICE_SPREAD, Chooser, Market, best_arm
 from quietarm.releases.moments import Costs
 
-# A site's record: money a person that it aims at and that its price should bring; the released
-# running total and the decisions behind it; and recent spend, as released and as planned.
-_TARGET, _PLANNED, _SPENT, _COUNTED, _RECENT, _RECENT_PLAN = range(6)
+# A site's record: the money a person that it aims at; the released running total and the decisions
+# behind it; recent spend, as released and as planned; and the sum and number of the plans for a
+# person since the last report. A plan made before any release is NaN, as it was only a guess.
+_TARGET, _SPENT, _COUNTED, _RECENT, _RECENT_PLAN, _PLANS, _PRICINGS = range(7)
 # Spending counts for a half after this many reports.
-_MEMORY = 3
+_MEMORY = 1.5
 # The plan is trusted until this many of the dearest offer have been spent against it.
 _TRUST = 15
 
@@ -23,18 +24,20 @@ class Pacer:
     def __init__(self, costs: Costs, sites: int, choose: Chooser = best_arm) -> None:
         self.prices = np.zeros((sites, len(PRICE_SPREAD)))
         self.active = np.ones((sites, len(costs.fixed)), bool)
-        self._records, self._choose = np.zeros((sites, 6)), choose
+        self._records, self._choose = np.zeros((sites, 7)), choose
         self._trust = _TRUST * float(np.sum(costs, axis=0).max()) + 1e-300
         self._markets: dict[int, tuple[Fit, Market]] = {}
 
-    def aim(self, site: int, target: float, spent: float, counted: int) -> None:
+    def aim(self, site: int, target: float, spent: float, counted: int, active: Any) -> None:
         """Take a new target, and learn how far spending has been from the plan."""
         record = self._records[site]
         if (people := counted - record[_COUNTED]) > 0:
-            record[[_RECENT, _RECENT_PLAN]] *= 0.5 ** (1 / _MEMORY)
-            record[[_RECENT, _RECENT_PLAN]] += spent - record[_SPENT], people * record[_PLANNED]
-            record[[_SPENT, _COUNTED]] = spent, counted
-        record[_TARGET] = max(target, 0.0)
+            planned = people * record[_PLANS] / max(record[_PRICINGS], 1)
+            if np.isfinite(planned):
+                record[[_RECENT, _RECENT_PLAN]] *= 0.5 ** (1 / _MEMORY)
+                record[[_RECENT, _RECENT_PLAN]] += spent - record[_SPENT], planned
+            record[[_SPENT, _COUNTED, _PLANS, _PRICINGS]] = spent, counted, 0, 0
+        record[_TARGET], self.active[site] = target, active
 
     def reprice(self, site: int, circle: int, fitted: Fit, voters: np.ndarray, seed: int) -> None:
         """Set a site's prices for the voters that it has now."""
@@ -43,13 +46,15 @@ class Pacer:
         record, market = self._records[site], self._markets[circle][1]
         ratio = (max(record[_RECENT], 0) + self._trust) / (record[_RECENT_PLAN] + self._trust)
         target = record[_TARGET] / ratio
-        price, record[_PLANNED] = market.price(target, self.active[site], self._choose)
+        price, planned = market.price(target, self.active[site], self._choose)
+        record[[_PLANS, _PRICINGS]] += planned if len(fitted.releases.batches) else np.nan, 1
         self.prices[site] = price * PRICE_SPREAD
 
     def state(self) -> dict[str, np.ndarray]:
         """Everything that changes."""
-        return {"prices": self.prices, "pacing": self._records}
+        return {"prices": self.prices, "pacing": self._records, "priced": self.active}
 
     def restore(self, state: dict[str, Any]) -> None:
         """Take on what `state` gave."""
         self.prices[:], self._records[:] = state["prices"], state["pacing"]
+        self.active[:] = state["priced"]

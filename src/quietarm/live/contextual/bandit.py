@@ -8,17 +8,19 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from quietarm._values import Arm, arm_names, listed, number_column, people_of, place_of
+from quietarm._values import Arm, arm_names, people_of
 from quietarm.design.shares import contextual_shares
 from quietarm.errors import InvalidInput, UnsafeUse
 from quietarm.federation.sharing import Sharing
 from quietarm.learners.contextual.schedule import NEVER
 from quietarm.learners.contextual.setup import Setup
 from quietarm.learners.contextual.start import start_learner
-from quietarm.learners.contextual.synced import Records, SyncedLearner
+from quietarm.learners.contextual.synced import SyncedLearner
 from quietarm.live.contextual import views
 from quietarm.live.contextual.deciding import Deciding
 from quietarm.live.contextual.engine import ContextualEngine, Shared
+from quietarm.live.contextual.model import Model, model_of
+from quietarm.live.contextual.past import past_records
 from quietarm.live.results import (
     ContextualOperatorView,
     ContextualProgress,
@@ -29,6 +31,7 @@ from quietarm.live.tracker import Name, Store
 from quietarm.policies.contextual.registry import POLICIES
 from quietarm.privacy.noise import SLOW_DRAW, Noise, SecureNoise
 from quietarm.privacy.settings import Privacy
+from quietarm.releases.moments import Costs
 from quietarm.settings.contextual import ContextualSettings
 from quietarm.settings.ranges import Range
 
@@ -37,7 +40,7 @@ if TYPE_CHECKING:
 
 
 class ContextualBandit(Deciding):
-    """Chooses an action for each person, and learns a linear model without revealing anyone.
+    """Chooses an action for each person, and learns a model without revealing anyone.
 
     With `arms`, each arm has its own model of the person's `context`. Without, one model scores
     the rows of `actions`.
@@ -64,6 +67,8 @@ class ContextualBandit(Deciding):
             the lift.
         max_norm: The length to which a longer feature vector is scaled down.
         intercept: Whether the model has one. By default, it has with named features only.
+        predictions: Whether every decision comes with `predicted=`, the expected rewards from a
+            model of your own. The bandit follows them, and learns a correction.
         policy: A policy's name. "auto" is the default at the time that the campaign begins.
         options: The policy's own options.
         allow_leaks: Whether a published policy that breaks the guarantee may run.
@@ -109,6 +114,7 @@ class ContextualBandit(Deciding):
         holdout: float | None = None,
         max_norm: float = 1.0,
         intercept: bool | None = None,
+        predictions: bool = False,
         policy: str = "auto",
         options: Mapping[str, float] | None = None,
         allow_leaks: bool = False,
@@ -155,6 +161,13 @@ class ContextualBandit(Deciding):
         with self.tracker.reading:
             return views.estimates(self._engine)
 
+    def model(self) -> Model:
+        """What has been learnt, as a model that scores people anywhere. It comes from releases."""
+        engine = self._engine
+        with self.tracker.reading, engine.shared.lock:
+            scorer = engine.learner.scorer(engine.site)
+            return model_of(engine.inputs, engine.arms, scorer, engine.guarantee.headline())
+
     def progress(self) -> ContextualProgress:
         """How far the campaign has come. These facts are public."""
         engine, tracker = self._engine, self.tracker
@@ -173,6 +186,7 @@ class ContextualBandit(Deciding):
                 estimated_spend=spend and spend.value,
                 stopped=budget is not None and budget.stopped,
                 finished=engine.finished,
+                changes=tuple(engine.learner.changes),
                 warnings=tuple(engine.warnings()),
             )
 
@@ -224,38 +238,37 @@ class ContextualBandit(Deciding):
         contexts: Any = None,
         arms: Any = None,
         actions: Any = None,
+        costs: Any = None,
+        predicted: Any = None,
         people: Sequence[Name | None] | None = None,
         overlap: bool = False,
     ) -> None:
-        """Learn from past rows, through one private release. This can be done once.
+        """Learn from past rows, through a private release. This can be done once.
 
-        Pass each row's `contexts` and chosen `arms`, or as `actions` the chosen action's features.
-        A row counts as a visit by its person. If unnamed people of these rows may come again, say
-        `overlap=True`: the guarantee then adds both releases up, and its ε rises.
+        Args:
+            rewards: Each row's reward.
+            contexts: Each row's features, where each arm has a model.
+            arms: The arm that each of those rows was given.
+            actions: The features of each row's chosen action, where one model scores them all.
+            costs: Each row's cost, under a budget whose costs are learnt. It books no money.
+            predicted: With `predictions=True`, each row's predictions for every arm or, without
+                arms, for its chosen action.
+            people: Whose each row is. A row counts as one visit.
+            overlap: Whether unnamed people of these rows may come again. The guarantee then adds
+                both releases up, and its ε rises.
         """
-        engine, inputs = self._engine, self._engine.inputs
-        raw = inputs.rows(inputs.given(contexts, actions, "contexts"), "The past rows")
-        scaled = inputs.scaling.rewards(number_column(rewards, "rewards"))
-        rows, people = inputs.scaled(raw, "The past rows"), people_of(people, len(raw))
-        if (arms is None) != (inputs.arms is None):
-            raise InvalidInput(
-                "Pass arms=, the arm of each past row, with contexts= and only then."
-            )
+        engine = self._engine
         with self.tracker:
-            learner, places = self._lone_learner("A warm start"), [0] * len(rows)
-            if arms is not None:
-                places = [place_of(arm, engine.places) for arm in listed(arms, "arms")]
-            if not 0 < len(rows) == len(places) == len(scaled):
-                raise InvalidInput(
-                    f"There are {len(rows)} past rows, {len(places)} arms and {len(scaled)} "
-                    "rewards. Pass at least one row, and one of each for every row."
-                )
+            learner = self._lone_learner("A warm start")
+            records = past_records(engine, rewards, contexts, arms, actions, costs, predicted)
             if learner.warmth:
                 raise UnsafeUse("This bandit has had its warm start. Another would spend privacy.")
-            models = np.where(self.tracker.covered(people) if people else True, places, -1)
-            records = Records(models, rows, scaled, np.zeros(len(rows)))
-            learner.warm_start(records, overlap=bool(overlap))
+            if people := people_of(people, len(records.rows)):
+                records.models[~np.array(self.tracker.covered(people))] = -1
+            with engine.shared.lock:
+                learner.warm_start(records, overlap=bool(overlap))
             self.tracker.count_visits(people)
+            engine.pace()
 
     def _lone_learner(self, what: str) -> SyncedLearner:
         learner = self._engine.learner
@@ -277,7 +290,16 @@ def start_shared(
         policy=settings.policy,
         options=settings.options,
         layout=settings.inputs.layout,
+        costs=_known_costs(settings),
         **place,
     )
     seed = secrets.randbits(62) if settings.seed is None else settings.seed
     return Shared(start_learner(setup, noise or SecureNoise(), seed), shares)
+
+
+def _known_costs(settings: ContextualSettings) -> Costs | None:
+    """What the settings say of each arm's cost, for outcomes that run from 0 to 1."""
+    if settings.budget is None or (costs := settings.costs) is None:
+        return None
+    span, none = costs.high - costs.low, np.zeros(len(costs.low))
+    return Costs(costs.low, none, span) if costs.prices is None else Costs(costs.low, span, none)

@@ -18,6 +18,7 @@ from quietarm.live.packing import to_rows
 from quietarm.live.results import Decision, Decisions, HeldOutDecision
 from quietarm.live.store.tags import tag_of
 from quietarm.live.tracker import Name
+from quietarm.settings.predictions import checked_predictions
 
 
 class Deciding(Erasing):
@@ -39,6 +40,7 @@ class Deciding(Erasing):
         *,
         context: Any = None,
         actions: Any = None,
+        predicted: Any = None,
         allowed: Any = None,
         key: Name | None = None,
         person: Name | None = None,
@@ -47,6 +49,14 @@ class Deciding(Erasing):
 
         A call repeated with the same `key` gives the first call's decision. A `person` who has had
         the visits that the guarantee covers still gets a decision, but nothing is learnt from it.
+
+        Args:
+            context: The person's features, where each arm has a model.
+            actions: A row of features for each action, where one model scores them all.
+            predicted: With `predictions=True`, each arm's expected reward, by name or in order.
+            allowed: The arms or rows that this person may get. By default, all.
+            key: Names the call, so that a retry changes nothing.
+            person: Who it is for, so that their visits are counted.
         """
         engine, tracker = self._engine, self.tracker
         given = engine.inputs.given(context, actions)
@@ -58,10 +68,13 @@ class Deciding(Erasing):
                 engine.check_running()
                 tracker.check_room(1)
                 mask = engine.offered(allowed, raw.shape[1], None)
-                tickets = engine.choose(raw, mask, tracker.issued + 1)
+                predicted = self._predicted(predicted, raw, None)
+                tickets = engine.choose(raw, predicted, mask, tracker.issued + 1)
                 id, held = tracker.open(tickets.tobytes()), False
             else:
-                id, tickets, (held,) = self._record([given], raw, allowed, key, [person], None)
+                id, tickets, (held,) = self._record(
+                    [given], raw, predicted, allowed, key, [person], None
+                )
             action = int(tickets.item(ACTION))
             arm = engine.arms[action] if engine.arms else action
         if self._slow_noise:
@@ -73,24 +86,34 @@ class Deciding(Erasing):
         *,
         contexts: Any = None,
         actions: Any = None,
+        predicted: Any = None,
         allowed: Any = None,
         key: Name | None = None,
         people: Sequence[Name | None] | None = None,
     ) -> Decisions:
         """Make a decision for each row of `contexts`, or each matrix of `actions`.
 
-        `allowed` is one list of arms for all, a list for each, or a table of booleans. Under a
-        budget with no control, there are fewer decisions than rows if the money runs out midway.
+        Under a budget with no control, there are fewer decisions than rows if the money runs out.
+
+        Args:
+            contexts: A row for each person: an array, a frame, a dict of columns or a list.
+            actions: For each decision, a row of features for each action.
+            predicted: With `predictions=True`, expected rewards shaped (people, arms).
+            allowed: One list of arms for all, a list for each person, or a table of booleans.
+            key: Names the call, so that a retry changes nothing.
+            people: Who each row is for, or None, so that their visits are counted.
         """
         engine, inputs = self._engine, self._engine.inputs
         given = inputs.given(contexts, actions, "contexts")
-        if inputs.features and inputs.arms:
+        if inputs.features and inputs.arms and self.settings.log:
             given = inputs.features.records(given)
-        elif inputs.features:
+        elif inputs.features and not inputs.arms:
             given = [inputs.features.records(each) for each in listed(given, "actions")]
         raw = inputs.many(given)
         with self.tracker:
-            first, tickets, held = self._record(given, raw, allowed, key, people, len(raw))
+            first, tickets, held = self._record(
+                given, raw, predicted, allowed, key, people, len(raw)
+            )
             arms = tickets[:, ACTION].astype(np.int64)
             if engine.arms:
                 numbered = all(isinstance(arm, int) and abs(arm) < 2**63 for arm in engine.arms)
@@ -99,8 +122,19 @@ class Deciding(Erasing):
             self._prepare()
         return Decisions(first + np.arange(len(arms)), arms, tickets[:, PROBABILITY].copy(), held)
 
+    def _predicted(self, given: Any, raw: np.ndarray, batch: int | None) -> np.ndarray | None:
+        inputs, arms = self._engine.inputs, self._engine.arms
+        return checked_predictions(inputs, given, arms, len(arms) or raw.shape[1], batch)
+
     def _record(
-        self, given: Any, raw: np.ndarray, allowed: Any, key: Any, people: Any, batch: int | None
+        self,
+        given: Any,
+        raw: np.ndarray,
+        predicted: Any,
+        allowed: Any,
+        key: Any,
+        people: Any,
+        batch: int | None,
     ) -> tuple[int, np.ndarray, np.ndarray]:
         """Open decisions, or find them by their key.
 
@@ -108,10 +142,12 @@ class Deciding(Erasing):
         """
         engine, tracker = self._engine, self.tracker
         people, key = people_of(people, len(raw)), identifier(key)
+        predicted = self._predicted(predicted, raw, batch)
         if key is not None:
             allowed = _plain(allowed)
             visitors = [None if person is None else str(person) for person in people]
             request = repr((raw.shape, allowed, visitors)).encode() + raw.tobytes()
+            request += b"" if predicted is None else predicted.tobytes()
             if known := tracker.replay(key, request):
                 reply = np.frombuffer(known[1]).reshape(-1, COVERED + bool(engine.holdout))
                 return known[0], reply, reply[:, COVERED:].any(axis=1)
@@ -119,7 +155,7 @@ class Deciding(Erasing):
         tracker.check_room(len(raw))
         mask, first = engine.offered(allowed, raw.shape[1], batch), tracker.issued + 1
         chances = np.empty((len(raw), mask.shape[1])) if engine.holdout else None
-        tickets = engine.choose(raw, mask, first, chances)
+        tickets = engine.choose(raw, predicted, mask, first, chances)
         tickets, held = engine.assign(tickets, chances, first, people, tracker.covered(people))
         rows = to_rows(tickets)
         if tracker.keeps_log:
@@ -194,18 +230,29 @@ class Deciding(Erasing):
         return self._engine.funding
 
     def probabilities(
-        self, *, contexts: Any = None, actions: Any = None, allowed: Any = None
+        self,
+        *,
+        contexts: Any = None,
+        actions: Any = None,
+        predicted: Any = None,
+        allowed: Any = None,
     ) -> np.ndarray:
         """What `decide_many` would draw from now: a row a decision, a column an arm or action.
 
         Nothing is recorded, and no privacy is spent.
+
+        Args:
+            contexts: A row for each person.
+            actions: For each decision, a row of features for each action.
+            predicted: With `predictions=True`, expected rewards shaped (people, arms).
+            allowed: As for `decide_many`.
         """
         engine = self._engine
         raw = engine.inputs.many(engine.inputs.given(contexts, actions, "contexts"))
         with self.tracker.reading:
             mask = engine.offered(allowed, raw.shape[1], len(raw))
             chances = np.empty((len(raw), mask.shape[1]))
-            engine.choose(raw, mask, 0, chances)
+            engine.choose(raw, self._predicted(predicted, raw, len(raw)), mask, 0, chances)
             return engine.with_control(chances)
 
 

@@ -12,7 +12,8 @@ from quietarm._values import Arm, allowed_mask
 from quietarm.design.shares import Shares, contextual_terms
 from quietarm.errors import InvalidInput
 from quietarm.learners.contextual.base import ContextualLearner
-from quietarm.learners.contextual.toeplitz import ToeplitzLearner
+from quietarm.learners.contextual.logistic import LogisticLearner
+from quietarm.learners.contextual.synced import SyncedLearner
 from quietarm.live.contextual.arm_results import arm_means
 from quietarm.live.contextual.funding import Funding
 from quietarm.live.contextual.spending import Spending
@@ -34,6 +35,7 @@ from quietarm.settings.contextual import ContextualSettings
 
 # An outcome is the reward as it was given, and under a budget then the cost, or NaN for none.
 OUTCOME = struct.Struct("d")
+_PREDICTIONS = "anyone on whom the model behind the predictions was fitted without privacy"
 
 
 class Shared:
@@ -58,7 +60,7 @@ class ContextualEngine(Engine):
         self.inputs = inputs = settings.inputs
         setup, scaling = self.learner.setup, inputs.scaling
         self.policy, self.options = setup.record, dict(setup.options or {})
-        self.width = FEATURES + inputs.shape.dim
+        self.width = FEATURES + inputs.layout.width
         uniform = float(setup.option("uniform", 0))
         self._scaling = scaling.max_norm, scaling.constant, uniform, not inputs.features
         self._everything = np.ones((1, 0), bool)
@@ -71,6 +73,20 @@ class ContextualEngine(Engine):
             self.budget = Budget(terms)
             spending = Spending(settings, self.budget, shared.shares.spend)
             self.funding = Funding(self.budget, spending, settings.costs)
+        # The decisions made, and the learner's releases when the price of money was last set.
+        self._paced = np.zeros(2, np.int64)
+        self.pace()
+
+    def pace(self) -> None:
+        """Set the price of money afresh, from the public target and from releases."""
+        if self.funding and isinstance(learner := self.learner, LogisticLearner):
+            spending, active = self.funding.spending, self.active.copy()
+            if self.control is not None:
+                active[self.control] = True
+            target = spending.target(self._paced.item(0))
+            with self.shared.lock:
+                learner.pace(self.site, target, spending.released(), active)
+                self._paced[1] = learner.heard
 
     def set_arms(self, arms: list[Arm], active: np.ndarray) -> None:
         """Take on a list of arms, of which the `active` ones are not paused."""
@@ -84,6 +100,7 @@ class ContextualEngine(Engine):
         flags = self.active.copy()
         flags[place] = active
         self.set_arms(self.arms, flags)
+        self.pace()
 
     def offered(self, allowed: Any, rows: int, decisions: int | None) -> np.ndarray:
         """The mask of actions that are allowed and not paused, with at least one in each row."""
@@ -107,14 +124,15 @@ class ContextualEngine(Engine):
         return mask
 
     def choose(
-        self, raw: np.ndarray, mask: np.ndarray, first_id: int, chances: np.ndarray | None = None
+        self, raw: np.ndarray, predicted: Any, mask: np.ndarray, first_id: int, chances: Any = None
     ) -> np.ndarray:
         """A ticket for each of `raw`, and into `chances` every probability. Changes nothing."""
         tickets, learner = np.empty((len(raw), self.width)), self.learner
         out = np.empty((1, mask.shape[1])) if chances is None else chances
         with self.shared.lock:
             draw = (learner.seed, self.site, first_id)
-            bad = decide_rows(learner.arrays, draw, self._scaling, raw, mask, out, tickets)
+            state = learner.arrays
+            bad = decide_rows(state, draw, self._scaling, raw, predicted, mask, out, tickets)
         if bad >= 0:
             raise InvalidInput(
                 f"The features{f' of decision {bad} in the batch' if len(raw) > 1 else ''} hold "
@@ -131,6 +149,7 @@ class ContextualEngine(Engine):
         held out. Without a control, the tickets end where the money does.
         """
         count, holdout, budget = len(tickets), self.holdout, self.budget
+        self._paced[0] = first_id - 1 + count
         held = holdout.holds(first_id, count, people) if holdout else np.zeros(count, bool)
         covered = np.array(self.checked_visits(covered)) if people else np.ones(count, bool)
         wanting, offered = covered & ~held, np.ones(count, bool)
@@ -186,7 +205,7 @@ class ContextualEngine(Engine):
             return
         _, _, low, high, centre, spread = self.inputs.scaling
         reward = (min(max(OUTCOME.unpack(outcome)[0], low), high) - centre) / spread
-        self._learn(np.ndarray((1, self.width), buffer=bytearray(ticket)), np.array([reward]))
+        self._learn(np.ndarray((1, self.width), buffer=bytearray(ticket)), np.array([[reward]]))
 
     def _unpacked(self, tickets: Sequence[bytes], outcomes: Sequence[bytes]) -> tuple[Any, ...]:
         """The tickets as a table, their roles, the clipped rewards, and any costs."""
@@ -205,15 +224,28 @@ class ContextualEngine(Engine):
         funded, noise = roles >= 0, self.learner.noise
         table[:, COVERED] = funded & (table[:, PROBABILITY] > 0)  # an erased ticket has none
         with self.shared.lock:
-            if self.funding and funded.any():
-                self.funding.settle(roles[funded], costs[funded], noise)
+            reported = (
+                funded.any()
+                and self.funding
+                and self.funding.settle(roles[funded], costs[funded], noise)
+            )
             if self.holdout:
                 self.holdout.add(CAMPAIGN, rewards[funded | (roles == UNFUNDED)])
                 self.holdout.add(HELD, rewards[roles == HELD_OUT])
                 self.holdout.release_if_due(noise)
-            self._learn(table, self.inputs.scaling.rewards(rewards))
+            self._learn(table, self.outcomes(table[:, ACTION].astype(np.int64), rewards, costs))
+            if reported or self._paced.item(1) != self.learner.heard:
+                self.pace()
             if self.finished:
                 self._count_closed(len(table))
+
+    def outcomes(self, places: np.ndarray, rewards: np.ndarray, costs: Any) -> np.ndarray:
+        """Rows of a scaled reward and, where costs are learnt, the cost's place in its range."""
+        scaled, known = self.inputs.scaling.rewards(rewards), self.learner.setup.costs
+        if known is None or not known.span.any():
+            return scaled[:, None]
+        span = known.span[places]
+        return np.column_stack([scaled, (costs - known.fixed[places]) / np.where(span, span, 1)])
 
     def money_after(
         self, tickets: Sequence[bytes], outcomes: Sequence[bytes]
@@ -229,6 +261,7 @@ class ContextualEngine(Engine):
         """Add money."""
         if self.funding and self.funding.budget.top_up(amount):
             self.funding.spending.begin_term()
+        self.pace()
 
     def spend(self) -> Interval | None:
         """What the decisions so far cost or will cost, from releases. None without a budget."""
@@ -237,8 +270,15 @@ class ContextualEngine(Engine):
     def arm_means(self) -> list[tuple[int | None, Interval]]:
         """For each arm, about how many people got it, and its reward for the average person."""
         with self.shared.lock:
-            releases = self.learner.releases(self.site)
-        return arm_means(releases, self.inputs.scaling) if self.arms else []
+            return arm_means(self.learner, self.site, self.inputs.scaling) if self.arms else []
+
+    def warnings(self) -> list[str]:
+        """What the operator should know, from public facts and releases."""
+        changes = [
+            f"Rewards changed after about {count:,} decisions, so the arms were explored again."
+            for count in self.learner.changes[-1:]
+        ]
+        return super().warnings() + changes
 
     def _flush(self) -> None:
         with self.shared.lock:
@@ -249,33 +289,35 @@ class ContextualEngine(Engine):
     def _parts(self) -> list[Any]:
         return super()._parts() + ([self.funding.spending] if self.funding else [])
 
-    def _learn(self, tickets: np.ndarray, rewards: np.ndarray) -> None:
+    def _learn(self, tickets: np.ndarray, outcomes: np.ndarray) -> None:
         learner, per_arm = self.learner, bool(self.arms)
         with self.shared.lock:
             while True:
                 now = tickets[: learner.next_sync - learner.seen]
-                learnt, asked = learn_rows(learner.arrays, self.site, per_arm, now, rewards)
+                learnt, asked = learn_rows(learner.arrays, self.site, per_arm, now, outcomes)
                 learner.advance(learnt, self.site if asked else -1)
                 if learnt == len(tickets):
                     return
-                tickets, rewards = tickets[learnt:], rewards[learnt:]
+                tickets, outcomes = tickets[learnt:], outcomes[learnt:]
 
     def _clauses(self) -> list[Clause]:
         strict = self.inputs.features and self.settings.unknown_categories == "refuse"
         example = ', as an unknown category does unless unknown_categories="missing"' * bool(strict)
         refusal = f"that a context was refused, which leaves its batch out of the count{example}"
         spend = [self.funding.spending.clause()] if self.funding else []
-        return [Clause(not_covered=(refusal,)), *super()._clauses(), *spend]
+        gaps = (refusal, *[_PREDICTIONS] * self.inputs.predictions)
+        return [Clause(not_covered=gaps), *super()._clauses(), *spend]
 
     def state(self) -> dict[str, np.ndarray]:
         """Everything that changes."""
-        return super().state() | {"arms": self._names}
+        return super().state() | {"arms": self._names, "paced": self._paced}
 
     def _reshape(self, state: dict[str, np.ndarray]) -> None:
         added = len(json.loads(state["arms"].tobytes())) - len(self.arms)
-        if added > 0 and isinstance(self.learner, ToeplitzLearner):
+        if added > 0 and isinstance(self.learner, SyncedLearner):
             self.learner.add_models(added)
 
     def _take(self, state: dict[str, np.ndarray]) -> None:
         super()._take(state)
+        self._paced = state["paced"]
         self.set_arms(json.loads(state["arms"].tobytes()), self.active)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from quietarm._jit import kernel
-from quietarm.learners.contextual.kernels import chances, learn, mix_uniform, pick
+from quietarm.learners.contextual.kernels import add_predictions, chances, learn, mix_uniform, pick
 from quietarm.policies.contextual.interface import WORK
 from quietarm.privacy.linear_sums import scale_rows
 
@@ -19,6 +19,7 @@ def decide_rows(
     draw: tuple[int, int, int],
     settings: tuple[float, float, float, bool],
     raw: np.ndarray,
+    predicted: np.ndarray | None,
     allowed: np.ndarray,
     probabilities: np.ndarray,
     tickets: np.ndarray,
@@ -29,11 +30,14 @@ def decide_rows(
     """
     seed, site, first_id = draw
     max_norm, constant, uniform, shorten = settings
-    rows = np.empty((raw.shape[1], tickets.shape[1] - FEATURES))
+    count = raw.shape[1] if predicted is None else allowed.shape[1]
+    rows = np.empty((count, tickets.shape[1] - FEATURES))
     work = np.empty((allowed.shape[1] + 2, WORK))
     for i in range(len(raw)):
         if not scale_rows(raw[i], max_norm, constant, rows, shorten):
             return i
+        if predicted is not None:
+            add_predictions(rows, raw.shape[1], predicted[i])
         offered, out = allowed[i % len(allowed)], probabilities[i % len(probabilities)]
         chances(state, site, rows, offered, work, out)
         mix_uniform(out, offered, uniform)
@@ -46,11 +50,14 @@ def decide_rows(
 
 @kernel
 def learn_rows(
-    state: Any, site: int, per_arm: bool, tickets: np.ndarray, rewards: np.ndarray
+    state: Any, site: int, per_arm: bool, tickets: np.ndarray, outcomes: np.ndarray
 ) -> tuple[int, bool]:
-    """Learn until the site asks for a sync. Gives how many were learnt, and whether it asked."""
+    """Learn until the site asks for a sync. Gives how many were learnt, and whether it asked.
+
+    A row of `outcomes` is a scaled reward and, under a budget, where the cost fell in its range.
+    """
     for i in range(len(tickets)):
         model = int(tickets[i, ACTION]) * per_arm if tickets[i, COVERED] else -1
-        if learn(state, site, model, tickets[i, FEATURES:], rewards[i], 0.0):
+        if learn(state, site, model, tickets[i, FEATURES:], outcomes[i, 0], outcomes[i, -1]):
             return i + 1, True
     return len(tickets), False

@@ -35,6 +35,9 @@ def estimates(engine: ContextualEngine) -> list[WeightEstimate]:
     if inputs.intercept:
         labels, units = [*labels, "intercept"], np.append(units, scaling.constant)
         shift[-1] = scaling.centre
+    if inputs.predictions:
+        labels = [*labels, "predicted log odds, mean", "predicted log odds, over the mean"]
+        units, shift = np.append(units, [1, 1]), np.append(shift, [0, 0])
     weights = (mean * units * scaling.spread + shift).tolist()
     margins = (1.96 * errors * units * scaling.spread).tolist()
     arms: Sequence[Arm | None] = engine.arms or [None]

@@ -1,4 +1,4 @@
-"""From releases to what is believed: a posterior to act on, and linear weights to report."""
+"""From releases to a posterior to act on."""
 
 import math
 from typing import NamedTuple
@@ -17,8 +17,8 @@ from quietarm.policies.contextual.frames import (
 from quietarm.policies.contextual.pooling import Posterior, Prior, pool
 from quietarm.releases.moments import FRAME, MomentReleases
 
-# A fitted intercept this many standard errors from zero is kept, even if none was asked for.
-_CLEAR = 3.0
+# Until the first release, money is spent as if outcomes had these log odds.
+_FIRST_GUESS = -1.4
 
 
 class Fit(NamedTuple):
@@ -111,40 +111,10 @@ def _prior(fitted: Fit, evidence: Evidence, outcome: int) -> Prior:
     if predicted and not outcome:
         mean[-2:] = 1
         mean[0] = mean[0] if len(releases.batches) else fitted.spread.mean[-2:].sum()
+    elif releases.costs and not len(releases.batches):
+        mean[0] = _FIRST_GUESS
     loadings = np.ones((releases.blocks.models, 1))
     if releases.costs and np.ptp(worth := np.sum(releases.costs, axis=0)):
         # Offers of like worth tend to work alike.
         loadings = np.column_stack([loadings, (worth - worth.mean()) / np.ptp(worth)])
     return Prior(mean, predicted, loadings)
-
-
-def linear_weights(releases: MomentReleases) -> tuple[np.ndarray, np.ndarray]:
-    """Each model's least-squares weights on (1, features), and their standard errors.
-
-    Nothing is shared between models, so the errors do not lean on the policy's prior.
-    """
-    width = 1 + len(releases.layout.columns)
-    evidence = evidence_of(releases, np.eye(width), wary=True)
-    precision, pull = evidence.combined(np.ones(evidence.people.shape), evidence.pull)
-    variances = np.ones((len(pull), width))
-    mean, errors = _ridge(precision, pull, variances, 0.5)
-    variances *= np.maximum((mean[:, 1:] ** 2).sum(axis=1, keepdims=True), 1)
-    mean, errors = _ridge(precision, pull, variances, 0.5)
-    if not releases.layout.constant:
-        low, high = releases.layout.rewards
-        zero = low / (low - high)
-        variances[np.abs(mean[:, 0] - zero) < _CLEAR * errors[:, 0], 0] = 0
-        mean, errors = _ridge(precision, pull, variances, zero)
-    return mean, errors
-
-
-def _ridge(
-    precision: np.ndarray, pull: np.ndarray, variances: np.ndarray, intercept: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """The posterior under independent priors, whose means are 0 but for the intercept's."""
-    outer = np.sqrt(variances[:, :, None] * variances[:, None, :])
-    values, vectors = np.linalg.eigh(precision * outer)
-    covariance = outer * ((vectors / (1 + np.maximum(values, 0))[:, None]) @ vectors.mT)
-    mean = (covariance @ (pull - intercept * precision[:, :, 0])[..., None])[..., 0]
-    mean[:, 0] += intercept
-    return mean, np.sqrt(np.diagonal(covariance, axis1=1, axis2=2))

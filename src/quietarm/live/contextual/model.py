@@ -1,0 +1,108 @@
+"""`Model`: what a contextual bandit has learnt, to be scored anywhere."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from quietarm._display import Displayed, Summary
+from quietarm._values import Arm, numbers
+from quietarm.errors import InvalidInput
+from quietarm.policies.contextual.pooling import expit
+from quietarm.settings.inputs import Inputs
+from quietarm.settings.predictions import checked_predictions
+
+_FORMAT = 1
+_LINKS = ("logistic", "linear")
+
+
+class Model(Displayed):
+    """Each arm's expected reward, as a function of a person's features.
+
+    `ContextualBandit.model()` makes one from releases alone, so it can be shared as freely as the
+    campaign's guarantee allows. What it predicts can be the next campaign's `predicted=`.
+
+    >>> import quietarm as qa
+    >>> site = qa.ContextualBandit(features={"age": (18, 90)}, arms=["a", "b"], privacy=None)
+    >>> model = qa.Model.from_json(site.model().to_json())
+    >>> model.arms, model.predict([{"age": 40}]).round(2).tolist()
+    (('a', 'b'), [[0.5, 0.5]])
+    """
+
+    def __init__(
+        self, declared: Mapping[str, Any], link: str, weights: np.ndarray, privacy: str
+    ) -> None:
+        features = declared["features"] and dict(declared["features"])
+        self._inputs = Inputs(**{**declared, "features": features})
+        self._declared, self._link, self._weights, self._privacy = declared, link, weights, privacy
+
+    @property
+    def arms(self) -> tuple[Arm, ...] | None:
+        """The arms, in the order of the columns of `predict`. None if one model scores actions."""
+        return (self._inputs.arms and tuple(self._inputs.arms)) or None
+
+    def predict(self, contexts: Any, predicted: Any = None) -> np.ndarray:
+        """Expected rewards, within the reward's range: a row a person, and a column an arm.
+
+        Args:
+            contexts: People's features, in any form that `decide_many` takes. For a model without
+                arms these are rows of actions, and the result has one number for each.
+            predicted: The predictions that the model corrects, if its campaign had any.
+        """
+        inputs, arms = self._inputs, self._inputs.arms or []
+        rows = inputs.scaled(inputs.rows(contexts, "contexts"), "The contexts")
+        scores = rows @ self._weights[:, : rows.shape[1]].T + self._weights[:, -1]
+        shape = (len(arms), len(rows)) if arms else (len(rows), None)
+        if (odds := checked_predictions(inputs, predicted, arms, *shape)) is not None:
+            mean = odds.mean(axis=1, keepdims=True)
+            own = self._weights[:, -3] * mean + self._weights[:, -2] * (odds - mean)
+            scores += own.reshape(scores.shape)
+        shares = expit(scores) if self._link == "logistic" else scores.clip(0, 1)
+        rewards = inputs.scaling.low + shares * (inputs.scaling.high - inputs.scaling.low)
+        return rewards if arms else rewards[:, 0]
+
+    def to_json(self) -> str:
+        """The model as JSON text, with all that scoring needs."""
+        record = {"quietarm_model": _FORMAT, "privacy": self._privacy, "inputs": self._declared}
+        record |= {"link": self._link, "weights": self._weights.tolist()}
+        return json.dumps(record, ensure_ascii=False)
+
+    @classmethod
+    def from_json(cls, text: str | bytes) -> Self:
+        """Read what `to_json` wrote.
+
+        Args:
+            text: The JSON itself, and not a file's name.
+        """
+        try:
+            record = json.loads(text)
+            if record["quietarm_model"] != _FORMAT:
+                raise InvalidInput("It is from a later version of quietarm, so upgrade.")
+            weights = numbers(record["weights"], "weights")
+            model = cls(record["inputs"], record["link"], weights, str(record["privacy"]))
+            shape = model._inputs.shape.models, model._inputs.layout.width + 1
+            if record["link"] not in _LINKS or weights.shape != shape or np.isnan(weights).any():
+                raise InvalidInput("Its weights or its link do not fit its inputs.")
+        except (ValueError, TypeError, LookupError, RecursionError) as error:
+            cause = f" {error}" if isinstance(error, InvalidInput) else ""
+            raise InvalidInput(
+                f"This text is not a quietarm model.{cause} Pass what model.to_json() gave."
+            ) from None
+        return model
+
+    def _summary(self) -> Summary:
+        inputs = self._inputs
+        reads = ", ".join(inputs.features.names) if inputs.features else f"{inputs.dim} numbers"
+        scored = ", ".join(map(str, inputs.arms)) if inputs.arms else "an action"
+        more = ", and predictions" * inputs.predictions
+        return Summary(
+            f"Model, {self._link}", [f"Scores {scored} from {reads}{more}.", self._privacy]
+        )
+
+
+def model_of(inputs: Inputs, arms: Sequence[Arm], scorer: tuple[str, Any], privacy: str) -> Model:
+    """The model of a campaign that has these `arms` now."""
+    unknown = inputs.unknown_categories
+    more = {"arms": list(arms) or None, "unknown_categories": unknown}
+    return Model(inputs.settings() | more | {"predictions": inputs.predictions}, *scorer, privacy)
