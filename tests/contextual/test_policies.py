@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from quietarm.leaky import feducb, zhou_chowdhury
 from quietarm.learners.contextual.kernels import pick
-from quietarm.policies.contextual.linucb import most_optimistic, regress
 from quietarm.policies.contextual.interface import chances as policy_chances
+from quietarm.policies.contextual.linucb import most_optimistic, regress
 from quietarm.policies.contextual.voting import VOTERS, Voting, fit
 from quietarm.privacy.settings import Privacy
 from quietarm.releases.linear import LinearReleases

@@ -268,7 +268,7 @@ class ContextualBandit(Deciding):
             with engine.shared.lock:
                 learner.warm_start(records, overlap=bool(overlap))
             self.tracker.count_visits(people)
-            engine.pace()
+            engine.repace()
 
     def _lone_learner(self, what: str) -> SyncedLearner:
         learner = self._engine.learner

@@ -75,9 +75,9 @@ class ContextualEngine(Engine):
             self.funding = Funding(self.budget, spending, settings.costs)
         # The decisions made, and the learner's releases when the price of money was last set.
         self._paced = np.zeros(2, np.int64)
-        self.pace()
+        self.repace()
 
-    def pace(self) -> None:
+    def repace(self) -> None:
         """Set the price of money afresh, from the public target and from releases."""
         if self.funding and isinstance(learner := self.learner, LogisticLearner):
             spending, active = self.funding.spending, self.active.copy()
@@ -100,7 +100,7 @@ class ContextualEngine(Engine):
         flags = self.active.copy()
         flags[place] = active
         self.set_arms(self.arms, flags)
-        self.pace()
+        self.repace()
 
     def offered(self, allowed: Any, rows: int, decisions: int | None) -> np.ndarray:
         """The mask of actions that are allowed and not paused, with at least one in each row."""
@@ -235,7 +235,7 @@ class ContextualEngine(Engine):
                 self.holdout.release_if_due(noise)
             self._learn(table, self.outcomes(table[:, ACTION].astype(np.int64), rewards, costs))
             if reported or self._paced.item(1) != self.learner.heard:
-                self.pace()
+                self.repace()
             if self.finished:
                 self._count_closed(len(table))
 
@@ -261,7 +261,7 @@ class ContextualEngine(Engine):
         """Add money."""
         if self.funding and self.funding.budget.top_up(amount):
             self.funding.spending.begin_term()
-        self.pace()
+        self.repace()
 
     def spend(self) -> Interval | None:
         """What the decisions so far cost or will cost, from releases. None without a budget."""

@@ -101,6 +101,7 @@ def declared_problem(section: DeclaredProblem, **declared: Any) -> Tabular:
         horizon=max(1, round(sum(people) / len(sites))),
         traffic=tuple(people),
         scaling=inputs.scaling,
+        layout=inputs.layout,
         rows=rows,
         rewards=np.zeros((len(rows), len(arms))),
         arms=tuple(arms),
