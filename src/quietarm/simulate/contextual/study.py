@@ -160,7 +160,10 @@ def _results(
         site_of = {node: site for site, node in enumerate(topology.nodes)}
         links = [(site_of[a], site_of[b]) for a, b in topology.graph.edges()]
     tasks = [(tuple(case), seed) for seed in spec.all_seeds() for case in cases]
-    records, results = runner.map(_run, (problem, links, _Fixed.of(spec, problem, sites_now)), tasks), {}
+    records, results = (
+        runner.map(_run, (problem, links, _Fixed.of(spec, problem, sites_now)), tasks),
+        {},
+    )
     for place, case in enumerate(cases):
         own = records[place :: len(cases)]
         arrays = {key: np.array([run[key] for run in own]) for key in (*_SUMS, *_TRAFFIC)}
