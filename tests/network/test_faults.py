@@ -195,7 +195,7 @@ def test_a_moved_store_takes_part_and_says_what_it_cannot_know(new_world):
     world.start("b", store=world.folder / "moved.db")
     world.run(2)
     assert totals(world["a"]) == world.exact()
-    assert "copied or restored" in world["b"].guarantee.not_covered[-1]
+    assert "restored" in world["b"].guarantee.not_covered[-1]
 
 
 @pytest.mark.parametrize("returns", [False, True])

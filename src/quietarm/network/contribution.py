@@ -29,10 +29,6 @@ _STOPPED = (
     "This store was restored or copied, and its original has taken part since. The site has "
     "stopped sending, so that nobody is released twice."
 )
-_COPIED = (
-    "anyone whom the original of this copied or restored store has sent since the copy was made "
-    "(the federation shows no sign of that, and `quietarm confirm STORE --moved` rules it out)"
-)
 
 
 class Contribution:
@@ -149,11 +145,9 @@ class Contribution:
 
 
 def with_store_caveats(stated: Guarantee, tracker: DecisionTracker) -> Guarantee:
-    """A site's guarantee, with what follows if its store is a copy. Call it in a transaction."""
+    """A site's guarantee, with a note if it has stopped sending. Call it in a transaction."""
     if tracker.blob(_FORKED):
         return replace(stated, notes=(*stated.notes, _STOPPED))
-    if tracker.restored:
-        return replace(stated, not_covered=(*stated.not_covered, _COPIED))
     return stated
 
 
