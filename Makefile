@@ -1,12 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint federation-demo
+.PHONY: demo test lint docs federation-demo
 
 demo: .venv/.base
 	$(BIN)/quietarm demo --out out/demo
 
-test: lint
+test: lint docs
 	$(BIN)/quietarm audit privacy --quick
 	$(BIN)/pytest -q
 
@@ -15,6 +15,9 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/.dev
+	$(BIN)/mkdocs build
 
 federation-demo: .venv/.all
 	$(BIN)/quietarm federation demo --out out/federation-demo

@@ -7,6 +7,8 @@ import threading
 import warnings
 from importlib import import_module
 
+import typer
+
 from quietarm.cli import commands
 from quietarm.cli.app import app
 from quietarm.cli.output import say, tolerate_any_encoding
@@ -15,11 +17,17 @@ from quietarm.errors import QuietarmError
 _INTERRUPTED = 130
 
 
+def load_commands() -> typer.Typer:
+    """The application, with every command registered."""
+    for module in pkgutil.iter_modules(commands.__path__):
+        import_module(f"{commands.__name__}.{module.name}")
+    return app
+
+
 def main(arguments: list[str] | None = None) -> None:
     """Run the command. Bad input ends it with one message and exit code 2."""
     tolerate_any_encoding()
-    for module in pkgutil.iter_modules(commands.__path__):
-        import_module(f"{commands.__name__}.{module.name}")
+    load_commands()
     usual, warnings.showwarning = warnings.showwarning, _show_warning
     try:
         app(arguments, prog_name="quietarm")

@@ -1,0 +1,83 @@
+site_name: quietarm
+site_description: Differentially private bandits
+site_dir: out/manual
+strict: true
+use_directory_urls: false
+exclude_docs: "*.py"
+hooks: [docs/commands.py]
+
+validation:
+  omitted_files: warn
+  unrecognized_links: warn
+  anchors: warn
+
+theme:
+  name: material
+  font: false
+  palette: { primary: white, accent: blue }
+  features: [navigation.sections, navigation.footer, content.code.copy]
+
+markdown_extensions:
+  - admonition
+  - tables
+  - toc: { permalink: true, toc_depth: 3 }
+  - pymdownx.highlight
+  - pymdownx.superfences
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options:
+            docstring_style: google
+            docstring_options: { warn_missing_types: false, returns_named_value: false }
+            filters: ["!^_"]
+            inherited_members: true
+            members_order: source
+            merge_init_into_class: true
+            separate_signature: true
+            show_bases: false
+            show_root_heading: true
+            show_source: false
+
+nav:
+  - Start: index.md
+  - How-to guides:
+      - Simulate a campaign: how-to/simulation.md
+      - Plan its size and ε: how-to/planning.md
+      - Spend a budget: how-to/budgeted.md
+      - Choose by features: how-to/contextual.md
+      - Store a campaign: how-to/production.md
+      - Serve campaigns: how-to/service.md
+      - Deploy the service: how-to/deployment.md
+      - Evaluate a policy from a log: how-to/evaluation.md
+      - Decide whether to federate: how-to/federation.md
+      - Run a federation: how-to/network.md
+      - Add noise on devices: how-to/sensing.md
+      - Audit the guarantee: how-to/audit.md
+      - Audit a message log: how-to/link-audit.md
+  - Reference:
+      - Commands: reference/commands.md
+      - Python API:
+          - Bandits: reference/api/bandits.md
+          - Privacy and constraints: reference/api/settings.md
+          - Studies and evaluation: reference/api/studies.md
+          - Service and federations: reference/api/services.md
+          - Local noise and audits: reference/api/sensing.md
+          - Errors: reference/api/errors.md
+      - HTTP routes: reference/service.md
+      - Files: reference/files.md
+      - Constraints: reference/constraints.md
+      - Policies: reference/policies.md
+      - Public data: reference/data.md
+      - Glossary: reference/glossary.md
+  - Explanations:
+      - How it works: explanation/overview.md
+      - Privacy: explanation/privacy.md
+      - Contextual proofs: explanation/privacy-contextual.md
+      - Secure aggregation: explanation/secure-aggregation.md
+      - The papers: explanation/reproduction.md
+  - Results: results.md
+  - Development: development.md
