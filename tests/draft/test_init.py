@@ -7,7 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import quietarm as qa
+from quietarm import InvalidInput
 from quietarm.draft.sheet import Sheet, rounded_out
+from quietarm.study.serving import load_service
 
 RNG = np.random.default_rng(0)
 CALLS = pl.DataFrame(
@@ -26,6 +29,27 @@ PATIENTS = pl.DataFrame(
         'age "now"': [*map(str, RNG.integers(18, 90, 299)), "?"],
         "ward": RNG.choice(["007", "NA"], 300),
         "drug": RNG.choice(["A", "B", "C"], 300),
+    }
+)
+
+N = 3000
+OFFER = RNG.choice(["none", "five", "ten"], N)
+AGE = RNG.integers(18, 80, N)
+BOUGHT = 1 * (RNG.random(N) < 0.1 + 0.3 * (OFFER != "none") * (AGE < 40))
+WORTH = np.select([OFFER == "five", OFFER == "ten"], [5, 10])
+EXPORT = pl.DataFrame(
+    {
+        "userid": RNG.permutation(N) * 7,
+        "MarketID": RNG.integers(1, 9, N),
+        "sent": [f"2024-03-{day:02}" for day in RNG.integers(1, 29, N)],
+        "children": RNG.choice(["0-1", "2-3", "3.5-4", "4-5.5"], N),
+        "offer": OFFER,
+        "spend": BOUGHT * RNG.integers(10, 90, N),
+        "past_spend": RNG.integers(0, 500, N),
+        "bought": BOUGHT,
+        "minutes": RNG.random(N) + (OFFER == "ten"),
+        "age": AGE,
+        "remark": [None] * (N - 2) + ["1", "0"],
     }
 )
 
@@ -56,7 +80,7 @@ def test_an_export_of_calls_becomes_a_budgeted_spec_that_runs(init, command):
         "reward_range": [0, 1],
         "cost_range": [0, 4.3],
     }
-    assert text.count("# Guess:") == 5
+    assert text.count("# Guess:") == 6
     assert "replace them with declared ones" in text
     code, out, _ = command("simulate", "spec.toml", "--json")
     assert code == 0
@@ -70,6 +94,81 @@ def test_a_labelled_table_becomes_a_contextual_spec_that_runs(init, command):
     assert problem["features"] == {'age "now"': [18, 89], "ward": ["007", "NA"]}
     assert "too many different values: 'name'" in text
     assert command("simulate", "spec.toml")[0] == 0
+
+
+def test_a_trial_with_features_becomes_a_spec_for_personalising(init):
+    spec = tomllib.loads(text := init(EXPORT))
+    problem = spec["problem"]
+    assert (spec["job"], spec["control"]) == ("contextual", "none")
+    assert (problem["arm"], problem["reward"]) == (["offer"], "bought")
+    assert list(problem["features"]) == ["children", "past_spend", "age"]
+    assert not {"budget", "cost"} & {*spec, *problem}
+    assert "differs between the arms" in text
+    assert "nearly empty: 'remark'" in text
+    assert 'date = "sent" would' in text
+
+
+def test_a_free_control_group_is_found_by_its_costs(init):
+    table = EXPORT.select(group=pl.Series(WORTH).replace_strict({0: "A", 5: "B", 10: "C"}))
+    spec = tomllib.loads(init(table.with_columns(cost=WORTH, bought=BOUGHT), "--horizon", 9000))
+    assert (spec["job"], spec["control"], spec["horizon"]) == ("budgeted", "A", 9000)
+    assert spec["problem"]["cost_range"] == {"A": [0, 0], "B": [5, 5], "C": [10, 10]}
+
+
+def test_a_cost_that_is_paid_on_a_sale_becomes_cost_per_reward(init):
+    spec = tomllib.loads(init(EXPORT.with_columns(discount=WORTH * BOUGHT), "--budget", 900))
+    assert (spec["job"], spec["budget"]) == ("contextual", 900)
+    assert spec["cost_per_reward"] == {"five": 5, "none": 0, "ten": 10}
+
+
+def test_sites_dates_and_the_control_can_be_named(init):
+    flags = ["--site", "marketid", "--control", "FIVE", "--date", "sent", "--feature", "age"]
+    spec = tomllib.loads(init(EXPORT, *flags))
+    assert (spec["control"], spec["horizon"]) == ("five", N // 8)
+    assert (spec["problem"]["site"], spec["problem"]["date"]) == ("MarketID", "sent")
+    assert list(spec["problem"]["features"]) == ["age"]
+
+
+def test_a_numbered_site_is_no_feature(init):
+    problem = tomllib.loads(init(EXPORT.with_columns(site=np.arange(N) % 20)))["problem"]
+    assert problem["site"] == "site"
+    assert "site" not in problem["features"]
+
+
+def test_of_too_many_features_the_telling_ones_stay_wherever_they_stand(init):
+    noise = {f"x{j}": np.random.default_rng(j).random(N) for j in range(60)}
+    table = pl.DataFrame(noise).hstack(EXPORT.select("offer", "bought", "age"))
+    kept = set(tomllib.loads(init(table))["problem"]["features"])
+    assert (len(kept), "age" in kept) == (40, True)
+    assert set(tomllib.loads(init(table[:, ::-1], "--force"))["problem"]["features"]) == kept
+
+
+def test_unclear_roles_and_arms_not_given_at_random_are_said(init):
+    assert "do not make their roles clear" in (text := init(PATIENTS))
+    assert "--arm" in text
+    chosen = EXPORT.select("age", "bought", channel=pl.Series(np.where(AGE < 50, "web", "phone")))
+    assert "not seem to have been given" in " ".join(init(chosen, "--force").split("\n# "))
+
+
+@pytest.mark.parametrize("table", [CALLS, EXPORT, PATIENTS])
+def test_a_draft_is_served_once_its_ranges_are_declared(init, tmp_path, table):
+    lines, path = init(table).splitlines(), tmp_path / "spec.toml"
+    with pytest.raises(InvalidInput, match="read from the data"):
+        load_service(path).arguments()
+    path.write_text("\n".join(line for line in lines if not line.startswith("from_data")))
+    (tmp_path / "$export.csv").unlink()
+    served = load_service(path)
+    kind = qa.BudgetedBandit if served.job == "budgeted" else qa.ContextualBandit
+    with kind(**served.arguments()) as bandit:
+        assert bandit.guarantee.epsilon == 1
+
+
+def test_hillstrom_as_it_is(init, data_dir):
+    spec = tomllib.loads(init(data_dir / "hillstrom/hillstrom.csv.gz"))
+    assert spec["arms"] == ["Mens E-Mail", "No E-Mail", "Womens E-Mail"]
+    assert (spec["control"], spec["problem"]["reward"]) == ("No E-Mail", "conversion")
+    assert not {"visit", "spend"} & {*spec["problem"]["features"], spec["problem"].get("cost")}
+    assert len(spec["problem"]["features"]) == 8
 
 
 def test_flags_take_the_place_of_guesses(init):
@@ -99,6 +198,10 @@ def test_an_edited_spec_is_not_overwritten(init, tmp_path):
     [
         (CALLS, ["--reward", "profit"], "no column 'profit'. Its columns are"),
         (CALLS, ["--arm", "Channel", "--label", "Converted"], "those of one job"),
+        (EXPORT, ["--control", "nine"], "not an arm in column 'offer'. Did you mean"),
+        (EXPORT.with_columns(cost=WORTH), ["--control", "ten"], "costs money"),
+        (EXPORT, ["--horizon", "0"], "--horizon must be"),
+        (EXPORT, ["--reward", "age", "--feature", "age"], "two roles"),
         (CALLS, ["--job", "budget"], "Did you mean 'budgeted'"),
         (CALLS, ["--decimal", "x"], "--decimal cannot be 'x'"),
         (CALLS.with_columns(cost=-1), [], "is negative"),

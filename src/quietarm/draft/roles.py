@@ -1,100 +1,83 @@
-"""Guessing what each column of a table is for, from its name and its values."""
+"""Which columns have a role, by the user's word or by a guess, and which are still free."""
 
-import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
-import numpy as np
-import polars as pl
-
+from quietarm._checks import shown
+from quietarm.draft import vocabulary as usual
+from quietarm.draft.columns import IDENTIFIES, Column, named
+from quietarm.draft.vocabulary import words
+from quietarm.errors import InvalidInput
 from quietarm.tables import Table
 
-MOST_LEVELS = 50
-
-REWARDS: tuple[str, ...] = ("reward", "revenue", "profit", "sales", "gain", "converted")
-REWARDS += ("conversion", "conversions")
-REWARDS += ("click", "clicks", "clicked", "bought", "purchased", "subscribed", "accepted")
-REWARDS += ("success", "response", "responded", "rating", "score", "outcome", "y")
-COSTS = ("cost", "costs", "spend", "spent", "fee", "duration", "minutes", "seconds", "price")
-ACTIONS = ("arm", "action", "item id", "treatment", "variant")
-SEGMENTS = ("segment", "offer", "channel", "campaign", "ad", "product", "option", "group")
-LABELS = ("label", "class", "target", "y", "diagnosis", "outcome")
-SITES = ("site", "hospital", "clinic", "branch", "centre", "center")
-PROPENSITIES = ("propensity", "pscore")
+_MOST_SITES, FEWEST_ROWS = 1000, 30
 
 
-@dataclass(frozen=True)
-class Column:
-    """What can be told of a column without knowing its meaning."""
+class Hints(NamedTuple):
+    """What the user said, so that it need not be guessed."""
 
-    name: str
-    numeric: bool
-    levels: int
-    unusable: str | None
-    low: float = 0.0
-    high: float = 0.0
-
-    @property
-    def is_class(self) -> bool:
-        """Whether it sorts the rows into a few kinds."""
-        return not self.unusable and self.levels <= (12 if self.numeric else MOST_LEVELS)
-
-
-def _words(name: str) -> str:
-    """A name in lower case with single spaces, however its words were joined."""
-    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))).lower()
+    job: str | None = None
+    arm: Sequence[str] = ()
+    reward: str | None = None
+    cost: str | None = None
+    label: str | None = None
+    control: str | None = None
+    site: str | None = None
+    propensity: str | None = None
+    date: str | None = None
+    features: Sequence[str] = ()
+    horizon: int | None = None
+    budget: float | None = None
 
 
-def _described(table: Table, name: str) -> Column:
-    if not table.is_numeric(name):
-        names, _ = table.categories(name, gaps=True)
-        dates = pl.Series(names).str.contains(r"^\d{1,4}[-/.]\d\d?[-/.]\d").sum() > len(names) / 2
-        faults = {
-            "it never varies": len(names) < 2,
-            "it holds dates": dates,
-            "it has too many different values": len(names) > min(MOST_LEVELS, table.rows * 0.9),
-        }
-        return Column(name, False, len(names), next((k for k, v in faults.items() if v), None))
-    values = table.numbers(name, gaps=True)
-    values = values[~np.isnan(values)]
-    levels = len(np.unique(values))
-    counts_rows = levels > 12 and (np.diff(values) == 1).all()
-    is_id = levels > MOST_LEVELS and _words(name).split()[-1:] == ["id"]
-    faults = {"it never varies": levels < 2, "it identifies rows": counts_rows or is_id}
-    fault = next((why for why, found in faults.items() if found), None)
-    return Column(name, True, levels, fault, *((values.min(), values.max()) if levels else ()))
+@dataclass
+class Roles:
+    """A table's columns. `free` holds those with no role yet, and `left_out` the reasons."""
 
+    table: Table
+    hints: Hints
+    columns: dict[str, Column]
+    free: list[Column]
+    left_out: dict[Column, str] = field(default_factory=dict)
 
-def describe(table: Table) -> list[Column]:
-    """Every column of the table. Slips in a column of numbers count as gaps here."""
-    lenient = table.with_missing("skip")
-    return [_described(lenient, name) for name in table.columns]
+    @classmethod
+    def of(cls, table: Table, hints: Hints, columns: Sequence[Column]) -> "Roles":
+        """Every column free, but for those that the hints name."""
+        said = [*hints.arm, hints.reward, hints.cost, hints.label, hints.site, hints.propensity]
+        taken = [table.column(name) for name in (*said, hints.date, *hints.features) if name]
+        if twice := [name for name in taken if taken.count(name) > 1]:
+            raise InvalidInput(f"{shown(twice[0])} is given two roles. Keep one of its flags.")
+        free = [column for column in columns if column.name not in taken]
+        return cls(table, hints, {column.name: column for column in columns}, free)
 
+    def given(self, name: str) -> Column:
+        """The column that the user named."""
+        return self.columns[self.table.column(name)]
 
-def named(columns: Sequence[Column], words: Sequence[str]) -> Column | None:
-    """The column that one of these words names: in full if possible, or else in part."""
-    for word in words:
-        if found := [column for column in columns if _words(column.name) == word]:
-            return found[0]
-    for word in words:
-        found = [column for column in columns if f" {word} " in f" {_words(column.name)} "]
-        if found and len(word) > 1:
-            return found[0]
-    return None
+    def take(self, name: str | None, guesses: Sequence[Column]) -> Column | None:
+        """The named column, or else the first guess, which is then no longer free."""
+        if name is not None:
+            return self.given(name)
+        if guesses:
+            self.free.remove(guesses[0])
+        return guesses[0] if guesses else None
 
+    def take_site(self) -> Column | None:
+        """The column of sites. One that has too many of them is no feature either."""
+        sites = [c for c in named(self.free, usual.SITES) if len(words(c.name).split()) == 1]
+        sites += [c for c in self.free if words(c.name).removesuffix("id").strip() in usual.SITES]
+        sites += [c for c in named(self.free, usual.SITES) if c.is_class and not c.numeric]
+        self.left_out |= dict.fromkeys(sites, "it names sites")
+        most = min(_MOST_SITES, self.table.rows // FEWEST_ROWS)
+        return self.take(self.hints.site, [c for c in sites if 1 < c.levels <= most])
 
-def likely_label(columns: Sequence[Column]) -> Column | None:
-    """A column of classes with a telling name, or else the first or last, where answers are put."""
-    usable = [column for column in columns if not column.unusable]
-    classes = [column for column in usable if column.is_class]
-    ends = [column for column in usable[-1:] + usable[:1] if column.is_class]
-    by_place = min(ends, key=lambda c: (c.numeric and c.levels > 2, c.levels), default=None)
-    return named(classes, LABELS + REWARDS) or by_place
+    def amounts(self) -> list[Column]:
+        """The free columns of numbers that could be a reward or a cost."""
+        return [c for c in self.free if c.numeric and c.levels and c.unusable != IDENTIFIES]
 
-
-def likely_arm(columns: Sequence[Column], rows: int) -> Column | None:
-    """A column with a telling name, or else the finest classes that still have many rows each."""
-    words = [column for column in columns if not column.numeric and column.levels > 1]
-    many = [column for column in words if column.is_class]
-    finest = max(many, key=lambda c: (c.levels * 30 <= rows, c.levels), default=None)
-    return named(columns, ACTIONS) or named(words, SEGMENTS) or finest
+    def features(self) -> list[Column]:
+        """The columns that are taken to be known before the choice."""
+        if self.hints.features:
+            return list(map(self.given, self.hints.features))
+        return [c for c in self.free if not c.unusable and c not in self.left_out]

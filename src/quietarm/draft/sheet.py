@@ -15,7 +15,7 @@ def toml(value: Any) -> str:
     '["a\\\\"b", 1_000_000, 0.25, true]'
     """
     if isinstance(value, dict):
-        return "{ " + ", ".join(f"{key} = {toml(item)}" for key, item in value.items()) + " }"
+        return "{ " + ", ".join(f"{_key(key)} = {toml(item)}" for key, item in value.items()) + " }"
     if isinstance(value, list | tuple):
         return f"[{', '.join(map(toml, value))}]"
     if isinstance(value, str | bool):
@@ -24,6 +24,10 @@ def toml(value: Any) -> str:
     if float(value).is_integer() and abs(value) < 1e15:
         return f"{int(value):_}" if abs(value) >= 1e4 else str(int(value))
     return repr(float(value))
+
+
+def _key(name: str) -> str:
+    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else toml(name)
 
 
 def rounded_out(low: float, high: float) -> list[float]:
@@ -61,8 +65,14 @@ class Sheet:
 
     def set(self, key: str, value: Any, remark: str = "") -> None:
         """Add a setting."""
-        key = key if re.fullmatch(r"[A-Za-z0-9_-]+", key) else toml(key)
-        self._lines.append(f"{key} = {toml(value)}" + f" # {remark}" * bool(remark))
+        self._lines.append(f"{_key(key)} = {toml(value)}" + f" # {remark}" * bool(remark))
+
+    def from_data(self, keys: list[str]) -> None:
+        """Name the keys whose values were read from the table, so that `serve` refuses them."""
+        self.comment(
+            "To go live, declare these without looking at the data. Then delete this line:"
+        )
+        self.set("from_data", keys)
 
     def gap(self) -> None:
         """Add an empty line."""

@@ -1,21 +1,19 @@
 """From a table to a commented spec that is known to load and to make a problem."""
 
 import tomllib
-from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from quietarm._checks import one_of, shown
-from quietarm.draft.budgeted import BudgetedDraft
-from quietarm.draft.contextual import ContextualDraft
-from quietarm.draft.roles import describe
+from quietarm._checks import one_of, positive, shown, whole
+from quietarm.draft.columns import describe
+from quietarm.draft.labels import Labels
+from quietarm.draft.roles import Hints, Roles
+from quietarm.draft.sections import LabelSections, TrialSections
 from quietarm.draft.sheet import Sheet
+from quietarm.draft.trial import Trial
 from quietarm.errors import InvalidInput
-from quietarm.simulate.budgeted import from_spec as budgeted
-from quietarm.simulate.contextual import from_spec as contextual
-from quietarm.spec.budgeted import BudgetedSpec
-from quietarm.spec.contextual import ContextualSpec
-from quietarm.spec.load import JOBS, validated
+from quietarm.spec.load import JOBS
+from quietarm.study import Study
 from quietarm.tables import ReadOptions, Table, read_table
 from quietarm.tables.options import setting
 
@@ -27,54 +25,80 @@ _JOBS = {
     "budgeted": "share a budget among a few options, learning which pay best",
     "contextual": "learn which choice suits each person, from what is known about them",
 }
-_READERS: dict[str, tuple[Any, Any]] = {
-    "budgeted": (BudgetedSpec, budgeted),
-    "contextual": (ContextualSpec, contextual),
-}
-
-
-class Hints(NamedTuple):
-    """What the user said, so that it need not be guessed."""
-
-    job: str | None = None
-    arm: Sequence[str] = ()
-    reward: str | None = None
-    cost: str | None = None
-    label: str | None = None
+_FLAGS = (
+    "For a past trial, name --arm and --reward, and any --cost, --control or --site. "
+    "For a table of each person's right choice, name --label."
+)
+_NOT_RANDOM = (
+    "The arms do not seem to have been given at random: other columns differ between them. A "
+    "difference in reward may then be due to the people, and not to the arm. If each row's chance "
+    "of its arm is known, name it with --propensity."
+)
+_MOST_PERSONAL_ARMS = 12
 
 
 class Draft(NamedTuple):
-    """A spec's text, the guesses in it, and the reader's notes on the table."""
+    """A spec's text, the guesses in it, the reader's notes on the table, and any warnings."""
 
     job: str
     text: str
     guesses: list[str]
     notes: list[str]
+    warnings: list[str]
 
 
-def _job_for(table: Table, hints: Hints) -> BudgetedDraft | ContextualDraft:
-    asked = {one_of(hints.job, JOBS, "--job")} if hints.job else set()
-    asked |= {"budgeted"} if hints.arm or hints.reward or hints.cost else set()
-    asked |= {"contextual"} if hints.label else set()
-    if len(asked) > 1:
+def _check(hints: Hints) -> None:
+    if hints.job is not None:
+        one_of(hints.job, JOBS, "--job")
+    if hints.horizon is not None:
+        whole(hints.horizon, "--horizon")
+    if hints.budget is not None:
+        positive(hints.budget, "--budget")
+    if hints.label and _names_a_trial(hints):
         raise InvalidInput(
-            "--arm, --reward and --cost are for the budgeted job, and --label is for the "
-            "contextual one. Give those of one job."
+            "--arm, --reward, --cost, --control, --propensity and --budget describe a past trial, "
+            "and --label a table of right choices. Give those of one job."
         )
-    columns = describe(table)
-    money = BudgetedDraft(table, columns, arm=hints.arm, reward=hints.reward, cost=hints.cost)
-    choice = ContextualDraft(table, columns, label=hints.label)
-    ranked: list[BudgetedDraft | ContextualDraft]
-    ranked = [money, choice] if money.evident else [choice, money]
-    ranked = [draft for draft in ranked if draft.job in asked or not asked]
-    for draft in ranked:
-        if not draft.missing:
-            return draft
-    raise InvalidInput(
-        f"{table.name}: no column looks like the {ranked[0].missing}. {table.listing()} "
-        "Name --arm and --reward to share a budget among options, or --label to learn each "
-        "person's right choice from the other columns."
+    if hints.job == "budgeted" and (hints.site or hints.features):
+        raise InvalidInput("--site and --feature are for --job contextual. Give those of one job.")
+
+
+def _names_a_trial(hints: Hints) -> bool:
+    said = (hints.reward, hints.cost, hints.control, hints.propensity, hints.budget)
+    return bool(hints.arm) or hints.job == "budgeted" or any(each is not None for each in said)
+
+
+def _job_for(trial: Trial, hints: Hints) -> str:
+    """Contextual, if the table can show who responds to which of a few arms."""
+    if hints.job or hints.site or hints.features:
+        return hints.job or "contextual"
+    can = trial.randomised and trial.roles.features() and len(trial.arms) <= _MOST_PERSONAL_ARMS
+    asks_only_for_a_budget = hints.cost is not None and trial.control is None
+    return (
+        "contextual" if can and len(trial.arm) == 1 and not asks_only_for_a_budget else "budgeted"
     )
+
+
+def _sections_for(table: Table, hints: Hints) -> LabelSections | TrialSections:
+    columns = describe(table)
+    labels = None if _names_a_trial(hints) else Labels(Roles.of(table, hints, columns))
+    trial = None if hints.label else Trial(Roles.of(table, hints, columns))
+    missing = (labels and labels.missing) or (trial and trial.missing)
+    if trial and not trial.missing and (not labels or labels.missing or trial.evident):
+        job = _job_for(trial, hints)
+        if job == "budgeted" or trial.roles.features():
+            return TrialSections(trial, job)
+        missing = "features"
+    if labels and not labels.missing:
+        return LabelSections(labels)
+    raise InvalidInput(
+        f"{table.name}: no column looks like the {missing}. {table.listing()} {_FLAGS}"
+    )
+
+
+def _warnings(found: Labels | Trial) -> list[str]:
+    unclear = [f"The columns' names do not make their roles clear. {_FLAGS}"] * found.unclear
+    return unclear + [_NOT_RANDOM] * (isinstance(found, Trial) and not found.randomised)
 
 
 def _path_from(folder: Path, data: Path) -> str:
@@ -86,16 +110,17 @@ def _path_from(folder: Path, data: Path) -> str:
 
 def _drafted(data: Path, spec: Path, hints: Hints, options: ReadOptions, skips: bool) -> Draft:
     table = read_table(data, options)
-    draft, sheet = _job_for(table, hints), Sheet()
+    draft, sheet = _sections_for(table, hints), Sheet()
     sheet.comment(f"A first spec for {shown(table.name)}. Check each guess, then run:")
     sheet.comment(f"  quietarm simulate {spec.name} --out report")
-    sheet.comment(f"WARNING: {WARNING}")
+    for warning in (warnings := [WARNING, *_warnings(draft.found)]):
+        sheet.comment(f"WARNING: {warning}")
     sheet.gap()
-    if not any(hints):
+    if not (hints.job or hints.label):
         other = next(job for job in _JOBS if job != draft.job)
         sheet.guess(f"The job is to {_JOBS[draft.job]}. To {_JOBS[other]}, use --job {other}.")
     sheet.set("job", draft.job)
-    sheet.set("title", f"What privacy costs on {table.name}")
+    sheet.set("title", f"A campaign from {table.name}")
     draft.write_top(sheet)
     sheet.section("privacy")
     sheet.set("epsilon", 1, "smaller is more private; a list such as [1, 0.5] compares several")
@@ -108,15 +133,15 @@ def _drafted(data: Path, spec: Path, hints: Hints, options: ReadOptions, skips: 
             )
         sheet.set(key, value)
     sheet.section("problem")
+    sheet.set("kind", "table")
     draft.write_problem(sheet)
-    settings = tomllib.loads(sheet.text())
-    model, module = _READERS[draft.job]
-    problem = module.problem_from(validated(settings, model, source=spec.name, folder=spec.parent))
-    return Draft(draft.job, sheet.text(), sheet.guesses, list(problem.notes))
+    notes = Study(tomllib.loads(sheet.text()), folder=spec.parent).check()
+    return Draft(draft.job, sheet.text(), sheet.guesses, notes, warnings)
 
 
 def draft_spec(data: Path, spec: Path, hints: Hints, options: ReadOptions) -> Draft:
     """The text to save at `spec`. If only gaps stand in its way, it skips them, and says so."""
+    _check(hints)
     try:
         return _drafted(data, spec, hints, options, skips=False)
     except InvalidInput as error:

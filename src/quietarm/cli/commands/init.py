@@ -14,8 +14,8 @@ from quietarm.cli.reading import reads_table
 from quietarm.errors import InvalidInput
 
 
-def _column(text: str) -> Any:
-    return typer.Option(metavar="COLUMN", help=text, rich_help_panel="In place of a guess")
+def _column(text: str, metavar: str = "COLUMN") -> Any:
+    return typer.Option(metavar=metavar, help=text, rich_help_panel="In place of a guess")
 
 
 @app.command()
@@ -32,31 +32,44 @@ def init(
         str | None,
         typer.Option(help="budgeted or contextual.", rich_help_panel="In place of a guess"),
     ] = None,
-    arm: Annotated[list[str] | None, _column("The options to choose among. Repeatable.")] = None,
+    arm: Annotated[
+        list[str] | None, _column("The option that each person got. Repeatable.")
+    ] = None,
     reward: Annotated[str | None, _column("What you want more of.")] = None,
     cost: Annotated[str | None, _column("What each row used of the budget.")] = None,
     label: Annotated[str | None, _column("Each person's right choice.")] = None,
+    control: Annotated[str | None, _column("What people get with no campaign.", "ARM")] = None,
+    site: Annotated[str | None, _column("The site that holds each row.")] = None,
+    propensity: Annotated[str | None, _column("Each row's chance of its arm.")] = None,
+    date: Annotated[str | None, _column("Replay the rows in this order.")] = None,
+    feature: Annotated[list[str] | None, _column("Known before the choice. Repeatable.")] = None,
+    horizon: Annotated[int | None, _column("The people to come, at each site.", "N")] = None,
+    budget: Annotated[float | None, _column("The money to spend.", "AMOUNT")] = None,
     as_json: Json = False,
     reading: Any,
 ) -> None:
-    """Look at a table, and write and print a commented spec that `simulate` can run."""
-    from quietarm.draft.write import WARNING, Hints, draft_spec
+    """Look at a table, and write and print a commented spec for simulate, plan and serve."""
+    from quietarm.draft.roles import Hints
+    from quietarm.draft.write import draft_spec
 
     spec = out or Path()
     if spec.suffix.lower() != ".toml":
         spec /= f"{data.name.lstrip('.').partition('.')[0]}.toml"
     prepare(spec.parent)
-    draft = draft_spec(data, spec, Hints(job, arm or (), reward, cost, label), reading)
+    columns = reward, cost, label, control, site, propensity, date
+    hints = Hints(job, arm or (), *columns, feature or (), horizon, budget)
+    draft = draft_spec(data, spec, hints, reading)
     content = draft.text.encode(errors="replace")
     if not force and spec.exists() and spec.read_bytes() not in (b"", content):
         raise InvalidInput(f"{spec} exists. Replace it with --force, or name another with --out.")
     spec.write_bytes(content)
     if as_json:
         found = {"job": draft.job, "guesses": draft.guesses, "notes": draft.notes}
-        print(json.dumps({"spec": str(spec), **found, "warnings": [WARNING]}, indent=2))
+        print(json.dumps({"spec": str(spec), **found, "warnings": draft.warnings}, indent=2))
     else:
         sys.stdout.buffer.write(content)  # TOML is UTF-8 in every locale.
         sys.stdout.flush()
     then = f"quietarm simulate {shlex.quote(str(spec))} --out report"
-    lines = ["", *draft.notes, f"Warning: {WARNING}", f"Wrote {spec}. Check it, then run: {then}"]
+    warnings = [f"Warning: {warning}" for warning in draft.warnings]
+    lines = ["", *draft.notes, *warnings, f"Wrote {spec}. Check it, then run: {then}"]
     say("\n".join(lines), aside=True)
