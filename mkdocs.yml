@@ -45,6 +45,7 @@ plugins:
 nav:
   - Start: index.md
   - How-to guides:
+      - Draft a spec: how-to/init.md
       - Simulate a campaign: how-to/simulation.md
       - Plan its size and ε: how-to/planning.md
       - Spend a budget: how-to/budgeted.md

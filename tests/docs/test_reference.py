@@ -6,15 +6,18 @@ import re
 from pathlib import Path
 
 import pytest
+import yaml
 
 import quietarm
 
 PAGES = Path(__file__).parents[2] / "docs/reference/api"
-LISTED = [
-    name
+ENTRIES = [
+    entry
     for page in sorted(PAGES.glob("*.md"))
-    for name in re.findall(r"::: (\S+)", page.read_text("utf-8"))
+    for entry in re.findall(r"::: (\S+)((?:\n    .*)*)", page.read_text("utf-8"))
 ]
+LISTED = {name: yaml.safe_load(text or "options: {}")["options"] for name, text in ENTRIES}
+MADE_BY_THE_LIBRARY = ("Result", "Table", "Perturber")
 
 
 def documented(name):
@@ -24,11 +27,11 @@ def documented(name):
         for member in getattr(value, "__all__", ()):
             yield from documented(f"{name}.{member}")
         return
-    yield name, value
+    if value.__name__ not in MADE_BY_THE_LIBRARY:
+        yield name, value
     for member, method in inspect.getmembers(value, inspect.isroutine):
-        if not member.startswith("_") and str(getattr(method, "__module__", "")).startswith(
-            "quietarm"
-        ):
+        is_ours = str(getattr(method, "__module__", "")).startswith("quietarm")
+        if is_ours and member[0] != "_" and member in LISTED.get(name, {}).get("members", [member]):
             yield f"{name}.{member}", method
 
 

@@ -66,6 +66,10 @@ class Constraint(ABC):
 
         Values may be negative; costs may not. A set that costs nothing has the ratio +∞, 0 or -∞,
         by the sign of its value.
+
+        Args:
+            values: A number for each arm.
+            costs: A number for each arm.
         """
         values, costs = self._array(values, "values"), self._array(costs, "costs")
         try:  # scratch space is reused between calls, but never shared between threads
@@ -82,7 +86,11 @@ class Constraint(ABC):
         return tuple([arms[arm] for arm in chosen[:count].tolist()])
 
     def is_feasible(self, arms: Iterable[Arm]) -> bool:
-        """Whether exactly these arms may be played together, when none is paused."""
+        """Whether exactly these arms may be played together, when none is paused.
+
+        Args:
+            arms: Their names.
+        """
         names = listed(arms, "arms", keys=True)
         asked = np.zeros(len(self.arms), np.bool_)
         for name in names:
@@ -98,6 +106,9 @@ class Constraint(ABC):
         """The largest sum of non-negative weights over any set that can be played.
 
         Pausing arms cannot raise it, since every independent set lies within a basis.
+
+        Args:
+            weights: A number for each arm.
         """
         weights = self._array(weights, "weights")
         self._check(weights, "weights", least=0)

@@ -58,6 +58,11 @@ def _grouped(groups: list[tuple[str, tuple[Arm, ...], int]], bases: bool) -> Par
 class Uniform(_OneMatroid):
     """Any `size` of the arms; with `bases=False`, any 1 to `size` of them.
 
+    Args:
+        arms: Their names: strings or integers.
+        size: The arms in a set.
+        bases: False allows smaller sets too.
+
     >>> Uniform(["a", "b", "c"], size=2).best_ratio(values=[3, 1, 4], costs=[1, 1, 2])
     ('a', 'c')
     """
@@ -72,6 +77,11 @@ class Uniform(_OneMatroid):
 
 class Partition(_OneMatroid):
     """`per_group` arms from each group: one number for all, or {group: number}.
+
+    Args:
+        groups: The arms of each group, by its name.
+        per_group: The arms to take from each group.
+        bases: False allows smaller sets too.
 
     >>> prices = Partition({"label": ["l2", "l4"], "check": ["c5", "c9"]}, per_group=1)
     >>> prices.is_feasible(["l2", "c9"]), prices.is_feasible(["l2", "l4"])
@@ -129,6 +139,10 @@ class Graphic(_OneMatroid):
     In a disconnected network it is a spanning forest; with `bases=False`, any links without a
     cycle. A link from a node to itself is never played.
 
+    Args:
+        edges: The two nodes that each arm joins.
+        bases: False allows smaller sets too.
+
     >>> links = Graphic({"ab": ("A", "B"), "bc": ("B", "C"), "ca": ("C", "A")})
     >>> links.best_ratio(values=[1, 1, 1], costs=[5, 1, 2])
     ('bc', 'ca')
@@ -154,6 +168,10 @@ class Graphic(_OneMatroid):
 
 class Transversal(_OneMatroid):
     """Each arm fits some slots, {arm: slots}, and each arm of a set needs a slot of its own.
+
+    Args:
+        slots: The slots that each arm fits.
+        bases: False allows sets to which another arm could still be added.
 
     >>> ads = Transversal({"ad1": ["top", "side"], "ad2": ["top"], "ad3": ["top"]})
     >>> ads.is_feasible(["ad1", "ad2"]), ads.is_feasible(["ad2", "ad3"])
@@ -204,6 +222,11 @@ class Matroid(_OneMatroid):
 
     It must define a matroid: subsets of an independent set are independent, and a smaller
     independent set can always take some arm from a larger one. That is spot-checked, not proved.
+
+    Args:
+        arms: Their names: strings or integers.
+        is_independent: Says whether a set of arms is allowed.
+        bases: False allows sets to which another arm could still be added.
 
     >>> rule = Matroid(["a", "b", "c"], lambda arms: len(arms) <= 2 and not {"a", "b"} <= arms)
     >>> rule.best_ratio(values=[5, 4, 1], costs=[1, 1, 1])
@@ -276,6 +299,9 @@ class AnyOf(Constraint):
     """A set that fits any one of the matroids, whose arms may overlap or differ.
 
     Liu and Li call this a union. It is not the matroid union, which would combine their sets.
+
+    Args:
+        *matroids: The alternatives.
 
     >>> either = AnyOf(Uniform(["a", "b"], size=2), Uniform(["b", "c", "d"], size=3))
     >>> either.best_ratio(values=[1, 2, 3, 4], costs=[1, 1, 1, 1])

@@ -221,7 +221,7 @@ class TrialSections:
             )
         _write_place_and_time(sheet, found.roles, self._site)
         if delays := named(found.roles.amounts(), usual.DELAYS):
-            sheet.comment(f"delay = {toml(delays[0].name)} would make answers that many days late.")
+            sheet.comment(f"delay = {toml(delays[0].name)} would make answers so many days late.")
         if self.job == "contextual":
             rewarded = found.reward.values > np.nanmean(found.reward.values)
             _write_features(sheet, found.roles, 2 * found.given + rewarded, _MOST_WEIGHTS_AN_ARM)

@@ -21,6 +21,11 @@ Terms = tuple[np.ndarray, np.ndarray, np.ndarray]
 class Estimate:
     """A mean reward per decision, with its interval. An end that one row cannot fix is infinite.
 
+    Attributes:
+        value: The estimate.
+        low: The interval's low end.
+        high: Its high end.
+
     >>> 0.5 in Estimate(value=0.4, low=0.3, high=0.6)
     True
     """

@@ -29,9 +29,23 @@ def with_interval(estimate: Estimate) -> str:
 class Evaluation(Displayed):
     """Estimates of a target's mean reward, under the keys "ips", "snips", "dr" and "replay".
 
-    `reliable` is false if the log cannot answer, and `warnings` says why. `logged` is the log's own
-    mean, and `gain` the target's advantage over it. A private evaluation has a `guarantee`, and
-    leaves out all that was not released with noise.
+    Attributes:
+        log: The log's name.
+        target: The policy that was judged, in words.
+        rows: The decisions that were used.
+        estimates: The estimate of each estimator.
+        level: The confidence of the intervals.
+        reliable: False if the log cannot answer.
+        warnings: Why it cannot, or why to take care.
+        notes: How the log was read.
+        effective_sample_size: The rows that the log is worth for this target: (Σw)² / Σw².
+        mean_weight: It should be close to 1.
+        largest_weight: The weight of the row that counts most.
+        logged: The log's own mean reward.
+        gain: The target's advantage over that.
+        actions: A row for each action, with its share in the log and under the target.
+        guarantee: That of a private evaluation, which leaves out all that was not released with
+            noise.
 
     >>> result = Evaluation(log="a.csv", target="x", rows=9, estimates={"ips": Estimate(1, 0, 2)})
     >>> result.as_dict()["estimates"]

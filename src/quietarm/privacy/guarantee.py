@@ -42,8 +42,18 @@ class ExactGaussian(Mechanism):
 class Guarantee:
     """What an observer can learn about one person. `str()` says it in plain words.
 
-    `leaks` lists the ways in which a published algorithm breaks the contract; with any, `epsilon`
-    is only what its authors claim. Without privacy, `epsilon` is infinite.
+    Attributes:
+        epsilon: The total ε. Without privacy it is infinite.
+        delta: The total δ.
+        unit: What is protected, as in `Privacy`.
+        visits: The number of decisions over which one person is covered.
+        mechanisms: Each source of noise, with its share of ε and δ.
+        trusted: Who sees raw data.
+        not_covered: What an observer can still learn.
+        leaks: The ways in which a published algorithm breaks the threat model. With any, `epsilon`
+            is only what its authors claim.
+        notes: Further conditions.
+        expected_unspent: The share of the budget that the private stop is expected to leave.
     """
 
     epsilon: float

@@ -55,8 +55,11 @@ def noise_rewards(
 ) -> dict[Arm, float]:
     """One round's rewards, made ε-DP together. Call it on the device, once for a round.
 
-    `reward_range` is the bandit's: one pair, or {arm: pair}. Give a reward for every arm of the
-    decision. To send again, send the same result: a second call spends ε a second time.
+    Args:
+        rewards: The reward of every arm of the decision. To send again, send the same result: a
+            second call spends ε a second time.
+        reward_range: The bandit's own: one pair, or a pair for each arm.
+        epsilon: That of the bandit's `LocalPrivacy`.
 
     >>> noise_rewards({"a": 1.0, "b": 0.0}, reward_range=(0, 1), epsilon=4.0).keys()
     dict_keys(['a', 'b'])

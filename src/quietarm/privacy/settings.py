@@ -13,9 +13,13 @@ EPSILON_RANGE = (1e-6, 1e6)
 class Privacy:
     """An (ε, δ) guarantee to meet.
 
-    `unit` says what it protects: all that one decision brings in ("person"), one arm's reward and
-    cost ("arm"), or one reward or one cost ("value"). `visits` is the number of decisions over
-    which one person is covered.
+    Args:
+        epsilon: Smaller is more private, and needs more people.
+        delta: The chance allowed for the promise to fail. Keep it well below one over the number of
+            people.
+        unit: What is protected: all that one decision brings in ("person"), one arm's reward and
+            cost ("arm"), or one reward or one cost ("value").
+        visits: The number of decisions over which one person is covered.
 
     >>> Privacy(0.5)
     Privacy(epsilon=0.5, delta=1e-06, unit='person', visits=1)
@@ -40,6 +44,9 @@ class Privacy:
 @dataclass(frozen=True)
 class LocalPrivacy:
     """Rewards get their noise on each person's own device, and costs are public.
+
+    Args:
+        epsilon: What each device gives to `quietarm.sensing.noise_rewards` for one round.
 
     >>> LocalPrivacy(2)
     LocalPrivacy(epsilon=2.0)

@@ -24,7 +24,13 @@ _STREAM = "person = ? AND task = ? AND sensor = ?"
 
 @dataclass(frozen=True)
 class Offer:
-    """What joining a task would mean for this person. `str()` says it in plain words."""
+    """What joining a task would mean for this person. `str()` says it in plain words.
+
+    Attributes:
+        task: What the operator asks for.
+        refusals: A sentence for each limit that it would pass.
+        reconstruction_error: For each sensor, how far off the best guess of the reading would be.
+    """
 
     task: Task
     refusals: tuple[str, ...]
@@ -50,8 +56,10 @@ class Offer:
 class Ledger:
     """The ε that one person allows for each sensor, over all tasks, and what is spent so far.
 
-    Give a `path` on a real device: without one, a restart forgets what was spent. Several people
-    can share a file under different `person` names. A sensor with no limit is never shared.
+    Args:
+        limits: The ε allowed for each sensor. A sensor with no limit is never shared.
+        path: The ledger's file. Give one on a real device, or a restart forgets what was spent.
+        person: A name under which several people can share one file.
 
     >>> ledger = Ledger({"pulse": 5.0})
     >>> perturber = ledger.join(Task("rest", {"pulse": Sensor((40, 200), epsilon=2.0, reports=60)}))
@@ -87,14 +95,22 @@ class Ledger:
         return {name: float(_left(limit, spent[name])) for name, limit in self._limits.items()}
 
     def offer(self, task: Task) -> Offer:
-        """Whether the task may be joined, and how well it could guess. Spends nothing."""
+        """Whether the task may be joined, and how well it could guess. Spends nothing.
+
+        Args:
+            task: What the operator asks for.
+        """
         with self._records.transaction() as database:
             refusals = [] if self._has_joined(database, task) else self._refusals(database, task)
         errors = {name: reconstruction_error(sensor) for name, sensor in task.sensors.items()}
         return Offer(task, tuple(refusals), errors)
 
     def join(self, task: Task) -> "Perturber":
-        """Spend the task's whole ε, or raise LimitReached. Joining again resumes, at no cost."""
+        """Spend the task's whole ε, or raise LimitReached. Joining again resumes, at no cost.
+
+        Args:
+            task: What the operator asks for.
+        """
         with self._records.transaction() as database:
             if not self._has_joined(database, task):
                 if refusals := self._refusals(database, task):
@@ -185,6 +201,9 @@ class Perturber:
         """The next report of each sensor given: a number, or a list of bits with `bins`.
 
         Readings are clipped to their ranges. A report is stored before it is returned.
+
+        Args:
+            readings: The current value of some or all of the task's sensors.
         """
         readings = mapping(readings, "readings", '{"pulse": 71}')
         for name in readings:

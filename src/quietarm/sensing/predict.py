@@ -20,6 +20,10 @@ from quietarm.sensing.tasks import Sensor
 def average_error(sensor: Sensor, *, people: int) -> float:
     """The error of `sensor.average`, in the reading's units.
 
+    Args:
+        sensor: One that reports numbers.
+        people: How many report.
+
     >>> round(average_error(Sensor((40, 200), epsilon=1.0), people=10_000), 2)
     2.26
     """
@@ -30,7 +34,12 @@ def average_error(sensor: Sensor, *, people: int) -> float:
 
 
 def histogram_error(sensor: Sensor, *, people: int) -> float:
-    """The error of each share in `sensor.histogram`. It is the same for every bin and any data."""
+    """The error of each share in `sensor.histogram`. It is the same for every bin and any data.
+
+    Args:
+        sensor: One that reports bins.
+        people: How many report.
+    """
     if not sensor.bins:
         raise InvalidInput("This sensor reports numbers. Give it bins to get a histogram.")
     flip = sensor.flip_chance
@@ -40,9 +49,12 @@ def histogram_error(sensor: Sensor, *, people: int) -> float:
 def distance_ratio(sensors: Iterable[Sensor], *, class_distance: float) -> float:
     """The ℓ₂ distance that noise adds to a person's readings, over that between the classes.
 
-    Both are measured with each range scaled to a width of 1, and `class_distance` is the mean
-    distance between the classes' centres. Liu and Li (12.8) expect classifiers to survive a ratio
-    under 0.5.
+    Both are measured with each range scaled to a width of 1. Liu and Li (12.8) expect
+    classifiers to survive a ratio under 0.5.
+
+    Args:
+        sensors: All those that a classifier reads.
+        class_distance: The mean distance between the classes' centres, from public or pilot data.
     """
     variance = sum(average_error(each, people=1) ** 2 / each.width**2 for each in sensors)
     return math.sqrt(variance) / positive(class_distance, "class_distance")
@@ -51,14 +63,27 @@ def distance_ratio(sensors: Iterable[Sensor], *, class_distance: float) -> float
 def epsilon_for_average(
     error: float, *, range: tuple[float, float], people: int, refreshes: int = 1
 ) -> float:
-    """The smallest ε at which an average has this error, in the reading's units."""
+    """The smallest ε at which an average has this error, in the reading's units.
+
+    Args:
+        error: The root-mean-square error wanted.
+        range: The lowest and highest reading.
+        people: How many report.
+        refreshes: As for `Sensor`.
+    """
     low, high = interval(range, "range")
     once = (high - low) * math.sqrt(2 / whole(people, "people")) / positive(error, "error")
     return _usable(once, refreshes)
 
 
 def epsilon_for_histogram(error: float, *, people: int, refreshes: int = 1) -> float:
-    """The smallest ε at which each share of a histogram has this error."""
+    """The smallest ε at which each share of a histogram has this error.
+
+    Args:
+        error: The root-mean-square error wanted.
+        people: How many report.
+        refreshes: As for `Sensor`.
+    """
     once = 4 * math.asinh(0.5 / (positive(error, "error") * math.sqrt(whole(people, "people"))))
     return _usable(once, refreshes)
 
@@ -66,7 +91,14 @@ def epsilon_for_histogram(error: float, *, people: int, refreshes: int = 1) -> f
 def epsilon_for_classes(
     ratio: float = 0.5, *, sensors: int, class_distance: float, refreshes: int = 1
 ) -> float:
-    """The smallest ε, for each of this many sensors, that gives this `distance_ratio`."""
+    """The smallest ε, for each of this many sensors, that gives this `distance_ratio`.
+
+    Args:
+        ratio: The distance that noise may add, over that between the classes.
+        sensors: How many a classifier reads.
+        class_distance: As for `distance_ratio`.
+        refreshes: As for `Sensor`.
+    """
     added = math.sqrt(2 * whole(sensors, "sensors"))
     once = added / positive(ratio, "ratio") / positive(class_distance, "class_distance")
     return _usable(once, refreshes)
@@ -86,6 +118,9 @@ def reconstruction_error(sensor: Sensor) -> float:
     The guesser sees the reports, and beforehand finds every value in the range equally likely;
     with no reports the error is 29% of the range. One who knows more beforehand does better. For a
     stream, this is the figure for one report with all of ε, which tells more than the refreshes do.
+
+    Args:
+        sensor: What is asked of the person.
     """
     if sensor.bins:
         return sensor.width * math.sqrt(_risk_from_bits(sensor.epsilon, sensor.bins))

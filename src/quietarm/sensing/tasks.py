@@ -23,12 +23,15 @@ MOST_BINS = 10_000
 class Sensor:
     """A request for one bounded reading, or a stream of them, at a total cost of `epsilon`.
 
-    A stream has `reports` reports. Only `refreshes` of them, evenly spaced and starting with the
-    first, look at the reading; they share ε evenly, and the others repeat the latest one. So the
-    whole stream is ε-DP however the readings change, and averaging it finds no new information.
-
-    A report is the reading plus noise. With `bins` it is one noisy bit for each equal bin of the
-    range (the randomised response of RAPPOR), which makes far better histograms.
+    Args:
+        range: The lowest and highest reading, declared beforehand. Readings are clipped to it.
+        epsilon: The cost of all the reports together, however the readings change.
+        bins: Report one noisy bit for each of this many equal bins, as RAPPOR does, which makes far
+            better histograms. Without it, a report is the reading plus noise.
+        reports: The length of the stream.
+        refreshes: How many reports look at the reading. They are evenly spaced, start with the
+            first and share ε evenly. The others repeat the latest, so averaging them finds nothing
+            new.
 
     >>> Sensor((40, 200), epsilon=4.0).average([61.5, 112.0, 42.5])
     72.0
@@ -84,11 +87,19 @@ class Sensor:
         return odds / (1 + odds)
 
     def is_refresh(self, index: int) -> bool:
-        """Whether the report with this index, counted from 0, looks at the reading."""
+        """Whether the report with this index, counted from 0, looks at the reading.
+
+        Args:
+            index: The report's place in the stream.
+        """
         return index * self.refreshes % self.reports < self.refreshes
 
     def bin_of(self, readings: np.ndarray) -> np.ndarray:
-        """The bin of each reading. Readings outside the range fall in the end bins."""
+        """The bin of each reading. Readings outside the range fall in the end bins.
+
+        Args:
+            readings: Exact readings.
+        """
         bins = self.bins or 1
         shares = (np.clip(readings, *self.range) - self.range[0]) / self.width
         return np.minimum((shares * bins).astype(np.int64), bins - 1)
@@ -96,7 +107,13 @@ class Sensor:
     def respond(
         self, readings: np.ndarray, noise: Noise, rounding: np.random.Generator
     ) -> np.ndarray:
-        """A fresh report for each reading, with no ledger. Devices use `Ledger.join` instead."""
+        """A fresh report for each reading, with no ledger. Devices use `Ledger.join` instead.
+
+        Args:
+            readings: Exact readings.
+            noise: The source of the noise.
+            rounding: The source of the random rounding.
+        """
         scale = self.mechanism.scale
         if not self.bins:
             return noised(readings, *self.range, scale, noise, rounding)
@@ -104,13 +121,21 @@ class Sensor:
         return (bits + noise.laplace(scale, bits.size).reshape(bits.shape) >= 1).astype(np.int8)
 
     def average(self, reports: Any) -> float:
-        """The unbiased mean of the clipped readings, from one report a person."""
+        """The unbiased mean of the clipped readings, from one report a person.
+
+        Args:
+            reports: A number from each person.
+        """
         if self.bins:
             raise InvalidInput("This sensor reports bins. Call histogram(), or leave out bins.")
         return float(_collected(reports, ()).mean())
 
     def histogram(self, reports: Any) -> np.ndarray:
-        """The unbiased share of people in each bin. A share may fall outside 0 to 1."""
+        """The unbiased share of people in each bin. A share may fall outside 0 to 1.
+
+        Args:
+            reports: A list of bits from each person.
+        """
         if not self.bins:
             raise InvalidInput("This sensor reports numbers. Give it bins to get a histogram.")
         bits = _collected(reports, (self.bins,))
@@ -135,6 +160,10 @@ def _collected(reports: Any, shape: tuple[int, ...]) -> np.ndarray:
 @dataclass(frozen=True)
 class Task:
     """A named collection of data, and what it asks of each sensor. It can travel as JSON.
+
+    Args:
+        name: Tells it from other tasks in a ledger.
+        sensors: A `Sensor`, or its arguments as a dict, for each sensor's name.
 
     >>> import dataclasses, json
     >>> task = Task("stress", {"pulse": Sensor((40, 200), epsilon=2.0)})

@@ -27,6 +27,10 @@ def read_network(path: str | os.PathLike[str], options: ReadOptions | None = Non
 
     Nodes are strings. Links keep their attributes; in an edge list with no header, the third column
     is "weight". `graph.graph["notes"]` says what was left out or guessed.
+
+    Args:
+        path: An edge list, or a GraphML, GML, Pajek or node-link JSON file.
+        options: Settles what the file leaves open.
     """
     file, options = Path(os.path.expanduser(path)), options or ReadOptions()
     data, notes = read_bytes(file), list[str]()

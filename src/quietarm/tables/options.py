@@ -11,8 +11,18 @@ _SEPARATOR_WORDS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semic
 class ReadOptions(BaseModel):
     """How to read a table. Whatever is left unset is worked out from the file.
 
-    `missing` says what an empty or unreadable cell does, in a column that is used: it is refused,
-    its row is skipped, or it counts as zero (as the name "(empty)" in a column of names).
+    Args:
+        separator: The character between cells, or "tab" or "space".
+        encoding: Such as "cp1250".
+        decimal: The decimal mark.
+        header: Whether the first row names the columns.
+        skip_rows: The rows to leave out above the table.
+        sheet: The sheet of a workbook.
+        missing: What an empty or unreadable cell does, in a column that is used: it is refused, its
+            row is skipped, or it counts as zero (as "(empty)" in a column of names).
+        exact_names: Keep names apart that differ only in case or spacing.
+        day_first: Whether 01/02/2024 is in February.
+        time_unit: What times that are given as numbers count.
 
     >>> ReadOptions(separator="tab", missing="skip").separator
     '\\t'

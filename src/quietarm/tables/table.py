@@ -121,12 +121,20 @@ class Table:
     def numbers(self, column: str, *, gaps: bool = False, writable: bool = True) -> np.ndarray:
         """A column as finite floats. With `gaps`, a cell that says "no value" is NaN.
 
-        An array that need not be `writable` saves a copy.
+        Args:
+            column: Its name.
+            gaps: Whether a cell may have no value.
+            writable: False may save a copy.
         """
         return self._in_use._values(column, "number", gaps).rechunk().to_numpy(writable=writable)
 
     def names(self, column: str, *, gaps: bool = False) -> np.ndarray:
-        """A column as an array of str objects. With `gaps`, an empty cell is "(empty)"."""
+        """A column as an array of str objects. With `gaps`, an empty cell is "(empty)".
+
+        Args:
+            column: Its name.
+            gaps: Whether a cell may be empty.
+        """
         return self._in_use._values(column, "name", gaps).to_numpy()
 
     def categories(self, column: str, *, gaps: bool = False) -> tuple[list[str], np.ndarray]:
@@ -142,7 +150,11 @@ class Table:
         return distinct.to_list(), ranks[names.to_physical().to_numpy()]
 
     def times(self, column: str) -> np.ndarray:
-        """A column as seconds: since 1970 in UTC for dates, and as they stand for numbers."""
+        """A column as seconds: since 1970 in UTC for dates, and as they stand for numbers.
+
+        Args:
+            column: Its name.
+        """
         return self._in_use._values(column, "time", False).to_numpy(writable=True)
 
     def cells(self, column: str) -> pl.Series:
@@ -152,7 +164,13 @@ class Table:
     def complete(
         self, *, numbers: Iterable[str] = (), names: Iterable[str] = (), times: Iterable[str] = ()
     ) -> "Table":
-        """The table with `missing` applied to just these columns. The others are still there."""
+        """The table with `missing` applied to just these columns. The others are still there.
+
+        Args:
+            numbers: The columns that will be used as numbers.
+            names: Those that will be used as names.
+            times: Those that will be used as times.
+        """
         table = copy(self)
         table.__dict__.pop("_without_gaps", None)
         table._gaps_decided, table._notes = True, list(self._notes)

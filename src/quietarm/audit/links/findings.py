@@ -80,7 +80,13 @@ def audit_links(
 ) -> Findings:
     """Rank each member's possible partners. Given the true `links`, also score the baselines.
 
-    Half of the coarsest wavelet spans at least `delay`, the seconds that a message may take.
+    Args:
+        log: The messages.
+        top: How many likely partners to list for each member.
+        links: The pairs of members that really talk.
+        resolution: The length of a time slot, in seconds.
+        delay: The seconds that a message may take. Half of the coarsest wavelet spans at least
+            this.
 
     >>> log = MessageLog.of(list("abcd"), seconds=[1.0, 1.1, 30.0, 30.2], sizes=[90, 90, 70, 70])
     >>> audit_links(log, top=1).candidates()

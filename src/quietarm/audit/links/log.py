@@ -11,7 +11,14 @@ from quietarm.errors import InvalidInput
 
 @dataclass(frozen=True)
 class MessageLog:
-    """A row for each message that a member sent or received. `who` indexes `members`."""
+    """A row for each message that a member sent or received.
+
+    Attributes:
+        members: The members' names.
+        who: Each message's member, as a place in `members`.
+        seconds: Each message's time.
+        sizes: Each message's bytes.
+    """
 
     members: tuple[str, ...]
     who: np.ndarray
@@ -31,12 +38,22 @@ class MessageLog:
 
     @classmethod
     def of(cls, members: Sequence[object], seconds: object, sizes: object) -> "MessageLog":
-        """A log from its three columns."""
+        """A log from its three columns.
+
+        Args:
+            members: The name of the member who sent or received each message.
+            seconds: Each message's time.
+            sizes: Each message's bytes.
+        """
         names, who = np.unique(np.asarray(members, dtype=str), return_inverse=True)
         return cls(tuple(names.tolist()), who, np.asarray(seconds, float), np.asarray(sizes, float))
 
     def pairs(self, links: Iterable[tuple[object, object]]) -> np.ndarray:
-        """Each link in both directions, once, as sorted rows (member, partner) of indices."""
+        """Each link in both directions, once, as sorted rows (member, partner) of indices.
+
+        Args:
+            links: Pairs of members' names.
+        """
         index = {name: position for position, name in enumerate(self.members)}
         found = set()
         for link in links:
