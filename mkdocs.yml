@@ -50,12 +50,15 @@ nav:
       - Plan its size and ε: how-to/planning.md
       - Spend a budget: how-to/budgeted.md
       - Choose by features: how-to/contextual.md
+      - Measure what it earned: how-to/readout.md
       - Store a campaign: how-to/production.md
       - Serve campaigns: how-to/service.md
       - Deploy the service: how-to/deployment.md
       - Evaluate a policy from a log: how-to/evaluation.md
       - Decide whether to federate: how-to/federation.md
       - Run a federation: how-to/network.md
+      - Change a federation: how-to/change-a-federation.md
+      - Answer a privacy officer: how-to/privacy-officer.md
       - Add noise on devices: how-to/sensing.md
       - Audit the guarantee: how-to/audit.md
       - Audit a message log: how-to/link-audit.md
@@ -78,6 +81,7 @@ nav:
       - How it works: explanation/overview.md
       - Privacy: explanation/privacy.md
       - Contextual proofs: explanation/privacy-contextual.md
+      - Holdouts and money: explanation/privacy-campaigns.md
       - Secure aggregation: explanation/secure-aggregation.md
       - The papers: explanation/reproduction.md
   - Results: results.md

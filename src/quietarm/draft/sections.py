@@ -200,9 +200,10 @@ class TrialSections:
         """[problem], and the features or the constraint."""
         found, hints = self.found, self._hints
         if not hints.arm:
+            others = _instead("--arm", [c for c in found.other_arms if c in found.roles.free])
             sheet.guess(
                 f"The {len(found.arms):,} values of {shown(found.arm[0].name)} are the options "
-                f"(arms).{_instead('--arm', [c for c in found.other_arms if c in found.roles.free])}"
+                f"(arms).{others}"
             )
         sheet.set("arm", [c.name for c in found.arm], "with several, each combination is an arm")
         if hints.reward is None:

@@ -11,7 +11,7 @@ _SEPARATOR_WORDS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semic
 class ReadOptions(BaseModel):
     """How to read a table. Whatever is left unset is worked out from the file.
 
-    Args:
+    Attributes:
         separator: The character between cells, or "tab" or "space".
         encoding: Such as "cp1250".
         decimal: The decimal mark.
