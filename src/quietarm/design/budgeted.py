@@ -11,13 +11,20 @@ from quietarm.constraints import Constraint
 from quietarm.errors import InvalidInput
 from quietarm.learners.budgeted import calibration
 from quietarm.learners.budgeted.calibration import Calibration, Exposure, Split
+from quietarm.learners.budgeted.clipped import ClippedLearner
+from quietarm.learners.budgeted.learner import ArmLearner
 from quietarm.money.stop import STOPS, private_stop, stop_share
 from quietarm.money.terms import BudgetTerms, budget_terms
 from quietarm.policies.interface import Policy
 from quietarm.privacy.composition import Clause, compose
 from quietarm.privacy.guarantee import Guarantee
+from quietarm.privacy.noise import Noise
 from quietarm.privacy.settings import LocalPrivacy, Privacy, any_privacy
 from quietarm.releases.arms import COST, REWARD, Campaign
+
+AnyArmLearner = ArmLearner | ClippedLearner
+# The default loses about this share as much to noise as the others, so its stop gets more of ε.
+_CLIPPED_NEED = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +43,17 @@ class Design:
     calibration: Calibration
     exposure: Exposure | None
     split: Split | None
+
+    def learner(self, noise: Noise, half_life: float | None = None) -> AnyArmLearner:
+        """The learner whose releases the policy reads, before any observation."""
+        if self.policy.plan:
+            return ClippedLearner(self.calibration, self.low, self.high, noise, half_life)
+        if half_life:
+            raise InvalidInput(
+                f'policy {shown(self.policy.name)} cannot forget. Use policy="auto", or drop '
+                "half_life."
+            )
+        return ArmLearner(self.calibration, self.low, self.high, noise)
 
     def campaign(self) -> Campaign:
         """What the policy is told. Its budget is the part that can be expected to be spent."""
@@ -65,6 +83,7 @@ class Design:
             stop=self.stop,
             policy=self.policy,
             options=self.options,
+            tied=self.calibration.tied,
             extending=self,
         )
 
@@ -80,9 +99,13 @@ def design_campaign(
     stop: str,
     policy: Policy,
     options: Mapping[str, Any] | None = None,
+    tied: bool = False,
     extending: Design | None = None,
 ) -> Design:
-    """Check and calibrate. When `extending` a design, its people stay covered as well."""
+    """Check and calibrate. When `extending` a design, its people stay covered as well.
+
+    Costs are `tied` if each is its arm's price times its reward.
+    """
     one_of(stop, STOPS, "stop")
     if any_privacy(privacy) is not None and policy.releases == "exact":
         raise InvalidInput(
@@ -90,25 +113,28 @@ def design_campaign(
         )
     terms = budget_terms(budget, low[COST], high[COST], constraint.largest_total)
     exposure = split = None
+    clipped = policy.releases == "clipped"
+    tied &= clipped
     if isinstance(privacy, Privacy):
         spans = np.array([high[REWARD] - low[REWARD], terms.spans])
-        exposure = calibration.exposure_of(constraint, spans, privacy)
+        exposure = calibration.exposure_of(constraint, spans, privacy, tied)
         if extending and extending.exposure and extending.split:
             exposure, split = exposure.covering(extending.exposure), extending.split
         else:
-            share = stop_share(privacy, exposure.money, budget) if stop == "private" else 0.0
+            need = _CLIPPED_NEED if clipped else 1.0
+            share = stop_share(privacy, exposure.money, budget, need) if stop == "private" else 0.0
             split = calibration.choose_split(privacy, exposure, share, policy.releases)
         noise = calibration.calibrate(privacy, exposure, split, policy.releases)
         terms = replace(terms, exposed=exposure.money)
         if stop == "private" and exposure.money:
             spent = split.stop_share, privacy.delta - noise.guarantee.delta
-            noisy = private_stop(privacy, exposure.money, *spent, cut_off=False)
+            noisy = private_stop(privacy, exposure.money, *spent, cut_off=clipped)
             terms = replace(terms, stop=noisy)
     else:
         noise = calibration.without_central_noise(privacy)
     if extending is None:
         terms.check_enough(budget, "budget")
-    chosen = policy, policy.checked(options)
+    noise, chosen = replace(noise, tied=tied), (policy, policy.checked(options))
     return Design(
         constraint, low, high, horizon, privacy, stop, *chosen, terms, noise, exposure, split
     )

@@ -22,14 +22,16 @@ class Policy:
         name: What `policy=` calls it.
         label: What reports call it.
         releases: The releases that it reads, which decide its learner. A budgeted policy reads
-            "batched" (each observation is noised once, in batches that grow), "doubling" (batches
-            of 1, 2, 4, ... with Laplace noise), "hybrid" (a counter that releases after every
-            observation), "interval" (DP-UCB-INT's repeated releases, whose ε is nominal) or
-            "exact" (no noise, so it needs `privacy=None`). A contextual one reads "linear" (noisy
-            sums for a linear model) or "moments" (a logistic fit to weighted sums, from which it
-            draws voters), or is "local" (a published algorithm that its learner runs).
+            "clipped" (batches that its `plan` shapes), "batched" (each observation is noised once,
+            in batches that grow), "doubling" (batches of 1, 2, 4, ... with Laplace noise), "hybrid"
+            (a counter that releases after every observation), "interval" (DP-UCB-INT's repeated
+            releases, whose ε is nominal) or "exact" (no noise, so it needs `privacy=None`). A
+            contextual one reads "linear" (noisy sums for a linear model) or "moments" (a logistic
+            fit to weighted sums, from which it draws voters), or is "local" (a published algorithm
+            that its learner runs).
         start: Makes the NamedTuple for which the policy's kernel is registered. Its keyword-only
             arguments are the policy's options.
+        plan: For a budgeted policy that has no kernel, plans the rounds until the next release.
         checks: A check for each option that is not simply a number of at least zero.
         paces: Whether it spreads the budget over a horizon.
         leaks: The ways in which a published algorithm breaks the guarantee.
@@ -40,6 +42,7 @@ class Policy:
     label: str
     releases: str
     start: Callable[..., Any] = tuple
+    plan: Callable[..., Any] | None = None
     checks: Mapping[str, Check] = field(default_factory=dict, hash=False)
     paces: bool = False
     leaks: tuple[str, ...] = ()

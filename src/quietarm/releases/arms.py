@@ -29,6 +29,14 @@ class ArmReleases(NamedTuple):
     noise_variance: np.ndarray  # (arms,): the variance of the noise in each of an arm's sums
 
 
+class Measured(NamedTuple):
+    """What releases say of each arm's scaled means. It means nothing where the count is 0."""
+
+    counts: np.ndarray  # (arms,) int64
+    means: np.ndarray  # (2, arms)
+    variances: np.ndarray  # (2, arms): of their errors, from noise, sampling and any clipping
+
+
 def no_releases(arms: int) -> ArmReleases:
     """The releases before anything has been observed."""
     pulls, counts, updates = (np.zeros(arms, np.int64) for _ in range(3))

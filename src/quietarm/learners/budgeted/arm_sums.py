@@ -27,7 +27,7 @@ EXACT, LOCAL, BATCHED, DOUBLING, HYBRID, INTERVAL = range(6)
 _TYPICAL_VARIANCE = 0.1
 # A locally noised reward is cut off this many noise scales past its range, which bounds the pull of
 # a false report. An honest one is affected with chance e⁻¹².
-_LOCAL_REACH = 12.0
+LOCAL_REACH = 12.0
 INTERVAL_POWER = 0.55  # v/2 in DP-UCB-INT
 
 
@@ -83,7 +83,7 @@ def add_round(
     for place in range(count):
         arm = arms[place]
         for row in range(2):
-            reach = _LOCAL_REACH * local_scale
+            reach = LOCAL_REACH * local_scale
             value = on_grid(outcomes[row, place], low[row, arm], span[row, arm], reach)
             if schedule.mode <= LOCAL:
                 releases.sums[row, arm] += value / GRID

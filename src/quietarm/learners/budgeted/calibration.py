@@ -45,11 +45,18 @@ class Calibration:
     guarantee: Guarantee
     schedule: Schedule
     value_epsilon: float = math.inf
+    values: int = 0  # that are private in one visit
+    tied: bool = False  # whether each cost is a multiple of its reward, and so needs no sum
+
+    @property
+    def sensitivity(self) -> float:
+        """How far one visit may move the sums, in the noise's norm and in ranges of a value."""
+        return math.sqrt(self.values) if self.schedule.gaussian else self.values
 
 
-def exposure_of(constraint: Constraint, span: np.ndarray, privacy: Privacy) -> Exposure:
+def exposure_of(constraint: Constraint, span: np.ndarray, privacy: Privacy, tied: bool) -> Exposure:
     """What the unit of privacy exposes, given ranges of these widths, shaped (2, arms)."""
-    varying = (span > 0).sum(axis=0)
+    varying = (span[: 1 if tied else 2] > 0).sum(axis=0)
     if privacy.unit == "person":
         values = round(constraint.largest_total(varying.astype(float)))
         money = constraint.largest_total(span[1])
@@ -60,15 +67,17 @@ def exposure_of(constraint: Constraint, span: np.ndarray, privacy: Privacy) -> E
 
 def choose_split(privacy: Privacy, exposure: Exposure, share: float, releases: str) -> Split:
     """Pick the quieter kind of noise, for the ε that the stop's `share` leaves."""
-    if releases != "batched" or privacy.delta == 0:
+    if releases not in ("batched", "clipped") or privacy.delta == 0:
         return Split(share, False)
-    laplace, gaussian = (_learning(privacy, exposure, Split(share, kind)) for kind in (False, True))
+    laplace, gaussian = (
+        _learning(privacy, exposure, Split(share, kind), releases) for kind in (False, True)
+    )
     return Split(share, _deviation(gaussian, privacy) < _deviation(laplace, privacy))
 
 
 def calibrate(privacy: Privacy, exposure: Exposure, split: Split, releases: str) -> Calibration:
     """The noise for the learner's share of the guarantee."""
-    learning = _learning(privacy, exposure, split)
+    learning = _learning(privacy, exposure, split, releases)
     value_epsilon = learning.epsilon / (exposure.values * exposure.visits)
     schedule, parts, leaks = _schedule(releases, learning, privacy, value_epsilon)
     guarantee = Guarantee(
@@ -79,7 +88,7 @@ def calibrate(privacy: Privacy, exposure: Exposure, split: Split, releases: str)
         mechanisms=parts,
         leaks=leaks,
     )
-    return Calibration(guarantee, schedule, value_epsilon)
+    return Calibration(guarantee, schedule, value_epsilon, exposure.values)
 
 
 def without_central_noise(privacy: LocalPrivacy | None) -> Calibration:
@@ -98,14 +107,15 @@ def without_central_noise(privacy: LocalPrivacy | None) -> Calibration:
     return Calibration(guarantee, Schedule(arm_sums.LOCAL, False, noise.scale, 1, 0.0))
 
 
-def _learning(privacy: Privacy, exposure: Exposure, split: Split) -> Mechanism:
+def _learning(privacy: Privacy, exposure: Exposure, split: Split, releases: str) -> Mechanism:
     """Each value is in one sum, and at worst all of a person's visits fall in the same sums."""
     purpose, epsilon = "sums of rewards and costs", privacy.epsilon * (1 - split.stop_share)
     step = GRID * exposure.visits
     if not split.gaussian:
         return calibration.laplace(purpose, step * exposure.values, epsilon)
     delta = privacy.delta / 2 if split.stop_share else privacy.delta
-    return calibration.gaussian(purpose, step * math.sqrt(exposure.values), epsilon, delta)
+    gaussian = calibration.exact_gaussian if releases == "clipped" else calibration.gaussian
+    return gaussian(purpose, step * math.sqrt(exposure.values), epsilon, delta)
 
 
 def _deviation(learning: Mechanism, privacy: Privacy) -> float:
@@ -119,7 +129,7 @@ def _schedule(
 ) -> tuple[Schedule, tuple[Mechanism, ...], tuple[str, ...]]:
     """The schedule for a kind of release, the mechanisms to record, and any leaks."""
     scale, gaussian = learning.scale, learning.noise == "gaussian"
-    if releases == "batched":
+    if releases in ("batched", "clipped"):
         first = math.ceil(_FIRST_BATCH * _deviation(learning, privacy))
         paired = not gaussian and privacy.unit != "value"
         return Schedule(arm_sums.BATCHED, gaussian, scale, first, _GROWTH, paired), (learning,), ()

@@ -10,11 +10,14 @@ from quietarm.learners.budgeted.arm_sums import ArmSums
 from quietarm.learners.budgeted.calibration import Calibration
 from quietarm.learners.budgeted.warm_start import release_past_rows
 from quietarm.privacy.noise import Noise
-from quietarm.releases.arms import ArmReleases, no_releases
+from quietarm.releases.arms import ArmReleases, Measured, no_releases
+from quietarm.releases.evidence import largest_variance
 
 
 class ArmLearner(Learner):
     """Sums for each arm, released when `schedule` says so. Ranges are shaped (2, arms)."""
+
+    changes = 0, None  # it does not look for any
 
     def __init__(
         self, calibration: Calibration, low: np.ndarray, high: np.ndarray, noise: Noise
@@ -33,6 +36,21 @@ class ArmLearner(Learner):
     def releases_made(self) -> int:
         """How many times an arm's sums have been published."""
         return int(self.releases.updates.sum())
+
+    @property
+    def pulls(self) -> np.ndarray:
+        """How many decisions have held each arm. The driver counts them."""
+        return self.releases.pulls
+
+    def measured(self) -> Measured:
+        """Each arm's estimates."""
+        counts = np.maximum(self.releases.counts, 1)
+        means, noise = self.releases.sums / counts, self.releases.noise_variance / counts**2
+        sampling = largest_variance(means, np.sqrt(noise) + 1 / (counts + 1)) / counts
+        return Measured(self.releases.counts, means, noise + sampling)
+
+    def skip(self, arms: np.ndarray) -> None:
+        """Expect no observation from a decision that held these arms."""
 
     def absorb(self, arms: np.ndarray, outcomes: np.ndarray) -> None:
         """Add one round's rewards and costs, shaped (2, arms), and release what falls due."""

@@ -223,13 +223,14 @@ class BudgetedBandit(Bandit):
     def estimates(self) -> dict[Arm, ArmEstimate]:
         """What has been learnt about each arm. It comes from releases, so it is safe to share."""
         with self.tracker.reading:
-            campaign, releases = self._engine.campaign, self._engine.learner.releases
+            campaign, learner = self._engine.campaign, self._engine.learner
+            measured = learner.measured()
             return {
                 arm: ArmEstimate(
-                    reward=interval_of(campaign, releases, REWARD, place),
-                    cost=interval_of(campaign, releases, COST, place),
-                    observations=int(releases.counts[place]),
-                    pulls=int(releases.pulls[place]),
+                    reward=interval_of(campaign, measured, REWARD, place),
+                    cost=interval_of(campaign, measured, COST, place),
+                    observations=int(measured.counts[place]),
+                    pulls=int(learner.pulls[place]),
                     paused=not self._engine.active[place],
                 )
                 for arm, place in self._engine.places.items()

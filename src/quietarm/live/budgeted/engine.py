@@ -15,7 +15,8 @@ from quietarm._random import new_stream
 from quietarm.constraints import Arm, Constraint, constraint_from
 from quietarm.constraints.search import greedy
 from quietarm.constraints.structure import KIND, ORACLE, Structure
-from quietarm.design.budgeted import Design, design_campaign
+from quietarm.design.budgeted import AnyArmLearner, Design, design_campaign
+from quietarm.design.planner import planner_for
 from quietarm.design.shares import Shares, holdout_share
 from quietarm.errors import BudgetExhausted, BudgetReserved, HorizonReached, InvalidInput
 from quietarm.learners.budgeted.calibration import Exposure, Split
@@ -29,6 +30,7 @@ from quietarm.live.results import Interval
 from quietarm.money.budget import Budget
 from quietarm.money.rounds import close_round, open_round
 from quietarm.policies.budgeted.interface import choose
+from quietarm.policies.budgeted.plans import draw_set
 from quietarm.policies.budgeted.registry import policy_named
 from quietarm.privacy.composition import Clause
 from quietarm.privacy.noise import Noise
@@ -55,7 +57,7 @@ class BudgetedEngine(Engine):
     """One campaign's sums, releases and money. The tracker locks and stores it."""
 
     settings: BudgetedSettings
-    learner: ArmLearner
+    learner: AnyArmLearner
     budget: Budget
 
     def __init__(self, settings: BudgetedSettings, noise: Noise, seed: int | None = None) -> None:
@@ -69,11 +71,13 @@ class BudgetedEngine(Engine):
             stop=settings.stop,
             policy=policy_named(settings.policy),
             options=settings.options,
+            tied=bool(settings.costs and settings.costs.prices is not None),
         )
         self.settings, self.policy, self.options = settings, design.policy, design.options
         self.stream = new_stream() if seed is None else new_stream(seed)
         self.budget = Budget(design.terms)
-        self.learner = ArmLearner(design.calibration, design.low, design.high, noise)
+        self.learner = design.learner(noise)
+        self.planner = planner_for(design, self.learner)
         self.active = np.ones(len(design.constraint.arms), np.bool_)
         self.closed_pulls = np.zeros(len(self.active), np.int64)  # in the present term
         prices = settings.costs and settings.costs.prices
@@ -130,7 +134,7 @@ class BudgetedEngine(Engine):
         return super()._clauses() + past
 
     def restart_policy(self) -> None:
-        """Show the policy the present campaign, and drop what it has cached."""
+        """Show the policy the present campaign, and drop what it has cached or planned."""
         offered = self.active.copy()
         if len(self._control) and not self.design.horizon:
             # With no end to the people, a free arm has the best ratio and would get them all.
@@ -139,10 +143,13 @@ class BudgetedEngine(Engine):
                 offered = self.active
         self.campaign = self._campaign._replace(active=offered, budget=self.budget.spendable)
         self._policy = self.policy.start(self.campaign, **self.options)
+        if self.planner:
+            self.planner.expire()
 
     def state(self) -> dict[str, np.ndarray]:
         """Everything that changes."""
-        return {"design": self._record, **super().state(), "closed_pulls": self.closed_pulls}
+        own = {"closed_pulls": self.closed_pulls} | (self.planner.state() if self.planner else {})
+        return {"design": self._record, **super().state(), **own}
 
     def _reshape(self, state: dict[str, np.ndarray]) -> None:
         """A stored split of ε holds, whatever this version would choose."""
@@ -166,6 +173,8 @@ class BudgetedEngine(Engine):
         super()._take(state)
         self.stream, self.closed_pulls = new_stream(), state["closed_pulls"]
         self.restart_policy()
+        if self.planner:
+            self.planner.restore(state)
 
     def _make_room(self, kept: Sequence[int], count: int) -> None:
         """Have `count` arms, of which the first of the present ones move to the places `kept`."""
@@ -238,18 +247,9 @@ class BudgetedEngine(Engine):
 
     def decide(self, round_number: int, *, covered: bool) -> bytes:
         """Admit a round, choose its arms and reserve their cost. Gives its ticket."""
-        budget, releases = self.budget, self.learner.releases
-        chosen, ticket = self._chosen, self._ticket
+        budget, chosen, ticket = self.budget, self._chosen, self._ticket
         budget.admit(self.learner.noise, self._spend_bound)
-        count = choose(
-            self._policy,
-            self._structure,
-            self.campaign,
-            releases,
-            round_number,
-            self.stream,
-            chosen,
-        )
+        count = self._choose(round_number)
         for weights, most in self._limits:
             if weights[chosen[:count]].sum() > most:
                 raise InvalidInput(
@@ -257,29 +257,40 @@ class BudgetedEngine(Engine):
                     "than any that greedy finds, on which the cap and the noise rely. Fix it, or "
                     "join several matroids with AnyOf."
                 )
-        open_round(budget.meter, releases.pulls, budget.terms.largest_costs, chosen, count)
+        open_round(budget.meter, self.learner.pulls, budget.terms.largest_costs, chosen, count)
         ticket[0] = budget.term if covered else UNCOVERED
         ticket[1 : count + 1] = self._numbers[chosen[:count]]
         return ticket[: count + 1].tobytes()
 
+    def _choose(self, round_number: int) -> int:
+        """Write a round's arms to `_chosen`, and count them."""
+        if self.planner:
+            plan = self.planner.current(self._structure, self.campaign, round_number)
+            count, *arms = plan.sets[draw_set(plan.bounds, self.stream)].tolist()
+            self._chosen[:count] = arms[:count]
+            return count
+        assert isinstance(self.learner, ArmLearner)
+        seen = self._structure, self.campaign, self.learner.releases, round_number
+        return choose(self._policy, *seen, self.stream, self._chosen)
+
     def _spend_bound(self) -> float:
-        return spend_bound(self.campaign, self.learner.releases, self.closed_pulls)
+        return spend_bound(self.campaign, self.learner.measured(), self.closed_pulls)
 
     def spend(self) -> Interval:
         """What the decisions so far cost or will cost, from releases."""
-        releases, most = self.learner.releases, self.budget.amount
-        costs = [interval_of(self.campaign, releases, COST, arm) for arm in range(len(self.active))]
-        low, guess, high = releases.pulls * np.array([(x.low, x.guess(), x.high) for x in costs]).T
+        measured, pulls, most = self.learner.measured(), self.learner.pulls, self.budget.amount
+        costs = [interval_of(self.campaign, measured, COST, arm) for arm in range(len(self.active))]
+        low, guess, high = pulls * np.array([(x.low, x.guess(), x.high) for x in costs]).T
         total, below, above = guess.sum(), np.linalg.norm(guess - low), np.linalg.norm(high - guess)
         value, *ends = np.clip([total, total - below, total + above], 0, most).tolist()
         return Interval(value, *ends)
 
     def arm_means(self) -> list[tuple[int | None, Interval]]:
         """For each arm, how often the policy chose it, and its mean reward."""
-        releases = self.learner.releases
+        measured = self.learner.measured()
         return [
-            (pulls, interval_of(self.campaign, releases, REWARD, arm))
-            for arm, pulls in enumerate(releases.pulls.tolist())
+            (pulls, interval_of(self.campaign, measured, REWARD, arm))
+            for arm, pulls in enumerate(self.learner.pulls.tolist())
         ]
 
     def _plain(self, ticket: bytes) -> bytes:
@@ -318,6 +329,8 @@ class BudgetedEngine(Engine):
             if meter is budget.meter:
                 self.closed_pulls[arms] += 1
             self.learner.absorb(arms, outcomes)
+        elif not len(self._control):  # a free visit that the policy chose for
+            self.learner.skip(arms)
         if self.holdout and role != UNCOVERED:
             rewards = outcomes[REWARD]
             if not isinstance(self.settings.privacy, LocalPrivacy):  # whose noise must average out

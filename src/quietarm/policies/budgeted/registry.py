@@ -2,6 +2,6 @@
 
 from quietarm.policies.interface import Registry
 
-DEFAULT = "batched-thompson"
+DEFAULT = "planned-index"
 POLICIES = Registry("quietarm.policies.budgeted", DEFAULT)
 policy_named = POLICIES.named

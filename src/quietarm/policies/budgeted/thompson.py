@@ -1,4 +1,4 @@
-"""The default: Thompson sampling on batched releases.
+"""Thompson sampling on batched releases, which was the default of version 0.1.
 
 Each round draws every arm's reward and cost from its posterior and plays the set with the best
 ratio. With a horizon it plays the best mixture that spreads the money over the rounds left. The
@@ -133,7 +133,7 @@ def _choose(
 
 POLICY = Policy(
     name="batched-thompson",
-    label="Default",
+    label="Batched Thompson",
     start=start,
     releases="batched",
     paces=True,

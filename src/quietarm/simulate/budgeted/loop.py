@@ -4,10 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from quietarm._jit import kernel
+from quietarm._jit import generic, kernel, lean
 from quietarm.constraints.structure import Structure
 from quietarm.learners.budgeted import arm_sums
 from quietarm.learners.budgeted.arm_sums import GRID, ArmSums, Schedule
+from quietarm.learners.budgeted.clipped_sums import add_person
 from quietarm.money.meter import SCALE, admit, draws_needed
 from quietarm.money.rounds import close_round, open_round
 from quietarm.policies.budgeted import registry  # noqa: F401  (its policies key this loop's cache)
@@ -16,12 +17,23 @@ from quietarm.privacy.seeded import discrete_gaussian, discrete_laplace
 from quietarm.releases.arms import ArmReleases, Campaign
 from quietarm.simulate.budgeted.worlds import World, draw
 
+STOPPED, REACHED, RELEASE_DUE = range(3)
+
+
+class ClippedSums(NamedTuple):
+    """The arrays of a `ClippedLearner`, which makes its releases in Python."""
+
+    dials: np.ndarray
+    shapes: np.ndarray
+    tallies: np.ndarray
+    pending: np.ndarray
+
 
 class Books(NamedTuple):
     """The private state of a campaign, and its source of noise."""
 
     schedule: Schedule
-    sums: ArmSums
+    sums: ArmSums | ClippedSums
     meter: np.ndarray
     largest_costs: np.ndarray
     per_coin: float
@@ -45,15 +57,41 @@ class Scratch(NamedTuple):
     draws: np.ndarray
 
 
-@kernel
-def _release(books: Books, releases: ArmReleases, span: np.ndarray, arm: int, draws: Any) -> None:
-    scale = arm_sums.release_scale(books.schedule, releases.counts[arm] + books.sums.waiting[arm])
-    for row in range(2):
-        if books.schedule.gaussian:
-            draws[row] = discrete_gaussian(books.noise, scale)
-        else:
-            draws[row] = discrete_laplace(books.noise, scale)
-    arm_sums.release(books.schedule, books.sums, releases, span, arm, draws)
+@generic
+def _learn(
+    sums: Any, books: Books, campaign: Campaign, releases: ArmReleases, scratch: Scratch, count: int
+) -> bool:
+    """Add a round's outcomes to the sums, and say whether Python has a release to make."""
+    raise NotImplementedError
+
+
+@_learn.register(ClippedSums)
+@lean
+def _add_clipped(
+    sums: Any, books: Books, campaign: Campaign, releases: ArmReleases, scratch: Scratch, count: int
+) -> bool:
+    dials, shapes, tallies, pending = sums
+    return add_person(dials, shapes, tallies, pending, scratch.chosen, count, scratch.outcomes)
+
+
+@_learn.register(ArmSums)
+@lean
+def _add_and_release(
+    sums: Any, books: Books, campaign: Campaign, releases: ArmReleases, scratch: Scratch, count: int
+) -> bool:
+    chosen, due, outcomes, draws = scratch
+    schedule, low, span = books.schedule, campaign.low, campaign.span
+    ready = arm_sums.add_round(schedule, sums, releases, low, span, chosen, count, outcomes, due)
+    for place in range(ready):
+        arm = due[place]
+        scale = arm_sums.release_scale(schedule, releases.counts[arm] + sums.waiting[arm])
+        for row in range(2):
+            if schedule.gaussian:
+                draws[row] = discrete_gaussian(books.noise, scale)
+            else:
+                draws[row] = discrete_laplace(books.noise, scale)
+        arm_sums.release(schedule, sums, releases, span, arm, draws)
+    return False
 
 
 @kernel
@@ -70,16 +108,16 @@ def play(
     scratch: Scratch,
     until_round: int,
     until_spend: float,
-) -> bool:
-    """Play on until the given round or spend is reached. Returns False if the meter stopped it."""
-    chosen, due, outcomes, draws = scratch
+) -> int:
+    """Play until the given round or spend is REACHED, it is STOPPED, or there is a RELEASE_DUE."""
+    chosen, _, outcomes, draws = scratch
     schedule, meter, progress = books.schedule, books.meter, tally.progress
-    low, span = campaign.low, campaign.span
+    span = campaign.span
     while progress[0] < until_round and progress[1] < until_spend:
         for place in range(draws_needed(meter)):
             draws[place] = discrete_laplace(books.noise, float(meter[SCALE]))
         if not admit(meter, draws):
-            return False
+            return STOPPED
         progress[0] += 1
         round_number = int(progress[0])
         count = choose(state, structure, campaign, releases, round_number, stream, chosen)
@@ -95,10 +133,6 @@ def play(
                 noise = discrete_laplace(books.noise, count * schedule.scale)
                 outcomes[0, place] += span[0, arm] * noise / GRID
         close_round(meter, books.largest_costs, books.per_coin, chosen, count, outcomes)
-        for place in range(
-            arm_sums.add_round(
-                schedule, books.sums, releases, low, span, chosen, count, outcomes, due
-            )
-        ):
-            _release(books, releases, span, due[place], draws)
-    return True
+        if _learn(books.sums, books, campaign, releases, scratch, count):
+            return RELEASE_DUE
+    return REACHED

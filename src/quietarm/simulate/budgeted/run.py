@@ -10,12 +10,22 @@ import numpy as np
 from quietarm._checks import whole
 from quietarm._random import new_stream
 from quietarm.design.budgeted import Design, design_campaign
-from quietarm.learners.budgeted.arm_sums import no_sums
+from quietarm.design.planner import planner_for
+from quietarm.learners.budgeted.clipped import ClippedLearner
 from quietarm.policies.budgeted.registry import policy_named
 from quietarm.privacy.guarantee import Guarantee
+from quietarm.privacy.seeded import SeededNoise
 from quietarm.privacy.settings import LocalPrivacy, Privacy
-from quietarm.releases.arms import no_releases
-from quietarm.simulate.budgeted.loop import Books, Scratch, Tally, play
+from quietarm.releases.arms import Measured, no_releases
+from quietarm.simulate.budgeted.loop import (
+    RELEASE_DUE,
+    STOPPED,
+    Books,
+    ClippedSums,
+    Scratch,
+    Tally,
+    play,
+)
 from quietarm.simulate.budgeted.problems import Problem
 
 CURVE_POINTS = 100
@@ -44,6 +54,7 @@ class Run:
     arm_reward: np.ndarray
     curve: np.ndarray
     expected_spend: np.ndarray
+    measured: Measured  # what the releases said at the end
 
 
 def design_for(
@@ -76,25 +87,30 @@ def run_once(
     stop: str = "private",
     seed: int = 0,
     options: Mapping[str, Any] | None = None,
+    half_life: float | None = None,
 ) -> Run:
     """Play one campaign. Runs with the same seed meet the same people, whatever their policy."""
     seed = whole(seed, "seed", least=0)
     design = design_for(problem, policy=policy, privacy=privacy, stop=stop, options=options)
     arms, size = len(problem.constraint.arms), problem.constraint.max_size
-    campaign, releases, schedule = design.campaign(), no_releases(arms), design.calibration.schedule
+    campaign, structure = design.campaign(), problem.constraint.structure()
+    noise = new_stream(seed, NOISE_STREAM)
+    learner = design.learner(SeededNoise(noise), half_life)
+    planner, state = planner_for(design, learner), design.policy.start(campaign, **design.options)
+    clipped = isinstance(learner, ClippedLearner)
+    releases = no_releases(arms)._replace(pulls=learner.pulls) if clipped else learner.releases
     books = Books(
-        schedule,
-        no_sums(schedule, arms),
+        design.calibration.schedule,
+        ClippedSums(*learner.arrays) if clipped else learner.sums,
         design.terms.new_meter(),
         design.terms.largest_costs,
         design.terms.per_coin,
-        new_stream(seed, NOISE_STREAM),
+        noise,
     )
     tally = Tally(problem.means, np.zeros((2, arms)), np.zeros(3))
     chosen, due, draws = (np.zeros(length, np.int64) for length in (size, size, 2))
     arguments = (
-        design.policy.start(campaign, **design.options),
-        problem.constraint.structure(),
+        structure,
         campaign,
         releases,
         new_stream(seed, POLICY_STREAM),
@@ -113,7 +129,14 @@ def run_once(
         elif point < CURVE_POINTS:
             spend = problem.budget * point / CURVE_POINTS
         while running and progress[0] < rounds and progress[1] < spend:
-            running = play(*arguments, min(rounds, int(progress[0]) + _ROUNDS_AT_ONCE), spend)
+            until = min(rounds, int(progress[0]) + _ROUNDS_AT_ONCE)
+            if planner:
+                state = planner.current(structure, campaign, int(progress[0]) + 1)
+                until = min(until, state.last_round)
+            ended = play(state, *arguments, until, spend)
+            if ended == RELEASE_DUE:
+                learner.release()
+            running = ended != STOPPED
         curve[:, point - 1] = progress
         expected_spend[point - 1] = releases.pulls @ problem.means[1]
     return Run(
@@ -127,4 +150,5 @@ def run_once(
         arm_reward=tally.totals[0],
         curve=curve,
         expected_spend=expected_spend,
+        measured=learner.measured(),
     )

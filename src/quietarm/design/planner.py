@@ -1,0 +1,62 @@
+"""Keeping a policy's plan current, in the same way for the live bandit and the simulator."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from quietarm.constraints.structure import Structure
+from quietarm.design.budgeted import AnyArmLearner, Design
+from quietarm.learners.budgeted.clipped import ClippedLearner
+from quietarm.policies.budgeted.plans import Plan
+from quietarm.policies.interface import Policy
+from quietarm.releases.arms import Campaign
+
+
+class Planner:
+    """Makes a new plan when the last has run out, or when there is new evidence.
+
+    Both happen on public facts. The plan is part of the stored state, never a cache, so whether a
+    process has had to load that state cannot show in a decision.
+    """
+
+    def __init__(
+        self, policy: Policy, options: Mapping[str, object], learner: ClippedLearner
+    ) -> None:
+        self._policy, self._options, self._learner = policy, options, learner
+        self.plan, self._events = Plan(np.zeros((0, 1), np.int64), np.zeros(0), np.zeros(0), 0), 0
+
+    def current(self, structure: Structure, campaign: Campaign, round_number: int) -> Plan:
+        """The plan for this round."""
+        learner, policy = self._learner, self._policy
+        if round_number > self.plan.last_round or self._events != learner.events:
+            assert policy.plan is not None
+            options = policy.start(campaign, **self._options)
+            made = policy.plan(options, structure, campaign, learner.evidence(), round_number)
+            learner.follow(made[1])
+            self.plan, self._events = made[0], learner.events
+        return self.plan
+
+    def expire(self) -> None:
+        """End the plan, because the campaign's settings have changed."""
+        self.plan = self.plan._replace(last_round=0)
+
+    def state(self) -> dict[str, np.ndarray]:
+        """Everything that changes."""
+        *arrays, last_round = self.plan
+        return dict(zip(_NAMES, [*arrays, np.array([last_round, self._events])], strict=True))
+
+    def restore(self, state: Mapping[str, np.ndarray]) -> None:
+        """Take on what `state` gave."""
+        sets, bounds, priorities, clock = (state[name] for name in _NAMES)
+        last_round, self._events = clock.tolist()
+        self.plan = Plan(sets, bounds, priorities, last_round)
+
+
+def planner_for(design: Design, learner: AnyArmLearner) -> Planner | None:
+    """The planner, if the design's policy plans."""
+    if isinstance(learner, ClippedLearner):
+        return Planner(design.policy, design.options, learner)
+    return None
+
+
+_NAMES = "plan_sets", "plan_bounds", "plan_priorities", "plan_clock"

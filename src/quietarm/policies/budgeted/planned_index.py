@@ -1,0 +1,217 @@
+"""The default: after each release, plan the next rounds by an optimistic index.
+
+An arm's index is its expected reward plus a bonus for what one more batch could show. The bonus
+grows with the rounds over which that would pay, and falls once the batch is filled, whether or not
+its feedback has come. So exploring buys whole batches, and none is left too small to be heard.
+
+A prior that is shared by all arms could shut an unusual one out for good. So every arm gets a first
+batch if there is time, and the bonus is never less than the arm's own evidence allows. That
+allowance grows with the logarithm of the rounds left, as the tails of Laplace noise do.
+"""
+
+import math
+from collections import defaultdict
+from typing import NamedTuple
+
+import numpy as np
+
+from quietarm.constraints.structure import Structure
+from quietarm.policies.budgeted.interface import Policy
+from quietarm.policies.budgeted.plans import Mixture, Plan, SetSearch, plan_of
+from quietarm.policies.budgeted.posterior import posterior
+from quietarm.policies.interface import at_most
+from quietarm.releases.arms import COST, Campaign
+from quietarm.releases.evidence import Evidence, Request, diagonal, largest_variance
+
+# A first batch is this times the geometric mean of the noise and an arm's even share of the pulls,
+# but from _FIRST_LEAST observations to _FIRST_MOST deviations of the noise.
+_FIRST_BATCH, _FIRST_LEAST, _FIRST_MOST = 1.1, 4.0, (16.0, 50.0)
+# Once it is quiet, a batch is at most this share of the rounds so far, so that a change shows soon.
+_LARGEST_BATCH = 1 / 12
+_QUIET = 0.5
+_GROWTH_WITHOUT_NOISE = 0.3
+# Releases are this share of the rounds so far apart. Early on it is a larger share of them, up to a
+# share of the whole campaign.
+_GAP, _EARLY_GAP, _EARLY_GAP_MOST = 0.08, 0.3, 0.01
+# A plan lasts this many gaps, at most a share of the horizon, and is made in so many steps.
+_LENGTH, _LONGEST, _STEPS = 1.7, 0.04, 12
+# A bonus counts the batches that there is time for, in groups of these sizes.
+_PAYBACK, _OWN_PAYBACK = 6.0, 40.0
+_NOISE_REACH, _SAMPLING_REACH = 1.0, 0.8
+# Every arm is tried if the campaign is this many times as long as their first batches.
+_SWEEPS = 4.0
+# Ample money says little of how long a campaign will run, so look at most this many times as far.
+_FORESIGHT = 100.0
+_MOST_UNTRIED = 64
+_SETTLING = 0.3
+# What is learnt late has little time to pay, so it serves the estimates and is not clipped.
+_LATE = 0.3
+
+
+class Options(NamedTuple):
+    """What `start` was given."""
+
+    exploration: float
+    clipping: float
+
+
+def start(campaign: Campaign, *, exploration: float = 1.0, clipping: float = 1.0) -> Options:
+    """`exploration` multiplies the bonuses. With `clipping` at 0, no release is clipped."""
+    return Options(exploration, clipping)
+
+
+def plan(
+    options: Options,
+    structure: Structure,
+    campaign: Campaign,
+    evidence: Evidence,
+    round_number: int,
+) -> tuple[Plan, Request]:
+    """The rounds from this one on, and what to ask of their releases."""
+    view = _View(SetSearch(structure, campaign.active), campaign, evidence, round_number)
+    doubt = options.clipping * view.doubt() if view.share_left > _LATE else 0 * view.batches
+    request = Request(view.means, view.variances, view.worth, doubt, view.batches, view.gap)
+    return _rounds(view, _Index(view, options.exploration)), request
+
+
+class _View:
+    """Where a campaign stands, by its releases."""
+
+    def __init__(
+        self, search: SetSearch, campaign: Campaign, evidence: Evidence, round_number: int
+    ) -> None:
+        self.search, self.campaign, self.evidence = search, campaign, evidence
+        self.played, varying = round_number - 1, campaign.span.T > 0
+        self.means, self.covariances = posterior(evidence, varying)
+        doubts = np.sqrt(diagonal(self.covariances))
+        self.variances = largest_variance(self.means, doubts / 2)
+        self.rewards, self.costs = np.ascontiguousarray(campaign.low + campaign.span * self.means.T)
+        budget, horizon = campaign.budget, campaign.horizon or math.inf
+        money = max(budget - evidence.pulls @ self.costs, 0.005 * budget)
+        rounds = max(horizon - self.played, 1)
+        self.rate = money / rounds
+        self.share_left = min(money / budget, 1 - self.played / horizon)
+        self.price, self.best = search.best_mixture(self.rewards, self.costs, self.rate)
+        self.worth = campaign.span.T * [1, -self.price]
+        self.deviations = np.sqrt(self.of_worth(self.covariances))
+
+        size, arms = max(len(self.best[0][0]), 1), max(campaign.active.sum(), 1)
+        cost = max(sum(share * self.costs[each].sum() for each, share in self.best), budget / 1e15)
+        memory = 3 * evidence.half_life
+        whole = min(budget / cost, horizon, memory)
+        early_gap = min(_EARLY_GAP * self.played, _EARLY_GAP_MOST * whole)
+        self.gap = max(_GAP * min(self.played, evidence.half_life), early_gap)
+        even_share = whole * size / arms
+        noise, (early, late) = evidence.noise, _FIRST_MOST
+        most = min(max(early * noise, self.played * size / arms), late * noise)
+        self.first = max(min(_FIRST_BATCH * math.sqrt(noise * even_share), most), _FIRST_LEAST)
+        self.sweep = self.first * arms / size
+        self.tries_all = min(money / cost, rounds) > _SWEEPS * self.sweep
+        # A cheap arm that is played alone makes the money last longer.
+        low_costs = np.maximum(
+            self.costs - 2 * doubts[:, COST] * campaign.span[COST], self.costs / 10
+        )
+        own_cost = np.maximum(low_costs, budget / 1e15) if size == 1 else cost
+        foreseen = min(rounds, memory, _FORESIGHT * (self.played + self.sweep))
+        self.rounds_left = np.minimum(money / own_cost, foreseen)
+
+        variance = np.where(varying, self.variances, 1e-9).max(axis=1)
+        quiet = (evidence.unclipped_noise / _QUIET) ** 2 / variance
+        largest = np.maximum(quiet, _LARGEST_BATCH * self.played)
+        growth = 1.0 if noise else _GROWTH_WITHOUT_NOISE
+        grown = np.minimum(self.first + growth * evidence.counts, largest)
+        self.batches = np.maximum(np.minimum(grown, evidence.half_life / 2), self.first)
+
+    def of_worth(self, covariances: np.ndarray) -> np.ndarray:
+        """The variance of each arm's reward less the price of its cost."""
+        worth = self.worth[:, None] @ covariances @ self.worth[:, :, None]
+        return np.maximum(worth[:, 0, 0], 1e-300)
+
+    def doubt(self) -> np.ndarray:
+        """1 for each arm, and less for those that are clearly in the best set."""
+        doubt, values = np.ones(len(self.means)), self.rewards - self.price * self.costs
+        if self.evidence.noise < self.evidence.unclipped_noise:
+            best = self.best[0][0]
+            lowered = values - 4 * self.deviations
+            for arm in best.tolist():
+                weights = values.copy()
+                weights[arm] = lowered[arm]
+                lead = values[best].sum() - weights[self.search.heaviest(weights)].sum()
+                doubt[arm] = math.exp(-_SETTLING * min(abs(lead) / self.deviations[arm], 4) ** 2)
+        return np.maximum(doubt, 0.1)
+
+
+class _Index:
+    """Each arm's reward with its bonus, once some of its batches have been filled."""
+
+    def __init__(self, view: _View, exploration: float) -> None:
+        evidence, batches, squares = view.evidence, view.batches, view.worth**2
+        self._rewards, room = view.rewards, view.rounds_left / batches
+        error = (squares * (view.variances + evidence.noise**2 / batches[:, None])).sum(axis=1)
+        self._gain = view.deviations**2 * batches / np.maximum(error, 1e-300)
+        self._bonus = exploration * view.deviations * np.sqrt(np.log1p(room / _PAYBACK) / 2)
+        seen, tail = evidence.counts > 0, np.log1p(room / _OWN_PAYBACK)
+        self._own_gap = seen * (view.worth * (evidence.means - view.means)).sum(axis=1)
+        allowed = (_NOISE_REACH * tail) ** 2 * view.of_worth(evidence.noise_errors)
+        allowed += _SAMPLING_REACH**2 * 2 * tail * view.of_worth(evidence.sampling_errors)
+        best_case = np.maximum(view.worth * (1 - view.means), -view.worth * view.means).sum(axis=1)
+        self._own_bonus = exploration * np.where(seen, np.sqrt(allowed), view.tries_all * best_case)
+
+    def __call__(self, filled: np.ndarray) -> np.ndarray:
+        own = self._own_gap + self._own_bonus / (1 + filled)
+        return self._rewards + np.maximum(self._bonus / (1 + filled * self._gain), own)
+
+
+def _rounds(view: _View, index: _Index) -> Plan:
+    """Give the best sets by the index enough rounds to fill a batch, again and again."""
+    longest = min(_LONGEST * (view.campaign.horizon or math.inf), view.evidence.half_life / 8)
+    length = max(min(_LENGTH * view.gap, longest), view.first)
+    batches, awaited = view.batches, view.evidence.awaited.astype(float)
+    priorities = index(awaited // batches) - view.price * view.costs
+    rounds: dict[tuple[int, ...], float] = defaultdict(float)
+
+    def add(mixture: Mixture, count: float) -> None:
+        for arms, share in mixture:
+            rounds[tuple(sorted(arms.tolist()))] += share * count
+            awaited[arms] += share * count
+
+    left = length
+    if untried := _untried(view):
+        add(untried, length)
+        length *= 2
+    while left > 1e-6:
+        filled = (awaited + 1e-6) // batches
+        _, mixture = view.search.best_mixture(index(filled), view.costs, view.rate)
+        shares = np.full(len(batches), 1e-9)
+        for arms, share in mixture:
+            shares[arms] += share
+        needed = (((filled + 1) * batches - awaited) / shares).min()
+        add(mixture, count := min(max(needed, length / _STEPS), left))
+        left -= count
+    return plan_of(rounds, priorities, view.played + math.ceil(length))
+
+
+def _untried(view: _View) -> Mixture:
+    """Early on, sets that between them hold the arms which nobody has been given."""
+    evidence = view.evidence
+    untried = view.campaign.active & (evidence.pulls == 0) & (evidence.counts == 0)
+    sets: list[np.ndarray] = []
+    while view.played < view.sweep and len(sets) < _MOST_UNTRIED and untried.any():
+        arms = view.search.heaviest(untried - 1e-9)
+        if not untried[arms].any():
+            break
+        untried[arms] = False
+        sets.append(arms)
+    return [(arms, 1 / len(sets)) for arms in sets]
+
+
+POLICY = Policy(
+    name="planned-index",
+    label="Default",
+    start=start,
+    plan=plan,
+    checks={"clipping": at_most(1.0)},
+    releases="clipped",
+    paces=True,
+    automatic=True,
+)

@@ -1,0 +1,104 @@
+"""A plan: some sets with the chance of each, from which every round draws until the next plan."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from quietarm._jit import lean
+from quietarm._random import uniform
+from quietarm.constraints.search import greedy
+from quietarm.constraints.structure import RANK, Structure
+from quietarm.policies.budgeted.interface import choose
+from quietarm.releases.arms import ArmReleases, Campaign
+
+Mixture = list[tuple[np.ndarray, float]]
+
+
+class Plan(NamedTuple):
+    """It is stored with the campaign, so every process draws from the same one."""
+
+    sets: np.ndarray  # (sets, 1 + largest size) int64: a set's size, then its arms in order
+    bounds: np.ndarray  # (sets,): the chances, added up
+    priorities: np.ndarray  # (arms,): what stands in for planned arms that a person may not have
+    last_round: int
+
+
+def plan_of(
+    rounds: Mapping[tuple[int, ...], float], priorities: np.ndarray, last_round: int
+) -> Plan:
+    """The plan that plays each set in proportion to its number of `rounds`."""
+    sets = np.zeros((len(rounds), 1 + max(map(len, rounds))), np.int64)
+    for row, arms in zip(sets, rounds, strict=True):
+        row[: len(arms) + 1] = len(arms), *arms
+    bounds = np.cumsum(list(rounds.values()))
+    return Plan(sets, bounds / bounds[-1], priorities, last_round)
+
+
+@lean
+def draw_set(bounds: np.ndarray, stream: np.ndarray) -> int:
+    """The number of one of a plan's sets."""
+    coin, number = uniform(stream), 0
+    while bounds[number] < coin:
+        number += 1
+    return number
+
+
+@choose.register(Plan)
+@lean
+def _choose(
+    state: Plan,
+    structure: Structure,
+    campaign: Campaign,
+    releases: ArmReleases,
+    round_number: int,
+    stream: np.ndarray,
+    chosen: np.ndarray,
+) -> int:
+    number = draw_set(state.bounds, stream)
+    for place in range(state.sets[number, 0]):
+        chosen[place] = state.sets[number, place + 1]
+    return state.sets[number, 0]
+
+
+class SetSearch:
+    """The best sets of active arms under a constraint."""
+
+    def __init__(self, structure: Structure, active: np.ndarray) -> None:
+        self._structure, self._active = structure, active
+        self._chosen = np.zeros(structure.parts[:, RANK].max(), np.int64)
+
+    def heaviest(self, weights: np.ndarray) -> np.ndarray:
+        """The arms of the set with the largest total weight."""
+        return self._chosen[: greedy(self._structure, weights, self._active, self._chosen)].copy()
+
+    def best_mixture(
+        self, rewards: np.ndarray, costs: np.ndarray, rate: float
+    ) -> tuple[float, Mixture]:
+        """The price of money, and the sets and shares that earn most for `rate` a round.
+
+        The best mixture has a cheap set and a dear one, both greedy for reward - price · cost. The
+        slope between such a pair is tried as the price until no set beats them. If even the best
+        ratio spends too fast, as it does for a rate of 0, that set alone is right.
+        """
+        both = np.array([rewards, costs])
+        dear = self.heaviest(rewards)
+        dear_reward, dear_cost = both[:, dear].sum(axis=1).tolist()
+        if dear_cost <= rate or (rate and dear_reward <= 0):
+            return 0.0, [(dear, 1.0)]
+        cheap, cheap_reward, cheap_cost = None, 0.0, 0.0
+        for _ in range(100):
+            price = (dear_reward - cheap_reward) / (dear_cost - cheap_cost)
+            arms = self.heaviest(rewards - price * costs)
+            reward, cost = both[:, arms].sum(axis=1).tolist()
+            gain = reward - cheap_reward - price * (cost - cheap_cost)
+            if gain <= 1e-9 * (abs(reward) + abs(price) * cost):
+                break
+            if cost > rate:
+                dear, dear_reward, dear_cost = arms, reward, cost
+            else:
+                cheap, cheap_reward, cheap_cost = arms, reward, cost
+        if cheap is None:
+            return price, [(dear, 1.0)]
+        share = (rate - cheap_cost) / (dear_cost - cheap_cost)
+        return price, [pair for pair in ((dear, share), (cheap, 1 - share)) if pair[1] > 0]
