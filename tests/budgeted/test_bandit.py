@@ -152,7 +152,7 @@ def test_a_range_across_zero_is_scaled_by_its_width():
     play(wide, 300, reward=0.25)
     play(unit, 300, reward=0.25)
     np.testing.assert_array_equal(
-        wide._engine.learner.releases.sums, unit._engine.learner.releases.sums
+        wide._engine.learner.measured().means, unit._engine.learner.measured().means
     )
     assert wide.estimates()["a"].reward.high == pytest.approx(
         -3 + 13 * unit.estimates()["a"].reward.high

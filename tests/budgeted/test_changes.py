@@ -1,4 +1,3 @@
-import numpy as np
 import pytest
 
 import quietarm as qa
@@ -151,9 +150,9 @@ def test_visits_scale_the_noise_and_are_counted():
 def test_a_free_later_visit_is_served_and_reaches_no_sum():
     bandit = make(cost_range=(0, 0))
     answer(bandit, bandit.decide(person=1), cost=0.0)
-    before = bandit._engine.learner.sums.pending.copy()
+    before = snapshot(bandit)["pending"]
     answer(bandit, bandit.decide(person=1), cost=0.0)
-    np.testing.assert_array_equal(bandit._engine.learner.sums.pending, before)
+    assert snapshot(bandit)["pending"] == before
 
 
 def test_a_warm_start_is_noisy_counted_and_useful():

@@ -114,6 +114,7 @@ def test_the_cap_fires_no_more_often_than_delta_allows():
         privacy=qa.Privacy(1.0),
         reward_range=(0, 1),
         cost_range=(0, 1),
+        policy="batched-thompson",
     )
     book, chance = bandit._engine.budget.meter, 0.0
     for book[meter.THRESHOLDS] in range(1000):

@@ -8,7 +8,7 @@ import pytest
 
 import quietarm as qa
 from quietarm._checks import whole
-from quietarm.learners.budgeted.learner import ArmLearner
+from quietarm.learners.budgeted.clipped import ClippedLearner
 from quietarm.policies.budgeted import registry as budgeted_registry
 from quietarm.policies.contextual import registry as contextual_registry
 from quietarm.settings.base import setting
@@ -55,17 +55,17 @@ def test_a_store_opens_after_a_setting_is_added(kind, tmp_path, monkeypatch):
 def test_a_store_opens_after_a_state_array_is_added(tmp_path, monkeypatch):
     with start(qa.BudgetedBandit, store=tmp_path / "old.db") as bandit:
         bandit.add_arms(qa.Uniform(["c", "a", "<b>"], 1), **RANGES)
-    state, restore, seen = ArmLearner.state, ArmLearner.restore, []
+    state, restore, seen = ClippedLearner.state, ClippedLearner.restore, []
 
     def later_state(learner):
-        return state(learner) | {"novelty": np.zeros_like(learner.releases.counts)}
+        return state(learner) | {"novelty": np.zeros_like(learner.pulls)}
 
     def later_restore(learner, arrays):
         seen.append(arrays["novelty"].tolist())
         restore(learner, arrays)
 
-    monkeypatch.setattr(ArmLearner, "state", later_state)
-    monkeypatch.setattr(ArmLearner, "restore", later_restore)
+    monkeypatch.setattr(ClippedLearner, "state", later_state)
+    monkeypatch.setattr(ClippedLearner, "restore", later_restore)
     with qa.BudgetedBandit.reopen(tmp_path / "old.db") as bandit:
         assert bandit.decide().id == 1 and seen[-1] == [0, 0, 0]
 

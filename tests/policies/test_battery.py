@@ -10,6 +10,7 @@ from quietarm._random import new_stream
 from quietarm.policies.budgeted.interface import choose
 from quietarm.policies.budgeted.registry import POLICIES, policy_named
 from quietarm.releases.arms import ArmReleases, Campaign, no_releases
+from quietarm.releases.evidence import Evidence
 from quietarm.simulate.budgeted.problems import table_problem
 from quietarm.simulate.budgeted.run import run_once
 from tests.constraints.brute_force import KINDS, random_constraint
@@ -36,9 +37,20 @@ def odd_releases(rng, campaign, least=0):
     return ArmReleases(counts + rng.integers(3, size=ARMS), counts, counts.copy(), sums, noise)
 
 
-def decide(state, constraint, campaign, releases, seed=0):
+def evidence_of(releases):
+    counts = np.maximum(releases.counts, 1)
+    noise, sampling = (
+        np.multiply.outer(x / counts, np.eye(2)) for x in (releases.noise_variance / counts, 0.25)
+    )
+    seen = releases.counts, releases.pulls, releases.pulls - releases.counts
+    return Evidence((releases.sums / counts).T, noise, sampling, *seen, 1.0, 2.0, np.inf)
+
+
+def decide(policy, state, constraint, campaign, releases, seed=0):
     chosen, number = np.full(constraint.max_size, -1), int(releases.pulls.sum()) + 1
     structure, stream = constraint.structure(), new_stream(seed)
+    if policy.plan:
+        state, _ = policy.plan(state, structure, campaign, evidence_of(releases), number)
     return sorted(chosen[: choose(state, structure, campaign, releases, number, stream, chosen)])
 
 
@@ -53,7 +65,7 @@ def test_plays_feasible_sets_and_writes_to_no_release(policy, kind):
             releases = odd_releases(rng, campaign, least=seed % 2)
             inputs = [*releases, *campaign[:3]]
             before = [array.copy() for array in inputs]
-            played = decide(policy.start(campaign), constraint, campaign, releases, seed)
+            played = decide(policy, policy.start(campaign), constraint, campaign, releases, seed)
             assert played in (feasible(campaign.active) or [[]])
             assert all(map(np.array_equal, inputs, before))
 
@@ -68,8 +80,8 @@ def test_a_restart_changes_no_decision(policy):
             more = odd_releases(rng, campaign, least=10)
             for total, extra in zip(releases, more, strict=True):
                 total += 2 * extra + total
-            fresh = decide(policy.start(campaign), constraint, campaign, releases, seed)
-            assert decide(used, constraint, campaign, releases, seed) == fresh
+            fresh = decide(policy, policy.start(campaign), constraint, campaign, releases, seed)
+            assert decide(policy, used, constraint, campaign, releases, seed) == fresh
 
 
 @every_policy
@@ -77,7 +89,9 @@ def test_tries_every_arm_while_feedback_is_late(policy):
     campaign = Campaign(np.zeros((2, ARMS)), np.ones((2, ARMS)), np.ones(ARMS, bool), 1e4, 0, 1.0)
     state, releases = policy.start(campaign), no_releases(ARMS)
     for seed in range(60):
-        releases.pulls[decide(state, Uniform(range(ARMS), 2), campaign, releases, seed)] += 1
+        releases.pulls[
+            decide(policy, state, Uniform(range(ARMS), 2), campaign, releases, seed)
+        ] += 1
     assert releases.pulls.min() >= 5
 
 
@@ -129,6 +143,6 @@ def test_privacy_is_delivered_flagged_or_refused(policy):
 
 
 def test_names_are_resolved_or_suggested():
-    assert policy_named("auto") is POLICIES["batched-thompson"]
+    assert policy_named("auto") is POLICIES["planned-index"]
     with pytest.raises(InvalidInput, match="Did you mean 'opbm'"):
         policy_named("obpm")

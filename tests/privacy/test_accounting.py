@@ -138,13 +138,13 @@ def test_the_discrete_gaussian_itself_at_a_coarse_grid(epsilon):
 @pytest.mark.parametrize(
     ("policy", "arms", "privacy", "kind"),
     [
-        *(("auto", 1, qa.Privacy(epsilon), "laplace") for epsilon in EPSILONS),
-        ("auto", 2, qa.Privacy(2, visits=2), "laplace"),
-        ("auto", 3, qa.Privacy(1, unit="arm"), "laplace"),
-        ("auto", 3, qa.Privacy(1, unit="value"), "laplace"),
-        ("auto", 16, qa.Privacy(4), "gaussian"),
-        ("auto", 12, qa.Privacy(8, visits=2, delta=1e-4), "gaussian"),
-        ("auto", 12, qa.Privacy(8, delta=0), "laplace"),
+        *(("batched-thompson", 1, qa.Privacy(epsilon), "laplace") for epsilon in EPSILONS),
+        ("batched-thompson", 2, qa.Privacy(2, visits=2), "laplace"),
+        ("batched-thompson", 3, qa.Privacy(1, unit="arm"), "laplace"),
+        ("batched-thompson", 3, qa.Privacy(1, unit="value"), "laplace"),
+        ("batched-thompson", 16, qa.Privacy(4), "gaussian"),
+        ("batched-thompson", 12, qa.Privacy(8, visits=2, delta=1e-4), "gaussian"),
+        ("batched-thompson", 12, qa.Privacy(8, delta=0), "laplace"),
         ("dp-imed", 2, qa.Privacy(1), "laplace"),
         ("opbm", 2, qa.Privacy(1), "laplace"),
         ("mrcb", 1, qa.Privacy(4, unit="value"), "laplace"),
@@ -187,14 +187,20 @@ def test_a_live_budgeted_bandits_releases(policy, arms, privacy, kind):
         assert_gaussian_fits(max(map(np.linalg.norm, shifts)), scale, epsilon, delta)
 
 
+@pytest.mark.parametrize("policy", ["auto", "batched-thompson"])
 @pytest.mark.parametrize("visits", [1, 3])
 @pytest.mark.parametrize("epsilon", EPSILONS)
-def test_the_stop(epsilon, visits):
+def test_the_stop(epsilon, visits, policy):
     costs = {"a": (0, 2.5), "b": (1, 2), "c": (0.1, 7), "d": (3, 3), "e": (0, 4)}
     constraint = qa.Partition({"x": ["a", "b"], "y": ["c", "d", "e"]}, per_group={"x": 1, "y": 2})
     privacy = qa.Privacy(epsilon, visits=visits)
     bandit = qa.BudgetedBandit(
-        constraint, budget=1e7, privacy=privacy, reward_range=(0, 1), cost_range=costs
+        constraint,
+        budget=1e7,
+        privacy=privacy,
+        reward_range=(0, 1),
+        cost_range=costs,
+        policy=policy,
     )
     engine, (*learning, stop) = bandit._engine, bandit.guarantee.mechanisms
     widest = max(
@@ -209,8 +215,11 @@ def test_the_stop(epsilon, visits):
     cost = laplace_epsilon([widest * visits * engine.design.terms.per_coin], [scale])
     assert cost == pytest.approx(stop.epsilon, rel=1e-6)
     assert cost + sum(part.epsilon for part in learning) <= epsilon * (1 + 1e-9)
-    cap_fires = math.exp(-(margin + 1) / scale)
-    assert (1 + math.exp(epsilon)) * cap_fires <= stop.delta
+    beyond = math.exp(-(margin + 1) / scale)
+    if policy == "auto":
+        assert math.expm1(cost) * beyond / (1 - beyond) <= stop.delta
+    else:
+        assert (1 + math.exp(epsilon)) * beyond <= stop.delta
     assert stop.delta + sum(part.delta for part in learning) <= privacy.delta
 
 
@@ -221,7 +230,7 @@ def test_all_of_the_stops_thresholds_share_one_delta():
 @pytest.mark.parametrize("visits", [1, 2])
 def test_a_budgeted_warm_start(visits):
     def table(arm, value):
-        bandit = new_bandit(qa.Privacy(1.0, visits=visits), 2)
+        bandit = new_bandit(qa.Privacy(1.0, visits=visits), 2, policy="batched-thompson")
         bandit._engine.learner.noise = script = Script()
         values = [0.5] * 400 + [value] * visits
         bandit.warm_start([0, 1] * 200 + [arm] * visits, rewards=values, costs=values)
@@ -349,7 +358,10 @@ def test_a_private_evaluation(visits, actions, monkeypatch):
 
 GUARANTEES = {
     "Laplace and the stop": lambda privacy: new_bandit(privacy, budget=1e5),
-    "Gaussian and the stop": lambda privacy: new_bandit(privacy, 20, budget=1e6),
+    "Gaussian and the stop": lambda privacy: new_bandit(
+        privacy, 20, budget=1e6, policy="batched-thompson"
+    ),
+    "exact Gaussian": lambda privacy: new_bandit(privacy, 20, stop="exact"),
     "hybrid counters": lambda privacy: new_bandit(privacy, policy="opbm"),
     "local rewards": lambda privacy: new_bandit(LocalPrivacy(privacy.epsilon)),
     "contextual": lambda privacy: qa.ContextualBandit(3, privacy=privacy, horizon=1000),

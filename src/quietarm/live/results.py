@@ -110,7 +110,10 @@ class WeightEstimate:
 
 @dataclass(frozen=True)
 class BudgetedProgress:
-    """Public facts. `estimated_spend` comes from releases and can be far out early on."""
+    """Public facts. `estimated_spend` comes from releases and can be far out early on.
+
+    `changes` counts the clear changes in rewards or costs that releases have shown.
+    """
 
     decisions: int
     open: int
@@ -122,6 +125,7 @@ class BudgetedProgress:
     paused: tuple[Arm, ...] = ()
     finished: bool = False
     warnings: tuple[str, ...] = ()
+    changes: int = 0
 
 
 @dataclass(frozen=True)

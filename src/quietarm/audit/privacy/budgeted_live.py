@@ -14,6 +14,9 @@ from quietarm.errors import BudgetExhausted, QuietarmWarning
 from quietarm.live.budgeted.bandit import BudgetedBandit
 from quietarm.privacy.settings import Privacy
 
+# The default plans in NumPy after each release, which is slow to repeat thousands of times.
+QUICK = "batched-thompson"
+
 
 def new_bandit(privacy: Privacy, arms: int = 1, size: int = 0, **settings: Any) -> BudgetedBandit:
     """A bandit with ranges from 0 to 1 and ample money. Without `size` it plays every arm."""
@@ -49,21 +52,35 @@ def play(bandit: BudgetedBandit, value: float, *, only: int | None = None) -> in
 
 def released(bandit: BudgetedBandit) -> np.ndarray:
     """The releases. They show at least as much as anything that is computed from them."""
-    return bandit._engine.learner.releases.sums.copy()
+    measured = bandit._engine.learner.measured()
+    return measured.means * measured.counts
+
+
+def first_batch(bandit: BudgetedBandit) -> int:
+    """How many rounds a new bandit plays before its first release."""
+    while not bandit._engine.releases_made:
+        play(bandit, 0.5)
+    return bandit.tracker.issued
 
 
 def learning_check(
-    name: str, privacy: Privacy, *, arms: int = 1, only: int | None = None, replays: int = 1
+    name: str,
+    privacy: Privacy,
+    *,
+    arms: int = 1,
+    only: int | None = None,
+    replays: int = 1,
+    policy: str = QUICK,
 ) -> Check:
     """The last people of the first batch have rewards and costs of 0 in one input, 1 in the other.
 
     With `replays`, the bandit is put back to before those people, and releases the batch again.
     """
-    batch = design_of(new_bandit(privacy, arms)).calibration.schedule.first_batch
+    batch = first_batch(new_bandit(privacy, arms, policy=policy))
     people = min(group_size(privacy.epsilon), batch)
 
     def experiment(side: int, runs: int, noise: AuditNoise) -> np.ndarray:
-        bandit, rows = new_bandit(privacy, arms), []
+        bandit, rows = new_bandit(privacy, arms, policy=policy), []
         for _ in range(batch - people):
             play(bandit, 0.5)
         rewind = rewinder(bandit, noise)
@@ -80,12 +97,14 @@ def learning_check(
         experiment=experiment,
         epsilon=privacy.epsilon,
         delta=privacy.delta,
-        runs=4_000 // (replays * round(people**0.5)),
+        runs=(4_000 if policy == QUICK else 2_000) // (replays * round(people**0.5)),
         people=people,
     )
 
 
-def campaign_check(name: str, privacy: Privacy, *, stop: str = "private") -> Check:
+def campaign_check(
+    name: str, privacy: Privacy, *, stop: str = "private", policy: str = QUICK, **settings: Any
+) -> Check:
     """Two arms, and so little money that the campaign is played to its end."""
     people = group_size(privacy.epsilon, 2) if stop == "private" else 1
     # The opening grant covers `budget` rounds, enough for each arm's first release. At the usual
@@ -95,10 +114,12 @@ def campaign_check(name: str, privacy: Privacy, *, stop: str = "private") -> Che
     def observe(bandit: BudgetedBandit, side: int) -> list[float]:
         arms = [play(bandit, side) for _ in range(people)]
         status, releases = bandit.progress().estimated_spend, [released(bandit)]
+        made = bandit._engine.releases_made
         with suppress(BudgetExhausted):
             while True:
                 arms.append(play(bandit, usual if len(arms) < budget else 1.0))
-                releases.append(released(bandit))
+                if made < (made := bandit._engine.releases_made):
+                    releases.append(released(bandit))
         sums = np.array(releases)
         # Each arm's first release, added up: between them they hold the people who differ.
         first = sums[(sums != 0).any(axis=1).argmax(axis=0), :, [0, 1]].sum(axis=0)
@@ -108,7 +129,7 @@ def campaign_check(name: str, privacy: Privacy, *, stop: str = "private") -> Che
         return [len(arms), soon, same.mean(), *first, *shown]
 
     def experiment(side: int, runs: int, noise: AuditNoise) -> np.ndarray:
-        bandit = new_bandit(privacy, 2, 1, budget=budget, stop=stop)
+        bandit = new_bandit(privacy, 2, 1, budget=budget, stop=stop, policy=policy, **settings)
         rewind, rows = rewinder(bandit, noise), []
         for _ in range(runs):
             rewind()
@@ -121,6 +142,6 @@ def campaign_check(name: str, privacy: Privacy, *, stop: str = "private") -> Che
         experiment=experiment,
         epsilon=privacy.epsilon,
         delta=privacy.delta,
-        runs=int(np.clip(36_000 / budget, 100, 1_000)),
+        runs=int(np.clip((36_000 if policy == QUICK else 14_000) / budget, 100, 1_000)),
         people=people,
     )

@@ -4,6 +4,7 @@ import numpy as np
 
 from quietarm._jit import kernel
 from quietarm.audit.privacy.checks import GAUSSIAN_GROUP, AuditNoise, Check, group_size
+from quietarm.audit.privacy.clipped import clipped_check
 from quietarm.design.budgeted import Design
 from quietarm.learners.budgeted import arm_sums
 from quietarm.learners.budgeted.arm_sums import ArmSums, Schedule
@@ -80,6 +81,8 @@ def releases_check(name: str, design: Design) -> Check:
     privacy, schedule, guarantee = design.privacy, design.calibration.schedule, design.guarantee()
     assert isinstance(privacy, Privacy)
     arms = _exposed(design, (design.high > design.low).sum(axis=0))
+    if design.policy.releases == "clipped":
+        return clipped_check(name, design, arms)
     low, span = (np.ascontiguousarray(x[:, arms]) for x in (design.low, design.high - design.low))
     varied = span > 0
     if privacy.unit == "value" and varied.all():

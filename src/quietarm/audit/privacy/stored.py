@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from quietarm._random import new_stream
-from quietarm.audit.privacy.budgeted_live import design_of, new_bandit
+from quietarm.audit.privacy.budgeted_live import first_batch, new_bandit
 from quietarm.audit.privacy.checks import GAUSSIAN_GROUP, AuditNoise, Check, Experiment, group_size
 from quietarm.audit.privacy.replicas import DEADLINE, FAST_BY, Replicas, replicas
 from quietarm.constraints import Transversal, Uniform
@@ -93,7 +93,7 @@ def added_arm_check(name: str, privacy: Privacy) -> Check:
         return [*(each.guess() for arm in arms for each in (arm.reward, arm.cost)), pair.reloads]
 
     def experiment(side: int, runs: int, noise: AuditNoise) -> np.ndarray:
-        batch = design_of(new_bandit(privacy, 2)).calibration.schedule.first_batch
+        batch = first_batch(new_bandit(privacy, 2))
         with replicas(partial(new_bandit, privacy), noise) as pair:
             return pair.runs(runs, partial(observe, pair, side, max(batch - people, 1)))
 

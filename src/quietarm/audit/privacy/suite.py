@@ -31,10 +31,16 @@ def default_checks(epsilon: float) -> list[Check]:
 
     return [
         devices.laplace_check(epsilon),
-        budgeted_live.learning_check("budgeted", privacy),
+        budgeted_live.learning_check("budgeted", privacy, policy="auto"),
+        releases_check("budgeted, 2 arms a round", design_of(new_bandit(privacy, 2))),
         releases_check("budgeted, 20 arms a round", design_of(new_bandit(privacy, 20))),
         stop_check("budgeted, private stop", design_of(stopping)),
-        budgeted_live.campaign_check("budgeted, whole campaign", privacy),
+        budgeted_live.campaign_check(
+            "budgeted, whole campaign", privacy, policy="auto", half_life=200 / epsilon
+        ),
+        releases_check(
+            "batched sums", design_of(new_bandit(privacy, 20, policy="batched-thompson"))
+        ),
         releases_check("hybrid counter", design_of(counter)),
         contextual.live_check("contextual", privacy),
         contextual.live_check("federated", privacy, sites=2),

@@ -105,8 +105,12 @@ class ClippedLearner(Learner):
 
     def absorb(self, arms: np.ndarray, outcomes: np.ndarray) -> None:
         """Add one round's rewards and costs, shaped (2, arms), and release what falls due."""
-        if sums.add_person(*self.arrays, arms, len(arms), outcomes):
+        if self.add(arms, outcomes):
             self.release()
+
+    def add(self, arms: np.ndarray, outcomes: np.ndarray) -> bool:
+        """The same, but only say whether a release is due."""
+        return sums.add_person(*self.arrays, arms, len(arms), outcomes)
 
     def skip(self, arms: np.ndarray) -> None:
         """Expect no observation from a decision that held these arms."""
@@ -116,12 +120,14 @@ class ClippedLearner(Learner):
         """Shape the observations that come from now on."""
         self._fold()
         matrices = self._plain * (1 - 4 / GRID if self._scale else 1)  # which allows for rounding
+        self._shapes[:, sums.BATCH] = request.batches
         if self._clips:
+            self._shapes[:, sums.CENTRE : sums.MATRIX] = request.means * self._varying
             sizes = {"noise": self._deviation, "radius": self._sensitivity / 2}
             matrices = sums.focused_matrices(self._plain, self._varying, request, **sizes)
-        else:
-            request = request._replace(means=np.zeros_like(request.means))
-        sums.set_shapes(self._shapes, matrices, request, self.schedule.gaussian)
+        sums.set_matrices(
+            self._shapes, slice(None), matrices, request.variances, self.schedule.gaussian
+        )
         self._notes[_GAP] = request.gap
         # With equal variances, exact batches merge into their plain mean.
         self._folded[:, _VARIANCES] = request.variances if self._scale else _MIDDLING_VARIANCE
@@ -151,8 +157,7 @@ class ClippedLearner(Learner):
     def _publish(self, arms: np.ndarray) -> None:
         notes, closed, history = self._notes, self._dials[sums.CLOSED], self._history
         self._measure_shrinkage()
-        draws = self._draw(2 * len(arms)).reshape(-1, 2)
-        batches = self._batches(arms, self._pending[arms] + draws)
+        batches = self._batches(arms, self.noisy_sums(arms))
         least = self._shapes[:, sums.BATCH].min()
         if self._half_life < math.inf:
             history.forget(0.5 ** ((closed - notes[_LAST_EVENT]) / self._half_life))
@@ -165,9 +170,18 @@ class ClippedLearner(Learner):
         self._counts[_DONE : _OBSERVED + 1, arms] += self._tallies[arms, sums.WAITING].astype(int)
         self._counts[_UPDATES, arms] += 1
         self._pending[arms] = self._tallies[arms] = self._folded[arms, : _WEIGHTS.stop] = 0
-        self._shapes[arms, sums.BATCH] *= 2  # until the next request
+        # Until the next request, which may be long in coming, batches double and weigh plainly.
+        self._shapes[arms, sums.BATCH] *= 2
+        if self._clips:
+            sums.set_matrices(
+                self._shapes, arms, self._plain, self._folded[:, _VARIANCES], self.schedule.gaussian
+            )
         self._dials[sums.NEXT_RELEASE] = closed + self._notes[_GAP]
         notes[[_EVENTS, _LAST_EVENT]] = notes[_EVENTS] + 1, closed
+
+    def noisy_sums(self, arms: np.ndarray) -> np.ndarray:
+        """These arms' open batches with fresh noise. It is for their one release, and audits."""
+        return self._pending[arms] + self._draw(2 * len(arms)).reshape(-1, 2)
 
     def _draw(self, count: int) -> np.ndarray:
         if not self._scale:

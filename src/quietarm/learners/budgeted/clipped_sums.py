@@ -142,13 +142,16 @@ def focused_matrices(
     return weight * np.where(weight > usual, turned, plain / usual)
 
 
-def set_shapes(shapes: np.ndarray, matrices: np.ndarray, request: Request, gaussian: bool) -> None:
-    """Write the matrices and the request into `shapes`, with the norms that follow from them."""
-    varying, power = shapes[:, SPAN : SPAN + 2] > 0, 2 if gaussian else 1
-    used = matrices * varying[:, None, :]
-    shapes[:, CENTRE : CENTRE + 2] = request.means * varying
-    shapes[:, MATRIX : MATRIX + 4] = matrices.reshape(-1, 4)
-    shapes[:, TYPICAL] = ((used**2 @ request.variances[:, :, None]) ** (power / 2)).sum(axis=(1, 2))
+def set_matrices(
+    shapes: np.ndarray,
+    arms: np.ndarray | slice,
+    matrices: np.ndarray,
+    variances: np.ndarray,
+    gaussian: bool,
+) -> None:
+    """Write these arms' matrices into `shapes`, with the norms that follow from them."""
+    used, power = matrices[arms] * (shapes[arms, None, SPAN:CENTRE] > 0), 2 if gaussian else 1
+    shapes[arms, MATRIX:TYPICAL] = matrices[arms].reshape(-1, 4)
+    shapes[arms, TYPICAL] = ((used**2 @ variances[arms, :, None]) ** (power / 2)).sum(axis=(1, 2))
     # A norm is convex, so two points of a box are furthest apart along one of its diagonals.
-    shapes[:, DIAMETER] = (np.abs(used @ _DIAGONALS) ** power).sum(axis=1).max(axis=1)
-    shapes[:, BATCH] = request.batches
+    shapes[arms, DIAMETER] = (np.abs(used @ _DIAGONALS) ** power).sum(axis=1).max(axis=1)

@@ -51,6 +51,8 @@ class BudgetedBandit(Bandit):
         holdout: The share of people who get the control by a coin, so that `readout` can measure
             the lift.
         horizon: The number of decisions that there will be. The money is spread over them.
+        half_life: The number of decisions after which an observation counts for half. Without it,
+            the past is forgotten only after a clear change.
         stop: "private", or "exact" to spend more of the money at a time that is not covered.
         policy: A policy's name. "auto" is the default at the time that the campaign begins.
         options: The policy's own options.
@@ -89,6 +91,7 @@ class BudgetedBandit(Bandit):
         control: Arm | Iterable[Arm] | None = None,
         holdout: float | None = None,
         horizon: int | None = None,
+        half_life: float | None = None,
         stop: str = "private",
         policy: str = "auto",
         options: Mapping[str, Any] | None = None,
@@ -262,6 +265,7 @@ class BudgetedBandit(Bandit):
                 paused=engine.paused,
                 finished=engine.finished,
                 warnings=tuple(engine.warnings()),
+                changes=engine.learner.changes[0],
             )
 
     def operator_view(self) -> BudgetedOperatorView:

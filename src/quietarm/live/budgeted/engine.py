@@ -76,7 +76,9 @@ class BudgetedEngine(Engine):
         self.settings, self.policy, self.options = settings, design.policy, design.options
         self.stream = new_stream() if seed is None else new_stream(seed)
         self.budget = Budget(design.terms)
-        self.learner = design.learner(noise)
+        self.learner = design.learner(
+            noise, settings.half_life and settings.half_life * self._in_campaign
+        )
         self.planner = planner_for(design, self.learner)
         self.active = np.ones(len(design.constraint.arms), np.bool_)
         self.closed_pulls = np.zeros(len(self.active), np.int64)  # in the present term
@@ -132,6 +134,18 @@ class BudgetedEngine(Engine):
         privacy = self.design.privacy
         past = [past_rows_clause(privacy)] if self.warm and isinstance(privacy, Privacy) else []
         return super()._clauses() + past
+
+    def warnings(self) -> list[str]:
+        """What the operator should know, from public facts and releases."""
+        count, closed = self.learner.changes
+        if not closed:
+            return super().warnings()
+        when = f"after about {closed / self._in_campaign:,.0f} decisions"
+        return [
+            *super().warnings(),
+            f"Rewards or costs have clearly changed ({count} so far, the latest {when}). Most of "
+            "the past was forgotten, and the arms are explored again.",
+        ]
 
     def restart_policy(self) -> None:
         """Show the policy the present campaign, and drop what it has cached or planned."""

@@ -19,7 +19,6 @@ from quietarm.constraints.structure import Structure
 from quietarm.policies.budgeted.interface import Policy
 from quietarm.policies.budgeted.plans import Mixture, Plan, SetSearch, plan_of
 from quietarm.policies.budgeted.posterior import posterior
-from quietarm.policies.interface import at_most
 from quietarm.releases.arms import COST, Campaign
 from quietarm.releases.evidence import Evidence, Request, diagonal, largest_variance
 
@@ -210,7 +209,6 @@ POLICY = Policy(
     label="Default",
     start=start,
     plan=plan,
-    checks={"clipping": at_most(1.0)},
     releases="clipped",
     paces=True,
     automatic=True,

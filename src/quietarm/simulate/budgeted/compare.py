@@ -162,7 +162,7 @@ def compare(
     >>> problem = chapter_problem(Uniform(range(10), size=2), seed=1, budget=5_000)
     >>> table = compare(problem, privacy=Privacy(1.0), seeds=3).summary()
     >>> table.select("policy", "epsilon").rows()
-    [('batched-thompson', 1.0), ('batched-thompson', None), ('random', None)]
+    [('planned-index', 1.0), ('planned-index', None), ('random', None)]
     """
     settings = grid(policy, privacy, problem.budget if budgets is None else budgets)
     rules = Rules(stop, {settings[0].policy: options or {}})
