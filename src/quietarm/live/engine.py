@@ -90,7 +90,15 @@ class Engine(ABC):
     def warnings(self) -> list[str]:
         """What the operator should know, from public facts and releases."""
         warning = self.budget and self.budget.terms.warning()
-        return [warning] if warning else []
+        return ([warning] if warning else []) + [
+            f"Rewards changed after about {count:,} decisions, so the arms were explored again."
+            for count in self.changes[-1:]
+        ]
+
+    @property
+    @abstractmethod
+    def changes(self) -> tuple[int, ...]:
+        """About how many decisions had closed when each clear change was noticed."""
 
     def check_running(self) -> None:
         """Refuse, if the campaign is finished."""

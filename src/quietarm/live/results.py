@@ -112,7 +112,7 @@ class WeightEstimate:
 class BudgetedProgress:
     """Public facts. `estimated_spend` comes from releases and can be far out early on.
 
-    `changes` counts the clear changes in rewards or costs that releases have shown.
+    `changes` has the numbers of closed decisions at which rewards or costs were seen to change.
     """
 
     decisions: int
@@ -125,7 +125,7 @@ class BudgetedProgress:
     paused: tuple[Arm, ...] = ()
     finished: bool = False
     warnings: tuple[str, ...] = ()
-    changes: int = 0
+    changes: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)

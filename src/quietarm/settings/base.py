@@ -52,6 +52,7 @@ class Settings:
 
     privacy: Privacy | LocalPrivacy | None = setting(lambda given, _: any_privacy(given))
     horizon: int | None = setting(whole, None)
+    half_life: float | None = setting(positive, None)
     budget: float | None = setting(positive, None)
     cost_range: Range | None = setting(default=None)
     cost_per_reward: float | Mapping[Any, float] | None = setting(default=None)

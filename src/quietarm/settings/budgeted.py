@@ -35,7 +35,6 @@ class BudgetedSettings(Settings):
     constraint: Constraint = setting(checked_constraint)
     budget: float = setting(positive)
     reward_range: Range = setting()
-    half_life: float | None = setting(positive, None)
     default_reward: float = setting(number, 0.0)
 
     @property

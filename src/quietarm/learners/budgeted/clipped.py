@@ -30,7 +30,7 @@ _MIDDLING_VARIANCE = 0.1
 # The rows of `_counts`: decisions that held an arm, those that are done with, and what is released.
 _PULLS, _DONE, _OBSERVED, _UPDATES = range(4)
 # The entries of `_notes`.
-_EVENTS, _LAST_EVENT, _MEASURED_SHRINKAGE, _GAP, _CHANGES, _LAST_CHANGE = range(6)
+_EVENTS, _LAST_EVENT, _MEASURED_SHRINKAGE, _GAP = range(4)
 # The columns of `_folded`. The open batch's sums are expected to be GAIN · means - OFFSET.
 _GAIN, _OFFSET, _WEIGHTS, _VARIANCES = slice(0, 4), slice(4, 6), slice(6, 9), slice(9, 11)
 
@@ -50,14 +50,14 @@ class ClippedLearner(Learner):
         half_life: float | None = None,
     ) -> None:
         arms, self.noise, self._half_life = low.shape[1], noise, half_life or math.inf
-        self._dials, self._notes = np.zeros(sums.EXPOSED + 1), np.zeros(_LAST_CHANGE + 1)
+        self._dials, self._notes = np.zeros(sums.EXPOSED + 1), np.zeros(_GAP + 1)
         self._dials[sums.SIZE], self._notes[_MEASURED_SHRINKAGE] = _FIRST_SIZE, _SHRINKAGE
         self._shapes = np.zeros((arms, sums.BATCH + 1))
         self._tallies = np.zeros((arms, sums.LOCAL_VARIANCE + 1))
         self._pending = np.zeros((arms + 1, 2), np.int64)
         self._folded = np.zeros((arms, _VARIANCES.stop))
         self._counts = np.zeros((_UPDATES + 1, arms), np.int64)
-        self._history = no_history(arms)
+        self._history, self._changes = no_history(arms), np.zeros(0, np.int64)
         self.calibrate(calibration, low, high)
 
     def calibrate(self, calibration: Calibration, low: np.ndarray, high: np.ndarray) -> None:
@@ -99,9 +99,9 @@ class ClippedLearner(Learner):
         return int(self._notes.item(_EVENTS))
 
     @property
-    def changes(self) -> tuple[int, int | None]:
-        """How many clear changes have been noticed, and the closed decisions at the last."""
-        return int(self._notes[_CHANGES]), int(self._notes[_LAST_CHANGE]) or None
+    def changes(self) -> tuple[int, ...]:
+        """The numbers of closed decisions at which a clear change was noticed."""
+        return tuple(self._changes.tolist())
 
     def absorb(self, arms: np.ndarray, outcomes: np.ndarray) -> None:
         """Add one round's rewards and costs, shaped (2, arms), and release what falls due."""
@@ -165,7 +165,7 @@ class ClippedLearner(Learner):
             kept = np.minimum(_KEPT, _KEPT_BATCHES * least / (history.remembered + 1))
             kept[changed] = 0
             history.forget(kept)
-            notes[[_CHANGES, _LAST_CHANGE]] = notes[_CHANGES] + 1, closed
+            self._changes = np.append(self._changes, int(closed))
         history.merge(batches)
         self._counts[_DONE : _OBSERVED + 1, arms] += self._tallies[arms, sums.WAITING].astype(int)
         self._counts[_UPDATES, arms] += 1
@@ -279,4 +279,4 @@ class ClippedLearner(Learner):
         self._history = History(*(state[name] for name in History._fields))
 
 
-_STORED = "dials", "notes", "shapes", "tallies", "pending", "folded", "counts"
+_STORED = "dials", "notes", "shapes", "tallies", "pending", "folded", "counts", "changes"

@@ -17,7 +17,7 @@ from quietarm.releases.evidence import largest_variance
 class ArmLearner(Learner):
     """Sums for each arm, released when `schedule` says so. Ranges are shaped (2, arms)."""
 
-    changes = 0, None  # it does not look for any
+    changes: tuple[int, ...] = ()  # it does not look for any
 
     def __init__(
         self, calibration: Calibration, low: np.ndarray, high: np.ndarray, noise: Noise

@@ -265,7 +265,7 @@ class BudgetedBandit(Bandit):
                 paused=engine.paused,
                 finished=engine.finished,
                 warnings=tuple(engine.warnings()),
-                changes=engine.learner.changes[0],
+                changes=engine.changes,
             )
 
     def operator_view(self) -> BudgetedOperatorView:

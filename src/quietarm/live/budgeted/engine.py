@@ -135,17 +135,10 @@ class BudgetedEngine(Engine):
         past = [past_rows_clause(privacy)] if self.warm and isinstance(privacy, Privacy) else []
         return super()._clauses() + past
 
-    def warnings(self) -> list[str]:
-        """What the operator should know, from public facts and releases."""
-        count, closed = self.learner.changes
-        if not closed:
-            return super().warnings()
-        when = f"after about {closed / self._in_campaign:,.0f} decisions"
-        return [
-            *super().warnings(),
-            f"Rewards or costs have clearly changed ({count} so far, the latest {when}). Most of "
-            "the past was forgotten, and the arms are explored again.",
-        ]
+    @property
+    def changes(self) -> tuple[int, ...]:
+        """About how many decisions had closed when each clear change was noticed."""
+        return tuple(round(closed / self._in_campaign) for closed in self.learner.changes)
 
     def restart_policy(self) -> None:
         """Show the policy the present campaign, and drop what it has cached or planned."""

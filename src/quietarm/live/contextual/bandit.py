@@ -54,6 +54,8 @@ class ContextualBandit(Deciding):
         unknown_categories: "refuse", or "missing" to count a category that was not declared as a
             missing value.
         reward_range: The least and the most that a decision earns.
+        half_life: The number of decisions after which an observation counts for half. Without it,
+            the past is forgotten only after a clear change.
         horizon: The number of decisions that are expected. Releases, and any budget, are
             spread over them.
         budget: The money, if offers cost any. It is a hard cap.
@@ -106,6 +108,7 @@ class ContextualBandit(Deciding):
         unknown_categories: str = "refuse",
         reward_range: tuple[float, float] = (0, 1),
         horizon: int | None = None,
+        half_life: float | None = None,
         budget: float | None = None,
         cost_range: Range | None = None,
         cost_per_reward: float | Mapping[Any, float] | None = None,
@@ -186,7 +189,7 @@ class ContextualBandit(Deciding):
                 estimated_spend=spend and spend.value,
                 stopped=budget is not None and budget.stopped,
                 finished=engine.finished,
-                changes=tuple(engine.learner.changes),
+                changes=engine.changes,
                 warnings=tuple(engine.warnings()),
             )
 
@@ -282,6 +285,8 @@ def start_shared(
 ) -> Shared:
     """A live learner, with secure noise unless some is injected. `place` joins it to others."""
     shares = contextual_shares(settings)
+    if settings.half_life and place.get("remote"):
+        raise InvalidInput("The sites of a network share one model, so none can set half_life.")
     setup = Setup(
         shape=settings.inputs.shape,
         # Networked sites add the noise that they agreed, so their own shares come on top.
@@ -291,6 +296,7 @@ def start_shared(
         options=settings.options,
         layout=settings.inputs.layout,
         costs=_known_costs(settings),
+        half_life=settings.half_life,
         **place,
     )
     seed = secrets.randbits(62) if settings.seed is None else settings.seed

@@ -272,13 +272,10 @@ class ContextualEngine(Engine):
         with self.shared.lock:
             return arm_means(self.learner, self.site, self.inputs.scaling) if self.arms else []
 
-    def warnings(self) -> list[str]:
-        """What the operator should know, from public facts and releases."""
-        changes = [
-            f"Rewards changed after about {count:,} decisions, so the arms were explored again."
-            for count in self.learner.changes[-1:]
-        ]
-        return super().warnings() + changes
+    @property
+    def changes(self) -> tuple[int, ...]:
+        """About how many decisions had closed when each clear change was noticed."""
+        return tuple(self.learner.changes)
 
     def _flush(self) -> None:
         with self.shared.lock:
