@@ -66,7 +66,7 @@ def types_in(value):
         return dict, [(key, types_in(item)) for key, item in value.items()]
     if isinstance(value, list | tuple):
         return type(value), list(map(types_in, value))
-    return type(value)
+    return float if isinstance(value, float) else type(value)
 
 
 @pytest.mark.parametrize("make", [budgeted, contextual])
@@ -80,6 +80,7 @@ def test_results_have_the_bandits_types(serving, make):
         client.feedback_many(made.ids, np.ones(300))
         calls["decide"] |= {"context": person}
         calls |= {"decide_many": {"key": 2} | crowd, "probabilities": crowd}
+        calls |= {name: {"person": "nobody"} for name in ("held_about", "erase")}
     else:
         play(client, 300, cost=0)
     for name, member in members(type(bandit)).items():
@@ -189,6 +190,36 @@ def test_the_client_reads_values_as_the_bandit_does(serving, named, asked):
         each.feedback_many(pl.Series(made.ids), pd.DataFrame({"bought": made.ids > 0}))
     log = bandit.operator_log().select(pl.exclude("id", "action", "propensity", "^.*time.*$"))
     assert log.head(len(made.ids)).equals(log.tail(len(made.ids)))
+
+
+@pytest.mark.parametrize(
+    "predicted",
+    [
+        np.array([[0.9, 0.1], [0.2, 0.6]]),
+        pd.DataFrame({7: [0.1, 0.6], "x": [0.9, 0.2]}),
+        pl.DataFrame({"first": [0.9, 0.2], "second": [0.1, 0.6]}),
+        {7: pd.Series([0.1, 0.6], index=[5, 3]), "x": [0.9, 0.2]},
+        [pd.Series({7: 0.1, "x": 0.9}), {"x": 0.2, 7: 0.6}],
+    ],
+)
+def test_predictions_and_vectors_travel(serving, predicted):
+    shape = {"features": {"text": {"vector": 2}}, "arms": ["x", 7], "predictions": True}
+    client = serving(bandit := qa.ContextualBandit(**shape, privacy=qa.Privacy(1.0))).caller
+    asked = {"contexts": pl.DataFrame({"text": ROWS[:2]}), "predicted": predicted}
+    chances = client.probabilities(**asked)
+    assert (chances == bandit.probabilities(**asked)).all() and chances[0, 0] > chances[1, 0]
+    one = {"context": {"text": ROWS[0]}, "predicted": {"x": 0.9, 7: np.float32(0.1)}, "key": 1}
+    assert client.decide(**one) == bandit.decide(**one)
+    assert client.model().to_json() == bandit.model().to_json()
+    with pytest.raises(errors.InvalidInput, match="predicted"):
+        client.decide(context={"text": ROWS[0]}, predicted=[np.nan, 0.5])
+
+
+def test_the_operator_erases_a_person(serving):
+    client = serving(bandit := contextual(log=True)).operator
+    client.feedback(client.decide(context={"age": 30, "device": "phone"}, person="ann").id, 1)
+    assert client.held_about("ann").logged == client.erase("ann").logged == (1,)
+    assert bandit.operator_log().is_empty()
 
 
 def test_one_decision_takes_such_values_too(serving):

@@ -24,10 +24,11 @@ Arm = str | int
 Name = Annotated[str, Field(min_length=1, max_length=256)] | int
 Number = float | bool
 Pair = Annotated[list[float], Field(min_length=2, max_length=2)]
-Cell = bool | int | float | str | None
+Cell = bool | int | float | str | list[Number] | None
 # One context or action: a vector, or {name: value} if the bandit declares its features.
 Features = list[Number] | dict[str, Cell]
 Table = list[Features] | dict[str, list[Cell]]
+Predicted = list[Number] | dict[str, Number]
 Allowed = list[Arm] | list[Number] | dict[str, Number]
 # A gap in feedback is for the bandit to refuse, which in a batch it does for that row only.
 Reported = Number | None
@@ -92,7 +93,7 @@ def features(value: Any, settings: Settings) -> Any:
     elif isinstance(value, list | tuple):
         return [features(each, settings) for each in value]
     elif isinstance(value, Mapping):
-        value = {key: each.tolist() if _is_series(each) else each for key, each in value.items()}
+        value = _unlabelled(value)
     return plain(value, settings)
 
 
@@ -103,8 +104,8 @@ def one_context(value: Any, settings: Settings) -> Any:
     return given[0] if nested else given
 
 
-def labelled_by_arm(value: Any, settings: Settings) -> Any:
-    """Values by arm, whose labels count unless they are no more than pandas' own numbering."""
+def allowed_arms(value: Any, settings: Settings) -> Any:
+    """Arms or booleans, whose labels count unless they are no more than pandas' own numbering."""
     labels = getattr(value, "columns", value.index if _is_series(value) else None)
     if labels is not None:
         named = set(map(str, labels)) & set(map(str, settings()["arms"] or ()))
@@ -114,8 +115,27 @@ def labelled_by_arm(value: Any, settings: Settings) -> Any:
         elif numbered and len(named) < len(labels):
             value = value.to_numpy()
     elif isinstance(value, list | tuple):
-        return [labelled_by_arm(each, settings) for each in value]
+        return [allowed_arms(each, settings) for each in value]
+    elif isinstance(value, Mapping):
+        value = _unlabelled(value)
     return plain(value, settings)
+
+
+def predictions(value: Any, settings: Settings) -> Any:
+    """Rewards by arm. A table with no arm among its columns goes by position."""
+    if hasattr(value, "columns") or _is_series(value):
+        arms = set(map(str, settings()["arms"] or ()))
+        if not (arms if _is_series(value) else arms & set(map(str, value.columns))):
+            value = numbers(value, "predicted")
+    elif isinstance(value, list | tuple):
+        return [predictions(each, settings) for each in value]
+    elif isinstance(value, Mapping):
+        value = _unlabelled(value)
+    return plain(value, settings)
+
+
+def _unlabelled(columns: Mapping[Any, Any]) -> dict[Any, Any]:
+    return {key: each.tolist() if _is_series(each) else each for key, each in columns.items()}
 
 
 def _is_series(value: Any) -> bool:
@@ -168,7 +188,8 @@ ARGUMENTS = {
     "context": Argument(Features, one_context, "For a bandit with arms."),
     "contexts": Argument(Table, features, "A list of contexts, or {feature: its column}."),
     "actions": Argument(Table, features, "For a bandit without arms."),
-    "allowed": Argument(Allowed, labelled_by_arm, "Arms, or a boolean for each arm."),
+    "allowed": Argument(Allowed, allowed_arms, "Arms, or a boolean for each arm."),
+    "predicted": Argument(Predicted | list[Predicted], predictions, "A reward for each arm."),
     "reward": Argument(Reported),
     "cost": Argument(Number),
     "rewards": Argument(ByArm),
@@ -184,8 +205,11 @@ BATCH_ARGUMENTS = ARGUMENTS | {
     "actions": Argument(list[Table] | Table, features, "For a bandit without arms."),
     "allowed": Argument(
         Allowed | list[Allowed] | dict[str, list[Number]],
-        labelled_by_arm,
+        allowed_arms,
         "Arms or booleans for all, a list of those, or {arm: its column of booleans}.",
+    ),
+    "predicted": Argument(
+        Predicted | list[Predicted] | dict[str, list[Number]], predictions, "A row for each person."
     ),
     "rewards": Argument(list[Number], rows),
     "costs": Argument(list[Number], rows),

@@ -49,6 +49,7 @@ CALLS = {
     "cancel": Call("/cancel"),
     "probabilities": Call("/probabilities", replies.PROBABILITIES, batch=True),
     "readout": Call("/readout", replies.record(results.Readout), "GET"),
+    "model": Call("/model", replies.MODEL, "GET"),
     "operator_view": Call("/operator/view", replies.OPERATOR_VIEW, "GET"),
     "operator_log": Call("/operator/log", replies.LOG, "GET"),
     "pause": Call("/operator/pause"),
@@ -57,5 +58,7 @@ CALLS = {
     "top_up": Call("/operator/top-up", once=True),
     "finish": Call("/operator/finish"),
     "warm_start": Call("/operator/warm-start", once=True, batch=True),
+    "held_about": Call("/operator/held-about", replies.record(results.PersonalData)),
+    "erase": Call("/operator/erase", replies.record(results.PersonalData)),
     "confirm_clock": Call("/operator/confirm-clock"),
 }

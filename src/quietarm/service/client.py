@@ -1,21 +1,15 @@
 """A client of the service, with the methods, the results and the errors of the bandits."""
 
 import copy
-import json
 import os
-import secrets
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import quote
 
-from pydantic_core import PydanticSerializationError, to_json
-
 from quietarm._values import Arm, columns
-from quietarm.errors import InvalidInput
 from quietarm.live import results
 from quietarm.live.status import Status
 from quietarm.privacy.guarantee import Guarantee
-from quietarm.service.arguments import plain
 from quietarm.service.calls import CALLS
 from quietarm.service.connection import Connection
 from quietarm.service.replies import restored
@@ -25,6 +19,7 @@ if TYPE_CHECKING:
     import polars as pl
 
     from quietarm.constraints import Constraint
+    from quietarm.live.contextual.model import Model
 
 Key = str | int | None
 
@@ -63,8 +58,7 @@ class Client:
         timeout: float = 60.0,
         retries: int = 3,
     ) -> None:
-        self._connection, self._prefix = Connection(url, token, cafile, timeout, retries), ""
-        self._known: dict[str, Any] | None = None
+        self._service = Connection(url, token, cafile, timeout, retries)
 
     def decide(self, *, key: Key = None, **arguments: Any) -> Any:
         """A decision for one person.
@@ -73,7 +67,7 @@ class Client:
             key: Repeating it gives the first decision again, even after the caller restarts.
             **arguments: The bandit's, such as `person`, `context` and `allowed`.
         """
-        return self._call("decide", key=key, **arguments)
+        return self._service.call("decide", key=key, **arguments)
 
     def decide_many(self, count: int | None = None, *, key: Key = None, **arguments: Any) -> Any:
         """Decisions for many people.
@@ -83,7 +77,7 @@ class Client:
             key: As for `decide`.
             **arguments: The bandit's, such as `people`, `contexts` and `allowed`.
         """
-        return self._call("decide_many", count=count, key=key, **arguments)
+        return self._service.call("decide_many", count=count, key=key, **arguments)
 
     def feedback(self, id: int, reward: Any = None, cost: Any = None, **arguments: Any) -> None:
         """Report what came of a decision.
@@ -94,7 +88,7 @@ class Client:
             cost: Its cost, if that bandit has a budget.
             **arguments: The bandit's, such as `rewards` and `costs`.
         """
-        self._call("feedback", id=id, reward=reward, cost=cost, **arguments)
+        self._service.call("feedback", id=id, reward=reward, cost=cost, **arguments)
 
     def feedback_many(self, ids: Any, rewards: Any, costs: Any = None) -> None:
         """Report on many decisions. If some are refused, the rest are still taken.
@@ -104,7 +98,9 @@ class Client:
             rewards: What `feedback` would take, for each.
             costs: The same for their costs.
         """
-        given = self._sendable("feedback_many", {"ids": ids, "rewards": rewards, "costs": costs})
+        given = self._service.sendable(
+            "feedback_many", {"ids": ids, "rewards": rewards, "costs": costs}
+        )
         items = [
             {
                 name if isinstance(value, dict | list) else name.removesuffix("s"): value
@@ -112,7 +108,9 @@ class Client:
             }
             for row in zip(*columns(**given), strict=True)
         ]
-        self._send("POST", CALLS["feedback_many"].path, {"feedback": items}, not_finite="null")
+        self._service.send(
+            "POST", CALLS["feedback_many"].path, {"feedback": items}, not_finite="null"
+        )
 
     def cancel(self, id: int) -> None:
         """Settle a decision that will get no answer to the declared default.
@@ -120,7 +118,7 @@ class Client:
         Args:
             id: The decision's id.
         """
-        self._call("cancel", id=id)
+        self._service.call("cancel", id=id)
 
     def probabilities(self, **arguments: Any) -> "np.ndarray":
         """What `decide_many` would draw from now. Nothing is recorded.
@@ -128,11 +126,11 @@ class Client:
         Args:
             **arguments: The bandit's, such as `contexts` and `allowed`.
         """
-        return self._call("probabilities", **arguments)
+        return self._service.call("probabilities", **arguments)
 
     def status(self) -> Status:
         """Progress, estimates and the guarantee, at one moment."""
-        return Status.from_dict(self._get("/status"))
+        return Status.from_dict(self._service.get("/status"))
 
     def progress(self) -> Any:
         """How far the campaign has come, from public facts and releases."""
@@ -151,7 +149,11 @@ class Client:
 
     def readout(self) -> results.Readout:
         """What the campaign has earned, from releases."""
-        return self._call("readout")
+        return self._service.call("readout")
+
+    def model(self) -> "Model":
+        """What has been learnt, as a model that scores people anywhere."""
+        return self._service.call("model")
 
     @property
     def guarantee(self) -> Guarantee:
@@ -161,20 +163,20 @@ class Client:
     @property
     def arms(self) -> tuple[Arm, ...] | None:
         """The arms, with any that have been added."""
-        return tuple(self._get("/settings")["arms"] or ()) or None
+        return tuple(self._service.get("/settings")["arms"] or ()) or None
 
     @property
     def constraint(self) -> "Constraint | None":
         """The present constraint. One with an oracle cannot be fetched."""
         from quietarm.constraints import constraint_from
 
-        description = self._get("/settings")["constraint"]
+        description = self._service.get("/settings")["constraint"]
         return description and constraint_from(description)
 
     @property
     def policy(self) -> str:
         """The name of the policy in use."""
-        return self._settings()["policy"]
+        return self._service.settings()["policy"]
 
     @property
     def horizon(self) -> int | None:
@@ -183,11 +185,11 @@ class Client:
 
     def operator_view(self) -> Any:
         """The exact books, which no guarantee covers."""
-        return self._call("operator_view")
+        return self._service.call("operator_view")
 
     def operator_log(self) -> "pl.DataFrame":
         """Every closed decision, if the campaign keeps a log. It is raw data."""
-        return self._call("operator_log")
+        return self._service.call("operator_log")
 
     def pause(self, arm: Arm) -> None:
         """Stop giving an arm.
@@ -195,7 +197,7 @@ class Client:
         Args:
             arm: The arm's name.
         """
-        self._call("pause", arm=arm)
+        self._service.call("pause", arm=arm)
 
     def resume(self, arm: Arm) -> None:
         """Give a paused arm again.
@@ -203,7 +205,7 @@ class Client:
         Args:
             arm: The arm's name.
         """
-        self._call("resume", arm=arm)
+        self._service.call("resume", arm=arm)
 
     def add_arms(self, arms: "Constraint | Iterable[Arm] | None" = None, **arguments: Any) -> None:
         """Add arms.
@@ -213,8 +215,8 @@ class Client:
             **arguments: The bandit's, such as `reward_range` and `cost_range`, and a `key`.
         """
         name = "constraint" if hasattr(arms, "describe") else "arms"
-        self._call("add_arms", **{name: arms} | arguments)
-        self._known = None
+        self._service.call("add_arms", **{name: arms} | arguments)
+        self._service.forget_settings()
 
     def top_up(self, amount: float, *, key: Key = None) -> None:
         """Add money.
@@ -223,11 +225,11 @@ class Client:
             amount: How much.
             key: The money is added once for each key.
         """
-        self._call("top_up", amount=amount, key=key)
+        self._service.call("top_up", amount=amount, key=key)
 
     def finish(self) -> None:
         """Make no more decisions, and release the feedback that is still waiting."""
-        self._call("finish")
+        self._service.call("finish")
 
     def warm_start(self, arms: Any = None, **arguments: Any) -> None:
         """Learn from past rows, which must fit in one request.
@@ -236,15 +238,32 @@ class Client:
             arms: The arm of each row.
             **arguments: The bandit's, such as `rewards`, `costs` and `contexts`, and a `key`.
         """
-        self._call("warm_start", arms=arms, **arguments)
+        self._service.call("warm_start", arms=arms, **arguments)
+
+    def held_about(self, person: str | int) -> results.PersonalData:
+        """What is held under a person's id.
+
+        Args:
+            person: The id that was given to `decide`.
+        """
+        return self._service.call("held_about", person=person)
+
+    def erase(self, person: Key = None, *, ids: Iterable[int] = ()) -> results.PersonalData:
+        """Erase a person's features, answers and rows of the log, and say what there was.
+
+        Args:
+            person: The id that was given to `decide`.
+            ids: Decisions of theirs that were made without it.
+        """
+        return self._service.call("erase", person=person, ids=ids)
 
     def confirm_clock(self) -> None:
         """Accept the service's clock, after it was refused as too far from the store's."""
-        self._call("confirm_clock")
+        self._service.call("confirm_clock")
 
     def campaigns(self) -> list[dict[str, Any]]:
         """Of a served folder: each campaign's name, title, kind, progress and problem."""
-        return self._get("/campaigns")["campaigns"]
+        return self._service.get("/campaigns")["campaigns"]
 
     def campaign(self, name: str) -> Self:
         """A client for one of a served folder's campaigns, on this one's connections and token.
@@ -253,7 +272,7 @@ class Client:
             name: Its spec's name, without .toml.
         """
         other = copy.copy(self)
-        other._prefix, other._known = f"/campaigns/{quote(name, safe='')}", None
+        other._service = self._service.under(f"/campaigns/{quote(name, safe='')}")
         return other
 
     def add_campaign(self, name: str, spec: str) -> Self:
@@ -263,44 +282,15 @@ class Client:
             name: What it is to be called.
             spec: The text of its spec, which cannot name a store.
         """
-        self._send("POST", "/operator/campaigns", {"name": name, "spec": spec})
+        self._service.send("POST", "/operator/campaigns", {"name": name, "spec": spec})
         return self.campaign(name)
 
     def close(self) -> None:
         """Close the connections."""
-        self._connection.close()
+        self._service.close()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *error: object) -> None:
         self.close()
-
-    def _call(self, name: str, /, **arguments: Any) -> Any:
-        call, body = CALLS[name], self._sendable(name, arguments)
-        if call.decides or call.once:
-            body.setdefault("key", secrets.token_hex(16))
-        content = self._send(call.verb, call.path, body if call.verb == "POST" else None)
-        return call.reply.read(content) if call.reply else None
-
-    def _sendable(self, name: str, arguments: dict[str, Any]) -> dict[str, Any]:
-        known = CALLS[name].arguments
-        return {
-            key: (known[key].send if key in known else plain)(value, self._settings)
-            for key, value in arguments.items()
-            if value is not None
-        }
-
-    def _settings(self) -> dict[str, Any]:
-        self._known = self._known or self._get("/settings")
-        return self._known
-
-    def _get(self, path: str) -> Any:
-        return json.loads(self._send("GET", path, None))
-
-    def _send(self, verb: str, path: str, body: Any, not_finite: Any = "constants") -> bytes:
-        try:
-            content = None if body is None else to_json(body, inf_nan_mode=not_finite)
-        except PydanticSerializationError as error:
-            raise InvalidInput(f"An argument cannot be sent as JSON: {error}.") from None
-        return self._connection.request(verb, self._prefix + path, content)

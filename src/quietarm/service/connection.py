@@ -1,15 +1,22 @@
 """Requests to a service, tried again when that is safe, with its refusals raised as errors."""
 
+import copy
+import json
 import os
+import secrets
 import ssl
 import time
 from contextlib import suppress
-from typing import Any
+from typing import Any, Self
+
+from pydantic_core import PydanticSerializationError, to_json
 
 from quietarm import errors
 from quietarm._checks import positive, shown, whole
 from quietarm._extras import require
 from quietarm.errors import InvalidInput, ServiceError
+from quietarm.service.arguments import plain
+from quietarm.service.calls import CALLS
 
 
 class Connection:
@@ -47,9 +54,54 @@ class Connection:
                 f"cafile {cafile} is no PEM certificate: {error.strerror}."
             ) from None
         self._place = f"{address.scheme}://{address.netloc.decode()}"
+        self._prefix = ""
+        self._settings: dict[str, Any] | None = None
 
-    def request(self, verb: str, path: str, content: bytes | None = None) -> bytes:
-        """The body of the reply."""
+    def under(self, prefix: str) -> Self:
+        """The same connections, for the routes that start with `prefix`."""
+        other = copy.copy(self)
+        other._prefix, other._settings = prefix, None
+        return other
+
+    def call(self, name: str, /, **arguments: Any) -> Any:
+        """The result of one of `CALLS`."""
+        call, body = CALLS[name], self.sendable(name, arguments)
+        if call.decides or call.once:
+            body.setdefault("key", secrets.token_hex(16))
+        content = self.send(call.verb, call.path, body if call.verb == "POST" else None)
+        return call.reply.read(content) if call.reply else None
+
+    def sendable(self, name: str, arguments: dict[str, Any]) -> dict[str, Any]:
+        """The arguments of a call that are not None, as plain values."""
+        known = CALLS[name].arguments
+        return {
+            key: (known[key].send if key in known else plain)(value, self.settings)
+            for key, value in arguments.items()
+            if value is not None
+        }
+
+    def settings(self) -> dict[str, Any]:
+        """The campaign's /settings, which are fetched once."""
+        self._settings = self._settings or self.get("/settings")
+        return self._settings
+
+    def forget_settings(self) -> None:
+        """Have them fetched again."""
+        self._settings = None
+
+    def get(self, path: str) -> Any:
+        """The JSON at a path."""
+        return json.loads(self.send("GET", path, None))
+
+    def send(self, verb: str, path: str, body: Any, not_finite: Any = "constants") -> bytes:
+        """The content of the reply to a request."""
+        try:
+            content = None if body is None else to_json(body, inf_nan_mode=not_finite)
+        except PydanticSerializationError as error:
+            raise InvalidInput(f"An argument cannot be sent as JSON: {error}.") from None
+        return self._request(verb, self._prefix + path, content)
+
+    def _request(self, verb: str, path: str, content: bytes | None) -> bytes:
         headers = {"Content-Type": "application/json"}
         for attempt in range(self._retries + 1):
             time.sleep(min(0.1 * 3**attempt, 5) if attempt else 0)

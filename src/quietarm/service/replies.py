@@ -74,10 +74,10 @@ class Probabilities(BaseModel):
 
 
 def record(kind: Any) -> Reply:
-    """The reply for a dataclass that has `as_dict`."""
+    """The reply for a dataclass. One that holds intervals needs an `as_dict`."""
     return Reply(
         _schema(kind),
-        lambda result, _: encoded(result.as_dict()),
+        lambda result, _: encoded(result.as_dict() if hasattr(result, "as_dict") else result),
         lambda content: restored(kind, json.loads(content)),
     )
 
@@ -137,6 +137,12 @@ def _read_frame(content: bytes) -> Any:
     return pl.read_parquet(io.BytesIO(content))
 
 
+def _read_model(content: bytes) -> Any:
+    from quietarm.live.contextual.model import Model
+
+    return Model.from_json(content)
+
+
 DECISION = Reply(
     {"budgeted": ArmsDecision, "contextual": ArmDecision},
     lambda made, settings: encoded(_values(made, settings)),
@@ -157,4 +163,5 @@ OPERATOR_VIEW = Reply(
         results.BudgetedOperatorView | results.ContextualOperatorView, json.loads(content)
     ),
 )
+MODEL = Reply(dict[str, Any], lambda model, _: model.to_json().encode(), _read_model)
 LOG = Reply("application/vnd.apache.parquet", _write_frame, _read_frame)
