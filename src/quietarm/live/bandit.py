@@ -3,16 +3,18 @@
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from datetime import datetime
 from typing import Any, ClassVar, Self, TypeVar
 
-from quietarm._checks import positive, shown
+from quietarm._checks import shown
 from quietarm._display import Displayed, Summary
 from quietarm._values import Arm, place_of
 from quietarm.errors import InvalidInput, QuietarmError, QuietarmWarning, StoreError, UnsafeUse
+from quietarm.live.budgeting import Budgeting, check_future
 from quietarm.live.engine import Engine
 from quietarm.live.readout import chances_of_best, readout_of
 from quietarm.live.results import ArmResult, Readout
-from quietarm.live.tracker import DecisionTracker, Store, Tracked, stored_settings
+from quietarm.live.tracker import DecisionTracker, Store, stored_settings
 from quietarm.policies.interface import Registry
 from quietarm.privacy.guarantee import Guarantee
 from quietarm.settings.base import Settings
@@ -21,7 +23,7 @@ S = TypeVar("S", bound=Settings)
 _RESTORED = "what the original of this store released after it was copied, which adds as much again"
 
 
-class Bandit(Tracked, Displayed):
+class Bandit(Budgeting, Displayed):
     """A decision tracker in front of an engine. `settings` names the policy that is in use."""
 
     settings_type: ClassVar[type[Settings]]
@@ -53,6 +55,8 @@ class Bandit(Tracked, Displayed):
             )
         self.policy = engine.policy.name
         self.settings = settings = replace(asked, policy=self.policy, options=engine.options)
+        if settings.ends and stored_settings(store) is None:
+            check_future(datetime.fromisoformat(str(settings.ends)), clock())
         self.tracker = DecisionTracker(
             engine,
             kind=settings.kind,
@@ -65,6 +69,7 @@ class Bandit(Tracked, Displayed):
             log=settings.log,
             public_tickets=public_tickets,
             clock=clock,
+            timed=engine.limits.timed,
         )
         if engine.budget and (warning := engine.budget.terms.warning()):
             warnings.warn(warning, QuietarmWarning, stacklevel=3)
@@ -124,19 +129,6 @@ class Bandit(Tracked, Displayed):
                 raise InvalidInput(f"Arm {shown(arm)} is the control, so it cannot be paused.")
             engine.set_active(place, active)
 
-    def top_up(self, amount: float) -> None:
-        """Add money. Before the stop nothing is lost; after it, the leftover stays unspent.
-
-        Args:
-            amount: The money to add to the budget.
-        """
-        amount = positive(amount, "amount")
-        if self._engine.budget is None:
-            raise InvalidInput("This bandit has no budget to add to. Start one with budget=.")
-        with self.tracker:
-            self._engine.check_running()
-            self._engine.top_up(amount)
-
     def finish(self) -> None:
         """Make no more decisions, and release the feedback that is still waiting for its batch.
 
@@ -162,7 +154,7 @@ class Bandit(Tracked, Displayed):
                 decisions=tracker.issued,
                 still_open=tracker.open_count,
                 finished=engine.finished,
-                planned=self.settings.horizon,
+                planned=engine.limits.horizon,
                 spend=engine.spend(),
                 visits=engine.guarantee.visits,
             )
@@ -172,7 +164,7 @@ class Bandit(Tracked, Displayed):
 
     def _summary(self) -> Summary:
         """Public facts and releases only, so that a bandit is safe to print."""
-        title, horizon = f"{type(self).__name__}, policy {self.policy}", self.settings.horizon
+        title, horizon = f"{type(self).__name__}, policy {self.policy}", self._engine.limits.horizon
         try:
             with self.tracker.reading as tracker:
                 engine = self._engine

@@ -34,8 +34,9 @@ class Timekeeping(Transactional):
         *,
         stored: bool,
         private: bool,
+        timed: bool,
     ) -> None:
-        super().__init__(records, stored=stored, private=private, timed=deadline is not None)
+        super().__init__(records, stored=stored, private=private, timed=timed or bool(deadline))
         self._clock, self.deadline = clock, deadline
         self._now = -math.inf  # as the latest transaction read it
         self._keeps_time, self._warned = not stored, False

@@ -1,7 +1,8 @@
 """What a decision tracker drives: a learner and a policy, and any budget and holdout."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,10 @@ from quietarm._values import Arm
 from quietarm.errors import CampaignFinished, VisitsUsed
 from quietarm.learners.base import Learner
 from quietarm.live.holdout import Holdout
+from quietarm.live.limits import Limits
 from quietarm.live.results import Interval
 from quietarm.money.budget import Budget
+from quietarm.money.outlook import Usage
 from quietarm.policies.interface import Policy
 from quietarm.privacy.composition import Clause, arrival_clause, compose
 from quietarm.privacy.guarantee import Guarantee
@@ -20,6 +23,7 @@ from quietarm.settings.base import Settings
 # A ticket holds the term of the budget whose money it reserved, or else one of these: a visit that
 # must reach no release, a person in the holdout, or one who got the control for want of money.
 UNCOVERED, HELD_OUT, UNFUNDED = -1, -2, -3
+_BOOKINGS = "the late costs and refunds that the operator booked, which move the stop as top-ups do"
 
 
 class Engine(ABC):
@@ -34,6 +38,7 @@ class Engine(ABC):
     options: dict[str, Any]
     places: dict[Arm, int]
     active: np.ndarray
+    limits: Limits
     budget: Budget | None = None
     holdout: Holdout | None = None
     finished = False
@@ -45,7 +50,12 @@ class Engine(ABC):
         """What is promised now. It is composed again whenever the learner's part changes."""
         learning = self.learner.guarantee
         if self._stated is None or self._stated[0] is not learning:
-            self._stated = learning, compose(self.settings.privacy, learning, self._clauses())
+            settings = self.settings
+            record = compose(settings.privacy, learning, self._clauses())
+            if self.budget:
+                chance = settings.overspend_chance if settings.reserve == "expected" else 0.0
+                record = replace(record, reserve=settings.reserve, overspend_chance=chance)
+            self._stated = learning, record
         return self._stated[1]
 
     def _clauses(self) -> list[Clause]:
@@ -53,6 +63,7 @@ class Engine(ABC):
         return [
             Clause(leaks=self.policy.leaks),
             *([self.budget.terms.clause()] if self.budget else []),
+            Clause(not_covered=(_BOOKINGS,) if self.budget and self.budget.booked[1] else ()),
             *([self.holdout.clause()] if self.holdout else []),
             arrival_clause(settings.privacy, deadline=settings.deadline is not None),
         ]
@@ -70,7 +81,7 @@ class Engine(ABC):
         return state
 
     def _parts(self) -> list[Any]:
-        return [part for part in (self.budget, self.learner, self.holdout) if part]
+        return [part for part in (self.budget, self.learner, self.holdout, self.limits) if part]
 
     def restore(self, state: dict[str, np.ndarray]) -> None:
         """Take on a stored state. An array that an older release did not store starts afresh."""
@@ -82,6 +93,8 @@ class Engine(ABC):
         """Grow to the arms of a stored state, so that the arrays which it lacks fit them."""
 
     def _take(self, state: dict[str, np.ndarray]) -> None:
+        if self.budget and self.budget.booked[1] != state["booked"][1]:
+            self._stated = None
         for part in self._parts():
             part.restore(state)
         self.active, ending = state["active"], state["ending"].tolist()
@@ -141,6 +154,41 @@ class Engine(ABC):
     def paused(self) -> tuple[Arm, ...]:
         """The arms that are paused."""
         return tuple(arm for arm, place in self.places.items() if not self.active[place])
+
+    @property
+    def capped(self) -> tuple[Arm, ...]:
+        """The arms that have reached their caps."""
+        return ()
+
+    def arrive(self, count: int, now: float, issued: int) -> None:
+        """Take a request for `count` decisions by the calendar, or refuse it after the end."""
+        if self.limits.arrive(count, now, issued, self.usage):
+            self.repace()
+
+    def change_money(self, change: Callable[[], object]) -> None:
+        """Make one of the operator's changes to the budget, and let everything follow it."""
+        assert self.budget is not None
+        term = self.budget.term
+        change()
+        if self.budget.term != term:
+            self.limits.begin_term(self.usage())
+        self.limits.look_again()
+        self._stated = None
+        self.repace()
+
+    @abstractmethod
+    def usage(self) -> Usage:
+        """The funded decisions so far, and what releases say of their costs."""
+
+    @abstractmethod
+    def repace(self) -> None:
+        """Show the policy the present budget and `limits.paced_horizon`."""
+
+    @abstractmethod
+    def money_after(
+        self, tickets: Sequence[bytes], outcomes: Sequence[bytes]
+    ) -> tuple[float, float]:
+        """What will be spent, and the most that can still be, once these answers are absorbed."""
 
     @abstractmethod
     def top_up(self, amount: float) -> None:

@@ -119,7 +119,7 @@ class Limits:
         budget: Budget,
         noise: Noise,
         usage: Callable[[], Usage],
-        admit_worst: Callable[[int], int],
+        spend_bound: Callable[[], float],
     ) -> int:
         """How many of the next `wanted` decisions may be funded, whatever is chosen for them.
 
@@ -133,7 +133,7 @@ class Limits:
         if not (count := min(wanted, int(notes.item(_ALLOWED)))):
             return 0
         notes[_WAITING_FOR] = _MONEY
-        if self._expected:
+        if self._expected and budget.terms.worst_round:
             if not notes.item(_GRANTED):
                 now = usage()
                 outlook = self._outlook(now)
@@ -141,7 +141,7 @@ class Limits:
             count = min(count, int(notes.item(_GRANTED)))
             notes[_GRANTED] -= count
         else:
-            count = admit_worst(count)
+            count = budget.admit_next(count, noise, spend_bound)
         notes[_ALLOWED] -= count
         return count
 
@@ -150,7 +150,9 @@ class Limits:
         allowances, outlook, terms = [(2**40, _MONEY)], self._outlook(usage), budget.terms
         if (daily := self._settings.daily_budget) and terms.worst_round:
             today = self._since(_DAY, usage.uses)
-            left = terms.units(daily) - sum(map(int.__mul__, today.tolist(), usage.largest.tolist()))
+            left = terms.units(daily) - sum(
+                map(int.__mul__, today.tolist(), usage.largest.tolist())
+            )
             fit = outlook.room(today, daily) if self._expected else left // terms.worst_round
             allowances.append((max(fit, 0), _TOMORROW))
         if self._throttled and self._arrivals and terms.worst_round:
@@ -191,8 +193,12 @@ class Limits:
     def _outlook(self, usage: Usage) -> Outlook:
         return Outlook(usage, self._settings.overspend_chance)
 
+    def in_term(self, uses: np.ndarray) -> np.ndarray:
+        """The part of each line's uses that falls in the budget's present term."""
+        return self._since(_TERM, uses)
+
     def _open(self, usage: Usage) -> np.ndarray:
-        return self._since(_TERM, usage.uses) - usage.closed
+        return self.in_term(usage.uses) - usage.closed
 
     def _since(self, row: int, uses: np.ndarray) -> np.ndarray:
         return uses - np.pad(self._marks[row], (0, len(uses) - self._marks.shape[1]))

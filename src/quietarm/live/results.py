@@ -126,6 +126,10 @@ class BudgetedProgress:
     finished: bool = False
     warnings: tuple[str, ...] = ()
     changes: tuple[int, ...] = ()
+    _: KW_ONLY
+    ends: str | None = None
+    planned_spend: float | None = None
+    capped: tuple[Arm, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -146,6 +150,9 @@ class ContextualProgress:
     finished: bool = False
     changes: tuple[int, ...] = ()  # the closed decisions after which rewards were seen to change
     warnings: tuple[str, ...] = ()
+    ends: str | None = None
+    planned_spend: float | None = None
+    capped: tuple[Arm, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -168,13 +175,23 @@ class PersonalData:
 
 @dataclass(frozen=True)
 class BudgetedOperatorView:
-    """Exact figures, which are not private. `spent` is the cost of the `settled` decisions."""
+    """Exact figures, which are not private. `spent` is the cost of the `settled` decisions.
+
+    Attributes:
+        reserved: The money that the other decisions hold.
+        worst_case: The most that they can cost. It is above `reserved` where reserves are expected.
+        unfunded: How many people got the control for want of money.
+        choked: How many of those got it only because open decisions held the money.
+    """
 
     decisions: int
     settled: int
     spent: float
     reserved: float
     budget: float
+    worst_case: float = 0.0
+    unfunded: int = 0
+    choked: int = 0
 
 
 @dataclass(frozen=True)
@@ -187,6 +204,9 @@ class ContextualOperatorView:
     spent: float | None = None
     reserved: float | None = None
     budget: float | None = None
+    worst_case: float | None = None
+    unfunded: int = 0
+    choked: int = 0
 
 
 @dataclass(frozen=True)

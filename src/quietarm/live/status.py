@@ -27,7 +27,11 @@ class Status:
     @classmethod
     def from_dict(cls, record: dict[str, Any]) -> Self:
         """The status whose `as_dict` gave `record`."""
-        fields = {name: record["guarantee"][name] for name in Guarantee.__dataclass_fields__}
+        fields = {
+            name: record["guarantee"][name]
+            for name in Guarantee.__dataclass_fields__
+            if name in record["guarantee"]
+        }
         fields["epsilon"] = fields["epsilon"] or float("inf")
         fields["mechanisms"] = [Mechanism(**part) for part in fields["mechanisms"]]
         lists = {name: tuple(value) for name, value in fields.items() if isinstance(value, list)}

@@ -1,12 +1,10 @@
 """The front that every live bandit shares: ids, open decisions, deadlines, retries and storage."""
 
-import hashlib
 import os
 import time
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from itertools import compress, repeat
-from numbers import Integral
 from operator import is_not
 from typing import Any, Self
 
@@ -18,20 +16,19 @@ from quietarm.errors import (
     UnknownDecision,
 )
 from quietarm.live.batches import checked_id, checked_ids, partial_refusal, sort_out
-from quietarm.live.clock import Timekeeping
+from quietarm.live.names import Name as Name
+from quietarm.live.names import Recognising
 from quietarm.live.store.memory import MemoryRecords
 from quietarm.live.store.records import NO_ANSWER, WINDOW, Engine, Entry, Records, Upgrade
 from quietarm.live.store.tags import ERASED, untagged
 from quietarm.live.transaction import RECORDING
 
 MAX_OPEN = 1_000_000
-LONGEST_NAME = 256
 
 Store = str | os.PathLike[str]
-Name = str | int
 
 
-class DecisionTracker(Timekeeping):
+class DecisionTracker(Recognising):
     """Keeps a bandit's decisions, and hands each to its `Engine` exactly once.
 
     A *ticket* is what the engine needs to know about a decision, and an *outcome* is its feedback.
@@ -75,7 +72,8 @@ class DecisionTracker(Timekeeping):
 
     `visits` is None without privacy. A closed decision's ticket is deleted, unless `public_tickets`
     says that it holds nothing private. Keys and answers are recognised until `window` more
-    decisions have been made. `Timekeeping` says how far the `clock` is believed.
+    decisions have been made. `Timekeeping` says how far the `clock` is believed. It is read
+    if there is a deadline, or if the bandit is `timed` for another reason.
     """
 
     def __init__(
@@ -91,6 +89,7 @@ class DecisionTracker(Timekeeping):
         log: bool = False,
         public_tickets: bool = False,
         clock: Callable[[], float] = time.time,
+        timed: bool = False,
         window: int = WINDOW,
         upgrade: Upgrade = dict,
     ) -> None:
@@ -110,7 +109,9 @@ class DecisionTracker(Timekeeping):
 
             records = SqlRecords(store, engine, self.settings, window, upgrade)
         self.records, private = records, visits is not None
-        super().__init__(records, clock, self.deadline, stored=store is not None, private=private)
+        super().__init__(
+            records, clock, self.deadline, stored=store is not None, private=private, timed=timed
+        )
 
     @property
     def restored(self) -> bool:
@@ -233,26 +234,6 @@ class DecisionTracker(Timekeeping):
         now = self.now()
         return self._records.late(ids, now) if self._records.next_due <= now else set()
 
-    def replay(self, key: Name, request: bytes = b"") -> tuple[int, bytes] | None:
-        """The id and reply remembered under a key. It is refused with a different `request`."""
-        known = self._records.reply(self.hashed(key, "key"))
-        if known and known[0] != self._records.fingerprint(request, known[1]):
-            raise Conflict("This key was used for a different request. Use a new key for each.")
-        return known[1:] if known else None
-
-    def remember(self, key: Name, request: bytes, id: int, reply: bytes) -> None:
-        """Keep a reply for `replay`. A batch keeps its first id and its whole reply."""
-        records = self._records
-        records.keep_reply(self.hashed(key, "key"), records.fingerprint(request, id), id, reply)
-
-    def covered(self, people: Sequence[Name | None]) -> list[bool]:
-        """Whether the guarantee covers one more visit by each in turn. None is a stranger."""
-        return self._tally(people)[0]
-
-    def count_visits(self, people: Sequence[Name | None]) -> None:
-        """Count a visit by each."""
-        self._records.set_visits(self._tally(people)[1])
-
     def held_count(self) -> int:
         """How many answers and cancellations wait for their deadline. For the operator only."""
         return self._records.held_count() if self.deadline else 0
@@ -329,28 +310,6 @@ class DecisionTracker(Timekeeping):
         else:
             cause = "was cancelled"
         raise Conflict(f"Decision {id} {cause}, and cannot be changed.")
-
-    def _tally(self, people: Sequence[Name | None]) -> tuple[list[bool], dict[bytes, int]]:
-        hashes = [None if person is None else self.hashed(person, "person") for person in people]
-        if self._visits is None:
-            return [True] * len(hashes), {}
-        visits, covered = self._records.visits([person for person in hashes if person]), []
-        for person in hashes:
-            covered.append(not person or visits[person] < self._visits)
-            if person and covered[-1]:
-                visits[person] += 1
-        return covered, visits
-
-    def hashed(self, name: Any, place: str) -> bytes:
-        """The keyed hash that the records keep in place of a key or a person's id."""
-        if isinstance(name, Integral) and not isinstance(name, bool) and abs(int(name)) < 2**256:
-            name = str(name)
-        if not isinstance(name, str) or not 0 < len(name) <= LONGEST_NAME:
-            raise InvalidInput(
-                f"{place} must be an integer, or text of 1 to {LONGEST_NAME} characters."
-            )
-        data = f"{place}:{name}".encode(errors="surrogatepass")
-        return hashlib.blake2b(data, key=self._records.secret, digest_size=16).digest()
 
 
 class Tracked:

@@ -1,12 +1,14 @@
 """A running campaign's money: who may be admitted, what is held for them, and top-ups."""
 
 from collections.abc import Callable, Mapping
+from math import ceil
 
 import numpy as np
 
 from quietarm.errors import BudgetExhausted, BudgetReserved, InvalidInput, QuietarmError
 from quietarm.money import meter, units
 from quietarm.money.meter import BUDGET, GRANT, RESERVED, SCALE, SPENT, STOPPED, WORST_ROUND
+from quietarm.money.outlook import Outlook
 from quietarm.money.terms import BudgetTerms
 from quietarm.privacy.noise import Noise
 
@@ -18,13 +20,15 @@ class Budget:
     """Admits decisions, holds their largest cost, and books what they did cost, in money units.
 
     A top-up after the stop begins a new *term*. `meter` runs the present one, and `retired` adds
-    up the earlier ones.
+    up the earlier ones. Late costs, less refunds, are `booked`: they come off the meter's budget,
+    as the stop allows for any public amount, and count as spent in the operator's books.
     """
 
     def __init__(self, terms: BudgetTerms) -> None:
         self.terms, self.meter = terms, terms.new_meter()
         self.retired = np.zeros_like(self.meter)
         self.public = np.array([0, terms.units(terms.budget - terms.stranded())])
+        self.booked = np.zeros(2, np.int64)  # the net amount, and the number of bookings
 
     @property
     def term(self) -> int:
@@ -34,7 +38,7 @@ class Budget:
     @property
     def amount(self) -> float:
         """The budget with its top-ups."""
-        return self.terms.coins(self.meter[BUDGET] + self.retired[BUDGET])
+        return self.terms.coins(self.meter[BUDGET] + self.retired[BUDGET] + self.booked[0])
 
     @property
     def spendable(self) -> float:
@@ -60,6 +64,40 @@ class Budget:
         needed = meter.draws_needed(state)
         if not meter.admit(state, noise.laplace(state[SCALE], needed) if needed else _NO_DRAWS):
             raise self.refusal()
+
+    def admit_next(self, count: int, noise: Noise, spend_bound: Callable[[], float]) -> int:
+        """How many of the next `count` rounds may be played, whatever is chosen for them."""
+        try:
+            self.admit(noise, spend_bound)
+        except (BudgetExhausted, BudgetReserved):
+            return 0
+        worst = self.terms.worst_round
+        return max(min(count, self.meter.item(GRANT) // worst), 1) if worst else count
+
+    def grant_expected(
+        self, outlook: Outlook, unsettled: np.ndarray, settled: np.ndarray, noise: Noise
+    ) -> int:
+        """The same where open decisions hold their probable cost, for as many as is convenient.
+
+        The meter's test is made with that public amount in place of their largest costs.
+        """
+        state, terms = self.meter, self.terms
+        held, usual = outlook.bound(unsettled), state.item(WORST_ROUND) + state.item(SCALE)
+        spent = least = terms.coins(state[SPENT])
+        if terms.exposed is not None:
+            spent, least = outlook.bound(settled), outlook.sure(settled)
+        left = terms.coins(state[BUDGET] - meter.margin(state) - 3 * usual) - spent - held
+        # A failed test is final. So wait instead, if much of what is held may yet come back.
+        doubtful = max(terms.coins(state[BUDGET]) / 100, 2 * (spent - least))
+        if left < 0 and held - outlook.sure(unsettled) > min(doubtful, terms.budget / 16):
+            return 0
+        count = max(outlook.room(unsettled, held + max(left / 8, terms.coins(usual))), 1)
+        wanted = min(outlook.bound(unsettled, count) * terms.per_coin, units.MOST_UNITS)
+        largest, state[[RESERVED, GRANT]] = state.item(RESERVED), (max(ceil(wanted) - usual, 0), 0)
+        needed = meter.draws_needed(state)
+        passed = meter.admit(state, noise.laplace(state[SCALE], needed) if needed else _NO_DRAWS)
+        state[[RESERVED, GRANT]] = largest, 0
+        return count if passed else 0
 
     def admit_alike(self, count: int, noise: Noise, spend_bound: Callable[[], float]) -> int:
         """Admit up to `count` decisions, reserve the dearest round for each, and say how many.
@@ -132,7 +170,9 @@ class Budget:
         Neither figure is private.
         """
         whole, terms = self.meter + self.retired, self.terms
-        spent = whole[SPENT] + units.total_units(costs.astype(float), terms.per_coin)
+        spent = (
+            whole[SPENT] + self.booked[0] + units.total_units(costs.astype(float), terms.per_coin)
+        )
         return terms.coins(spent), terms.coins(whole[RESERVED] - held)
 
     def top_up(self, amount: float) -> bool:
@@ -157,6 +197,28 @@ class Budget:
         self.public += 1, terms.units(amount - terms.stranded(drawn))
         return True
 
+    def book(self, amount: float) -> None:
+        """Enter a cost that no feedback reported, or with a negative amount a refund."""
+        terms = self.terms
+        size = units.cost_units(abs(amount), terms.per_coin)
+        if abs(self.booked.item(0)) + size >= units.MOST_UNITS:
+            raise InvalidInput(f"amount is {abs(amount):g}, more than this campaign can count.")
+        self.booked += (size if amount > 0 else -size), 1
+        self._take_away(size if amount > 0 else -size)
+
+    def lower(self, to: float) -> None:
+        """Make the whole budget this much."""
+        whole = self.meter[BUDGET] + self.retired[BUDGET] + self.booked[0]
+        self._take_away(max(int(whole) - self.terms.units(to), 0))
+
+    def _take_away(self, amount: int) -> None:
+        # The grant shrinks too, so the cap is still never reached without a test.
+        state = self.meter
+        state[[BUDGET, GRANT]] = state[BUDGET] - amount, max(state[GRANT] - amount, 0)
+        self.public[_SPENDABLE] = max(self.public[_SPENDABLE] - amount, 1)
+        if amount < 0 and self.terms.exposed is None:
+            state[[STOPPED, GRANT]] = 0
+
     def widen(self, terms: BudgetTerms) -> None:
         """Move to terms whose rounds may be dearer, unless the money is too little for them."""
         amount, drawn = terms.coins(self.meter[BUDGET]), int(self.meter[meter.THRESHOLDS])
@@ -166,8 +228,14 @@ class Budget:
 
     def state(self) -> dict[str, np.ndarray]:
         """Everything that changes."""
-        return {"meter": self.meter, "retired": self.retired, "public": self.public}
+        return {
+            "meter": self.meter,
+            "retired": self.retired,
+            "public": self.public,
+            "booked": self.booked,
+        }
 
     def restore(self, state: Mapping[str, np.ndarray]) -> None:
         """Take on what `state` gave."""
         self.meter, self.retired, self.public = state["meter"], state["retired"], state["public"]
+        self.booked = state["booked"]

@@ -66,6 +66,8 @@ class Guarantee:
     leaks: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     expected_unspent: float | None = None
+    reserve: str | None = None
+    overspend_chance: float | None = None
 
     @property
     def private(self) -> bool:
@@ -100,7 +102,17 @@ class Guarantee:
                 *self.not_covered,
             )
             lines.append(f"Not covered: {'; '.join(hidden)}.")
-        return [*lines, *self.notes]
+        return [*lines, *self.notes, *filter(None, [self.about_money()])]
+
+    def about_money(self) -> str | None:
+        """What is promised of the budget, if there is one."""
+        if self.reserve != "expected":
+            return self.reserve and "The budget is a hard cap: decisions hold their largest cost."
+        return (
+            "The budget is not a hard cap: decisions hold their expected cost. The chance of "
+            f"overspending is at most {100 * (self.overspend_chance or 0):.3g}%, if expected_cost "
+            "is not too low and costs do not rise between releases."
+        )
 
     def _meaning(self) -> str:
         factor = f"{math.exp(self.epsilon):.3g}" if self.epsilon < 20 else f"e^{self.epsilon:g}"

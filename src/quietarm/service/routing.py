@@ -14,7 +14,7 @@ from pydantic import BaseModel, ValidationError
 
 from quietarm import __version__
 from quietarm.errors import InvalidInput, StoreError
-from quietarm.live.tracker import LONGEST_NAME
+from quietarm.live.names import LONGEST_NAME
 from quietarm.service import refusals
 from quietarm.service.access import Gate, Tokens
 from quietarm.service.guards import BodyLimit

@@ -7,6 +7,7 @@ default, so that default must mean "as before".
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import MISSING, Field, asdict, dataclass, field, fields
+from datetime import date, datetime
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
@@ -18,9 +19,12 @@ from quietarm.errors import InvalidInput
 from quietarm.money.stop import STOPS
 from quietarm.privacy.settings import LocalPrivacy, Privacy, any_privacy
 from quietarm.settings.costs import Costs, control_arms, costs_of
+from quietarm.settings.dates import moment, own_zone, zone_name, zone_named
+from quietarm.settings.limits import checked_caps, checked_guesses
 from quietarm.settings.ranges import Range, stored_range
 
 MAX_OPEN = 1_000_000
+RESERVES = ("worst", "expected")
 
 
 def setting(
@@ -43,6 +47,12 @@ def _share(given: Any, place: str) -> float:
     return share
 
 
+def _chance(given: Any, place: str) -> float:
+    if not 1e-12 <= (chance := number(given, place)) <= 0.25:
+        raise InvalidInput(f"{place} is {shown(given)}. Give a small chance, such as 0.01.")
+    return chance
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Settings:
     """A bandit's arguments, checked and in their plain form. `store` and `clock` are not among
@@ -57,6 +67,14 @@ class Settings:
     cost_range: Range | None = setting(default=None)
     cost_per_reward: float | Mapping[Any, float] | None = setting(default=None)
     stop: str = setting(lambda given, place: one_of(given, STOPS, place), "private")
+    reserve: str = setting(lambda given, place: one_of(given, RESERVES, place), "worst")
+    expected_cost: float | Mapping[Any, float] | None = setting(default=None)
+    overspend_chance: float = setting(_chance, 0.01)
+    ends: datetime | date | str | None = setting(default=None)
+    timezone: str | None = setting(zone_name, None)
+    daily_budget: float | None = setting(positive, None)
+    arm_caps: Mapping[Any, int] | None = setting(default=None)
+    returning: str = setting(lambda given, place: one_of(given, ("new", "same"), place), "new")
     control: Arm | list[Arm] | None = setting(default=None)
     holdout: float | None = setting(_share, None)
     policy: str = setting(default="auto")
@@ -81,6 +99,12 @@ class Settings:
         if self.control is not None:
             arms = control_arms(self.control, self.arm_names)
             self._set(control=arms[0] if len(arms) == 1 else arms)
+        if self.ends is not None:
+            ends = moment(self.ends, self.timezone, "ends")
+            zone = self.timezone or own_zone(ends)
+            self._set(ends=ends.astimezone(zone_named(zone)).isoformat(), timezone=zone)
+        if self.arm_caps is not None:
+            self._set(arm_caps=checked_caps(self.arm_caps, self.arm_names, self.controls))
 
     @property
     def arm_names(self) -> Sequence[Arm] | None:
@@ -116,6 +140,23 @@ class Settings:
             raise InvalidInput("A budget needs arms that have costs. Pass arms=.")
         return costs_of(self.arm_names, self.reward_ends, *given, self.controls)
 
+    def check_limits(self) -> None:
+        """Check the settings that depend on the costs, and give the guesses their plain form."""
+        if (costs := self.costs) is None:
+            if self.reserve != "worst" or self.expected_cost is not None or self.daily_budget:
+                raise InvalidInput(
+                    "reserve, expected_cost and daily_budget need a budget. Pass budget=, or "
+                    "leave them out."
+                )
+            return
+        if self.expected_cost is not None:
+            self._set(expected_cost=checked_guesses(self.expected_cost, costs))
+        if self.daily_budget and self.daily_budget < (worst := self.largest(costs.high)):
+            raise InvalidInput(
+                f"daily_budget is {self.daily_budget:g}, but one decision can cost {worst:g}. "
+                "Raise it, or narrow the costs."
+            )
+
     def _set(self, **values: Any) -> None:
         vars(self).update(values)
 
@@ -127,7 +168,9 @@ class Settings:
     @classmethod
     def among(cls, arguments: Mapping[str, Any]) -> Self:
         """The settings among a constructor's arguments."""
-        return cls(**{name: arguments[name] for name in cls.declared() if name in arguments})
+        settings = cls(**{name: arguments[name] for name in cls.declared() if name in arguments})
+        settings.check_limits()
+        return settings
 
     def arguments(self) -> dict[str, Any]:
         """The keywords that give these settings."""
