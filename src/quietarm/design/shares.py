@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from quietarm.money.stop import private_stop
+from quietarm.errors import InvalidInput
+from quietarm.money.stop import PrivateStop, private_stop
 from quietarm.money.terms import BudgetTerms, budget_terms
 from quietarm.privacy.settings import Privacy
 from quietarm.settings.base import Settings
@@ -22,18 +23,26 @@ _STRANDED, _SPEND_ERROR, _SPEND_RELEASES = 0.06, 0.04, 8
 
 @dataclass(frozen=True)
 class Shares:
-    """Parts of ε for the total that a holdout is compared with, the stop and the spend."""
+    """Parts of ε for the total that a holdout is compared with, the stop, the spend and caps."""
 
     holdout: float = 0.0
     stop: float = 0.0
     spend: float = 0.0
+    caps: float = 0.0
 
     def rest(self, privacy: Any) -> Any:
-        """What is left of a `privacy=` for the learner. A private stop takes half of δ."""
+        """What is left of a `privacy=` for the learner.
+
+        A private stop takes half of δ, and caps take a quarter.
+        """
         if not isinstance(privacy, Privacy):
             return privacy
-        epsilon = privacy.epsilon * (1 - self.holdout - self.stop - self.spend)
-        return replace(privacy, epsilon=epsilon, delta=privacy.delta / (2 if self.stop else 1))
+        epsilon = privacy.epsilon * (1 - self.holdout - self.stop - self.spend - self.caps)
+        return replace(
+            privacy,
+            epsilon=epsilon,
+            delta=privacy.delta * (1 - bool(self.stop) / 2 - bool(self.caps) / 4),
+        )
 
 
 def holdout_share(settings: Settings) -> float:
@@ -47,6 +56,26 @@ def holdout_share(settings: Settings) -> float:
 
 def contextual_shares(settings: Settings) -> Shares:
     """The shares of a contextual bandit, whose learner pays for nothing but learning."""
+    shares = _money_shares(settings)
+    if not settings.arm_caps or not (whole := caps_stop(settings, 1.0)):
+        return shares
+    least = min(cap or math.inf for cap in settings.arm_caps.values())
+    most = min(0.25, 0.8 - shares.holdout - shares.stop - shares.spend)
+    return replace(shares, caps=min(max(whole.stranded() / (_STRANDED * least), 0.02), most))
+
+
+def caps_stop(settings: Settings, share: float) -> PrivateStop | None:
+    """The noise for the counts of capped arms. One choice leaves some arms, and takes others."""
+    if not isinstance(privacy := settings.privacy, Privacy) or not settings.arm_caps:
+        return None
+    if not privacy.delta:
+        raise InvalidInput("delta is 0, but arm_caps with features needs one, such as 1e-6.")
+    together = settings.largest(np.ones(len(settings.arm_names or ())))
+    moved = min(len(settings.arm_caps), 2 * together) * privacy.visits
+    return private_stop(privacy, moved, share, privacy.delta / 4)
+
+
+def _money_shares(settings: Settings) -> Shares:
     privacy, holdout = settings.privacy, holdout_share(settings)
     if not isinstance(privacy, Privacy) or (terms := contextual_terms(settings, None)) is None:
         return Shares(holdout)

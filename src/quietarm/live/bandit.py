@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
+from itertools import takewhile
 from typing import Any, ClassVar, Self, TypeVar
 
 from quietarm._checks import shown
@@ -158,6 +159,21 @@ class Bandit(Budgeting, Displayed):
                 spend=engine.spend(),
                 visits=engine.guarantee.visits,
             )
+
+    def _with_returning(
+        self, people: list[Any], open_rows: Callable[[list[int]], object]
+    ) -> list[int]:
+        """Each person's open decision, once `open_rows` has made one for those who have none.
+
+        The ids end where the money does.
+        """
+        tracker = self.tracker
+        ids, new = tracker.offers(people)
+        if new:
+            first = tracker.issued + 1
+            open_rows(new)
+            tracker.keep_offers([people[row] for row in new], range(first, tracker.issued + 1))
+        return list(takewhile(lambda id: id <= tracker.issued, ids))
 
     def _table(self) -> Sequence[Sequence[str]]:
         raise NotImplementedError

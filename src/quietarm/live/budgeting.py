@@ -49,8 +49,8 @@ class Budgeting(Tracked):
                 )
             if within(to, books["spent"] + books["reserved"], budget.amount) is None:
                 raise InvalidInput(
-                    f"The budget cannot go down to {to:g}: {books['spent']:.10g} is spent, and open "
-                    f"decisions hold {books['reserved']:.10g}. Give at least that, or finish()."
+                    f"The budget cannot go down to {to:g}: {books['spent']:.10g} is spent, and "
+                    f"open decisions hold {books['reserved']:.10g}. Give at least their sum."
                 )
             budget.lower(to)
 

@@ -54,6 +54,8 @@ class Guarantee:
             is only what its authors claim.
         notes: Further conditions.
         expected_unspent: The share of the budget that the private stop is expected to leave.
+        reserve: Under a budget, "worst" for a hard cap, or else "expected".
+        overspend_chance: The chance that the budget is passed, which is 0 under a hard cap.
     """
 
     epsilon: float

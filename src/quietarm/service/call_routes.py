@@ -9,7 +9,7 @@ from fastapi import Request, Response
 from pydantic import BaseModel, Field, create_model
 
 from quietarm.errors import InvalidInput
-from quietarm.live.tracker import LONGEST_NAME, Name
+from quietarm.live.names import LONGEST_NAME, Name
 from quietarm.service.arguments import ARGUMENTS, Argument
 from quietarm.service.calls import CALLS, Call
 from quietarm.service.campaign import ServedCampaign

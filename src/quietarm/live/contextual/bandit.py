@@ -4,6 +4,7 @@ import secrets
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import astuple
+from datetime import date, datetime
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -58,11 +59,22 @@ class ContextualBandit(Deciding):
             the past is forgotten only after a clear change.
         horizon: The number of decisions that are expected. Releases, and any budget, are
             spread over them.
-        budget: The money, if offers cost any. It is a hard cap.
+        budget: The money, if offers cost any. It is a hard cap, unless `reserve` says not.
         cost_range: The least and the most that an arm costs: one pair, or {arm: pair}.
         cost_per_reward: In place of `cost_range`: {arm: price}, or one price for all. An arm then
             costs its price times its reward, and feedback needs no cost.
         stop: "private", or "exact" to spend more of the money at a time that is not covered.
+        reserve: What an open decision holds of the budget: its "worst" cost, which makes the
+            budget a hard cap, or its "expected" cost, for offers that few people take up.
+        expected_cost: A generous guess at the mean cost of a decision: {arm: cost}, or one for
+            all. It is used until releases know better.
+        overspend_chance: The chance of overspending that expected reserves allow.
+        ends: When the campaign ends. The money is spread over the people expected until then.
+            A date means the end of that day.
+        timezone: The zone of days, and of an end that names none. It is that of `ends`, or UTC.
+        daily_budget: The most that one day's decisions may cost, counted as `reserve` says.
+        arm_caps: {arm: the most decisions that may give it}.
+        returning: "same" gives a `person` the decision that they already have, while it is open.
         control: The arm that people get without the campaign. It costs nothing, and is given when
             there is no money or no other arm is allowed.
         holdout: The share of people who get the control by a coin, so that `readout` can measure
@@ -113,6 +125,14 @@ class ContextualBandit(Deciding):
         cost_range: Range | None = None,
         cost_per_reward: float | Mapping[Any, float] | None = None,
         stop: str = "private",
+        reserve: str = "worst",
+        expected_cost: float | Mapping[Any, float] | None = None,
+        overspend_chance: float = 0.01,
+        ends: datetime | date | str | None = None,
+        timezone: str | None = None,
+        daily_budget: float | None = None,
+        arm_caps: Mapping[Any, int] | None = None,
+        returning: str = "new",
         control: Arm | None = None,
         holdout: float | None = None,
         max_norm: float = 1.0,
@@ -137,7 +157,8 @@ class ContextualBandit(Deciding):
         place: dict[str, Any] = {"sharing": _sharing, "remote": True} if _sharing else {}
         _member = _member or (start_shared(settings, settings.horizon, _noise, **place), 0)
         self._engine, self.horizon = ContextualEngine(settings, *_member), settings.horizon
-        self._simple = not (settings.log or settings.holdout or settings.budget)
+        special = settings.log, settings.holdout, settings.budget, settings.ends, settings.arm_caps
+        self._simple = not any(special)
         self._slow_noise = self._engine.learner.setup.size >= SLOW_DRAW
         # The noise does not depend on the number of sites, which may change under a store.
         fixed = ("aggregation", "colluders", "quorum")
@@ -180,7 +201,6 @@ class ContextualBandit(Deciding):
             return ContextualProgress(
                 decisions=tracker.issued,
                 closed=tracker.closed,
-                horizon=self.horizon,
                 releases=engine.releases_made,
                 next_release=due,
                 paused=engine.paused,
@@ -191,6 +211,7 @@ class ContextualBandit(Deciding):
                 finished=engine.finished,
                 changes=engine.changes,
                 warnings=tuple(engine.warnings()),
+                **self._schedule(),
             )
 
     def operator_view(self) -> ContextualOperatorView:
@@ -200,8 +221,7 @@ class ContextualBandit(Deciding):
             counts, engine = (tracker.issued, settled, tracker.issued - settled), self._engine
             if engine.budget is None:
                 return ContextualOperatorView(*counts)
-            spent, reserved = engine.money_after(*tracker.held_columns())
-            return ContextualOperatorView(*counts, spent, reserved, engine.budget.amount)
+            return ContextualOperatorView(*counts, **self._books())
 
     def operator_log(self) -> "pl.DataFrame":
         """Every closed decision with its features and probability. It needs `log=True`."""

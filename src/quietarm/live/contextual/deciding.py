@@ -1,7 +1,7 @@
 """Deciding and taking feedback, one at a time or in batches."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,15 +10,38 @@ from quietarm._values import identifier, labelled_flags, listed, number_column, 
 from quietarm.errors import InvalidInput
 from quietarm.live.batches import checked_ids
 from quietarm.live.contextual import views
+from quietarm.live.contextual.capping import within_caps
 from quietarm.live.contextual.engine import OUTCOME, ContextualEngine
 from quietarm.live.contextual.erasing import Erasing
 from quietarm.live.contextual.funding import Funding
 from quietarm.live.contextual.steps import ACTION, COVERED, PROBABILITY
-from quietarm.live.packing import to_rows
+from quietarm.live.engine import HELD_OUT
+from quietarm.live.packing import from_rows, to_rows
 from quietarm.live.results import Decision, Decisions, HeldOutDecision
 from quietarm.live.store.tags import tag_of
 from quietarm.live.tracker import Name
 from quietarm.settings.predictions import checked_predictions
+
+
+class _Batch(NamedTuple):
+    """The checked arguments of some decisions. A `mask` of one row is for all of them."""
+
+    given: Any  # for the log
+    raw: np.ndarray
+    predicted: Any
+    mask: np.ndarray
+    people: list[Any]
+
+    def rows(self, rows: np.ndarray, *, logged: bool = False) -> "_Batch":
+        """A copy of some of its rows."""
+        given, raw, predicted, mask, people = self
+        return _Batch(
+            [given[row] for row in rows] if logged else None,
+            raw[rows],
+            None if predicted is None else predicted[rows % len(predicted)],
+            mask[rows % len(mask)],
+            [people[row] for row in rows] if people else [],
+        )
 
 
 class Deciding(Erasing):
@@ -72,9 +95,10 @@ class Deciding(Erasing):
                 tickets = engine.choose(raw, predicted, mask, tracker.issued + 1)
                 id, held = tracker.open(tickets.tobytes()), False
             else:
-                id, tickets, (held,) = self._record(
+                ids, tickets, (held,) = self._record(
                     [given], raw, predicted, allowed, key, [person], None
                 )
+                id = ids.item()
             action = int(tickets.item(ACTION))
             arm = engine.arms[action] if engine.arms else action
         if self._slow_noise:
@@ -111,16 +135,14 @@ class Deciding(Erasing):
             given = [inputs.features.records(each) for each in listed(given, "actions")]
         raw = inputs.many(given)
         with self.tracker:
-            first, tickets, held = self._record(
-                given, raw, predicted, allowed, key, people, len(raw)
-            )
+            ids, tickets, held = self._record(given, raw, predicted, allowed, key, people, len(raw))
             arms = tickets[:, ACTION].astype(np.int64)
             if engine.arms:
                 numbered = all(isinstance(arm, int) and abs(arm) < 2**63 for arm in engine.arms)
                 arms = np.array(engine.arms, np.int64 if numbered else object)[arms]
         if self._slow_noise:
             self._prepare()
-        return Decisions(first + np.arange(len(arms)), arms, tickets[:, PROBABILITY].copy(), held)
+        return Decisions(ids, arms, tickets[:, PROBABILITY].copy(), held)
 
     def _predicted(self, given: Any, raw: np.ndarray, batch: int | None) -> np.ndarray | None:
         inputs, arms = self._engine.inputs, self._engine.arms
@@ -135,41 +157,73 @@ class Deciding(Erasing):
         key: Any,
         people: Any,
         batch: int | None,
-    ) -> tuple[int, np.ndarray, np.ndarray]:
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Open decisions, or find them by their key.
 
-        Gives the first id, the start of each ticket, and who is in the holdout.
+        Gives the ids, the start of each ticket, and who is in the holdout.
         """
         engine, tracker = self._engine, self.tracker
         people, key = people_of(people, len(raw)), identifier(key)
-        predicted = self._predicted(predicted, raw, batch)
+        predicted, same = self._predicted(predicted, raw, batch), self.settings.returning == "same"
         if key is not None:
             allowed = _plain(allowed)
             visitors = [None if person is None else str(person) for person in people]
             request = repr((raw.shape, allowed, visitors)).encode() + raw.tobytes()
             request += b"" if predicted is None else predicted.tobytes()
             if known := tracker.replay(key, request):
-                reply = np.frombuffer(known[1]).reshape(-1, COVERED + bool(engine.holdout))
-                return known[0], reply, reply[:, COVERED:].any(axis=1)
-        engine.check_running()
-        tracker.check_room(len(raw))
-        mask, first = engine.offered(allowed, raw.shape[1], batch), tracker.issued + 1
+                reply = np.frombuffer(known[1]).reshape(-1, COVERED + bool(engine.holdout) + same)
+                ids = reply[:, -1].astype(np.int64) if same else known[0] + np.arange(len(reply))
+                return ids, reply, reply[:, COVERED : COVERED + bool(engine.holdout)].any(axis=1)
+        given = given if engine.inputs.features else raw
+        batch_of = _Batch(
+            given, raw, predicted, engine.offered(allowed, raw.shape[1], batch), people
+        )
+        ids, tickets, held = (
+            self._open_unless_open(batch_of) if same and people else self._open_new(batch_of)
+        )
+        if key is not None and len(ids):
+            columns = [tickets[:, :COVERED], *[held] * bool(engine.holdout), *[ids] * same]
+            tracker.remember(key, request, int(ids[0]), np.column_stack(columns).tobytes())
+        return ids, tickets, held
+
+    def _open_new(self, batch: "_Batch") -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        engine, tracker = self._engine, self.tracker
+        given, raw, predicted, mask, people = batch
+        self._arrive(len(raw))
+        first, covered = tracker.issued + 1, tracker.covered(people)
+        if engine.caps:
+            mask = within_caps(engine.caps, mask, covered)
         chances = np.empty((len(raw), mask.shape[1])) if engine.holdout else None
         tickets = engine.choose(raw, predicted, mask, first, chances)
-        tickets, held = engine.assign(tickets, chances, first, people, tracker.covered(people))
-        rows = to_rows(tickets)
+
+        def again(row: int, without: np.ndarray) -> None:
+            rest = batch._replace(mask=mask).rows(np.arange(row, len(raw)))
+            rest.mask[:, without] = False
+            into = None if chances is None else chances[row:]
+            tickets[row:] = engine.choose(rest.raw, rest.predicted, rest.mask, first + row, into)
+
+        made, held = engine.assign(tickets, chances, first, people, covered, again)
+        rows = to_rows(made)
         if tracker.keeps_log:
-            for i, each in enumerate((given if engine.inputs.features else raw)[: len(rows)]):
+            for i, each in enumerate(given[: len(rows)]):
                 rows[i] += views.log_note(engine.inputs, each, raw[i], mask[i % len(mask)])
         for i, person in enumerate(people[: len(rows)]):
             rows[i] += b"" if person is None else tag_of(tracker.hashed(person, "person"))
         tracker.open_many(rows)
         if people:
-            tracker.count_visits(engine.visitors(people, tickets[:, COVERED] - 1))
-        if key is not None:
-            reply = np.c_[tickets[:, :COVERED], held] if engine.holdout else tickets[:, :COVERED]
-            tracker.remember(key, request, first, reply.tobytes())
-        return first, tickets, held
+            tracker.count_visits(engine.visitors(people, made[:, COVERED] - 1))
+        return first + np.arange(len(rows)), made, held
+
+    def _open_unless_open(self, batch: "_Batch") -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The same, where a person whose decision is still open is given it again."""
+
+        def open_rows(rows: list[int]) -> None:
+            self._open_new(batch.rows(np.array(rows), logged=self.tracker.keeps_log))
+
+        ids = self._with_returning(batch.people, open_rows)
+        starts = [ticket[: 8 * (COVERED + 1)] for ticket in self.tracker.tickets(ids)]
+        tickets = from_rows(starts, np.float64)
+        return np.array(ids), tickets, tickets[:, COVERED] - 1 == HELD_OUT
 
     def feedback(self, id: int, reward: float, cost: float | None = None) -> None:
         """Report what a decision earned and, under a budget, what it cost.

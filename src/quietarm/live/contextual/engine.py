@@ -15,6 +15,7 @@ from quietarm.learners.contextual.base import ContextualLearner
 from quietarm.learners.contextual.logistic import LogisticLearner
 from quietarm.learners.contextual.synced import SyncedLearner
 from quietarm.live.contextual.arm_results import arm_means
+from quietarm.live.contextual.capping import ChooseAgain, caps_of, count_uses
 from quietarm.live.contextual.funding import Funding
 from quietarm.live.contextual.spending import Spending
 from quietarm.live.contextual.steps import (
@@ -27,11 +28,14 @@ from quietarm.live.contextual.steps import (
 )
 from quietarm.live.engine import HELD_OUT, UNCOVERED, UNFUNDED, Engine
 from quietarm.live.holdout import CAMPAIGN, HELD, Holdout
+from quietarm.live.limits import Limits
 from quietarm.live.packing import from_rows
 from quietarm.live.results import Interval
 from quietarm.money.budget import Budget
+from quietarm.money.outlook import Usage
 from quietarm.privacy.composition import Clause
 from quietarm.settings.contextual import ContextualSettings
+from quietarm.settings.limits import guesses_for
 
 # An outcome is the reward as it was given, and under a budget then the cost, or NaN for none.
 OUTCOME = struct.Struct("d")
@@ -64,6 +68,10 @@ class ContextualEngine(Engine):
         uniform = float(setup.option("uniform", 0))
         self._scaling = scaling.max_norm, scaling.constant, uniform, not inputs.features
         self._everything = np.ones((1, 0), bool)
+        self.caps = caps_of(settings, shared.shares)
+        costs = settings.costs
+        slows = isinstance(self.learner, LogisticLearner) and not (costs and costs.high.all())
+        self.limits = Limits(settings, throttled=costs is not None and not slows)
         self.set_arms(inputs.arms or [], np.ones(len(inputs.arms or []), bool))
         self.control = self.places[settings.controls[0]] if settings.controls else None
         if settings.holdout:
@@ -72,28 +80,43 @@ class ContextualEngine(Engine):
         if (terms := contextual_terms(settings, shared.shares)) and settings.costs:
             self.budget = Budget(terms)
             spending = Spending(settings, self.budget, shared.shares.spend)
-            self.funding = Funding(self.budget, spending, settings.costs)
+            guess = settings.largest(guesses_for(settings.expected_cost, settings.costs))
+            self.funding = Funding(self.budget, spending, settings.costs, self.limits, guess)
         # The decisions made, and the learner's releases when the price of money was last set.
         self._paced = np.zeros(2, np.int64)
         self.repace()
 
     def repace(self) -> None:
         """Set the price of money afresh, from the public target and from releases."""
+        if self.funding:
+            self.funding.spending.horizon = self.limits.paced_horizon
         if self.funding and isinstance(learner := self.learner, LogisticLearner):
-            spending, active = self.funding.spending, self.active.copy()
+            spending, active = self.funding.spending, self._available.copy()
             if self.control is not None:
                 active[self.control] = True
-            target = spending.target(self._paced.item(0))
+            spending.aim(target := spending.target(self._paced.item(0)))
             with self.shared.lock:
                 learner.pace(self.site, target, spending.released(), active)
                 self._paced[1] = learner.heard
+
+    def usage(self) -> Usage:
+        """The funded decisions so far, and what releases say of their costs."""
+        assert self.funding is not None
+        return self.funding.usage()
+
+    @property
+    def capped(self) -> tuple[Arm, ...]:
+        """The arms that have reached their caps."""
+        return tuple(self.arms[place] for place in self.caps.closed) if self.caps else ()
 
     def set_arms(self, arms: list[Arm], active: np.ndarray) -> None:
         """Take on a list of arms, of which the `active` ones are not paused."""
         self.arms, self.active = arms, active
         self.places = {arm: place for place, arm in enumerate(arms)}
         self._names = np.frombuffer(json.dumps(arms).encode(), np.uint8)
-        self._open = active[None].copy() if active.any() else None
+        self._available = available = active.copy()
+        available[self.caps.closed if self.caps else []] = False
+        self._open = available[None].copy() if available.any() else None
 
     def set_active(self, place: int, active: bool) -> None:
         """Resume or pause an arm."""
@@ -113,9 +136,10 @@ class ContextualEngine(Engine):
         if allowed is None and self._open is not None:
             return self._open
         mask = allowed_mask(allowed, self.places or {row: row for row in range(rows)}, decisions)
-        mask = mask & self.active if self.arms else mask
+        mask = mask & self._available if self.arms else mask
         if self.control is not None:  # under a budget, giving nothing is always a choice
-            mask[:, self.control] |= self.budget is not None or ~mask.any(axis=1)
+            lasting = np.delete(mask, self.caps.places, axis=1) if self.caps else mask
+            mask[:, self.control] |= self.budget is not None or ~lasting.any(axis=1)
         if not (able := mask.any(axis=1)).all():
             raise InvalidInput(
                 f"allowed leaves no action{f' in row {able.argmin()}' if len(able) > 1 else ''}. "
@@ -141,7 +165,13 @@ class ContextualEngine(Engine):
         return tickets
 
     def assign(
-        self, tickets: np.ndarray, chances: Any, first_id: int, people: list[Any], covered: Any
+        self,
+        tickets: np.ndarray,
+        chances: Any,
+        first_id: int,
+        people: list[Any],
+        covered: Any,
+        again: ChooseAgain,
     ) -> tuple[np.ndarray, np.ndarray]:
         """Give the control to the holdout and to those for whom there is no money.
 
@@ -163,11 +193,19 @@ class ContextualEngine(Engine):
                 offered = wanting.cumsum() - wanting < funded
                 roles[wanting & ~offered] = UNFUNDED
             offered &= covered
+        if self.caps:
+            with self.shared.lock:
+                closed = count_uses(self.caps, tickets, offered & ~held, again, self.learner.noise)
+            if closed:
+                self.set_arms(self.arms, self.active)
+                self.repace()
         tickets[:, COVERED] = roles + 1
         if self.control is None:
             if count and not offered[0]:
-                raise self.funding.budget.refusal()  # type: ignore[union-attr]
+                raise self.limits.refusal(self.budget)  # type: ignore[arg-type]
             return tickets[offered], held[offered]
+        if budget and (unfunded := int((roles == UNFUNDED).sum())):
+            self.limits.count_unfunded(unfunded, budget)
         tickets[held | ~offered, ACTION] = self.control
         if holdout:
             given = tickets[:, ACTION].astype(np.int64)
@@ -261,7 +299,6 @@ class ContextualEngine(Engine):
         """Add money."""
         if self.funding and self.funding.budget.top_up(amount):
             self.funding.spending.begin_term()
-        self.repace()
 
     def spend(self) -> Interval | None:
         """What the decisions so far cost or will cost, from releases. None without a budget."""
@@ -284,7 +321,10 @@ class ContextualEngine(Engine):
                 self.funding.spending.flush(self.learner.noise)
 
     def _parts(self) -> list[Any]:
-        return super()._parts() + ([self.funding.spending] if self.funding else [])
+        return [
+            *super()._parts(),
+            *filter(None, (self.funding and self.funding.spending, self.caps)),
+        ]
 
     def _learn(self, tickets: np.ndarray, outcomes: np.ndarray) -> None:
         learner, per_arm = self.learner, bool(self.arms)
@@ -302,8 +342,9 @@ class ContextualEngine(Engine):
         example = ', as an unknown category does unless unknown_categories="missing"' * bool(strict)
         refusal = f"that a context was refused, which leaves its batch out of the count{example}"
         spend = [self.funding.spending.clause()] if self.funding else []
+        caps = [self.caps.clause()] if self.caps else []
         gaps = (refusal, *[_PREDICTIONS] * self.inputs.predictions)
-        return [Clause(not_covered=gaps), *super()._clauses(), *spend]
+        return [Clause(not_covered=gaps), *super()._clauses(), *spend, *caps]
 
     def state(self) -> dict[str, np.ndarray]:
         """Everything that changes."""
@@ -317,4 +358,6 @@ class ContextualEngine(Engine):
     def _take(self, state: dict[str, np.ndarray]) -> None:
         super()._take(state)
         self._paced = state["paced"]
+        if self.funding:
+            self.funding.spending.horizon = self.limits.paced_horizon
         self.set_arms(json.loads(state["arms"].tobytes()), self.active)

@@ -7,7 +7,10 @@ import numpy as np
 
 from quietarm.errors import InvalidInput
 from quietarm.live.contextual.spending import Spending
+from quietarm.live.limits import Limits
+from quietarm.money import meter
 from quietarm.money.budget import Budget
+from quietarm.money.outlook import Usage
 from quietarm.privacy.noise import Noise
 from quietarm.settings.costs import Costs
 
@@ -15,14 +18,33 @@ from quietarm.settings.costs import Costs
 class Funding:
     """Every funded decision reserves the same amount, since the chosen arm is private."""
 
-    def __init__(self, budget: Budget, spending: Spending, costs: Costs) -> None:
+    def __init__(
+        self, budget: Budget, spending: Spending, costs: Costs, limits: Limits, guess: float
+    ) -> None:
         self.budget, self.spending, self.costs = budget, spending, costs
+        self._limits, self._guess = limits, guess
 
     def fund(self, count: int, noise: Noise) -> int:
         """Reserve money for up to `count` decisions, and say for how many."""
-        funded = self.budget.admit_alike(count, noise, self.spending.bound)
-        self.spending.fund(funded)
+        budget, limits, bound, funded = self.budget, self._limits, self.spending.bound, 0
+        if not limits.gated:
+            self.spending.fund(funded := budget.admit_alike(count, noise, bound))
+            return funded
+        while funded < count and (
+            more := limits.admit(count - funded, budget, noise, self.usage, bound)
+        ):
+            meter.reserve(budget.meter, more * budget.terms.worst_round)
+            self.spending.fund(more)
+            funded += more
         return funded
+
+    def usage(self) -> Usage:
+        """The funded decisions as one line, since their arms are private."""
+        terms, (funded, mean, doubt) = self.budget.terms, self.spending.cost_of_one()
+        uses, largest = np.array([[funded], [terms.worst_round]])
+        unsettled = self.budget.meter[meter.RESERVED] // max(terms.worst_round, 1)
+        costs = np.array([[0.0, terms.worst_cost, self._guess, mean, doubt]]).T
+        return Usage(uses, self._limits.in_term(uses) - unsettled, largest, *costs)
 
     def reported(self, place: int, reward: float, cost: float | None) -> float:
         """The cost to keep with a reward, or NaN if it follows from the settings.

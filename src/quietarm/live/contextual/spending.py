@@ -35,6 +35,7 @@ class Spending:
         )
         # The decisions funded, the count at the next release, and the spend of earlier terms.
         self._counts = np.array([0.0, self._next_mark(0), 0.0])
+        self._aims = np.zeros(2)  # the latest target, and its mean over the open decisions
 
     def clause(self) -> Clause:
         """What the released spend adds to the guarantee."""
@@ -57,6 +58,26 @@ class Spending:
     def fund(self, count: int) -> None:
         """Count decisions for which money has been reserved."""
         self._counts[_FUNDED] += count
+        if count:
+            latest, mean = self._aims.tolist()
+            unsettled = max(self._counts.item(_FUNDED) - self._total.seen, count)
+            self._aims[1] = mean + (latest - mean) * min(1.5 * count / unsettled, 1.0)
+
+    def cost_of_one(self) -> tuple[int, float, float]:
+        """The decisions funded, what an open one will cost on average, and the doubt about that.
+
+        The policy may have aimed to spend more on them than on those whom releases cover.
+        """
+        funded = int(self._counts[_FUNDED])
+        if (mean := self._total.mean()) is None:
+            return funded, 0.0, math.inf
+        value = max(mean.value * self._worst, self._aims.item(1))
+        doubt = math.hypot(mean.noise * self._worst, mean.sampling * self._worst, value / 25)
+        return funded, value, doubt
+
+    def aim(self, target: float) -> None:
+        """Note the money a person that the policy now aims at."""
+        self._aims[0] = min(target, self._worst) if math.isfinite(target) else 0.0
 
     def add(self, costs: np.ndarray, noise: Noise) -> bool:
         """Add the costs of some closed decisions, and say whether that brought a release."""
@@ -114,8 +135,13 @@ class Spending:
 
     def state(self) -> dict[str, np.ndarray]:
         """Everything that changes."""
-        return {"spend.total": self._total.array, "spend.counts": self._counts}
+        return {
+            "spend.total": self._total.array,
+            "spend.counts": self._counts,
+            "spend.aims": self._aims,
+        }
 
     def restore(self, state: dict[str, np.ndarray]) -> None:
         """Take on what `state` gave."""
         self._total.array, self._counts = state["spend.total"], state["spend.counts"]
+        self._aims = state["spend.aims"]
