@@ -52,7 +52,7 @@ class BudgetedSettings(Settings):
         return self.constraint.largest_total(weights)
 
     @property
-    def ends(self) -> np.ndarray:
+    def ranges(self) -> np.ndarray:
         """The low and high ends of both ranges, shaped (2, 2, arms)."""
         assert self.costs is not None
         return both_ends(self.reward_ends, self.costs)

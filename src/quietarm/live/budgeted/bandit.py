@@ -2,7 +2,8 @@
 
 import json
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import date, datetime
 from typing import TYPE_CHECKING, Any
 
 from quietarm._checks import shown, whole
@@ -15,6 +16,7 @@ from quietarm.live.budgeted import arguments
 from quietarm.live.budgeted.engine import BudgetedEngine
 from quietarm.live.budgeted.log import log_frame
 from quietarm.live.budgeted.views import interval_of
+from quietarm.live.engine import HELD_OUT
 from quietarm.live.results import (
     ArmEstimate,
     BudgetedOperatorView,
@@ -40,12 +42,23 @@ class BudgetedBandit(Bandit):
 
     Args:
         constraint: The arms, and which sets of them may be played together.
-        budget: The money. It is a hard cap.
+        budget: The money. It is a hard cap, unless `reserve` says not.
         privacy: The guarantee to meet, or None for no privacy.
         reward_range: The least and the most that an arm earns: one pair, or {arm: pair}.
         cost_range: The same for what an arm costs.
         cost_per_reward: In place of `cost_range`: {arm: price}, or one price for all. An arm then
             costs its price times its reward, and feedback needs no costs.
+        reserve: What an open decision holds of the budget: its "worst" cost, which makes the
+            budget a hard cap, or its "expected" cost, for offers that few people take up.
+        expected_cost: A generous guess at the mean cost of a decision: {arm: cost}, or one for
+            all. It is used until releases know better.
+        overspend_chance: The chance of overspending that expected reserves allow.
+        ends: When the campaign ends. The money is spread over the people expected until then.
+            A date means the end of that day.
+        timezone: The zone of days, and of an end that names none. It is that of `ends`, or UTC.
+        daily_budget: The most that one day's decisions may cost, counted as `reserve` says.
+        arm_caps: {arm: the most decisions that may give it}.
+        returning: "same" gives a `person` the decision that they already have, while it is open.
         control: The arm, or the set, that people get without the campaign. It costs nothing, and
             is given in place of `BudgetReserved` and `BudgetExhausted`.
         holdout: The share of people who get the control by a coin, so that `readout` can measure
@@ -88,6 +101,14 @@ class BudgetedBandit(Bandit):
         reward_range: Range,
         cost_range: Range | None = None,
         cost_per_reward: float | Mapping[Any, float] | None = None,
+        reserve: str = "worst",
+        expected_cost: float | Mapping[Any, float] | None = None,
+        overspend_chance: float = 0.01,
+        ends: datetime | date | str | None = None,
+        timezone: str | None = None,
+        daily_budget: float | None = None,
+        arm_caps: Mapping[Any, int] | None = None,
+        returning: str = "new",
         control: Arm | Iterable[Arm] | None = None,
         holdout: float | None = None,
         horizon: int | None = None,
@@ -109,7 +130,9 @@ class BudgetedBandit(Bandit):
         settings = self._resumed(BudgetedSettings.among(locals()), store)
         self._engine = BudgetedEngine(settings, _noise or SecureNoise(), _seed)
         self._stored = store is not None
-        self._simple = not (self._stored or settings.log or settings.holdout)
+        self._simple = not (
+            self._stored or settings.log or settings.holdout or self._engine.limits.timed
+        )
         self._open(store, clock, public_tickets=True)
 
     @property
@@ -141,12 +164,21 @@ class BudgetedBandit(Bandit):
         count, key, tracker = whole(count, "count"), identifier(key), self.tracker
         names = people_of(people, count)
         request = json.dumps([count, [str(name) for name in names]]).encode()
+
+        def open_rows(rows: list[int]) -> None:
+            tracker.open_many(self._tickets(len(rows), [names[row] for row in rows])[0])
+
         with tracker:
             if key is not None and (known := tracker.replay(key, request)):
                 return [_decision(*each) for each in json.loads(known[1])]
-            tickets, held = self._tickets(count, names)
-            arms = map(self._engine.arms_of, tickets)
-            decisions = list(map(_decision, tracker.open_many(tickets), arms, held))
+            if names and self.settings.returning == "same":
+                ids: Sequence[int] = self._with_returning(names, open_rows)
+                tickets = tracker.tickets(ids)
+                held = [memoryview(ticket).cast("q")[0] == HELD_OUT for ticket in tickets]
+            else:
+                tickets, held = self._tickets(count, names)
+                ids = tracker.open_many(tickets)
+            decisions = list(map(_decision, ids, map(self._engine.arms_of, tickets), held))
             if key is not None:
                 reply = [[*each, True] if each.holdout else each for each in decisions]
                 tracker.remember(key, request, decisions[0].id, json.dumps(reply).encode())
@@ -155,8 +187,7 @@ class BudgetedBandit(Bandit):
     def _tickets(self, count: int, names: list[Name | None]) -> tuple[list[bytes], list[bool]]:
         """Up to `count` tickets, with their visits counted, and who is in the holdout."""
         engine, tracker, first = self._engine, self.tracker, self.tracker.issued + 1
-        engine.check_running()
-        tracker.check_room(count)
+        self._arrive(count)
         covered = engine.checked_visits(tracker.covered(names)) if names else [True] * count
         held = (
             engine.holdout.holds(first, count, names).tolist()
@@ -259,22 +290,21 @@ class BudgetedBandit(Bandit):
                 open=self.tracker.open_count,
                 budget=budget.amount,
                 estimated_spend=engine.spend().guess(),
-                horizon=self.settings.horizon,
                 stopped=budget.stopped,
                 releases=engine.releases_made,
                 paused=engine.paused,
                 finished=engine.finished,
                 warnings=tuple(engine.warnings()),
                 changes=engine.changes,
+                **self._schedule(),
             )
 
     def operator_view(self) -> BudgetedOperatorView:
         """The exact books, for the operator alone: no guarantee covers them."""
         with self.tracker.reading:
-            tickets, outcomes = self.tracker.held_columns()
-            spent, reserved = self._engine.money_after(tickets, outcomes)
-            settled, budget = self.tracker.closed + len(tickets), self._engine.budget.amount
-            return BudgetedOperatorView(self.tracker.issued, settled, spent, reserved, budget)
+            held = self.tracker.held_columns()
+            settled = self.tracker.closed + len(held[0])
+            return BudgetedOperatorView(self.tracker.issued, settled, **self._books(held))
 
     def operator_log(self) -> "pl.DataFrame":
         """With `log=True`, a row for each arm of each closed decision. It is raw, not private."""

@@ -6,6 +6,7 @@ import secrets
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -26,8 +27,10 @@ from quietarm.live.budgeted.log import split_note, with_note
 from quietarm.live.budgeted.views import interval_of, spend_bound
 from quietarm.live.engine import HELD_OUT, UNCOVERED, UNFUNDED, Engine
 from quietarm.live.holdout import CAMPAIGN, HELD, Holdout
+from quietarm.live.limits import Limits
 from quietarm.live.results import Interval
 from quietarm.money.budget import Budget
+from quietarm.money.outlook import Usage
 from quietarm.money.rounds import close_round, open_round
 from quietarm.policies.budgeted.interface import choose
 from quietarm.policies.budgeted.plans import draw_set
@@ -38,6 +41,7 @@ from quietarm.privacy.settings import LocalPrivacy, Privacy
 from quietarm.releases.arms import COST, REWARD
 from quietarm.settings.budgeted import BudgetedSettings
 from quietarm.settings.costs import Costs
+from quietarm.settings.limits import guesses_for
 
 # A ticket is int64s: its term or role, then the arms in the order in which they joined the
 # campaign. With log=True a note follows.
@@ -64,7 +68,7 @@ class BudgetedEngine(Engine):
         shares, self._in_campaign = Shares(holdout_share(settings)), 1 - (settings.holdout or 0.0)
         design = design_campaign(
             settings.constraint,
-            *settings.ends,
+            *settings.ranges,
             budget=settings.budget,
             horizon=settings.horizon and math.ceil(settings.horizon * self._in_campaign),
             privacy=shares.rest(settings.privacy),
@@ -84,6 +88,9 @@ class BudgetedEngine(Engine):
         self.closed_pulls = np.zeros(len(self.active), np.int64)  # in the present term
         prices = settings.costs and settings.costs.prices
         self._prices = None if prices is None else prices.tolist()  # in the order of joining
+        slows = design.policy.paces and not design.high[COST].all()
+        self.limits = Limits(settings, throttled=not slows)
+        self._capped = np.zeros(1, np.int64)  # how many arms were at their caps when last planned
         self._adopt(design, list(design.constraint.arms), warm=False)
         if settings.holdout:
             seed = secrets.randbits(62) if seed is None else seed
@@ -101,6 +108,9 @@ class BudgetedEngine(Engine):
         prices = None if self._prices is None else np.array(self._prices)[self._numbers]
         self.costs = Costs(constraint.arms, design.low[COST], design.high[COST], prices)
         self._control = np.array([joined.index(arm) for arm in self.settings.controls], np.int64)
+        self._guesses = guesses_for(self.settings.expected_cost, self.costs)
+        caps = self.settings.arm_caps or {}
+        self._caps = np.array([caps.get(str(arm), 2**62) for arm in constraint.arms])
         self._structure = constraint.structure()
         self._limits = _oracle_limits(design, self._structure)
         self._chosen = np.zeros(constraint.max_size, np.int64)
@@ -142,20 +152,45 @@ class BudgetedEngine(Engine):
 
     def restart_policy(self) -> None:
         """Show the policy the present campaign, and drop what it has cached or planned."""
-        offered = self.active.copy()
-        if len(self._control) and not self.design.horizon:
+        full = self.learner.pulls >= self._caps
+        self._capped[0], available = full.sum(), self.active & ~full
+        offered, horizon = available.copy(), self.limits.paced_horizon or 0
+        if len(self._control) and not horizon:
             # With no end to the people, a free arm has the best ratio and would get them all.
             offered[self._places[self._control]] = False
             if not greedy(self._structure, np.ones(len(offered)), offered, self._chosen):
-                offered = self.active
-        self.campaign = self._campaign._replace(active=offered, budget=self.budget.spendable)
+                offered = available
+        self.campaign = self._campaign._replace(
+            active=offered,
+            budget=self.budget.spendable,
+            horizon=math.ceil(horizon * self._in_campaign),
+        )
         self._policy = self.policy.start(self.campaign, **self.options)
         if self.planner:
             self.planner.expire()
 
+    repace = restart_policy
+
+    @property
+    def capped(self) -> tuple[Arm, ...]:
+        """The arms that have reached their caps."""
+        return tuple(compress(self.places, self.learner.pulls >= self._caps))
+
+    def usage(self) -> Usage:
+        """Each arm's pulls and what releases say of its cost, in the order in which arms joined."""
+        measured, (low, high) = self.learner.measured(), (self.costs.low, self.costs.high)
+        mean = low + (high - low) * measured.means[COST]
+        deviation = np.where(
+            measured.counts, (high - low) * measured.variances[COST] ** 0.5, np.inf
+        )
+        counts = self.learner.pulls, self.closed_pulls, self.budget.terms.largest_costs
+        columns = (*counts, low, high, self._guesses, np.nan_to_num(mean), deviation)
+        return Usage._make([*(each[self._places] for each in columns), len(self._chosen)])
+
     def state(self) -> dict[str, np.ndarray]:
         """Everything that changes."""
         own = {"closed_pulls": self.closed_pulls} | (self.planner.state() if self.planner else {})
+        own |= {"capped": self._capped}
         return {"design": self._record, **super().state(), **own}
 
     def _reshape(self, state: dict[str, np.ndarray]) -> None:
@@ -180,6 +215,7 @@ class BudgetedEngine(Engine):
         super()._take(state)
         self.stream, self.closed_pulls = new_stream(), state["closed_pulls"]
         self.restart_policy()
+        self._capped = state["capped"]
         if self.planner:
             self.planner.restore(state)
 
@@ -205,7 +241,6 @@ class BudgetedEngine(Engine):
         """Add money."""
         if self.budget.top_up(amount):
             self.closed_pulls[:] = 0
-        self.restart_policy()
 
     def warm_start(self, places: np.ndarray, values: np.ndarray) -> None:
         """Release past rows."""
@@ -234,11 +269,12 @@ class BudgetedEngine(Engine):
             self._prices = self._prices + costs.prices.tolist()
         self._make_room(kept, len(places))
         self._adopt(design, self.joined + new, warm=self.warm)
+        self.limits.look_again()
         self.restart_policy()
 
     def ticket_for(self, id: int, *, covered: bool, held: bool) -> bytes:
         """The ticket of one more decision: the policy's choice, or else the control."""
-        if (horizon := self.settings.horizon) and id > horizon:
+        if (horizon := self.limits.horizon) and id > horizon:
             raise HorizonReached(f"All {horizon:,} rounds of the horizon have been used.")
         if not len(self._control):
             return self.decide(id, covered=covered)
@@ -246,16 +282,41 @@ class BudgetedEngine(Engine):
         if role == UNFUNDED:
             with suppress(BudgetExhausted, BudgetReserved):
                 return self.decide(math.ceil(id * self._in_campaign), covered=True)
+            self.limits.count_unfunded(1, self.budget)
         return np.append(role, self._control).tobytes()
 
     def noted(self, ticket: bytes, time: float) -> bytes:
         """A ticket for the operator's log, with its time and each arm's chance, if known."""
         return with_note(ticket, time, np.full(len(ticket) // 8 - 1, np.nan))
 
+    def admit(self, wanted: int) -> int:
+        """How many of the next `wanted` rounds may be played, whatever is chosen for them.
+
+        All of them must then be played. With 0, `limits.refusal` says why.
+        """
+        if self.settings.arm_caps:
+            wanted = min(wanted, self._within_caps())
+        budget, noise = self.budget, self.learner.noise
+        if self.limits.gated:
+            return self.limits.admit(wanted, budget, noise, self.usage, self._spend_bound)
+        return budget.admit_next(wanted, noise, self._spend_bound)
+
+    def _within_caps(self) -> int:
+        """How many rounds can pass before an arm might reach its cap."""
+        left = self._caps - self.learner.pulls
+        if (full := left <= 0).sum() != self._capped[0]:
+            self.restart_policy()
+        if full.any() and not greedy(
+            self._structure, 1.0 * ~full, self.campaign.active, self._chosen
+        ):
+            raise HorizonReached("Every arm has reached its cap, or is paused.")
+        return int(left[~full].min())
+
     def decide(self, round_number: int, *, covered: bool) -> bytes:
         """Admit a round, choose its arms and reserve their cost. Gives its ticket."""
         budget, chosen, ticket = self.budget, self._chosen, self._ticket
-        budget.admit(self.learner.noise, self._spend_bound)
+        if not self.admit(1):
+            raise self.limits.refusal(budget)
         count = self._choose(round_number)
         for weights, most in self._limits:
             if weights[chosen[:count]].sum() > most:

@@ -314,6 +314,10 @@ class ContextualEngine(Engine):
         """About how many decisions had closed when each clear change was noticed."""
         return tuple(self.learner.changes)
 
+    def warnings(self) -> list[str]:
+        """What the operator should know, from public facts and releases."""
+        return [*super().warnings(), *filter(None, [self.caps and self.caps.warning()])]
+
     def _flush(self) -> None:
         with self.shared.lock:
             super()._flush()
