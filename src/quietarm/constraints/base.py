@@ -140,6 +140,7 @@ class Constraint(ABC):
             np.array(links, np.int64),
             np.zeros((CANDIDATE + 1, width), np.int64),
             np.zeros((BELOW + 1, width)),
+            any(part.kind != PARTITION for part in self._parts) or None,
         )
 
     def _array(self, given: ArrayLike, place: str) -> np.ndarray:

@@ -44,7 +44,7 @@ def part_greedy(
     if parts[part, RANK] > 1 and parts[part, KIND] == PARTITION:
         count = _fill_groups(structure, part, weights, active, chosen)
     elif parts[part, RANK] > 1:
-        count = _fill_in_order(structure, part, weights, active, chosen)
+        count = _fill_in_order(structure.general, structure, part, weights, active, chosen)
     if count == 0:
         chosen[0] = _heaviest(structure, parts[part, START], parts[part, STOP], weights, active)
         count = int(chosen[0] >= 0)
@@ -82,7 +82,7 @@ def _fill_groups(
     structure: Structure, part: int, weights: np.ndarray, active: np.ndarray, chosen: np.ndarray
 ) -> int:
     """Take each group's quota of heaviest arms, without sorting."""
-    parts, members, links, work, keys = structure
+    parts, members, links, work, keys, _ = structure
     count, stop = 0, parts[part, START]
     for group in range(parts[part, FIRST], parts[part, LAST], 2):
         start, stop, quota = stop, stop + links[group], links[group + 1]
@@ -126,10 +126,17 @@ def _cut(keys: np.ndarray, size: int, wanted: int) -> tuple[float, int]:
 
 @lean
 def _fill_in_order(
-    structure: Structure, part: int, weights: np.ndarray, active: np.ndarray, chosen: np.ndarray
+    general: bool | None,
+    structure: Structure,
+    part: int,
+    weights: np.ndarray,
+    active: np.ndarray,
+    chosen: np.ndarray,
 ) -> int:
     """Try the arms from the heaviest down, and keep each that leaves the set independent."""
-    parts, members, _, work, keys = structure
+    if general is None:  # Numba then drops the rest unseen.
+        return 0
+    parts, members, _, work, keys, _ = structure
     size = _gather(structure, part, parts[part, START], parts[part, STOP], weights, active)
     _sort(work, keys, size)
     for place in range(parts[part, LAST]):
@@ -199,7 +206,7 @@ def _seat(structure: Structure, member: int, seated: int) -> bool:
     A search marks slots with the number of arms seated. The slots of a failed one can never lead
     to a free slot, so they get a mark above all others.
     """
-    _, members, links, work, _ = structure
+    _, members, links, work, _, _ = structure
     mover, through, head, tail = member, -1, 0, 0
     while True:
         for link in range(members[LEFT, mover], members[RIGHT, mover]):

@@ -69,6 +69,7 @@ def checked_best_ratio(
     links: np.ndarray,
     work: np.ndarray,
     keys: np.ndarray,
+    general: bool | None,
     values: np.ndarray,
     costs: np.ndarray,
     active: np.ndarray,
@@ -83,7 +84,7 @@ def checked_best_ratio(
         if not (abs(values[arm]) <= LARGEST and 0 <= costs[arm] <= LARGEST):
             return -1
         value, cost = value + values[arm], cost + costs[arm]
-    structure = Structure(parts, members, links, work, keys)
+    structure = Structure(parts, members, links, work, keys, general)
     count, _ = best_ratio(structure, values, costs, active, value / cost, chosen)
     for arm in range(len(values)):
         work[TRIAL, arm] = 0

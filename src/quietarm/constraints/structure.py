@@ -1,4 +1,4 @@
-"""A constraint as flat arrays: one Numba type for every kind, so that dependants compile once."""
+"""A constraint as flat arrays: one Numba type for partitions, and one for all other kinds."""
 
 from typing import Any, NamedTuple
 
@@ -35,3 +35,4 @@ class Structure(NamedTuple):
     links: np.ndarray  # int64: a (size, quota) pair for each group; the slots of each arm
     work: np.ndarray  # (7, width) int64 scratch
     keys: np.ndarray  # (4, width) float64 scratch
+    general: bool | None  # None if every part is a partition, so that no other kind is compiled
