@@ -82,12 +82,15 @@ def numbers(values: Any, place: str) -> np.ndarray:
         return values
     try:
         dense = _dense(values)
-        array: Any = np.ma.asarray(dense)
+        # NumPy takes ten times as long over a list if it must look for masks in it.
+        kinds = set(map(type, dense)) if isinstance(dense, list) else {type(dense)}
+        masked = any(issubclass(kind, np.ma.MaskedArray) for kind in kinds)
+        array: Any = np.ma.asarray(dense) if masked else np.asarray(dense)
         if array.dtype.kind == "O" and not any(isinstance(v, str | bytes) for v in array.flat):
             flat = [np.nan if is_gap(value) else float(value) for value in array.flat]
             return np.reshape(flat, array.shape).copy()
         if array.dtype.kind in "biuf":
-            return np.array(array.astype(np.float64).filled(np.nan), order="C")
+            return np.array(np.ma.filled(array.astype(np.float64), np.nan), order="C")
     except (TypeError, ValueError, OverflowError):
         pass
     raise InvalidInput(f"{place} must hold numbers, in rows of equal length, not {shown(values)}.")

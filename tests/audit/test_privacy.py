@@ -51,7 +51,7 @@ def test_the_quick_audit(command, tmp_path):
     code, out, _ = command("audit", "privacy", "--quick", "--json", "--out", tmp_path)
     checks = json.loads(out)["checks"]
     assert code == 0
-    assert [check["expected"] for check in checks].count("leak") == 9
+    assert [check["expected"] for check in checks].count("leak") == 10
     for check in checks:
         above = check["epsilon_lower_bound"] > check["epsilon_claimed"]
         assert above == (check["expected"] == "leak"), check
@@ -69,6 +69,7 @@ def test_the_leak_between_two_handles_shows_in_the_decisions_alone():
 def test_each_default_fails_when_its_noise_is_cut(name):
     few_runs = name in ("budgeted, whole campaign", "contextual", "federated")
     cut = 1 / 8 if name.startswith("stored") else 1 / 4 if few_runs else 1 / 2
+    cut = 1 / 16 if name == "offers, whole campaign" else cut
     assert run_check(DEFAULTS[name], noise=cut).refuted
 
 

@@ -7,6 +7,7 @@ from typing import Any, cast
 import numpy as np
 
 from quietarm.audit.privacy.budgeted_live import campaign_check, learning_check
+from quietarm.audit.privacy.campaigns import offers_check
 from quietarm.audit.privacy.checks import AuditNoise, Check
 from quietarm.audit.privacy.replicas import Replicas
 from quietarm.audit.privacy.stored import handles_check
@@ -88,7 +89,7 @@ def _time_moved_by_answers(pair: Replicas) -> None:
 
 
 def known_leaks() -> list[Check]:
-    """Nine ways to print ε = 1 and not deliver it."""
+    """Ten ways to print ε = 1 and not deliver it."""
     claimed = partial(Check, epsilon=PRIVACY.epsilon, delta=PRIVACY.delta)
     by_value = replace(PRIVACY, unit="value")
     checks = [
@@ -123,5 +124,6 @@ def known_leaks() -> list[Check]:
             policy="batched-thompson",
         ),
         handles_check("feedback that moves the clock", PRIVACY, _time_moved_by_answers),
+        offers_check("reserving the chosen offer's cost", PRIVACY, broken=True),
     ]
     return [replace(check, expected="leak") for check in checks]
