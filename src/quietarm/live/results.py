@@ -34,6 +34,25 @@ class Decision(NamedTuple):
         return isinstance(self, HeldOutDecision)
 
 
+class ContextualSetDecision(NamedTuple):
+    """A person's set of arms. That very set was drawn with exactly `probability`."""
+
+    id: int
+    arms: tuple[Arm, ...]
+    probability: float
+
+    @property
+    def holdout(self) -> bool:
+        """Whether the person is in the holdout, and so was given the control."""
+        return isinstance(self, HeldOutContextualSetDecision)
+
+
+class HeldOutContextualSetDecision(ContextualSetDecision):
+    """The same tuple, for a person in the holdout."""
+
+    __slots__ = ()
+
+
 class HeldOutSetDecision(SetDecision):
     """The same tuple, for a person in the holdout."""
 

@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from quietarm._checks import flag, interval, one_of, positive, whole, within
+from quietarm._checks import flag, interval, one_of, positive, shown, whole, within
 from quietarm._values import Arm, arm_names
+from quietarm.constraints import Constraint, constraint_from
 from quietarm.errors import InvalidInput
 from quietarm.privacy.settings import Privacy, checked_privacy
 from quietarm.settings.base import Settings, setting
+from quietarm.settings.budgeted import checked_constraint
 from quietarm.settings.features import UNKNOWN
 from quietarm.settings.inputs import Inputs
 from quietarm.settings.ranges import Pair
@@ -26,6 +28,7 @@ class ContextualSettings(Settings):
     privacy: Privacy | None = setting(lambda given, _: checked_privacy(given))
     dim: int | None = setting(whole, None)
     arms: list[Arm] | None = setting(lambda given, place: list(arm_names(given, place)), None)
+    constraint: Constraint | None = setting(checked_constraint, None)
     features: Mapping[str, Any] | None = setting(default=None)
     unknown_categories: str = setting(lambda given, place: one_of(given, UNKNOWN, place), "refuse")
     reward_range: Pair = setting(interval, (0, 1))
@@ -36,7 +39,16 @@ class ContextualSettings(Settings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if len(self.controls) > 1:
+        if constraint := self.constraint:
+            if self.arms not in (None, list(constraint.arms)):
+                raise InvalidInput("arms and constraint both name the arms. Leave arms out.")
+            if self.controls and not constraint.is_feasible(self.controls):
+                raise InvalidInput(
+                    f"The constraint does not allow the control {shown(self.controls)}. Name a "
+                    "set that it allows."
+                )
+            self._set(arms=list(constraint.arms))
+        elif len(self.controls) > 1:
             raise InvalidInput("control names several arms, and a person gets one. Name one.")
         inputs, (low, high) = self.inputs, self.reward_range
         default = low if self.default_reward is None else self.default_reward
@@ -55,16 +67,21 @@ class ContextualSettings(Settings):
     @property
     def arm_names(self) -> list[Arm] | None:
         """The arms that the campaign began with."""
-        return self.arms
+        return list(self.constraint.arms) if self.constraint else self.arms
+
+    def largest(self, weights: np.ndarray) -> float:
+        """The most that the arms of one decision can add up to, where no weight is negative."""
+        return self.constraint.largest_total(weights) if self.constraint else float(weights.max())
 
     @property
     def reward_ends(self) -> np.ndarray:
         """The low and the high end of each arm's rewards, shaped (2, arms)."""
-        return np.tile(self.reward_range, (len(self.arms or ()), 1)).T
+        return np.tile(self.reward_range, (len(self.arm_names or ()), 1)).T
 
     def stored(self) -> dict[str, Any]:
         """The settings as a store keeps them, in JSON values."""
-        return super().stored() | self.inputs.settings()
+        constraint = self.constraint and self.constraint.describe()
+        return super().stored() | self.inputs.settings() | {"constraint": constraint}
 
     @classmethod
     def arguments_from(
@@ -72,7 +89,10 @@ class ContextualSettings(Settings):
     ) -> dict[str, Any]:
         """The keywords that made a store, except where they are overridden."""
         features = kept["features"] and dict(kept["features"])
-        return super().arguments_from(kept, {"features": features, **overrides})
+        given = {"features": features, **overrides}
+        if kept.get("constraint") and "constraint" not in given:
+            given["constraint"] = constraint_from(kept["constraint"])
+        return super().arguments_from(kept, given)
 
 
 # What the sites of a federation must have in common. A manifest sets these.

@@ -43,7 +43,7 @@ class LogisticLearner(SyncedLearner):
         self.owed = np.zeros((topology.sites, self.blocks.size), np.int64)
         self.carried = self.carried_before = self.released_at = 0
         self.changes: list[int] = []
-        self.pacer = setup.costs and Pacer(setup.costs, topology.sites)
+        self.pacer = setup.costs and Pacer(setup.costs, topology.sites, setup.constraint)
         self._adapts = len(topology.circles) == 1 and not setup.remote and self.blocks.dim > 0
         scale = self.stream.mechanism.scale / UNIT if self.stream else 0.0
         adding = min(len(topology.circles[0]), setup.sharing.sites)

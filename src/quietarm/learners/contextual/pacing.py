@@ -1,11 +1,14 @@
 """Keeping each site's price of money in line with its target, from releases alone."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from quietarm.constraints import Constraint
 from quietarm.policies.contextual.fitting import Fit
 from quietarm.policies.contextual.pricing import PRICE_SPREAD, Chooser, Market, best_arm
+from quietarm.policies.contextual.sets import best_sets
 from quietarm.releases.moments import Costs
 
 # A site's record: the money a person that it aims at; the released running total and the decisions
@@ -18,13 +21,24 @@ _MEMORY = 1.5
 _TRUST = 15
 
 
+def hurry(left: float, held: float) -> float:
+    """How much faster to spend, if open decisions ask to hold `held` of the money that is `left`.
+
+    As the money runs down, their reservations stop fitting, and some people get no offer at all.
+    The others must make up for them.
+    """
+    share = held / max(1.5 * left, held / 2, 1e-300)
+    return 1 / (1 - share / 2) if share < 1 else 2 * share
+
+
 class Pacer:
     """Holds each site's `prices`, one for each voter. `active` says which arms are not paused."""
 
-    def __init__(self, costs: Costs, sites: int, choose: Chooser = best_arm) -> None:
+    def __init__(self, costs: Costs, sites: int, constraint: Constraint | None) -> None:
         self.prices = np.zeros((sites, len(PRICE_SPREAD)))
         self.active = np.ones((sites, len(costs.fixed)), bool)
-        self._records, self._choose = np.zeros((sites, 7)), choose
+        self._records = np.zeros((sites, 7))
+        self._choose: Chooser = partial(best_sets, constraint) if constraint else best_arm
         self._trust = _TRUST * float(np.sum(costs, axis=0).max()) + 1e-300
         self._markets: dict[int, tuple[Fit, Market]] = {}
 

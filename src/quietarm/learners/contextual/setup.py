@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from quietarm._checks import whole
+from quietarm.constraints import Constraint
 from quietarm.errors import InvalidInput
 from quietarm.federation.sharing import Sharing
 from quietarm.federation.topology import Topology
@@ -27,8 +28,7 @@ class Setup:
     """Everything public about a group of sites that one process holds.
 
     `decisions` is the horizon of all of them together. If `remote`, the one site held here is part
-    of a larger federation: it has no schedule of its own, and is told when to sync. A person gets
-    up to `plays` arms at once.
+    of a larger federation: it has no schedule of its own, and is told when to sync.
     """
 
     shape: Shape
@@ -41,7 +41,7 @@ class Setup:
     remote: bool = False
     layout: Layout | None = None
     costs: Costs | None = None
-    plays: int = 1
+    constraint: Constraint | None = None
     half_life: float | None = None
 
     def __post_init__(self) -> None:
@@ -51,6 +51,13 @@ class Setup:
         local = policy.releases == "local"
         if policy.releases != "moments" and (extra := self._beyond_linear()):
             raise InvalidInput(f'{self.policy} cannot work with {extra}. Use policy="{DEFAULT}".')
+        if self.constraint and self.option("uniform"):
+            raise InvalidInput("The option uniform is for single arms. Leave it out.")
+        if self.remote and (self.constraint or (self.costs and self.costs.span.any())):
+            raise InvalidInput(
+                "Networked sites share rewards of single arms only. Drop the constraint, and give "
+                "costs as cost_per_reward or as fixed."
+            )
         self._check_privacy()
         self.check_size(self.shape.models)
         if self.decisions is None and self.option("syncs") and not self.remote:
@@ -77,12 +84,17 @@ class Setup:
     def _beyond_linear(self) -> str | None:
         """The first of these settings that only the logistic policy can serve."""
         uses = {
-            "a constraint": self.plays > 1,
+            "a constraint": self.constraint,
             "a budget": self.costs,
             "predictions": self.layout and self.layout.predictions,
             "half_life": self.half_life,
         }
         return next((name for name, used in uses.items() if used), None)
+
+    @property
+    def plays(self) -> int:
+        """The most arms that a person gets."""
+        return self.constraint.max_size if self.constraint else 1
 
     @property
     def layout_or_plain(self) -> Layout:

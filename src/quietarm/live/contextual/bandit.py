@@ -5,11 +5,12 @@ import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import astuple
 from datetime import date, datetime
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from quietarm._values import Arm, arm_names, people_of
+from quietarm.constraints import Constraint
 from quietarm.design.shares import contextual_shares
 from quietarm.errors import InvalidInput, UnsafeUse
 from quietarm.federation.sharing import Sharing
@@ -22,6 +23,8 @@ from quietarm.live.contextual.deciding import Deciding
 from quietarm.live.contextual.engine import ContextualEngine, Shared
 from quietarm.live.contextual.model import Model, model_of
 from quietarm.live.contextual.past import past_records
+from quietarm.live.contextual.set_engine import SetEngine
+from quietarm.live.contextual.sets import SetDeciding
 from quietarm.live.results import (
     ContextualOperatorView,
     ContextualProgress,
@@ -50,6 +53,8 @@ class ContextualBandit(Deciding):
         dim: The length of a feature vector. Give this or `features`.
         privacy: The guarantee to meet, or None for no privacy.
         arms: The arms' names.
+        constraint: In place of `arms`, which sets of arms a person may get. A decision then has
+            `arms`, and `feedback` takes `rewards=` and `costs=`, each by arm.
         features: Named features: {name: (low, high)} for a number, and {name: [...]} for
             categories.
         unknown_categories: "refuse", or "missing" to count a category that was not declared as a
@@ -110,12 +115,18 @@ class ContextualBandit(Deciding):
 
     settings_type, _policies = ContextualSettings, POLICIES
 
+    def __new__(cls, *_: Any, constraint: Constraint | None = None, **__: Any) -> Self:
+        """Under a constraint, decisions and feedback are about sets."""
+        sets = constraint is not None and cls is ContextualBandit
+        return super().__new__(ContextualSetBandit if sets else cls)  # type: ignore[return-value]
+
     def __init__(
         self,
         dim: int | None = None,
         *,
         privacy: Privacy | None,
         arms: Iterable[Arm] | None = None,
+        constraint: Constraint | None = None,
         features: Mapping[str, Any] | None = None,
         unknown_categories: str = "refuse",
         reward_range: tuple[float, float] = (0, 1),
@@ -156,9 +167,10 @@ class ContextualBandit(Deciding):
         settings = self._resumed(ContextualSettings.among(locals()), store)
         place: dict[str, Any] = {"sharing": _sharing, "remote": True} if _sharing else {}
         _member = _member or (start_shared(settings, settings.horizon, _noise, **place), 0)
-        self._engine, self.horizon = ContextualEngine(settings, *_member), settings.horizon
+        engine = SetEngine if settings.constraint else ContextualEngine
+        self._engine, self.horizon = engine(settings, *_member), settings.horizon
         special = settings.log, settings.holdout, settings.budget, settings.ends, settings.arm_caps
-        self._simple = not any(special)
+        self._simple = not (any(special) or settings.constraint)
         self._slow_noise = self._engine.learner.setup.size >= SLOW_DRAW
         # The noise does not depend on the number of sites, which may change under a store.
         fixed = ("aggregation", "colluders", "quorum")
@@ -239,10 +251,10 @@ class ContextualBandit(Deciding):
         engine, added = self._engine, arm_names(arms, "arms")
         if not engine.arms:
             raise InvalidInput("This bandit has no arms=. Add a row to actions instead.")
-        if engine.budget:
+        if engine.learner.setup.costs:
             raise InvalidInput(
-                "Arms cannot be added under a budget. Declare them all at the start, and pause "
-                "those that must wait."
+                "Arms cannot be added under a budget or a constraint. Declare them all at the "
+                "start, and pause those that must wait."
             )
         with self.tracker:
             learner, names = (
@@ -300,6 +312,10 @@ class ContextualBandit(Deciding):
         return learner
 
 
+class ContextualSetBandit(SetDeciding, ContextualBandit):  # type: ignore[misc]
+    """What `ContextualBandit(constraint=...)` makes."""
+
+
 def start_shared(
     settings: ContextualSettings, decisions: int | None, noise: Noise | None, **place: Any
 ) -> Shared:
@@ -316,6 +332,7 @@ def start_shared(
         options=settings.options,
         layout=settings.inputs.layout,
         costs=_known_costs(settings),
+        constraint=settings.constraint,
         half_life=settings.half_life,
         **place,
     )
@@ -325,7 +342,8 @@ def start_shared(
 
 def _known_costs(settings: ContextualSettings) -> Costs | None:
     """What the settings say of each arm's cost, for outcomes that run from 0 to 1."""
-    if settings.budget is None or (costs := settings.costs) is None:
-        return None
+    if (costs := settings.costs) is None:
+        # Sets are compared by expected rewards, which the policy works out along with costs.
+        return settings.constraint and Costs(*np.zeros((3, len(settings.constraint.arms))))
     span, none = costs.high - costs.low, np.zeros(len(costs.low))
     return Costs(costs.low, none, span) if costs.prices is None else Costs(costs.low, span, none)

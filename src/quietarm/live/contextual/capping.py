@@ -7,13 +7,14 @@ import numpy as np
 
 from quietarm.design.shares import Shares, caps_stop
 from quietarm.errors import InvalidInput
-from quietarm.live.contextual.steps import ACTION
 from quietarm.money.caps import PrivateCaps
 from quietarm.privacy.noise import Noise
 from quietarm.settings.contextual import ContextualSettings
 
 # Chooses afresh for the rows of a batch from this one on, leaving out the arms at these places.
 ChooseAgain = Callable[[int, np.ndarray], None]
+# Whether each of these rows of a batch gives each of the arms at these places.
+Holding = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
 def caps_of(settings: ContextualSettings, shares: Shares) -> PrivateCaps | None:
@@ -43,14 +44,14 @@ def within_caps(caps: PrivateCaps, mask: np.ndarray, covered: list[bool]) -> np.
 
 
 def count_uses(
-    caps: PrivateCaps, tickets: np.ndarray, chosen: np.ndarray, again: ChooseAgain, noise: Noise
+    caps: PrivateCaps, holding: Holding, chosen: np.ndarray, again: ChooseAgain, noise: Noise
 ) -> bool:
     """Count the arms of the `chosen` rows, and say whether one of the arms closed.
 
     When an arm closes in the middle of a batch, the rest of the batch is chosen `again`.
     """
     rows, closed = np.flatnonzero(chosen), False
-    while len(rows := rows[caps.take(tickets[rows, ACTION, None] == caps.places, noise) :]):
+    while len(rows := rows[caps.take(holding(rows, caps.places), noise) :]):
         again(int(rows[0]), caps.closed)
         closed = True
     return closed

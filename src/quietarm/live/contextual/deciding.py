@@ -99,11 +99,20 @@ class Deciding(Erasing):
                     [given], raw, predicted, allowed, key, [person], None
                 )
                 id = ids.item()
-            action = int(tickets.item(ACTION))
-            arm = engine.arms[action] if engine.arms else action
+            decision = self._decision(id, tickets, held)
         if self._slow_noise:
             self._prepare()
-        return (HeldOutDecision if held else Decision)(id, arm, tickets.item(PROBABILITY))
+        return decision
+
+    def _decision(self, id: int, shown: np.ndarray, held: bool) -> Decision:
+        action, arms = int(shown.item(ACTION)), self._engine.arms
+        arm = arms[action] if arms else action
+        return (HeldOutDecision if held else Decision)(id, arm, shown.item(PROBABILITY))
+
+    def _arms_given(self, shown: np.ndarray) -> np.ndarray:
+        places, arms = shown[:, ACTION].astype(np.int64), self._engine.arms
+        numbered = all(isinstance(arm, int) and abs(arm) < 2**63 for arm in arms)
+        return np.array(arms, np.int64 if numbered else object)[places] if arms else places
 
     def decide_many(
         self,
@@ -127,7 +136,7 @@ class Deciding(Erasing):
             key: Names the call, so that a retry changes nothing.
             people: Who each row is for, or None, so that their visits are counted.
         """
-        engine, inputs = self._engine, self._engine.inputs
+        inputs = self._engine.inputs
         given = inputs.given(contexts, actions, "contexts")
         if inputs.features and inputs.arms and self.settings.log:
             given = inputs.features.records(given)
@@ -136,10 +145,7 @@ class Deciding(Erasing):
         raw = inputs.many(given)
         with self.tracker:
             ids, tickets, held = self._record(given, raw, predicted, allowed, key, people, len(raw))
-            arms = tickets[:, ACTION].astype(np.int64)
-            if engine.arms:
-                numbered = all(isinstance(arm, int) and abs(arm) < 2**63 for arm in engine.arms)
-                arms = np.array(engine.arms, np.int64 if numbered else object)[arms]
+            arms = self._arms_given(tickets)
         if self._slow_noise:
             self._prepare()
         return Decisions(ids, arms, tickets[:, PROBABILITY].copy(), held)
@@ -160,7 +166,7 @@ class Deciding(Erasing):
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Open decisions, or find them by their key.
 
-        Gives the ids, the start of each ticket, and who is in the holdout.
+        Gives the ids, the part of each ticket that is shown, and who is in the holdout.
         """
         engine, tracker = self._engine, self.tracker
         people, key = people_of(people, len(raw)), identifier(key)
@@ -171,9 +177,11 @@ class Deciding(Erasing):
             request = repr((raw.shape, allowed, visitors)).encode() + raw.tobytes()
             request += b"" if predicted is None else predicted.tobytes()
             if known := tracker.replay(key, request):
-                reply = np.frombuffer(known[1]).reshape(-1, COVERED + bool(engine.holdout) + same)
+                shown = len(engine.shown)
+                reply = np.frombuffer(known[1]).reshape(-1, shown + bool(engine.holdout) + same)
                 ids = reply[:, -1].astype(np.int64) if same else known[0] + np.arange(len(reply))
-                return ids, reply, reply[:, COVERED : COVERED + bool(engine.holdout)].any(axis=1)
+                held = reply[:, shown : shown + bool(engine.holdout)].any(axis=1)
+                return ids, reply[:, :shown], held
         given = given if engine.inputs.features else raw
         batch_of = _Batch(
             given, raw, predicted, engine.offered(allowed, raw.shape[1], batch), people
@@ -181,8 +189,9 @@ class Deciding(Erasing):
         ids, tickets, held = (
             self._open_unless_open(batch_of) if same and people else self._open_new(batch_of)
         )
+        tickets = tickets.take(engine.shown, axis=1)
         if key is not None and len(ids):
-            columns = [tickets[:, :COVERED], *[held] * bool(engine.holdout), *[ids] * same]
+            columns = [tickets, *[held] * bool(engine.holdout), *[ids] * same]
             tracker.remember(key, request, int(ids[0]), np.column_stack(columns).tobytes())
         return ids, tickets, held
 
@@ -221,7 +230,7 @@ class Deciding(Erasing):
             self._open_new(batch.rows(np.array(rows), logged=self.tracker.keeps_log))
 
         ids = self._with_returning(batch.people, open_rows)
-        starts = [ticket[: 8 * (COVERED + 1)] for ticket in self.tracker.tickets(ids)]
+        starts = [ticket[: 8 * self._engine.width] for ticket in self.tracker.tickets(ids)]
         tickets = from_rows(starts, np.float64)
         return np.array(ids), tickets, tickets[:, COVERED] - 1 == HELD_OUT
 

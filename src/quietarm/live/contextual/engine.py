@@ -4,7 +4,8 @@ import json
 import struct
 import threading
 from collections.abc import Sequence
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from quietarm.design.shares import Shares, contextual_terms
 from quietarm.errors import InvalidInput
 from quietarm.learners.contextual.base import ContextualLearner
 from quietarm.learners.contextual.logistic import LogisticLearner
+from quietarm.learners.contextual.pacing import hurry
 from quietarm.learners.contextual.synced import SyncedLearner
 from quietarm.live.contextual.arm_results import arm_means
 from quietarm.live.contextual.capping import ChooseAgain, caps_of, count_uses
@@ -32,6 +34,7 @@ from quietarm.live.limits import Limits
 from quietarm.live.packing import from_rows
 from quietarm.live.results import Interval
 from quietarm.money.budget import Budget
+from quietarm.money.meter import RESERVED
 from quietarm.money.outlook import Usage
 from quietarm.privacy.composition import Clause
 from quietarm.settings.contextual import ContextualSettings
@@ -40,6 +43,16 @@ from quietarm.settings.limits import guesses_for
 # An outcome is the reward as it was given, and under a budget then the cost, or NaN for none.
 OUTCOME = struct.Struct("d")
 _PREDICTIONS = "anyone on whom the model behind the predictions was fitted without privacy"
+
+
+class Absorbed(NamedTuple):
+    """Closed decisions: their tickets, roles, whole rewards and costs, and what is learnt."""
+
+    tickets: np.ndarray
+    roles: np.ndarray
+    rewards: np.ndarray
+    costs: Any
+    outcomes: np.ndarray
 
 
 class Shared:
@@ -73,17 +86,22 @@ class ContextualEngine(Engine):
         slows = isinstance(self.learner, LogisticLearner) and not (costs and costs.high.all())
         self.limits = Limits(settings, throttled=costs is not None and not slows)
         self.set_arms(inputs.arms or [], np.ones(len(inputs.arms or []), bool))
-        self.control = self.places[settings.controls[0]] if settings.controls else None
+        self.controls = [self.places[arm] for arm in settings.controls]
+        # The fields of a ticket that its caller sees, and those that the books need.
+        self.shown, self.booked = [ACTION, PROBABILITY], [ACTION, COVERED]
         if settings.holdout:
             seed = self.learner.seed + site
-            self.holdout = Holdout(settings, settings.reward_range, shared.shares.holdout, seed)
+            (low, high), plays = settings.reward_range, setup.plays
+            ends = min(low, low * plays), max(high, high * plays)
+            self.holdout = Holdout(settings, ends, shared.shares.holdout, seed)
         if (terms := contextual_terms(settings, shared.shares)) and settings.costs:
             self.budget = Budget(terms)
             spending = Spending(settings, self.budget, shared.shares.spend)
             guess = settings.largest(guesses_for(settings.expected_cost, settings.costs))
             self.funding = Funding(self.budget, spending, settings.costs, self.limits, guess)
-        # The decisions made, and the learner's releases when the price of money was last set.
-        self._paced = np.zeros(2, np.int64)
+        # The decisions made, the learner's releases when money was last priced, and the most that
+        # open decisions have lately asked to hold. All are public.
+        self._paced = np.zeros(3, np.int64)
         self.repace()
 
     def repace(self) -> None:
@@ -91,13 +109,14 @@ class ContextualEngine(Engine):
         if self.funding:
             self.funding.spending.horizon = self.limits.paced_horizon
         if self.funding and isinstance(learner := self.learner, LogisticLearner):
-            spending, active = self.funding.spending, self._available.copy()
-            if self.control is not None:
-                active[self.control] = True
+            spending, budget = self.funding.spending, self.funding.budget
             spending.aim(target := spending.target(self._paced.item(0)))
+            if self.settings.reserve == "worst":
+                left = budget.spendable - (spending.estimate().value or 0.0)
+                target *= hurry(left, budget.terms.coins(self._paced.item(2)))
             with self.shared.lock:
-                learner.pace(self.site, target, spending.released(), active)
-                self._paced[1] = learner.heard
+                learner.pace(self.site, target, spending.released(), self._available)
+                self._paced[1:] = learner.heard, self._paced[2] // 2
 
     def usage(self) -> Usage:
         """The funded decisions so far, and what releases say of their costs."""
@@ -137,9 +156,9 @@ class ContextualEngine(Engine):
             return self._open
         mask = allowed_mask(allowed, self.places or {row: row for row in range(rows)}, decisions)
         mask = mask & self._available if self.arms else mask
-        if self.control is not None:  # under a budget, giving nothing is always a choice
+        for control in self.controls:  # under a budget, giving nothing is always a choice
             lasting = np.delete(mask, self.caps.places, axis=1) if self.caps else mask
-            mask[:, self.control] |= self.budget is not None or ~lasting.any(axis=1)
+            mask[:, control] |= self.budget is not None or ~lasting.any(axis=1)
         if not (able := mask.any(axis=1)).all():
             raise InvalidInput(
                 f"allowed leaves no action{f' in row {able.argmin()}' if len(able) > 1 else ''}. "
@@ -154,15 +173,21 @@ class ContextualEngine(Engine):
         tickets, learner = np.empty((len(raw), self.width)), self.learner
         out = np.empty((1, mask.shape[1])) if chances is None else chances
         with self.shared.lock:
-            draw = (learner.seed, self.site, first_id)
-            state = learner.arrays
-            bad = decide_rows(state, draw, self._scaling, raw, predicted, mask, out, tickets)
+            bad = self._fill(
+                (learner.seed, self.site, first_id), raw, predicted, mask, out, tickets
+            )
         if bad >= 0:
             raise InvalidInput(
                 f"The features{f' of decision {bad} in the batch' if len(raw) > 1 else ''} hold "
                 "NaN or an infinity. Fill them in, or declare features= and pass None."
             )
         return tickets
+
+    def _fill(
+        self, draw: Any, raw: Any, predicted: Any, mask: Any, chances: Any, tickets: Any
+    ) -> int:
+        state = self.learner.arrays
+        return decide_rows(state, draw, self._scaling, raw, predicted, mask, chances, tickets)
 
     def assign(
         self,
@@ -189,47 +214,65 @@ class ContextualEngine(Engine):
         if self.funding and self.funding.budget.terms.worst_round:
             with self.shared.lock:  # the sites of a federation share a source of noise
                 funded = self.funding.fund(wanted := int(wanting.sum()), self.learner.noise)
+            money = self.funding.budget
+            asked = money.meter.item(RESERVED) + (wanted - funded) * money.terms.worst_round
+            self._paced[2] = max(self._paced.item(2), min(asked, 2**62))
             if funded < wanted or self._stopped:
                 offered = wanting.cumsum() - wanting < funded
                 roles[wanting & ~offered] = UNFUNDED
             offered &= covered
         if self.caps:
             with self.shared.lock:
-                closed = count_uses(self.caps, tickets, offered & ~held, again, self.learner.noise)
+                closed = count_uses(
+                    self.caps,
+                    partial(self.holding, tickets),
+                    offered & ~held,
+                    again,
+                    self.learner.noise,
+                )
             if closed:
                 self.set_arms(self.arms, self.active)
                 self.repace()
         tickets[:, COVERED] = roles + 1
-        if self.control is None:
+        if not self.controls:
             if count and not offered[0]:
                 raise self.limits.refusal(self.budget)  # type: ignore[arg-type]
             return tickets[offered], held[offered]
         if budget and (unfunded := int((roles == UNFUNDED).sum())):
             self.limits.count_unfunded(unfunded, budget)
-        tickets[held | ~offered, ACTION] = self.control
-        if holdout:
-            given = tickets[:, ACTION].astype(np.int64)
-            tickets[:, PROBABILITY] = self._with_holdout(chances)[np.arange(count), given]
+        self._give_control(tickets, held | ~offered, chances)
         tickets[~offered, PROBABILITY] = 1.0
         return tickets, held
+
+    def holding(self, tickets: np.ndarray, rows: np.ndarray, places: np.ndarray) -> np.ndarray:
+        """Whether each of some tickets gives each of some arms."""
+        return np.equal(tickets[rows, ACTION, None], places)
+
+    def _give_control(self, tickets: np.ndarray, rows: np.ndarray, chances: Any) -> None:
+        """Put the control in some rows, and allow for the holdout's coin in every probability."""
+        tickets[rows, ACTION] = self.controls[0]
+        if self.holdout:
+            given = tickets[:, ACTION].astype(np.int64)
+            tickets[:, PROBABILITY] = self.with_control(chances, stop=False)[
+                np.arange(len(given)), given
+            ]
 
     @property
     def _stopped(self) -> bool:
         return self.budget is not None and self.budget.stopped
 
-    def _with_holdout(self, chances: np.ndarray) -> np.ndarray:
+    def with_control(self, chances: np.ndarray, *, stop: bool = True) -> np.ndarray:
+        """The policy's probabilities, once the holdout's coin and the `stop` are allowed for."""
         share = self.holdout.fraction if self.holdout else 0.0
+        share = 1.0 if stop and self._stopped and self.controls else share
         mixed = chances * (1 - share)
-        mixed[:, self.control] += share
+        mixed[:, self.controls] += share
         return mixed
 
-    def with_control(self, chances: np.ndarray) -> np.ndarray:
-        """The policy's probabilities, once the holdout's coin and the stop are allowed for."""
-        if self.control is None:
-            return chances
-        if self._stopped:
-            return np.eye(chances.shape[1])[[self.control] * len(chances)]
-        return self._with_holdout(chances)
+    def logged(self, ticket: np.ndarray, outcome: bytes) -> tuple[Any, float]:
+        """The arm or the row that was given, and its reward."""
+        action = int(ticket[ACTION])
+        return self.arms[action] if self.arms else action, OUTCOME.unpack_from(outcome)[0]
 
     def default(self, ticket: bytes) -> bytes:
         """The outcome of a decision that got no answer."""
@@ -245,20 +288,20 @@ class ContextualEngine(Engine):
         reward = (min(max(OUTCOME.unpack(outcome)[0], low), high) - centre) / spread
         self._learn(np.ndarray((1, self.width), buffer=bytearray(ticket)), np.array([[reward]]))
 
-    def _unpacked(self, tickets: Sequence[bytes], outcomes: Sequence[bytes]) -> tuple[Any, ...]:
-        """The tickets as a table, their roles, the clipped rewards, and any costs."""
+    def _unpacked(self, tickets: Sequence[bytes], outcomes: Sequence[bytes]) -> Absorbed:
         if max(map(len, tickets)) > 8 * self.width:
             tickets = [ticket[: 8 * self.width] for ticket in tickets]
         table, answers = from_rows(tickets, np.float64), from_rows(outcomes, np.float64)
         rewards, costs = answers[:, 0].clip(*self.settings.reward_range), None
+        given = table[:, ACTION].astype(np.int64)
         if self.funding:
-            given = table[:, ACTION].astype(np.int64)
             costs = self.funding.costs.of_many(given, rewards, answers[:, 1])
-        return table, table[:, COVERED] - 1, rewards, costs
+        learnt = self.outcomes(given, rewards, costs)
+        return Absorbed(table, table[:, COVERED] - 1, rewards, costs, learnt)
 
     def absorb_many(self, tickets: Sequence[bytes], outcomes: Sequence[bytes]) -> None:
         """The same for one or more decisions, in order."""
-        table, roles, rewards, costs = self._unpacked(tickets, outcomes)
+        table, roles, rewards, costs, learnt = self._unpacked(tickets, outcomes)
         funded, noise = roles >= 0, self.learner.noise
         table[:, COVERED] = funded & (table[:, PROBABILITY] > 0)  # an erased ticket has none
         with self.shared.lock:
@@ -271,7 +314,7 @@ class ContextualEngine(Engine):
                 self.holdout.add(CAMPAIGN, rewards[funded | (roles == UNFUNDED)])
                 self.holdout.add(HELD, rewards[roles == HELD_OUT])
                 self.holdout.release_if_due(noise)
-            self._learn(table, self.outcomes(table[:, ACTION].astype(np.int64), rewards, costs))
+            self._learn(table, learnt)
             if reported or self._paced.item(1) != self.learner.heard:
                 self.repace()
             if self.finished:
@@ -292,7 +335,7 @@ class ContextualEngine(Engine):
         assert self.budget is not None
         if not tickets:
             return self.budget.exact()
-        _, roles, _, costs = self._unpacked(tickets, outcomes)
+        _, roles, _, costs, _ = self._unpacked(tickets, outcomes)
         return self.budget.exact((roles >= 0).sum() * self.budget.terms.worst_round, costs)
 
     def top_up(self, amount: float) -> None:
@@ -331,15 +374,18 @@ class ContextualEngine(Engine):
         ]
 
     def _learn(self, tickets: np.ndarray, outcomes: np.ndarray) -> None:
-        learner, per_arm = self.learner, bool(self.arms)
+        learner = self.learner
         with self.shared.lock:
             while True:
                 now = tickets[: learner.next_sync - learner.seen]
-                learnt, asked = learn_rows(learner.arrays, self.site, per_arm, now, outcomes)
+                learnt, asked = self._learn_some(now, outcomes)
                 learner.advance(learnt, self.site if asked else -1)
                 if learnt == len(tickets):
                     return
                 tickets, outcomes = tickets[learnt:], outcomes[learnt:]
+
+    def _learn_some(self, tickets: np.ndarray, outcomes: np.ndarray) -> tuple[int, bool]:
+        return learn_rows(self.learner.arrays, self.site, bool(self.arms), tickets, outcomes)
 
     def _clauses(self) -> list[Clause]:
         strict = self.inputs.features and self.settings.unknown_categories == "refuse"

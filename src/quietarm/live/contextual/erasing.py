@@ -9,7 +9,6 @@ from quietarm.errors import InvalidInput
 from quietarm.live.bandit import Bandit
 from quietarm.live.batches import checked_ids
 from quietarm.live.contextual.engine import ContextualEngine
-from quietarm.live.contextual.steps import ACTION, COVERED
 from quietarm.live.results import PersonalData
 from quietarm.live.store.tags import ERASED, tag_of
 from quietarm.live.tracker import Name
@@ -66,7 +65,7 @@ class Erasing(Bandit):
 
     def _blank(self, ticket: bytes) -> bytes:
         """A ticket with no features and no probability. The books may need its arm and its role."""
-        blank, kept = np.zeros(self._engine.width), [ACTION, COVERED]
+        blank, kept = np.zeros(self._engine.width), self._engine.booked
         if self._engine.budget:
             blank[kept] = np.frombuffer(ticket, count=len(blank))[kept]
         return blank.tobytes() + ERASED

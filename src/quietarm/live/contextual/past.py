@@ -47,7 +47,7 @@ def past_records(
 def _costs(engine: ContextualEngine, costs: Any, rows: int) -> np.ndarray | None:
     known = engine.learner.setup.costs
     if known is None or not known.span.any():
-        if costs is not None and known is None:
+        if costs is not None and engine.budget is None:
             raise InvalidInput("This bandit has no budget, so it takes no costs. Leave them out.")
         return None
     if costs is None or len(paid := number_column(costs, "costs")) != rows:

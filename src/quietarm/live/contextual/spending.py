@@ -113,8 +113,8 @@ class Spending:
         return Interval(value if self._total.batches or not funded else None, low, high)
 
     def bound(self) -> float:
-        """What the closed decisions of this term have very probably cost at most."""
-        return max(self._of(self._total.seen, 3) - self._counts.item(_EARLIER), 0.0)
+        """What the closed decisions of this term have probably cost at most."""
+        return max(self._of(self._total.seen, 1.5) - self._counts.item(_EARLIER), 0.0)
 
     def begin_term(self) -> None:
         """Leave the spend so far out of the bound, after a top-up that began a new term."""

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from quietarm._values import Arm
-from quietarm.live.contextual.engine import OUTCOME, ContextualEngine
-from quietarm.live.contextual.steps import ACTION, PROBABILITY
+from quietarm.live.contextual.engine import ContextualEngine
+from quietarm.live.contextual.steps import PROBABILITY
 from quietarm.live.results import WeightEstimate
 from quietarm.live.store.records import Entry
 from quietarm.settings.inputs import Inputs
@@ -58,7 +58,7 @@ def log_note(inputs: Inputs, given: Any, raw: np.ndarray, offered: np.ndarray) -
 
 
 def log_frame(engine: ContextualEngine, entries: Sequence[Entry]) -> "pl.DataFrame":
-    """A row for each decision. `allowed` and `actions` are JSON text."""
+    """A row for each decision. `allowed`, `actions`, sets and vectors are JSON text."""
     import polars as pl
 
     inputs, split = engine.inputs, 8 * engine.width
@@ -67,11 +67,13 @@ def log_frame(engine: ContextualEngine, entries: Sequence[Entry]) -> "pl.DataFra
     table = []
     for id, ticket, outcome, answered in entries:
         fields, (rows, offered) = np.frombuffer(ticket[:split]), json.loads(ticket[split:])
-        action, reward = int(fields[ACTION]), OUTCOME.unpack_from(outcome)[0]
-        arms = engine.arms or range(len(rows))
+        action, reward = engine.logged(fields, outcome)
+        arms, row = engine.arms or range(len(rows)), rows[0 if engine.arms else action]
         allowed = json.dumps([arms[place] for place in offered], ensure_ascii=False)
-        own = [id, arms[action], reward, float(fields[PROBABILITY]), answered, allowed]
-        table.append(own + ([] if engine.arms else [json.dumps(rows)]) + rows[action % len(rows)])
+        action = json.dumps(action, ensure_ascii=False) if isinstance(action, list) else action
+        own = [id, action, reward, float(fields[PROBABILITY]), answered, allowed]
+        row = [json.dumps(value) if isinstance(value, list) else value for value in row]
+        table.append(own + ([] if engine.arms else [json.dumps(rows)]) + row)
     header = [*(_OWN_COLUMNS[:-1] if engine.arms else _OWN_COLUMNS), *columns]
     values = zip(*table, strict=True) if table else [()] * len(header)
     return pl.DataFrame(dict(zip(header, map(list, values), strict=True)), strict=False)

@@ -13,8 +13,10 @@ from quietarm.policies.contextual.fitting import Fit
 from quietarm.policies.contextual.votes import VOTERS, score
 from quietarm.policies.interface import Policy
 
-# Most voters stay near the likeliest model. A few are bold, so that no arm is shut out for good.
-_BOLDNESS = np.array([0.5] * 6 + [0.75] * 4 + [1, 1, 1.5, 1.5, 2.5, 4])
+# Each pair of voters' share of `exploration`. One is bold, so that no arm is shut out for good.
+_BOLDNESS = np.array([1.0] * 15 + [3.0])
+# People differ, so slopes are explored whatever is chosen, and their draws can be narrower.
+_SLOPES = 0.5
 # The columns of an arm's costs.
 _FIXED, _PER_REWARD, _SPAN = range(3)
 
@@ -25,13 +27,15 @@ class Voters(NamedTuple):
     weights: np.ndarray  # (outcomes × models, row + 1, VOTERS)
 
 
-def start(fitted: Fit, generator: np.random.Generator, *, exploration: float = 0.3) -> Voters:
+def start(fitted: Fit, generator: np.random.Generator, *, exploration: float = 0.4) -> Voters:
     """Draw the voters. With nothing to go on, and no money to mind, they all tie."""
     releases, layout = fitted.releases, fitted.releases.layout
     weights = np.zeros((len(fitted.posteriors) * releases.blocks.models, layout.width + 1, VOTERS))
     informed = fitted.evidence[0].precision.any()
-    if informed or layout.predictions or releases.costs or releases.blocks.play < 1:
+    if informed or layout.predictions or releases.costs:
         widths = _BOLDNESS * (exploration if informed or layout.predictions else 1.0)
+        if informed and releases.blocks.dim:
+            widths = np.outer([1, *[_SLOPES] * releases.blocks.dim], widths)
         drawn = [posterior.draw(widths, generator) for posterior in fitted.posteriors]
         weights[:, [-1, *layout.columns]] = fitted.basis.T @ np.concatenate(drawn)
     return Voters(weights)

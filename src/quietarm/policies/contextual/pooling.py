@@ -15,13 +15,13 @@ from quietarm.policies.contextual.evidence import Evidence
 # The kinds of weight whose size is estimated. Sizes are standard deviations in log odds.
 OWN_LEVEL, OWN_SLOPES, SHARED_SLOPES, BY_WORTH, DISTRUST = range(5)
 _SIZES = np.log(np.geomspace(0.02, 8, 10))
-_USUAL = np.log([0.25, 0.3, 0.5, 0.4, 0.5])
-_USUAL_WITH_PREDICTIONS = np.log([0.03, 0.03, 0.1, 0.03, 0.05])
+_USUAL = np.log([0.24, 0.35, 0.5, 0.5, 0.5])
+_USUAL_WITH_WORTHS = np.log([0.1, 0.1, 0.5, 0.6, 0.5])
+_USUAL_WITH_PREDICTIONS = np.log([0.02, 0.02, 0.1, 0.02, 0.05])
+_TAIL, _TAIL_WITH_PREDICTIONS = 2.5, 8.0
+_MOST_STEPS = 5
 _NODES, _NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(11)
 _NODE_WEIGHTS /= _NODE_WEIGHTS.sum()
-SWEEPS = 1
-TAIL = 1.0
-POWER = 0.0
 
 
 class Prior(NamedTuple):
@@ -41,9 +41,10 @@ class Posterior(NamedTuple):
     sizes: np.ndarray
 
     def draw(self, widths: np.ndarray, generator: np.random.Generator) -> np.ndarray:
-        """(models, dim, draws): a mirrored pair of weights for each multiple of the spread."""
-        offsets = self.shared @ generator.standard_normal((self.shared.shape[2], len(widths)))
-        offsets += self.own @ generator.standard_normal((*self.mean.shape, len(widths)))
+        """(models, dim, draws), in mirrored pairs. `widths` scales each weight's spread in each."""
+        pairs = widths.shape[-1]
+        offsets = self.shared @ generator.standard_normal((self.shared.shape[2], pairs))
+        offsets += self.own @ generator.standard_normal((*self.mean.shape, pairs))
         return self.mean[:, :, None] + np.concatenate([widths * offsets, -widths * offsets], axis=2)
 
 
@@ -54,29 +55,37 @@ def expit(logits: np.ndarray) -> np.ndarray:
 
 def pool(evidence: Evidence, prior: Prior) -> Posterior:
     """The posterior of every model's logistic weights."""
-    usual = _USUAL_WITH_PREDICTIONS if prior.predicted and prior.mean[-1] else _USUAL
-    kinds = [DISTRUST] * bool(prior.predicted) + [SHARED_SLOPES, OWN_LEVEL]
-    kinds += [BY_WORTH] * (prior.loadings.shape[1] > 1) + [OWN_SLOPES]
-    sizes, weights = usual.copy(), np.tile(prior.mean, (len(prior.loadings), 1))
-    for sweep in range(SWEEPS + 1):
-        for _ in range(2):
-            precision, pull = _linearised(evidence, weights, prior.mean)
-            posterior = _solved(precision, pull, prior, np.exp(sizes))
-            step = posterior.mean - weights
-            weights = weights + step / np.maximum(np.linalg.norm(step, axis=1), 1)[:, None] ** 0.5
-        for kind in kinds if sweep < SWEEPS else ():
-            trials = np.tile(sizes, (len(_SIZES), 1))
-            trials[:, kind] = _SIZES
-            scores = _eliminated(precision, pull, prior, np.exp(trials))[0]
-            # A heavy tail, so that strong evidence soon overrules what is usual.
-            scores -= 2.5 * np.log1p((_SIZES - usual[kind]) ** 2 / (4 * TAIL))
-            chances = np.exp(scores - scores.max())
-            sizes[kind] = (
-                np.log(chances @ np.exp(POWER * _SIZES) / chances.sum()) / POWER
-                if POWER
-                else chances @ _SIZES / chances.sum()
-            )
-    return posterior
+    worths = prior.loadings.shape[1] > 1
+    usual, tail = (_USUAL_WITH_WORTHS if worths else _USUAL), _TAIL
+    if prior.predicted and prior.mean[-1]:
+        usual, tail = _USUAL_WITH_PREDICTIONS, _TAIL_WITH_PREDICTIONS
+    sizes, start = usual.copy(), np.tile(prior.mean, (len(prior.loadings), 1))
+    posterior, precision, pull = _improved(evidence, prior, sizes, start)
+    kinds = [DISTRUST] * bool(prior.predicted) + [SHARED_SLOPES] + [BY_WORTH] * worths
+    for kind in [*kinds, OWN_LEVEL, OWN_SLOPES]:
+        trials = np.tile(sizes, (len(_SIZES), 1))
+        trials[:, kind] = _SIZES
+        scores = _eliminated(precision, pull, prior, np.exp(trials))[0]
+        # The tail is a power's, so strong evidence soon overrules what is usual.
+        scores -= tail * np.log1p((_SIZES - usual[kind]) ** 2 / 4)
+        chances = np.exp(scores - scores.max())
+        sizes[kind] = 2 * np.log(chances @ np.exp(_SIZES / 2) / chances.sum())
+    return _improved(evidence, prior, sizes, posterior.mean)[0]
+
+
+def _improved(
+    evidence: Evidence, prior: Prior, sizes: np.ndarray, weights: np.ndarray
+) -> tuple[Posterior, np.ndarray, np.ndarray]:
+    """Damped Gauss-Newton steps from `weights`. Gives the last step's likelihood too."""
+    for _ in range(_MOST_STEPS):
+        precision, pull = _linearised(evidence, weights, prior.mean)
+        posterior = _solved(precision, pull, prior, np.exp(sizes))
+        step = posterior.mean - weights
+        lengths = np.linalg.norm(step, axis=1, keepdims=True)
+        weights = weights + step / np.sqrt(np.maximum(lengths, 1))
+        if lengths.max() < 0.15:
+            break
+    return posterior._replace(mean=weights), precision, pull
 
 
 def _linearised(

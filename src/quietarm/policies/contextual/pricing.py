@@ -18,13 +18,13 @@ PRICE_SPREAD = np.exp(0.05 * np.sin(2.4 * np.arange(VOTERS)))
 _PEOPLE = 32 * VOTERS
 _HALVINGS = 13
 
-# Marks what each row of scores would choose.
-Chooser = Callable[[np.ndarray], np.ndarray]
+# Marks what each row of scores would choose, among the allowed arms.
+Chooser = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
-def best_arm(scores: np.ndarray) -> np.ndarray:
-    """Marks the largest score of each row."""
-    return scores.argmax(axis=1)[:, None] == np.arange(scores.shape[1])
+def best_arm(scores: np.ndarray, allowed: np.ndarray) -> np.ndarray:
+    """Marks the largest allowed score of each row."""
+    return np.where(allowed, scores, -np.inf).argmax(axis=1)[:, None] == np.arange(scores.shape[1])
 
 
 class Market:
@@ -49,10 +49,10 @@ class Market:
 
     def price(self, target: float, active: np.ndarray, choose: Chooser) -> tuple[float, float]:
         """The price that meets a target spend a person, and the spend that it should bring."""
-        rewards = np.where(active, self._rewards, -np.inf)
 
         def spend(price: float) -> float:
-            return float((choose(rewards - price * self._weighed) * self._costs).sum()) / _PEOPLE
+            chosen = choose(self._rewards - price * self._weighed, active)
+            return float(np.vdot(chosen, self._costs)) / _PEOPLE
 
         if (free := spend(0.0)) <= target:
             return 0.0, free
