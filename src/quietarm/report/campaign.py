@@ -27,7 +27,7 @@ def campaign_report(runs: CampaignRuns) -> Report:
     alone = best is not None and np.isclose(best.max(), 1) and np.isclose(best.sum(), 1)
     said = Verdict(runs.gains(), main.epsilon, records.arms[best.argmax()] if alone else None)
     mine, plain, arms = rows[main], rows[main._replace(privacy=None)], _arms(runs)
-    summary = mine | {
+    summary: dict[str, Any] = mine | {
         "reward_without_privacy": plain["reward"],
         "reward_at_random": said.gains.baselines["random"] * said.gains.people,
         "horizon": runs.scenario.people,
@@ -146,11 +146,11 @@ def _warnings(runs: CampaignRuns, mine: dict[str, Any]) -> list[str]:
         1 + 1e-9
     ):
         found.append(f"The worst run spent {figure(mine['most_spent'])}, which is over the budget.")
-    asked = {*runs.spec.privacies()}, {*(runs.spec.budget or [None])}
     return found + [
         f"The setting {at(variant.epsilon)} with {variant.policy!r} was left out: {why}"
         for variant, why in runs.refused.items()
-        if variant.privacy in asked[0] and variant.budget in asked[1]
+        if variant.privacy in runs.spec.privacies()
+        and variant.budget in (runs.spec.budget or [None])
     ]
 
 

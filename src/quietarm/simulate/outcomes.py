@@ -8,9 +8,10 @@ import numpy as np
 
 from quietarm._checks import shown, suggestion
 from quietarm.errors import InvalidInput
-from quietarm.settings.ranges import cost_ends, range_ends
+from quietarm.settings.costs import Costs, control_arms, costs_of
+from quietarm.settings.ranges import range_ends
 from quietarm.simulate.stack import Stack
-from quietarm.spec.campaign import amounts_of, control_arms, of_each_arm, with_arms_named
+from quietarm.spec.campaign import amounts_of, with_arms_named
 from quietarm.spec.common import MOST_ARMS, TableColumns
 from quietarm.tables.table import counted
 
@@ -21,7 +22,7 @@ _FEW_ROWS = 30
 class Outcomes:
     """`given` is each row's arm. Without it, `rewards` and `costs` have a column for each arm.
 
-    `ranges` holds `reward_range` and, if there are costs, `cost_range`.
+    `ranges` holds `reward_range` and, for costs without `rates`, `cost_range`.
     """
 
     arms: Sequence[Any]
@@ -74,21 +75,16 @@ def logged(stack: Stack, names: np.ndarray, arms: Sequence[Any], reward: str) ->
     return outcomes
 
 
-def control_of(control: Any, arms: Sequence[Any]) -> np.ndarray | None:
-    """1 at the control's arms, and 0 at the others."""
-    if control is None:
-        return None
-    named = dict.fromkeys(control_arms(control), 1.0)
-    return np.array(of_each_arm(named, arms, "control", 0.0))
+def controls_of(declared: Mapping[str, Any], arms: Sequence[Any]) -> list[Any]:
+    """The arms of the control that the bandit's keywords name."""
+    control = with_arms_named(declared, arms).get("control")
+    return [] if control is None else control_arms(control, arms)
 
 
-def check_free(control: np.ndarray | None, costs: np.ndarray, arms: Sequence[Any]) -> None:
-    """Refuse a control with an arm whose `costs` are above zero."""
-    for arm in [] if control is None else np.flatnonzero(control * costs):
-        raise InvalidInput(
-            f"The control {shown(arms[arm])} costs money. It is what people get without the "
-            "campaign, so name an arm that is free, or remove control."
-        )
+def control_of(declared: Mapping[str, Any], arms: Sequence[Any]) -> np.ndarray | None:
+    """1 at the control's arms and 0 at the others, if there is a control."""
+    controls = controls_of(declared, arms)
+    return np.array([arm in controls for arm in arms], float) if controls else None
 
 
 def apply_ranges(
@@ -104,24 +100,23 @@ def apply_ranges(
     outcomes.rewards = np.clip(rewards, *map(outcomes.of_rows, ends))
     if clipped := int((outcomes.rewards != rewards).sum()):
         outcomes.notes.append(f"Clipped to reward_range: {counted(clipped, 'reward')}.")
-    if (rates := declared.get("cost_per_reward")) is not None:
-        rates = amounts_of(rates, arms, "cost_per_reward", declared.get("control"), absent=0.0)
-        outcomes.rates = rates = np.array(rates)
-        outcomes.costs = outcomes.rewards * outcomes.of_rows(rates)
-        ranges["cost_range"] = dict(zip(arms, (ends * rates).T.tolist(), strict=True))
-    elif isinstance(section.cost, str):
-        costs = _column(outcomes, section, stack, ranges["cost_range"])
-        if ranges["cost_range"] is None:
-            guessed["cost_range"] = float(costs.min()), float(costs.max())
+    controls, limits = controls_of(declared, arms), ranges["cost_range"]
+    rates = with_arms_named(declared, arms).get("cost_per_reward")
+    if rates is not None:
+        outcomes.rates = costs_of(arms, ends, limits, rates, controls).prices
+        outcomes.costs = outcomes.rewards * outcomes.of_rows(outcomes.rates)
     elif "budget" in declared:
-        ranges["cost_range"] = _fixed(
-            outcomes, section.cost, ranges["cost_range"], declared.get("control")
-        )
-    if (
-        control := control_of(declared.get("control"), arms)
-    ) is not None and outcomes.costs is not None:
-        paying = outcomes.of_rows(range(len(arms)))[outcomes.costs > 0]
-        check_free(control, np.bincount(paying, minlength=len(arms)), arms)
+        if isinstance(section.cost, str):
+            outcomes.costs = paid = _column(outcomes, section.cost, stack, controls)
+            if limits is None:
+                limits = guessed["cost_range"] = float(max(paid.min(), 0)), float(abs(paid).max())
+        else:
+            amounts = _amounts(arms, section.cost, limits, controls)
+            outcomes.costs = outcomes.of_rows(amounts)
+            limits = limits or {arm: (x, x) for arm, x in zip(arms, amounts, strict=True)}
+        costs = costs_of(arms, ends, limits, None, controls)
+        _hold_costs(outcomes, costs, section, stack)
+        ranges["cost_range"] = dict(zip(arms, np.c_[costs.low, costs.high].tolist(), strict=True))
     outcomes.ranges = {key: value for key, value in (ranges | guessed).items() if value is not None}
     if guessed:
         said = " and ".join(f"{key} = [{low:g}, {high:g}]" for key, (low, high) in guessed.items())
@@ -132,49 +127,47 @@ def apply_ranges(
         )
 
 
-def _column(outcomes: Outcomes, section: TableColumns, stack: Stack, limits: Any) -> np.ndarray:
-    assert isinstance(section.cost, str)
+def _column(outcomes: Outcomes, column: str, stack: Stack, controls: list[Any]) -> np.ndarray:
     if outcomes.given is None:
         raise InvalidInput(
             "A column of costs needs problem.arm, the arm that each row paid for. "
             "Give cost = { arm = amount, ... } instead."
         )
-    costs = stack.numbers(section.cost)
-    low, high = map(outcomes.of_rows, cost_ends(outcomes.arms, limits or (0, abs(costs).max())))
-    if section.cap_costs and (capped := costs > high).any():
-        outcomes.notes.append(
-            f"Capped at {high[capped].max():,g}: {counted(int(capped.sum()), 'cost')}."
+    costs, free = stack.numbers(column), [arm in controls for arm in outcomes.arms]
+    for row in np.flatnonzero(outcomes.of_rows(free) & (costs > 0))[:1].tolist():
+        raise InvalidInput(
+            f"{stack.place(row, column)}: the control costs {costs[row]:g} here, but it is what "
+            "people get without the campaign. Name an arm that is free, or fix the cell."
         )
-        costs = np.minimum(costs, high)
-    for row in np.flatnonzero((costs < low) | (costs > high))[:1]:
-        cause = f"is outside cost_range [{low[row]:g}, {high[row]:g}]. Widen the range"
-        if costs[row] < 0:
-            cause = (
-                "is negative, which a cost cannot be. Fix the cell, or move refunds to the reward"
-            )
-        elif costs[row] > high[row]:
-            cause += ", or set cap_costs = true"
-        raise InvalidInput(f"{stack.place(row, section.cost)}: {costs[row]:g} {cause}.")
-    outcomes.costs = costs
     return costs
 
 
-def _fixed(outcomes: Outcomes, cost: Any, limits: Any, control: Any) -> Any:
-    """Costs that the spec gives, as amounts or as ranges of no width. Returns their range."""
-    arms = outcomes.arms
-    ends = None if limits is None else cost_ends(arms, limits)
-    if cost is None and (ends is None or (ends[0] < ends[1]).any()):
+def _amounts(arms: Sequence[Any], cost: Any, limits: Any, controls: list[Any]) -> list[float]:
+    """Costs that the spec gives, as amounts or as ranges of no width."""
+    if cost is not None:
+        return amounts_of(cost, arms, controls)
+    fixed = None if limits is None else costs_of(arms, np.zeros(0), limits, None, controls)
+    if fixed is None or (fixed.low < fixed.high).any():
         raise InvalidInput(
             "cost is missing, and a budget needs it. Add it under [problem], as a column, a number "
             "or { arm = amount, ... }, or set cost_per_reward."
         )
-    if cost is None and ends is not None:
-        cost = dict(zip(arms, ends[1].tolist(), strict=True))
-    amounts = np.array(amounts_of(cost, arms, "problem.cost", control))
-    for arm in [] if ends is None else np.flatnonzero((amounts < ends[0]) | (amounts > ends[1])):
-        raise InvalidInput(
-            f"The cost of {shown(arms[arm])} is {amounts[arm]:g}, outside its cost_range. "
-            "Widen the range, or remove it."
-        )
-    outcomes.costs = outcomes.of_rows(amounts)
-    return limits or {arm: (x, x) for arm, x in zip(arms, amounts.tolist(), strict=True)}
+    return fixed.high.tolist()
+
+
+def _hold_costs(outcomes: Outcomes, limits: Costs, section: TableColumns, stack: Stack) -> None:
+    """Cap the costs if asked to, and refuse any that is outside its range."""
+    costs, low, high = np.asarray(outcomes.costs), *map(outcomes.of_rows, (limits.low, limits.high))
+    if section.cap_costs and (capped := costs > high).any():
+        count = counted(int(capped.sum()), "cost")
+        outcomes.notes.append(f"Capped at {high[capped].max():,g}: {count}.")
+        outcomes.costs = costs = np.minimum(costs, high)
+    for cell in map(tuple, np.argwhere((costs < low) | (costs > high))[:1].tolist()):
+        cause = f"is outside cost_range [{low[cell]:g}, {high[cell]:g}]. Widen the range"
+        if costs[cell] < 0:
+            cause = "is negative, which a cost cannot be. Fix it, or move refunds to the reward"
+        elif costs[cell] > high[cell]:
+            cause += ", or set cap_costs = true"
+        column = section.cost if isinstance(section.cost, str) else None
+        place = stack.place(cell[0], column) if column else "problem.cost"
+        raise InvalidInput(f"{place}: {costs[cell]:g} {cause}.")

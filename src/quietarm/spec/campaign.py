@@ -82,6 +82,8 @@ class CampaignSpec(Spec):
                 one_of(name, self.policy, "A policy under [options]")
         if self.problem is None and getattr(self, "data", None) is not None:
             raise InvalidInput('[data] needs [problem], with kind = "table" and its columns.')
+        if self.constraint is not None and "constraint" not in self.keywords:
+            raise InvalidInput("This kind of bandit takes no [constraint]. Remove it.")
         inner = self.problem.model_fields_set if self.problem else set()
         for key in sorted(self.model_fields_set & inner & set(_IN_EITHER_PLACE)):
             # Under [problem], a list of features only names their columns.
@@ -154,12 +156,12 @@ class CampaignSpec(Spec):
         if "budget" not in declared or declared.keys() & {"cost_range", "cost_per_reward"}:
             return {}
         arms, cost = list(arms), self.problem.cost
-        amounts = amounts_of(cost, arms, "problem.cost", declared.get("control"))
+        amounts = amounts_of(cost, arms, declared.get("control"))
         return {"cost_range": {arm: (x, x) for arm, x in zip(arms, amounts, strict=True)}}
 
     def arguments(self, **found: Any) -> dict[str, Any]:
         """The bandit's arguments: the spec's, and where it is silent those `found` elsewhere."""
-        arguments = found | self.declared() | {"privacy": self.privacies()[0]}
+        arguments: dict[str, Any] = found | self.declared() | {"privacy": self.privacies()[0]}
         arguments.pop("options", None)
         if options := self.options_of(self.policy[0]):
             arguments["options"] = options
@@ -204,22 +206,13 @@ def of_each_arm(value: Any, arms: Iterable[Any], place: str, absent: Any = None)
     return [given.get(arm, absent) for arm in names]
 
 
-def amounts_of(
-    given: Any, arms: Sequence[Any], place: str, control: Any, absent: float | None = None
-) -> list[float]:
-    """An amount of money for each arm. One number for all is not charged to the control."""
-    free = dict.fromkeys(map(str, control_arms(control)), 0.0)
-    free = {arm: 0.0 for arm in map(str, arms) if arm in free}
-    if isinstance(given, Mapping):
-        given = free | {str(arm): amount for arm, amount in given.items()}
-    else:
-        given = dict.fromkeys(map(str, arms), given) | free
-    return [not_negative(amount, place) for amount in of_each_arm(given, arms, place, absent)]
-
-
-def control_arms(control: Any) -> list[Any]:
-    """The control's arms, from an arm, a set of them or None."""
-    return [] if control is None else control if isinstance(control, list) else [control]
+def amounts_of(cost: Any, arms: Sequence[Any], control: Any) -> list[float]:
+    """Each arm's `problem.cost`. One number for all is not charged to the control."""
+    names = list(map(str, arms))
+    controls = map(str, control if isinstance(control, list) else [control] * (control is not None))
+    free = {arm: 0.0 for arm in controls if arm in names}
+    given = free | cost if isinstance(cost, dict) else dict.fromkeys(names, cost) | free
+    return [not_negative(x, "problem.cost") for x in of_each_arm(given, arms, "problem.cost")]
 
 
 def bandit_keys(settings: type[Settings]) -> Any:
@@ -230,7 +223,7 @@ def bandit_keys(settings: type[Settings]) -> Any:
         if name not in CampaignSpec.model_fields
     }
     model = create_model("CampaignSpec", __base__=CampaignSpec, **added)
-    model.keywords = (*settings.declared(), "store", "budget", "cost_range", "constraint")
+    model.keywords = (*settings.declared(), "store")
     return model
 
 

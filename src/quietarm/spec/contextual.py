@@ -32,7 +32,7 @@ class TableProblem(TableColumns):
     """A row is a person.
 
     It gives the `arm` that they got at random and its `reward`; or their `label`, the one choice
-    that earns 1; or a column of `rewards` for each arm.
+    that earns 1; or a column of `rewards` for each arm, which may be `chances` of earning 1.
     """
 
     arm: OneOrMore[str] | None = None
@@ -40,6 +40,7 @@ class TableProblem(TableColumns):
     label: str | None = None
     arms: dict[str, list[Name]] | None = Field(None, min_length=1)
     rewards: OneOrMore[str] | None = None
+    chances: bool = False
     features: Any = None
     predicted: dict[str, str] | SpecPath | None = None
     max_norm: Positive = 1.0
@@ -56,6 +57,8 @@ class TableProblem(TableColumns):
                 "Give either label, a column of right answers; or rewards, a column for each "
                 "arm; or arm and reward, the columns of a randomised trial."
             )
+        if self.chances and self.rewards is None:
+            raise InvalidInput("chances says what the columns of rewards are. Add rewards.")
         if self.propensity is not None and self.arm is None:
             raise InvalidInput("propensity is the chance of a row's arm. Add arm, or remove it.")
         if self.label is None and self.arms is not None:
@@ -71,7 +74,7 @@ class TableProblem(TableColumns):
 
     def is_plain(self) -> bool:
         """Whether it also has every arm's reward for each row, and no predictions."""
-        return super().is_plain() and self.arm is None and self.predicted is None
+        return super().is_plain() and not (self.arm or self.predicted or self.chances)
 
 
 class SiteData(DataSection):
@@ -167,7 +170,9 @@ class ContextualSpec(bandit_keys(ContextualSettings)):  # type: ignore[misc]
         declared = self.declared()
         known = {
             "features": "features" in declared,
-            "reward_range": self.problem.label or "reward_range" in declared,
+            "reward_range": self.problem.label
+            or self.problem.chances
+            or "reward_range" in declared,
             "cost_range": self.budget is None or self._costs_known(),
         }
         return [key for key, given in known.items() if not given]

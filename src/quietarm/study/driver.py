@@ -19,6 +19,7 @@ from quietarm.simulate.campaign.respondents import Respondents
 from quietarm.simulate.campaign.scenario import Scenario, Variant
 from quietarm.simulate.campaign.study import Driver
 from quietarm.simulate.campaign.timeline import DAY, POINTS
+from quietarm.simulate.contextual.problems import apportioned
 from quietarm.simulate.journal import Record
 from quietarm.study.site import SimulatedSite
 
@@ -26,24 +27,23 @@ _MOST_STEPS = 5000  # that the money may ask for
 _STEPS_A_DAY = 4
 
 
-def _budgeted(scenario: Scenario, arguments: dict[str, Any], seed: int, alone: bool) -> list[Any]:
+def _budgeted(scenario: Scenario, arguments: Any, seed: int, alone: bool) -> list[Any]:
     bandit = BudgetedBandit(**arguments)
     bandit._engine.stream = new_stream(seed, POLICY_STREAM)
     return [bandit]
 
 
-def _contextual(scenario: Scenario, arguments: dict[str, Any], seed: int, alone: bool) -> list[Any]:
-    horizons = scenario.horizons().tolist() if arguments.pop("horizon", None) else None
+def _contextual(scenario: Scenario, arguments: Any, seed: int, alone: bool) -> list[Any]:
+    horizon = arguments.pop("horizon", None)
+    horizons = horizon and apportioned(scenario.traffic, scenario.sites, horizon).tolist()
     if scenario.sites > 1 and not alone:
         sharing = scenario.federation | {"horizon": horizons, "seed": seed}
         if arguments["privacy"] is None:
             sharing["aggregation"] = "plain"
         return list(Federation(scenario.sites, **arguments | sharing).sites)
     return [
-        ContextualBandit(
-            **arguments | {"horizon": own or None, "seed": seed * scenario.sites + site}
-        )
-        for site, own in enumerate(horizons or [0] * scenario.sites)
+        ContextualBandit(**arguments | {"horizon": own or None, "seed": seed * scenario.sites + at})
+        for at, own in enumerate(horizons or [0] * scenario.sites)
     ]
 
 

@@ -67,14 +67,15 @@ JOBS = {
 
 def simulator_for(spec: CampaignSpec) -> Simulator:
     """The job's compiled loop if it can play the whole spec, and otherwise a real bandit."""
-    job = JOBS[spec.job]
-    plain = spec.problem.kind != "table" or spec.problem.is_plain()
-    if spec.calendar or not plain or spec.declared().keys() - job.known:
-        return with_a_bandit(job.records)
-    return job.loop
+    job, given = JOBS[spec.job], spec.declared().keys()
+    plain = not spec.calendar and (spec.problem.kind != "table" or spec.problem.is_plain())
+    # With no horizon, a loop would give a free control for ever.
+    if plain and given <= job.known and ("control" not in given or "horizon" in given):
+        return job.loop
+    return _with_a_bandit(job.records)
 
 
-def with_a_bandit(read: Callable[[Any], records.Found]) -> Simulator:
+def _with_a_bandit(read: Callable[[Any], records.Found]) -> Simulator:
     """The simulator that runs a real bandit on the records that `read` gives."""
 
     def notes(spec: CampaignSpec) -> list[str]:

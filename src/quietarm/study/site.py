@@ -43,15 +43,15 @@ class SimulatedSite:
         self._arrivals, self._luck = luck.spawn(2)
         self._places = {arm: place for place, arm in enumerate(self._records.arms)}
         self._in_sets = "constraint" in scenario.arguments
-        self._budget = getattr(bandit.settings, "budget", None)
-        self._dearest = scenario.dearest_round()
+        self._budget, costs = bandit.settings.budget, bandit.settings.costs
+        self._dearest = costs and self._records.constraint.largest_total(costs.high)
         self._waiting = Answers(*np.zeros((2, 0), np.int64), *np.zeros((3, 0)))
         self.arm_spent, self.late = np.zeros(len(self._places)), 0
 
     def begin(self, point: int, stratum: Stratum, sample: np.ndarray) -> None:
         """Start a hundredth, and note what the policy would give a sample of the judged rows."""
         self._point, self._stratum, self._sample = point, stratum, sample
-        self.pulls, self._counts = np.zeros(len(self._places)), np.zeros(4)
+        self.pulls, self._counts = np.zeros(len(self._places)), np.zeros(4, int)
         self._chances = None
         if self._records.features:
             self._chances = self._bandit.probabilities(**self._inputs(stratum.judged[sample]))
@@ -104,10 +104,8 @@ class SimulatedSite:
         """The ids, and the arm or the set, of as many as are not refused."""
         try:
             if self._records.features:
-                ids, arms, _ = self._bandit.decide_many(
-                    **self._inputs(self._stratum.people[people])
-                )
-                return ids, list(arms)
+                batch = self._bandit.decide_many(**self._inputs(self._stratum.people[people]))
+                return batch.ids, list(batch.arms)
             decisions = self._bandit.decide_many(len(people))
             return np.array([each.id for each in decisions]), [each.arms for each in decisions]
         except (BudgetExhausted, BudgetReserved, HorizonReached):
@@ -134,7 +132,7 @@ class SimulatedSite:
         if settings.deadline is None:
             return answers
         acted = answers.rewards != settings.default_reward
-        acted |= answers.costs != getattr(settings, "default_cost", 0)
+        acted |= answers.costs != settings.default_cost
         acted, late = np.isin(answers.ids, answers.ids[acted]), waits * DAY > settings.deadline
         self.late += len(np.unique(answers.ids[acted & late]))
         return answers.where(acted & ~late)
@@ -156,7 +154,7 @@ class SimulatedSite:
 
     def finish(self, judge: Judge) -> np.ndarray:
         """Have the hundredth scored. Gives its column of the campaign's course."""
-        people, *unserved = self._counts
+        people, *unserved = self._counts.tolist()
         if people:
             judge.score(self._point, self._stratum, self._sample, self._chances, people, self.pulls)
         held = 0.0 if self._budget is None else self._bandit.operator_view().reserved

@@ -10,16 +10,14 @@ _FOLDER = Path("quietarm-demo")
 
 @app.command()
 def demo(as_json: Json = False, out: Out = None) -> None:
-    """Simulate both jobs on made-up data. The report goes to quietarm-demo/ by default."""
+    """Simulate three made-up campaigns. The report goes to quietarm-demo/ by default."""
     if out is None and not as_json:
         out = _FOLDER
     prepare(out)
-    with progress("Pricing (the first run also compiles)") as bar:
-        from quietarm.report.demo import demo_report
-        from quietarm.simulate.demo import federation_story, pricing_story
-        from quietarm.simulate.runner import Runner
+    from quietarm.study.demo import STORIES, demo_report
 
-        pricing = pricing_story(Runner(progress=bar.update))
-    with progress("Federation") as bar:
-        federation = federation_story(Runner(progress=bar.update))
-    finish(demo_report(pricing, federation), as_json=as_json, out=out)
+    reports = {}
+    for name, story in STORIES.items():
+        with progress(f"{story.heading} (a first run also compiles)") as bar:
+            reports[name] = story.study().simulate(progress=bar.update).report
+    finish(demo_report(reports), as_json=as_json, out=out)

@@ -10,15 +10,16 @@ import numpy as np
 from quietarm._checks import number, shown, suggestion
 from quietarm.constraints import Constraint, Partition
 from quietarm.errors import InvalidInput
-from quietarm.settings.ranges import ranges_of
+from quietarm.settings.costs import both_ends, costs_of
+from quietarm.settings.ranges import range_ends
 from quietarm.simulate.budgeted import problems
 from quietarm.simulate.budgeted.problems import Problem
 from quietarm.simulate.outcomes import (
     Outcomes,
     apply_ranges,
     arm_names,
-    check_free,
     control_of,
+    controls_of,
     logged,
 )
 from quietarm.simulate.stack import Stack
@@ -42,7 +43,7 @@ class Source(NamedTuple):
     warnings: list[str]
 
 
-def problem_from(spec: BudgetedSpec) -> Source:
+def problem_from(spec: Any) -> Source:
     """The spec's problem, at its first budget."""
     settings, limits = spec.section(), {"budget": spec.budget[0], "horizon": spec.horizon}
     if isinstance(settings, TableProblem):
@@ -55,9 +56,7 @@ def problem_from(spec: BudgetedSpec) -> Source:
         else:
             source = _prices(settings, spec.data.read(), limits)
         source = source._replace(problem=_widened(source.problem, spec))
-    arms = source.problem.constraint.arms
-    control = control_of(spec.declared().get("control"), arms)
-    check_free(control, source.problem.means[1], arms)
+    control = control_of(spec.declared(), source.problem.constraint.arms)
     return source._replace(problem=replace(source.problem, control=control))
 
 
@@ -65,7 +64,9 @@ def _widened(problem: Problem, spec: BudgetedSpec) -> Problem:
     """A problem that has ranges of its own, with those that the spec declares."""
     arms, own = problem.constraint.arms, problem.ranges()
     ranges = with_arms_named(own | spec.declared(), arms)
-    low, high = ranges_of(arms, ranges["reward_range"], ranges["cost_range"])
+    rewards = range_ends(arms, ranges["reward_range"], "reward_range")
+    rates, controls = ranges.get("cost_per_reward"), controls_of(ranges, arms)
+    low, high = both_ends(rewards, costs_of(arms, rewards, ranges["cost_range"], rates, controls))
     for kind, arm in np.argwhere((low > problem.low) | (high < problem.high)):
         key = list(own)[kind]
         raise InvalidInput(
@@ -86,7 +87,7 @@ def _chapter(settings: ChapterProblem, section: ConstraintSection, limits: Any) 
     return Source(problems.chapter_problem(constraint, seed=settings.seed, **limits), [note], [])
 
 
-def read_rows(spec: BudgetedSpec) -> tuple[Stack, Outcomes, Constraint]:
+def read_rows(spec: Any) -> tuple[Stack, Outcomes, Constraint]:
     """The rows of a table problem that are in use, and the constraint on their arms."""
     settings, stack = spec.section(), Stack([spec.data.read()])
     stack.complete(
@@ -109,12 +110,16 @@ def read_rows(spec: BudgetedSpec) -> tuple[Stack, Outcomes, Constraint]:
 
 def _records(spec: BudgetedSpec, limits: Any) -> Source:
     stack, outcomes, constraint = read_rows(spec)
+    ranges = outcomes.ranges
+    if outcomes.rates is not None:
+        ends = range_ends(constraint.arms, ranges["reward_range"], "reward_range") * outcomes.rates
+        ranges["cost_range"] = dict(zip(constraint.arms, ends.T.tolist(), strict=True))
     problem = problems.table_problem(
         constraint,
-        arms=outcomes.of_rows(np.array(constraint.arms, object)),
+        arms=outcomes.of_rows(np.array(constraint.arms, object)).tolist(),
         rewards=outcomes.rewards,
         costs=outcomes.costs,
-        **outcomes.ranges,
+        **ranges,
         **limits,
     )
     note = (

@@ -23,7 +23,7 @@ from quietarm.simulate.contextual.from_table import read_rows
 from quietarm.simulate.outcomes import Outcomes, control_of
 from quietarm.simulate.stack import Stack
 from quietarm.spec.calendar import CalendarSection
-from quietarm.spec.campaign import CampaignSpec, of_each_arm
+from quietarm.spec.campaign import of_each_arm
 
 MOST_CELLS = 30_000_000
 _MADE_UP_PEOPLE = 20_000
@@ -110,13 +110,11 @@ def _found(
     if section.date is not None:
         order = np.argsort(dates := stack.times(section.date), kind="stable")
         dates, columns = dates[order], _ordered(columns, order)
-    ranges = dict(outcomes.ranges)
-    if outcomes.rates is not None:
-        del ranges["cost_range"]
     records = Records(
         constraint=constraint,
-        control=control_of(declared.get("control"), arms),
+        control=control_of(declared, arms),
         rates=outcomes.rates,
+        chances=getattr(section, "chances", False),
         in_order=section.in_order or dates is not None,
         **columns,
     )
@@ -124,7 +122,7 @@ def _found(
     return Found(
         stack.name,
         records,
-        arguments | ranges,
+        arguments | outcomes.ranges,
         notes,
         outcomes.warnings,
         dates=dates,
@@ -157,9 +155,11 @@ def _predicted(spec: Any, stack: Stack, arms: Any, values: dict[str, Any]) -> np
             "predictions = true, at the top, and problem.predicted, which names each arm's column "
             "or a model's file, go together. Add the one that is missing."
         )
+    if given is None:
+        return None
     if not isinstance(given, Path):
-        columns = given and of_each_arm(given, arms, "problem.predicted")
-        return columns and np.column_stack([stack.numbers(column) for column in columns])
+        columns = of_each_arm(given, arms, "problem.predicted")
+        return np.column_stack([stack.numbers(column) for column in columns])
     raise NotImplementedError
 
 
@@ -181,9 +181,9 @@ def _imbalance(records: Records) -> list[str]:
     return []
 
 
-def scenario_of(spec: CampaignSpec, found: Found) -> Scenario:
+def scenario_of(spec: Any, found: Found) -> Scenario:
     """The campaign that a spec describes, at its first budget."""
-    records, calendar = found.records, spec.calendar or CalendarSection()
+    records, calendar = found.records, spec.calendar or CalendarSection(drift=[])
     arguments = spec.arguments(**found.arguments)
     people, timeline = timeline_of(
         calendar,
@@ -199,8 +199,6 @@ def scenario_of(spec: CampaignSpec, found: Found) -> Scenario:
                 "daily_budget needs days. Add arrivals = N, a day, under [calendar]."
             )
         arguments.pop("deadline", None)  # every answer comes at once
-    if found.sites and "ends" not in arguments:
-        arguments["horizon"] = people
     scenario = Scenario(
         arguments={k: v for k, v in arguments.items() if k not in ("store", "log", "options")},
         options={policy: spec.options_of(policy) for policy in spec.policy},

@@ -101,8 +101,8 @@ class Respondents:
         """The rewards and costs of some of a stratum's people, by their places in it."""
         records = self.records
         cells: tuple[np.ndarray, ...] = (stratum.people[people], arms)
-        if stratum.pools is not None:
-            _, _, _, donors, edges, pools, ends = stratum
+        _, _, _, donors, edges, pools, ends = stratum
+        if pools is not None:
             assert donors is not None and edges is not None and ends is not None
             low, high = ends[pools[people, arms]], ends[pools[people, arms] + 1]
             cells = (donors[edges[:-1].searchsorted(low + luck * (high - low), side="right") - 1],)

@@ -8,7 +8,6 @@ import numpy as np
 
 from quietarm.errors import InvalidInput
 from quietarm.privacy.settings import Privacy
-from quietarm.settings.ranges import cost_ends, range_ends
 from quietarm.simulate.campaign.records import Records
 from quietarm.simulate.campaign.timeline import POINTS, Timeline
 from quietarm.simulate.contextual.problems import apportioned
@@ -58,14 +57,6 @@ class Scenario:
     def start(self) -> float:
         """When the campaign starts, in seconds since 1970."""
         return self.timeline.start if self.timeline else 0.0
-
-    def dearest_round(self) -> float:
-        """The most that one decision can cost."""
-        records, limits = self.records, self.arguments.get("cost_range", (0, 0))
-        if records.rates is None:
-            return records.constraint.largest_total(cost_ends(records.arms, limits)[1])
-        rewards = range_ends(records.arms, self.arguments["reward_range"], "reward_range")
-        return records.constraint.largest_total(records.rates * np.maximum(rewards[1], 0))
 
     def horizons(self) -> np.ndarray:
         """Each site's people."""

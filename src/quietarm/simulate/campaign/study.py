@@ -1,12 +1,13 @@
 """The runs behind the report on a campaign that a real bandit plays, and behind its plan."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from quietarm.errors import InvalidInput
+from quietarm.errors import InvalidInput, QuietarmWarning
 from quietarm.privacy.settings import Privacy
 from quietarm.simulate.baselines import Gains, gains_of
 from quietarm.simulate.budgeted import compare
@@ -60,10 +61,18 @@ def variants_of(spec: CampaignSpec) -> list[Variant]:
     return [Variant(name, None if name in _noiseless() else privacy, budget) for name in policies]
 
 
+def _played(
+    driver: Driver, runner: Runner, scenario: Scenario, variants: list[Variant], seeds: list[int]
+) -> list[Record]:
+    # The report gives the bandit's warnings once, where every run would repeat them.
+    with warnings.catch_warnings(action="ignore", category=QuietarmWarning):
+        return runner.map(driver.play, scenario, [(v, seed) for v in variants for seed in seeds])
+
+
 def run_study(spec: CampaignSpec, found: Found, driver: Driver, runner: Runner) -> CampaignRuns:
     """Run every variant with the same seeds, so that comparisons are paired."""
     scenario, (main, *others), seeds = scenario_of(spec, found), variants_of(spec), spec.all_seeds()
-    warnings, budgets = driver.check(scenario, main), spec.budget or []
+    doubts, budgets = driver.check(scenario, main), spec.budget or []
     if len(budgets) == 1 and found.records.features:
         budgets = [float(f"{budgets[0] * factor:.12g}") for factor in (0.3, 3)] + budgets
     by_epsilon = [main._replace(privacy=each) for each in spec.swept(0.3, 3) if main.privacy]
@@ -78,10 +87,12 @@ def run_study(spec: CampaignSpec, found: Found, driver: Driver, runner: Runner) 
             if variant in references:
                 raise
             refused[variant] = str(error)
-    runs = iter(runner.map(driver.play, scenario, [(v, seed) for v in ready for seed in seeds]))
+    runs = iter(_played(driver, runner, scenario, ready, seeds))
     results = {variant: [next(runs) for _ in seeds] for variant in ready}
-    lists: Any = ([each for each in own if each in results] for own in (by_epsilon, by_budget))
-    return CampaignRuns(spec, found, scenario, main, *lists, results, refused, warnings)
+    by_epsilon, by_budget = ([v for v in own if v in results] for own in (by_epsilon, by_budget))
+    return CampaignRuns(
+        spec, found, scenario, main, by_epsilon, by_budget, results, refused, doubts
+    )
 
 
 def plan_study(spec: CampaignSpec, found: Found, driver: Driver, runner: Runner) -> Plan:
@@ -93,7 +104,7 @@ def plan_study(spec: CampaignSpec, found: Found, driver: Driver, runner: Runner)
             sized = scenario.scaled(size.people)
             variant = main._replace(privacy=privacy, budget=sized.arguments.get("budget"))
             driver.check(sized, variant)
-        runs = runner.map(driver.play, sized, [(variant, seed) for seed in spec.all_seeds()])
+        runs = _played(driver, runner, sized, [variant], spec.all_seeds())
         return Outcome(runs, runs[0]["people"], runs[0]["guarantee"])
 
     return make_plan(

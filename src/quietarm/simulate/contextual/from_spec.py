@@ -11,7 +11,7 @@ from quietarm.spec.contextual import ContextualSpec, TableProblem
 from quietarm.spec.declared import DeclaredProblem
 
 
-def problem_from(spec: ContextualSpec) -> Problem:
+def problem_from(spec: Any) -> Problem:
     """The problem that a spec describes."""
     section = spec.section()
     if isinstance(section, TableProblem):

@@ -84,7 +84,7 @@ def read_rows(section: TableProblem, data: SiteData, declared: Mapping[str, Any]
     numbers = [*(section.rewards or ()), section.reward, section.cost, section.propensity]
     stack.complete(names=names, numbers=[*numbers, *predicted], times=[section.date])
     outcomes = _outcomes(stack, section, declared)
-    span = (0.0, 1.0) if section.label else section.reward_range
+    span = (0.0, 1.0) if section.label or section.chances else section.reward_range
     apply_ranges(outcomes, section.model_copy(update={"reward_range": span}), stack, declared)
     answers = [c for c in (*names, *numbers, section.delay) if isinstance(c, str)]
     others = [*predicted, *([section.date] if section.date else [])]
