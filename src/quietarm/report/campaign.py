@@ -150,7 +150,7 @@ def _warnings(runs: CampaignRuns, mine: dict[str, Any]) -> list[str]:
         f"The setting {at(variant.epsilon)} with {variant.policy!r} was left out: {why}"
         for variant, why in runs.refused.items()
         if variant.privacy in runs.spec.privacies()
-        and variant.budget in (runs.spec.budget or [None])
+        and variant.budget in {None, *(runs.spec.budget or ())}
     ]
 
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from quietarm._checks import shown, suggestion
+from quietarm._values import numbers
 from quietarm.errors import InvalidInput
 
 if TYPE_CHECKING:
@@ -77,6 +78,11 @@ class Stack:
     def names(self, name: str, *, gaps: bool = False) -> np.ndarray:
         """A column as text."""
         return np.concatenate([t.names(self.own(t, name), gaps=gaps) for t in self.tables])
+
+    def vectors(self, name: str) -> np.ndarray:
+        """A column of lists of numbers, as a matrix."""
+        cells = [cell for t in self.tables for cell in t.cells(self.own(t, name)).to_list()]
+        return numbers(cells, f"{self.name}, column {shown(name)},")
 
     def times(self, name: str) -> np.ndarray:
         """A column as seconds."""

@@ -23,7 +23,7 @@ from quietarm.simulate.contextual.problems import apportioned
 from quietarm.simulate.journal import Record
 from quietarm.study.site import SimulatedSite
 
-_MOST_STEPS = 5000  # that the money may ask for
+_MOST_STEPS = 20_000  # that the money may ask for
 _STEPS_A_DAY = 4
 
 

@@ -5,8 +5,10 @@ other spec runs a real bandit on a simulated clock, so a bandit's new setting ne
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
+from quietarm.live.contextual.model import Model
 from quietarm.report.budgeted import budgeted_report
 from quietarm.report.campaign import campaign_report
 from quietarm.report.contextual import contextual_report
@@ -60,7 +62,7 @@ JOBS = {
             contextual.plan_study,
         ),
         {*_IN_BOTH_LOOPS, "dim", "features", "arms", "max_norm"},
-        records.contextual_records,
+        partial(records.contextual_records, read_model=Model.from_json),
     ),
 }
 

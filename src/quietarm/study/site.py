@@ -64,13 +64,11 @@ class SimulatedSite:
 
     def share_affordable(self) -> float:
         """A share of the site's people whose worst costs are well within the money left."""
-        if self._budget is None or not self._dearest * self._people:
+        if not (self._dearest and self._people):
             return math.inf
-        left = min(
-            self._budget - self.arm_spent.sum(),
-            self._scenario.arguments.get("daily_budget", math.inf),
-        )
-        return left / (8 * self._dearest * self._people) if left >= self._dearest else math.inf
+        left = max(self._budget - self.arm_spent.sum(), self._budget / 20)
+        left = min(left, self._scenario.arguments.get("daily_budget", math.inf))
+        return left / (3 * self._dearest * self._people)
 
     def serve(self, progress: float, day: float) -> None:
         """Decide for those who have come by this share of the campaign."""

@@ -16,6 +16,7 @@ from quietarm.learners.contextual.setup import Setup
 from quietarm.learners.contextual.start import start_learner
 from quietarm.live.budgeted.bandit import BudgetedBandit
 from quietarm.live.contextual.bandit import ContextualBandit
+from quietarm.live.contextual.model import Model
 from quietarm.live.contextual.remote import RemoteSite
 from quietarm.policies.budgeted.registry import policy_named
 from quietarm.policies.contextual.registry import DEFAULT, LINEAR
@@ -82,7 +83,7 @@ def _simulated(spec: Any) -> Iterator[Design | Setup]:
                 yield design_for(problem, policy=name, privacy=privacy, stop=campaign.stop)
         return
     if spec.problem.kind == "table" and not spec.problem.is_plain():
-        arguments = spec.arguments(**contextual_records(spec).arguments)
+        arguments = spec.arguments(**contextual_records(spec, Model.from_json).arguments)
         for privacy in spec.privacies():
             yield _setup_of(arguments | {"privacy": privacy})
         return

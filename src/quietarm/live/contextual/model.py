@@ -42,6 +42,11 @@ class Model(Displayed):
         """The arms, in the order of the columns of `predict`. None if one model scores actions."""
         return (self._inputs.arms and tuple(self._inputs.arms)) or None
 
+    @property
+    def features(self) -> dict[str, Any] | None:
+        """The named features that it reads, as they were declared. None if it takes vectors."""
+        return self._inputs.features and self._inputs.features.describe()
+
     def predict(self, contexts: Any, predicted: Any = None) -> np.ndarray:
         """Expected rewards, within the reward's range: a row a person, and a column an arm.
 

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from quietarm._checks import shown
+from quietarm._checks import one_of, shown
 from quietarm.constraints import Constraint, Uniform
 from quietarm.errors import InvalidInput
-from quietarm.settings.inputs import Inputs
+from quietarm.settings.features import Features
 from quietarm.simulate.budgeted import from_spec as budgeted
 from quietarm.simulate.budgeted.optimum import Sets
 from quietarm.simulate.budgeted.worlds import sample
@@ -19,7 +19,7 @@ from quietarm.simulate.campaign.records import Records
 from quietarm.simulate.campaign.scenario import Scenario
 from quietarm.simulate.campaign.timeline import drift_of, timeline_of
 from quietarm.simulate.contextual.from_spec import setting_from
-from quietarm.simulate.contextual.from_table import read_rows
+from quietarm.simulate.contextual.from_table import feature_columns, read_rows
 from quietarm.simulate.outcomes import Outcomes, control_of
 from quietarm.simulate.stack import Stack
 from quietarm.spec.calendar import CalendarSection
@@ -57,8 +57,8 @@ def budgeted_records(spec: Any) -> Found:
     return Found(problem.name, records, arguments, notes, warnings)
 
 
-def contextual_records(spec: Any) -> Found:
-    """A table's rows, with their features."""
+def contextual_records(spec: Any, read_model: Callable[[bytes], Any]) -> Found:
+    """A table's rows, with their features. `read_model` is `Model.from_json`."""
     if (section := spec.section()).kind != "table":
         raise InvalidInput(
             f'A problem of kind = "{section.kind}" cannot simulate a '
@@ -68,7 +68,7 @@ def contextual_records(spec: Any) -> Found:
     arms, values = table.outcomes.arms, table.values
     constraint = spec.constraint.build(arms) if spec.constraint else Uniform(arms)
     own = {"constraint": constraint} if spec.constraint else {"arms": list(arms)}
-    encoded = Inputs(None, arms, table.features, (0, 1), 1.0, None).rows(values, "The table")
+    encoded = Features(table.features, spec.unknown_categories or "refuse").encode_table(values)
     found = _found(
         spec,
         table.stack,
@@ -77,7 +77,7 @@ def contextual_records(spec: Any) -> Found:
         own | {"features": table.features},
         features=values,
         encoded=encoded,
-        predicted=_predicted(spec, table.stack, arms, values),
+        predicted=_predicted(spec, table.stack, arms, read_model),
         origin=table.origin,
     )
     found.warnings.extend(_imbalance(found.records))
@@ -147,7 +147,7 @@ def _checked(
     return values
 
 
-def _predicted(spec: Any, stack: Stack, arms: Any, values: dict[str, Any]) -> np.ndarray | None:
+def _predicted(spec: Any, stack: Stack, arms: Any, read_model: Any) -> np.ndarray | None:
     """Each row's predicted rewards, from columns or from an earlier campaign's model."""
     given = spec.section().predicted
     if (given is None) == bool(spec.declared().get("predictions")):
@@ -160,7 +160,17 @@ def _predicted(spec: Any, stack: Stack, arms: Any, values: dict[str, Any]) -> np
     if not isinstance(given, Path):
         columns = of_each_arm(given, arms, "problem.predicted")
         return np.column_stack([stack.numbers(column) for column in columns])
-    raise NotImplementedError
+    try:
+        model = read_model(given.read_bytes())
+    except OSError as error:
+        raise InvalidInput(f"{given} cannot be read: {error.strerror}. Check the path.") from None
+    if model.features is None or model.arms is None:
+        raise InvalidInput(f"{given.name} needs named features and arms, to be read with a table.")
+    predicted = model.predict(feature_columns(stack, model.features, []))
+    known = {str(arm): column for arm, column in zip(model.arms, predicted.T, strict=True)}
+    return np.column_stack(
+        [known[one_of(str(arm), known, f"For {given.name}, an arm")] for arm in arms]
+    )
 
 
 def _imbalance(records: Records) -> list[str]:

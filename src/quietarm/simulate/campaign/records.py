@@ -104,7 +104,9 @@ class Records:
     @cached_property
     def groups(self) -> dict[str, tuple[list[str], np.ndarray]]:
         """For each feature, the names of a few groups of people, and each row's group."""
-        return {name: _grouped(values) for name, values in self.features.items()}
+        return {
+            name: _grouped(values) for name, values in self.features.items() if values.ndim == 1
+        }
 
 
 def _grouped(values: np.ndarray) -> tuple[list[str], np.ndarray]:

@@ -89,7 +89,7 @@ def read_rows(section: TableProblem, data: SiteData, declared: Mapping[str, Any]
     answers = [c for c in (*names, *numbers, section.delay) if isinstance(c, str)]
     others = [*predicted, *([section.date] if section.date else [])]
     features = _features(stack, section, answers, others, outcomes.notes)
-    values = _values(stack, Features(features).describe(), outcomes.notes)
+    values = feature_columns(stack, features, outcomes.notes)
     sites, origin = [], None
     if data.files:
         sites, origin = list(data.files), np.repeat(range(len(data.files)), stack.sizes())
@@ -131,7 +131,7 @@ def _features(
     names = section.features or rest
     if not names:
         raise InvalidInput(f"{first.name} has no column left to use as a feature. Add one.")
-    for name in names:
+    for name in Features(names).names if isinstance(names, Mapping) else names:
         if stack.own(first, name) in taken and name != section.site:
             raise InvalidInput(
                 f"{shown(name)} is the answer, so it cannot be a feature. Remove it."
@@ -179,13 +179,18 @@ def _rewards(stack: Stack, section: TableProblem) -> tuple[list[str], np.ndarray
     return list(groups), right.astype(float)
 
 
-def _values(stack: Stack, described: Mapping[str, Any], notes: list[str]) -> dict[str, Any]:
+def feature_columns(stack: Stack, declared: Mapping[str, Any], notes: list[str]) -> dict[str, Any]:
     """Each feature's column, with NaN or None for a gap. Counts what is missing or clipped."""
     columns, missing, clipped = {}, 0, 0
-    for name, declaration in described.items():
+    features = Features(declared)
+    described = features.describe()
+    for name in features.names:
+        declaration = described[name]
         categories = declaration.get("categories", [])
         coded = all(category.lstrip("-").isdigit() for category in categories)
-        if not categories or (coded and stack.is_numeric(name)):
+        if "vector" in declaration:
+            columns[name] = stack.vectors(name)
+        elif not categories or (coded and stack.is_numeric(name)):
             columns[name] = values = stack.numbers(name, gaps=True)
             low, high = declaration.get("range", (-np.inf, np.inf))
             missing += int(np.isnan(values).sum())
