@@ -21,9 +21,9 @@ def export(chances, rows=6000, seed=0, propensities=None):
 
 
 def spec_of(job, problem=(), **keys):
-    """A quick spec for such an export. Two values of ε keep the sweep short."""
+    """A quick spec for such an export."""
     columns = {"kind": "table", "arm": "offer", "reward": "sold"} | dict(problem)
-    shared = {"job": job, "reward_range": (0, 1), "runs": 4, "privacy": {"epsilon": [1, 2]}}
+    shared = {"job": job, "reward_range": (0, 1), "runs": 4, "sweep": {"epsilons": []}}
     if job == "contextual":
         shared["features"] = {"x": (-1, 1), "noise": (-1, 1)}
     return shared | {"problem": columns} | keys

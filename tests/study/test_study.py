@@ -108,7 +108,7 @@ def test_arms_that_are_not_listed_come_from_the_table(written):
     with pytest.warns(QuietarmWarning, match="names were read from the table"):
         arguments = load_service(written(SPEC)).arguments()
     assert arguments["constraint"].arms == ("a", "b", "c")
-    assert arguments["cost_range"]["c"] == (1.5, 1.5)
+    assert arguments["cost_range"]["c"] == [1.5, 1.5]
 
 
 @pytest.mark.parametrize(

@@ -122,12 +122,11 @@ def _add_regret(report: Report, study: BudgetedRuns) -> None:
 
 def _add_epsilon(report: Report, comparison: Comparison) -> None:
     main = comparison.main
-    if not any(s.privacy and s.budget == main.budget for s in comparison.results):
-        return
-    report.section("Reward against ε").figure(
-        partial(plots.reward_by_epsilon, comparison),
-        caption="A smaller ε is more private. Bands are 95% intervals for the mean.",
-    )
+    if len({s.privacy for s in comparison.results if s.budget == main.budget} - {None}) > 1:
+        report.section("Reward against ε").figure(
+            partial(plots.reward_by_epsilon, comparison),
+            caption="A smaller ε is more private. Bands are 95% intervals for the mean.",
+        )
     if missing := [
         s.epsilon for s in comparison.refused if s._replace(privacy=main.privacy) == main
     ]:

@@ -235,7 +235,8 @@ def _add_settings(report: Report, runs: CampaignRuns, rows: list[dict[str, Any]]
 def _method(runs: CampaignRuns) -> list[str]:
     scenario, records = runs.scenario, runs.scenario.records
     where = f" at each of {scenario.sites:,} sites, on average" * (scenario.sites > 1)
-    lines = [f"{scenario.people:,} people{where}, met by a real bandit in small batches.", HELD_OUT]
+    lines = [f"{scenario.people:,} people{where}, met by a real bandit in small batches."]
+    lines += [HELD_OUT] * (runs.spec.problem.kind == "table")
     if records.given is not None and records.features:
         lines.append(
             "A person who gets an arm answers as a similar row that really got it. The judging "

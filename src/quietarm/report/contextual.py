@@ -198,7 +198,7 @@ def _add_comparison(
 
 def _add_sweeps(report: Report, study: FederationRuns) -> None:
     report.section("What changes the answer")
-    if study.by_epsilon:
+    if len({case.epsilon for case in study.by_epsilon}) > 1:
         caption = "A smaller ε is more private. Bands reach from the best run to the worst."
         report.figure(partial(plots.by_epsilon, study), caption=caption)
     if study.by_sites:

@@ -34,6 +34,13 @@ class Outcomes:
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
+    def both_ranges(self) -> dict[str, Any]:
+        """`ranges`, with the `cost_range` that any rates imply."""
+        if self.rates is None:
+            return self.ranges
+        ends = range_ends(self.arms, self.ranges["reward_range"], "reward_range") * self.rates
+        return self.ranges | {"cost_range": dict(zip(self.arms, ends.T.tolist(), strict=True))}
+
     def of_rows(self, values: Any) -> np.ndarray:
         """A value for each arm, laid out as the rewards are."""
         values = np.asarray(values)
@@ -88,9 +95,12 @@ def control_of(declared: Mapping[str, Any], arms: Sequence[Any]) -> np.ndarray |
 
 
 def apply_ranges(
-    outcomes: Outcomes, section: TableColumns, stack: Stack, declared: Mapping[str, Any]
+    outcomes: Outcomes, section: TableColumns, stack: Any, declared: Mapping[str, Any]
 ) -> None:
-    """Clip the rewards, and find the costs. `declared` holds the bandit's own keywords."""
+    """Clip the rewards, and find the costs. `declared` holds the bandit's own keywords.
+
+    The `stack` is read only if the costs are a column.
+    """
     arms, rewards, guessed = outcomes.arms, outcomes.rewards, dict[str, Any]()
     ranges = {"reward_range": section.reward_range, "cost_range": section.cost_range}
     ranges = with_arms_named(ranges, arms)

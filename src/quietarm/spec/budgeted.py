@@ -35,6 +35,16 @@ class TableProblem(TableColumns):
     per_group: Count = 1
 
 
+class RatesProblem(Spec):
+    """No data: each arm earns 1 with a chance that the user guesses."""
+
+    kind: Literal["rates"]
+    rates: dict[str, Annotated[float, Field(ge=0, le=1)]] = Field(
+        min_length=1, max_length=MOST_ARMS
+    )
+    cost: float | dict[str, float] | None = None
+
+
 class PricesProblem(Spec):
     """Posted prices, against a column of the least that each worker accepts."""
 
@@ -75,9 +85,9 @@ class BudgetedSpec(bandit_keys(BudgetedSettings)):  # type: ignore[misc]
     job: Literal["budgeted"]
     budget: OneOrMore[Positive]
     stop: Literal["private", "exact"] = "private"
-    problem: TableProblem | PricesProblem | NetworkProblem | ChapterProblem | None = Field(
-        None, discriminator="kind"
-    )
+    problem: (
+        TableProblem | RatesProblem | PricesProblem | NetworkProblem | ChapterProblem | None
+    ) = Field(None, discriminator="kind")
     data: DataSection | None = None
 
     def undeclared(self) -> list[str]:
@@ -102,10 +112,10 @@ class BudgetedSpec(bandit_keys(BudgetedSettings)):  # type: ignore[misc]
         if (problem := self.problem) is None:
             return self
         kind = f'A problem of kind = "{problem.kind}"'
-        if isinstance(problem, ChapterProblem):
+        if isinstance(problem, ChapterProblem | RatesProblem):
             if self.data is not None:
                 raise InvalidInput(f"{kind} reads no data. Remove [data].")
-            if (problem.arms or 0) > MOST_ARMS:
+            if (getattr(problem, "arms", None) or 0) > MOST_ARMS:
                 raise InvalidInput(f"problem.arms is past the limit of {MOST_ARMS:,}. Lower it.")
         elif self.data is None:
             raise InvalidInput(f'{kind} needs a file. Add [data], with path = "...".')

@@ -14,6 +14,7 @@ from quietarm.spec.calendar import CalendarSection
 from quietarm.spec.common import (
     ConstraintSection,
     Count,
+    Epsilon,
     OneOrMore,
     Positive,
     PrivacySweep,
@@ -40,6 +41,15 @@ class PlanSection(Spec):
     keep: float = Field(default=0.95, gt=0, lt=1)
     of: Literal["reward", "gain"] = "reward"
     largest: float = Field(default=64, ge=1, le=2**20)
+
+
+class SweepSection(Spec):
+    """`[sweep]`: further points for the plots. An empty list leaves its plot out."""
+
+    epsilons: list[Epsilon] | None = None
+    budgets: list[Positive] | None = None
+    sites: list[Count] | None = None
+    syncs: list[Count] = Field(default=[3, 8, 24, 60])
 
 
 class CampaignSpec(Spec):
@@ -69,6 +79,7 @@ class CampaignSpec(Spec):
     runs: Count = 20
     seeds: OneOrMore[Seed] | None = None
     plan: PlanSection = PlanSection()
+    sweep: SweepSection = SweepSection()
     service: ServiceSection = ServiceSection()
 
     @model_validator(mode="after")
@@ -100,13 +111,15 @@ class CampaignSpec(Spec):
         return [*self.privacy.build()] if self.privacy else [None]
 
     def swept(self, *factors: float) -> list[Privacy]:
-        """The settings at each ε, in rising order. A lone ε makes no plot, so gains multiples."""
+        """The settings at each ε to plot. By default, a lone ε gains these multiples."""
         if not self.privacy:
             return []
-        epsilons = self.privacy.epsilon
-        added = [float(f"{epsilons[0] * f:.6g}") for f in factors] if len(epsilons) == 1 else []
-        added = [each for each in added if EPSILON_RANGE[0] <= each <= EPSILON_RANGE[1]]
-        return [self.privacy.at(each) for each in sorted([*epsilons, *added])]
+        epsilons = _swept(self.privacy.epsilon, self.sweep.epsilons, factors)
+        return [self.privacy.at(e) for e in epsilons if EPSILON_RANGE[0] <= e <= EPSILON_RANGE[1]]
+
+    def swept_budgets(self, *factors: float) -> list[float]:
+        """The budgets to plot. By default, a lone budget gains these multiples."""
+        return _swept(self.budget, self.sweep.budgets, factors) if self.budget else []
 
     def options_of(self, policy: str) -> dict[str, Any]:
         """The options under `[options.POLICY]`, and for the first policy those of `[options]`."""
@@ -171,6 +184,12 @@ class CampaignSpec(Spec):
             arguments["constraint"] = found.get("constraint") or self.constraint.build()
         constraint = arguments.get("constraint")
         return with_arms_named(arguments, constraint.arms if constraint else arguments.get("arms"))
+
+
+def _swept(asked: list[float], more: list[float] | None, factors: Iterable[float]) -> list[float]:
+    if more is None:
+        more = [float(f"{asked[0] * factor:.6g}") for factor in factors] if len(asked) == 1 else []
+    return sorted({*asked, *more})
 
 
 def with_arms_named(arguments: Mapping[str, Any], arms: Iterable[Any] | None) -> dict[str, Any]:

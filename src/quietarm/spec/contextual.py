@@ -8,7 +8,7 @@ from quietarm._checks import one_of
 from quietarm.errors import InvalidInput
 from quietarm.federation.sharing import default_quorum
 from quietarm.policies.contextual.registry import LABELS
-from quietarm.settings.contextual import AGREED, ContextualSettings
+from quietarm.settings.contextual import ContextualSettings
 from quietarm.spec.campaign import bandit_keys
 from quietarm.spec.common import Count, DataSection, Name, OneOrMore, Positive, TableColumns
 from quietarm.spec.declared import DeclaredProblem
@@ -136,17 +136,6 @@ class FederationSection(Spec):
         return self.model_dump(include={"manifest", "name", "key", "listen"}, exclude_none=True)
 
 
-class SweepSection(Spec):
-    """`[sweep]`: the points of two plots. An empty list leaves its plot out."""
-
-    sites: list[Count] | None = None
-    syncs: list[Count] = Field(default=[3, 8, 24, 60])
-
-
-# A site's own [privacy] is the weakest that it accepts.
-_SET_BY_A_MANIFEST = set(AGREED) - {"privacy"}
-
-
 class ContextualSpec(bandit_keys(ContextualSettings)):  # type: ignore[misc]
     """A bandit with features, alone or at several sites, and for a study the people it meets."""
 
@@ -157,7 +146,6 @@ class ContextualSpec(bandit_keys(ContextualSettings)):  # type: ignore[misc]
     )
     data: SiteData | None = None
     federation: FederationSection = FederationSection()
-    sweep: SweepSection = SweepSection()
 
     def site(self) -> dict[str, Any]:
         """The arguments that place a served site in its federation, if there are any."""

@@ -52,7 +52,7 @@ class SimulatedSite:
         """Start a hundredth, and note what the policy would give a sample of the judged rows."""
         self._point, self._stratum, self._sample = point, stratum, sample
         self.pulls, self._counts = np.zeros(len(self._places)), np.zeros(4, int)
-        self._chances = None
+        self._chances, self._stopped = None, self._bandit.progress().stopped
         if self._records.features:
             self._chances = self._bandit.probabilities(**self._inputs(stratum.judged[sample]))
 
@@ -64,7 +64,7 @@ class SimulatedSite:
 
     def share_affordable(self) -> float:
         """A share of the site's people whose worst costs are well within the money left."""
-        if not (self._dearest and self._people):
+        if self._stopped or not (self._dearest and self._people):
             return math.inf
         left = max(self._budget - self.arm_spent.sum(), self._budget / 20)
         left = min(left, self._scenario.arguments.get("daily_budget", math.inf))

@@ -11,7 +11,7 @@ from quietarm._checks import number, shown, suggestion
 from quietarm.constraints import Constraint, Partition
 from quietarm.errors import InvalidInput
 from quietarm.settings.costs import both_ends, costs_of
-from quietarm.settings.ranges import range_ends
+from quietarm.settings.ranges import range_ends, ranges_of
 from quietarm.simulate.budgeted import problems
 from quietarm.simulate.budgeted.problems import Problem
 from quietarm.simulate.outcomes import (
@@ -28,10 +28,11 @@ from quietarm.spec.budgeted import (
     ChapterProblem,
     NetworkProblem,
     PricesProblem,
+    RatesProblem,
     TableProblem,
 )
-from quietarm.spec.campaign import with_arms_named
-from quietarm.spec.common import ConstraintSection, DataSection
+from quietarm.spec.campaign import of_each_arm, with_arms_named
+from quietarm.spec.common import ConstraintSection, DataSection, TableColumns
 from quietarm.tables.table import Table
 
 
@@ -48,6 +49,8 @@ def problem_from(spec: Any) -> Source:
     settings, limits = spec.section(), {"budget": spec.budget[0], "horizon": spec.horizon}
     if isinstance(settings, TableProblem):
         source = _records(spec, limits)
+    elif isinstance(settings, RatesProblem):
+        source = _rates(spec, limits)
     else:
         if isinstance(settings, ChapterProblem):
             source = _chapter(settings, spec.constraint or ConstraintSection(), limits)
@@ -108,18 +111,36 @@ def read_rows(spec: Any) -> tuple[Stack, Outcomes, Constraint]:
     return stack, outcomes, constraint
 
 
+def read_rates(spec: Any) -> tuple[Outcomes, Constraint]:
+    """Guessed rates, as one row of chances, and the constraint on their arms."""
+    settings = spec.section()
+    constraint = (spec.constraint or ConstraintSection()).build(list(settings.rates))
+    rates = np.array([of_each_arm(settings.rates, constraint.arms, "problem.rates")])
+    note = "Each arm earns 1 with the chance in problem.rates, which is taken as the truth."
+    outcomes = Outcomes(arms=constraint.arms, given=None, rewards=rates, notes=[note])
+    ranges = {"reward_range": spec.reward_range or (0.0, 1.0), "cost_range": spec.cost_range}
+    columns = TableColumns.model_construct(kind="table", cost=settings.cost, **ranges)
+    apply_ranges(outcomes, columns, None, spec.declared())
+    return outcomes, constraint
+
+
+def _rates(spec: BudgetedSpec, limits: Any) -> Source:
+    outcomes, constraint = read_rates(spec)
+    fixed = np.ravel(outcomes.costs if outcomes.rates is None else 0 * outcomes.rates)
+    costs = fixed, fixed if outcomes.rates is None else outcomes.rates
+    ranges = ranges_of(constraint.arms, **outcomes.both_ranges())
+    problem = problems.rates_problem(constraint, outcomes.rewards[0], costs, *ranges, **limits)
+    return Source(problem, outcomes.notes, [])
+
+
 def _records(spec: BudgetedSpec, limits: Any) -> Source:
     stack, outcomes, constraint = read_rows(spec)
-    ranges = outcomes.ranges
-    if outcomes.rates is not None:
-        ends = range_ends(constraint.arms, ranges["reward_range"], "reward_range") * outcomes.rates
-        ranges["cost_range"] = dict(zip(constraint.arms, ends.T.tolist(), strict=True))
     problem = problems.table_problem(
         constraint,
         arms=outcomes.of_rows(np.array(constraint.arms, object)).tolist(),
         rewards=outcomes.rewards,
         costs=outcomes.costs,
-        **ranges,
+        **outcomes.both_ranges(),
         **limits,
     )
     note = (

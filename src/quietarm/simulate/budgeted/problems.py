@@ -93,6 +93,29 @@ def _independent_world(tables: np.ndarray) -> World:
     return make_world(tables.reshape(2, -1).T, [rows] * arms, np.arange(2 * arms).reshape(-1, 2))
 
 
+def _yes_or_no(chances: np.ndarray, yes: Any, no: Any, keys: np.ndarray) -> World:
+    """A world in which each arm has one of two outcomes, both shaped (2, arms)."""
+    outcomes = np.stack([np.where(chances > 0, yes, no), no]).transpose(2, 0, 1).reshape(-1, 2)
+    stretch = 1 / np.where(chances > 0, chances, 1)
+    return make_world(outcomes, [2] * len(chances), keys[:, None], stretch)
+
+
+def rates_problem(
+    constraint: Constraint,
+    rates: np.ndarray,
+    costs: tuple[np.ndarray, np.ndarray],
+    low: np.ndarray,
+    high: np.ndarray,
+    *,
+    budget: float,
+    horizon: int | None,
+) -> Problem:
+    """Arms that earn 1 at these `rates`. `costs` are for when they earn nothing, and 1."""
+    no, yes = (np.array([np.full(len(rates), earned), costs[earned]]) for earned in (0, 1))
+    world = _yes_or_no(rates, yes, no, np.arange(len(rates)))
+    return _problem("Guessed rates", constraint, world, low, high, budget, horizon)
+
+
 def chapter_problem(
     constraint: Constraint, *, seed: int, budget: float = 1e5, horizon: int | None = None
 ) -> Problem:
@@ -191,14 +214,8 @@ def posted_price_problem(
     samples = [np.sort(_numbers(wages[task], f"The wages of {shown(task)}")) for task in wages]
     accepted = np.concatenate([s.searchsorted(levels, side="right") / len(s) for s in samples])
     high = np.array([np.repeat(gains, len(levels)), np.tile(levels, len(gains))])
-    outcomes = np.zeros((len(accepted), 2, 2))  # for each arm, a row for yes and a row for no
-    outcomes[:, 0] = (high * (accepted > 0)).T
-    world = make_world(
-        outcomes.reshape(-1, 2),
-        [2] * len(accepted),
-        keys=np.repeat(np.arange(len(gains)), len(levels))[:, None],
-        stretch=1 / np.where(accepted > 0, accepted, 1),
-    )
+    tasks = np.repeat(np.arange(len(gains)), len(levels))
+    world = _yes_or_no(accepted, high, 0 * high, tasks)
     return _problem("Posted prices", constraint, world, 0, high, budget, horizon)
 
 

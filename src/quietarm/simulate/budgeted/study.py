@@ -45,7 +45,10 @@ def rules_of(spec: BudgetedSpec) -> Rules:
 
 def run_study(spec: BudgetedSpec, runner: Runner) -> BudgetedRuns:
     """Run the spec's settings on its problem."""
-    rules, asked = rules_of(spec), grid(spec.policy, spec.privacies(), spec.budget)
+    rules, asked = (
+        rules_of(spec),
+        grid(spec.policy, spec.privacies(), [*spec.budget, *spec.swept_budgets()]),
+    )
     source, main = problem_from(spec), asked[0]
     swept = spec.swept(0.1, 0.3, 3, 10) if main.privacy else []
     settings = list(dict.fromkeys([*asked, *(main._replace(privacy=each) for each in swept)]))

@@ -27,6 +27,7 @@ from quietarm.spec.campaign import of_each_arm
 
 MOST_CELLS = 30_000_000
 _MADE_UP_PEOPLE = 20_000
+_ALIKE_ROWS = 4  # two for each half
 
 
 class Found(NamedTuple):
@@ -48,6 +49,18 @@ def budgeted_records(spec: Any) -> Found:
     if spec.section().kind == "table":
         stack, outcomes, constraint = budgeted.read_rows(spec)
         return _found(spec, stack, outcomes, constraint, {"constraint": constraint})
+    if spec.section().kind == "rates":
+        outcomes, constraint = budgeted.read_rates(spec)
+        records = Records(
+            constraint=constraint,
+            rewards=np.tile(outcomes.rewards, (_ALIKE_ROWS, 1)),
+            costs=np.tile(np.asarray(outcomes.costs), (_ALIKE_ROWS, 1)),
+            rates=outcomes.rates,
+            chances=True,
+            control=control_of(spec.declared(), constraint.arms),
+        )
+        arguments = {"constraint": constraint, **outcomes.ranges}
+        return Found("Guessed rates", records, arguments, outcomes.notes, [])
     problem, notes, warnings = budgeted.problem_from(spec)
     constraint = problem.constraint
     people = min(_MADE_UP_PEOPLE, MOST_CELLS // len(constraint.arms))
@@ -195,6 +208,10 @@ def scenario_of(spec: Any, found: Found) -> Scenario:
     """The campaign that a spec describes, at its first budget."""
     records, calendar = found.records, spec.calendar or CalendarSection(drift=[])
     arguments = spec.arguments(**found.arguments)
+    if len(records) <= _ALIKE_ROWS and not (
+        calendar.days or arguments.keys() & {"horizon", "ends"}
+    ):
+        raise InvalidInput("A study must know how many people come. Set horizon, or ends.")
     people, timeline = timeline_of(
         calendar,
         horizon=arguments.get("horizon"),

@@ -72,11 +72,10 @@ def _played(
 def run_study(spec: CampaignSpec, found: Found, driver: Driver, runner: Runner) -> CampaignRuns:
     """Run every variant with the same seeds, so that comparisons are paired."""
     scenario, (main, *others), seeds = scenario_of(spec, found), variants_of(spec), spec.all_seeds()
-    doubts, budgets = driver.check(scenario, main), spec.budget or []
-    if len(budgets) == 1 and found.records.features:
-        budgets = [float(f"{budgets[0] * factor:.12g}") for factor in (0.3, 3)] + budgets
+    doubts = driver.check(scenario, main)
+    budgets = spec.swept_budgets(0.3, 3) if found.records.features else spec.swept_budgets()
     by_epsilon = [main._replace(privacy=each) for each in spec.swept(0.3, 3) if main.privacy]
-    by_budget = [main._replace(budget=budget) for budget in sorted(budgets)]
+    by_budget = [main._replace(budget=budget) for budget in budgets]
     references = [main._replace(privacy=None), main._replace(alone=scenario.sites > 1)]
     ready, refused = [], {}
     for variant in dict.fromkeys([main, *references, *others, *by_epsilon, *by_budget]):
