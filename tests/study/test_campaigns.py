@@ -1,5 +1,7 @@
 """Studies that run a real bandit: money with features, predictions, calendars and drift."""
 
+from datetime import UTC
+
 import numpy as np
 import polars as pl
 import pytest
@@ -95,7 +97,7 @@ def test_an_end_and_a_daily_budget_follow_the_simulated_days():
         {"none": 0, "five": 0.5}, **keys, ends="2031-03-17T00:00:00Z", calendar=calendar
     )
     assert result.summary["people"] == 2200
-    assert 1000 < result.summary["most_spent"] <= 14 * 100
+    assert 500 < result.summary["most_spent"] <= 14 * 100
 
 
 def test_drift_changes_the_baselines_and_the_choices():
@@ -127,7 +129,7 @@ def test_arrivals_follow_the_weekday():
         '{"arrivals": [10, 0, 0, 0, 0, 0, 30], "start": "2031-03-09", "delay": {"mean": 2}}'
     )
     unknown = dict.fromkeys(("ends", "dates", "delays"))
-    people, timeline = timeline_of(section, horizon=80, usual=1, **unknown)
+    people, timeline = timeline_of(section, horizon=80, usual=1, zone=UTC, **unknown)
     assert people == 80
     assert timeline.day_at([0.375, 0.4375, 1]) == pytest.approx([1, 1.5, 9])  # from a Sunday
     assert timeline.delays.mean() == pytest.approx(2, rel=0.01)

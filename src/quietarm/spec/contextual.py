@@ -8,7 +8,7 @@ from quietarm._checks import one_of
 from quietarm.errors import InvalidInput
 from quietarm.federation.sharing import default_quorum
 from quietarm.policies.contextual.registry import LABELS
-from quietarm.settings.contextual import ContextualSettings
+from quietarm.settings.contextual import AGREED, ContextualSettings
 from quietarm.spec.campaign import bandit_keys
 from quietarm.spec.common import Count, DataSection, Name, OneOrMore, Positive, TableColumns
 from quietarm.spec.declared import DeclaredProblem
@@ -134,6 +134,10 @@ class FederationSection(Spec):
     def site(self) -> dict[str, Any]:
         """The arguments that place a served site in its federation, if there are any."""
         return self.model_dump(include={"manifest", "name", "key", "listen"}, exclude_none=True)
+
+
+# A site's own [privacy] is the weakest that it accepts.
+_SET_BY_A_MANIFEST = set(AGREED) - {"privacy"}
 
 
 class ContextualSpec(bandit_keys(ContextualSettings)):  # type: ignore[misc]

@@ -46,12 +46,12 @@ class SimulatedSite:
         self._budget, costs = bandit.settings.budget, bandit.settings.costs
         self._dearest = costs and self._records.constraint.largest_total(costs.high)
         self._waiting = Answers(*np.zeros((2, 0), np.int64), *np.zeros((3, 0)))
-        self.arm_spent, self.late = np.zeros(len(self._places)), 0
+        self.arm_spent, self.late, self._choked = np.zeros(len(self._places)), 0, 0
 
     def begin(self, point: int, stratum: Stratum, sample: np.ndarray) -> None:
         """Start a hundredth, and note what the policy would give a sample of the judged rows."""
         self._point, self._stratum, self._sample = point, stratum, sample
-        self.pulls, self._counts = np.zeros(len(self._places)), np.zeros(4, int)
+        self.pulls, self._counts = np.zeros(len(self._places)), np.zeros(3, int)
         self._chances, self._stopped = None, self._bandit.progress().stopped
         if self._records.features:
             self._chances = self._bandit.probabilities(**self._inputs(stratum.judged[sample]))
@@ -67,7 +67,6 @@ class SimulatedSite:
         if self._stopped or not (self._dearest and self._people):
             return math.inf
         left = max(self._budget - self.arm_spent.sum(), self._budget / 20)
-        left = min(left, self._scenario.arguments.get("daily_budget", math.inf))
         return left / (3 * self._dearest * self._people)
 
     def serve(self, progress: float, day: float) -> None:
@@ -88,7 +87,7 @@ class SimulatedSite:
         control = self._records.control
         others = len(ids) if control is None else len(np.unique(own[control[arms] == 0]))
         self.pulls += np.bincount(arms, minlength=len(self.pulls))
-        self._counts += count, len(ids) - others, count - len(ids), self._choked(count - others)
+        self._counts += count, len(ids) - others, count - len(ids)
         if len(ids):
             draws = luck[own, 1] if sizes.max() == 1 else self._luck.random(len(own))
             rewards, costs = self._outcomes(people[own], arms, draws)
@@ -108,10 +107,6 @@ class SimulatedSite:
             return np.array([each.id for each in decisions]), [each.arms for each in decisions]
         except (BudgetExhausted, BudgetReserved, HorizonReached):
             return np.zeros(0, np.int64), []
-
-    def _choked(self, unserved: int) -> int:
-        """Those of the people with no offer who lack one because money is held."""
-        return 0
 
     def _outcomes(self, people: np.ndarray, arms: np.ndarray, luck: np.ndarray) -> tuple[Any, Any]:
         """Rewards and costs, after any drift."""
@@ -152,11 +147,16 @@ class SimulatedSite:
 
     def finish(self, judge: Judge) -> np.ndarray:
         """Have the hundredth scored. Gives its column of the campaign's course."""
-        people, *unserved = self._counts.tolist()
+        people, control, refused = self._counts.tolist()
         if people:
             judge.score(self._point, self._stratum, self._sample, self._chances, people, self.pulls)
-        held = 0.0 if self._budget is None else self._bandit.operator_view().reserved
-        return np.array([people, self.arm_spent.sum(), held, *unserved])
+        spent, held, choked = self.arm_spent.sum(), 0.0, 0
+        if self._budget is not None and self._scenario.timeline is not None:
+            view = self._bandit.operator_view()
+            held, choked, self._choked = view.reserved, view.choked - self._choked, view.choked
+            # The bandit does not count refusals.
+            choked += refused * (2 * held > self._budget - spent)
+        return np.array([people, spent, held, control, refused, choked])
 
 
 def _by_arm(names: list[Any], values: np.ndarray, sizes: np.ndarray) -> Any:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,6 +10,7 @@ import numpy as np
 from quietarm._checks import one_of, shown
 from quietarm.constraints import Constraint, Uniform
 from quietarm.errors import InvalidInput
+from quietarm.settings.dates import moment, own_zone, zone_named
 from quietarm.settings.features import Features
 from quietarm.simulate.budgeted import from_spec as budgeted
 from quietarm.simulate.budgeted.optimum import Sets
@@ -212,11 +212,13 @@ def scenario_of(spec: Any, found: Found) -> Scenario:
         calendar.days or arguments.keys() & {"horizon", "ends"}
     ):
         raise InvalidInput("A study must know how many people come. Set horizon, or ends.")
+    ends = spec.ends and moment(spec.ends, spec.timezone or "UTC", "ends")
     people, timeline = timeline_of(
         calendar,
         horizon=arguments.get("horizon"),
         usual=found.sites.get("horizon") or _people_paid_for(records, arguments["budget"]),
-        ends=_moment(arguments.get("ends")),
+        ends=ends,
+        zone=zone_named(spec.timezone or (own_zone(ends) if ends else "UTC")),
         dates=found.dates,
         delays=found.delays,
     )
@@ -239,10 +241,6 @@ def scenario_of(spec: Any, found: Found) -> Scenario:
     if scenario.sites == 1:
         return scenario
     return replace(scenario, federation=setting_from(spec, scenario.sites, found.site_names))
-
-
-def _moment(ends: Any) -> float | None:
-    return None if ends is None else datetime.fromisoformat(ends).timestamp()
 
 
 def _people_paid_for(records: Records, budget: float) -> int:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import date, datetime, time, timedelta, tzinfo
 from typing import Any
 
 import numpy as np
@@ -43,20 +43,21 @@ def timeline_of(
     *,
     horizon: int | None,
     usual: int,
-    ends: float | None,
+    ends: datetime | None,
+    zone: tzinfo,
     dates: np.ndarray | None,
     delays: np.ndarray | None,
 ) -> tuple[int, Timeline | None]:
     """The people at each site, and their calendar if anything gives one.
 
     They are the `horizon`, or those who come in the campaign's days, or else the `usual` number.
-    `dates` and `ends` are in seconds, and `delays` in days.
+    `dates` are in seconds, and `delays` in days. The first day starts at midnight in `zone`.
     """
-    first = section.start or (_A_MONDAY if ends is None else datetime.now(UTC).date())
+    first = section.start or (_A_MONDAY if ends is None else datetime.now(zone).date())
     if dates is not None and section.start is None and ends is None:
         first = date(1970, 1, 1) + timedelta(days=float(np.clip(dates[0] // DAY, 0, 100_000)))
-    start = datetime.combine(first, time(), UTC).timestamp()
-    days = section.days or (None if ends is None else (ends - start) / DAY)
+    start = datetime.combine(first, time(), zone).timestamp()
+    days = section.days or (None if ends is None else (ends.timestamp() - start) / DAY)
     if days is not None and days <= 0:
         raise InvalidInput("ends is not after the start. Move it, or set start under [calendar].")
     people = horizon or usual
