@@ -17,7 +17,7 @@ from quietarm.audit.privacy.samplers import SCALES, check_sampler
 from quietarm.learners.budgeted import calibration
 from quietarm.learners.budgeted.arm_sums import GRID
 from quietarm.learners.contextual.toeplitz import ToeplitzLearner
-from quietarm.live.budgeted.engine import BudgetedEngine
+from quietarm.live.budgeted.choosing import Chooser
 from quietarm.network.trial import write_federation
 from quietarm.privacy.settings import Privacy
 
@@ -80,22 +80,20 @@ def test_a_check_that_cannot_fail_is_reported_as_powerless():
 
 
 def test_a_budgeted_policy_that_peeks_at_raw_sums_is_caught(monkeypatch):
-    decide = BudgetedEngine.decide
+    choose = Chooser.one
 
-    def peeking(engine, *arguments, **options):
-        honest = engine.learner.releases
-        counts = np.maximum(engine.learner.sums.waiting, 1) * 100
-        raw = engine.learner.sums.pending * [[100], [0]] / GRID + [[0], [50]]
-        engine.learner.releases = honest._replace(
-            sums=raw, counts=counts, noise_variance=np.zeros(2)
-        )
-        engine.restart_policy()
+    def peeking(chooser, *arguments):
+        learner = chooser._learner
+        honest, counts = learner.releases, np.maximum(learner.sums.waiting, 1) * 100
+        raw = learner.sums.pending * [[100], [0]] / GRID + [[0], [50]]
+        learner.releases = honest._replace(sums=raw, counts=counts, noise_variance=np.zeros(2))
+        chooser.drop_cache()
         try:
-            return decide(engine, *arguments, **options)
+            return choose(chooser, *arguments)
         finally:
-            engine.learner.releases = honest
+            learner.releases = honest
 
-    monkeypatch.setattr(BudgetedEngine, "decide", peeking)
+    monkeypatch.setattr(Chooser, "one", peeking)
     assert run_check(budgeted_live.campaign_check("", Privacy(1.0)), effort=0.6).refuted
 
 

@@ -38,7 +38,7 @@ def added(design, request, arms, values, size=0.4):
     learner.follow(request)
     dials, _, _, pending = learner.arrays
     dials[clipped_sums.SIZE] = size
-    learner.add(arms, np.ascontiguousarray(values))
+    clipped_sums.add_person(*learner.arrays, arms, len(arms), np.ascontiguousarray(values))
     return pending.ravel()
 
 

@@ -50,29 +50,30 @@ class Budget:
         """Whether the campaign has stopped for lack of money."""
         return bool(self.meter[STOPPED])
 
-    def admit(self, noise: Noise, spend_bound: Callable[[], float]) -> None:
-        """Let one more round be played, or refuse.
+    def admit_next(self, count: int, noise: Noise, spend_bound: Callable[[], float]) -> int:
+        """How many of the next `count` rounds may be played, whatever is chosen for them.
 
         `spend_bound` gives what the closed decisions of this term have very probably cost at most.
-        It must read releases and public facts only.
+        It must read releases and public facts only. With 0, `refusal` says why.
         """
-        state = self.meter
-        if state[RESERVED] and state[GRANT] < state[WORST_ROUND] and not state[STOPPED]:
-            wanted = int(state[RESERVED] + state[WORST_ROUND])
-            if wanted > state[BUDGET] // 100 and wanted > self._room(spend_bound):
-                raise self.refusal()
-        needed = meter.draws_needed(state)
-        if not meter.admit(state, noise.laplace(state[SCALE], needed) if needed else _NO_DRAWS):
-            raise self.refusal()
-
-    def admit_next(self, count: int, noise: Noise, spend_bound: Callable[[], float]) -> int:
-        """How many of the next `count` rounds may be played, whatever is chosen for them."""
-        try:
-            self.admit(noise, spend_bound)
-        except (BudgetExhausted, BudgetReserved):
-            return 0
-        worst = self.terms.worst_round
-        return max(min(count, self.meter.item(GRANT) // worst), 1) if worst else count
+        state, worst = self.meter, self.terms.worst_round
+        budget, spent, reserved, grant, _, stopped, scale = state.tolist()[: SCALE + 1]
+        if stopped or not worst:
+            return 0 if stopped else count
+        if grant < worst:
+            least, spare = max(budget // 100, 2 * scale), 1
+            if count > 1 or (reserved and reserved + worst > least):
+                room = self._room(spend_bound)
+                if reserved and reserved + worst > room:
+                    return 0
+                # While much is surely left, one test serves a whole batch.
+                spare = min(count, max(int(room - reserved) // worst, 1)) if room > least else 1
+            if scale and not self._grant((spare - 1) * worst, noise):
+                return 0
+            grant = state.item(GRANT) if scale else spare * worst
+        if not (fits := max(budget - spent - reserved, 0) // worst):  # the hard cap
+            state[STOPPED] = 1
+        return min(count, grant // worst, fits)
 
     def grant_expected(
         self, outlook: Outlook, unsettled: np.ndarray, settled: np.ndarray, noise: Noise

@@ -33,9 +33,11 @@ def design_of(bandit: BudgetedBandit) -> Design:
 def rewinder(bandit: BudgetedBandit, noise: AuditNoise) -> Callable[[], None]:
     """Gives a function that returns the bandit to its present state, to run on seeded noise."""
     engine, restore = bandit._engine, checkpoint(bandit._engine)
+    records, rounds = bandit.tracker._records, bandit.tracker.issued
 
     def rewind() -> None:
         restore()
+        records.issued = records.closed = rounds
         engine.learner.noise, engine.stream = noise, noise.stream
 
     rewind()

@@ -5,6 +5,7 @@ import numpy as np
 from quietarm.audit.privacy.checks import GAUSSIAN_GROUP, AuditNoise, Check, group_size
 from quietarm.design.budgeted import Design
 from quietarm.learners.budgeted.clipped import ClippedLearner
+from quietarm.learners.budgeted.clipped_sums import add_person
 from quietarm.privacy.settings import Privacy
 from quietarm.releases.arms import COST
 from quietarm.releases.evidence import Request
@@ -35,7 +36,9 @@ def clipped_check(name: str, design: Design, arms: np.ndarray, *, doubt: float =
         assert isinstance(learner, ClippedLearner)
         learner.follow(request)
         for _ in range(people * privacy.visits):
-            learner.add(arms, low + span / 2 + steps * (3 if side else -3))
+            add_person(
+                *learner.arrays, arms, len(arms), low + span / 2 + steps * (3 if side else -3)
+            )
         sums = learner.noisy_sums(np.tile(arms, runs)).reshape(runs, len(arms), 2)
         # Very many arms are alike and nearly Gaussian together, so their totals lose little.
         groups = range(0, len(arms), len(arms) // _COLUMNS + 1)

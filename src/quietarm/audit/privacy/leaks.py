@@ -71,7 +71,8 @@ def _raw_local_data(side: int, runs: int, noise: AuditNoise) -> np.ndarray:
 def _cache_dropped_by_answers(pair: Replicas) -> None:
     """Keep the policy's cache between calls, but reload it after any commit by another handle."""
     engine, records = pair.web.tracker.engine, cast(Any, pair.web.tracker._records)
-    restart, begin, engine.restart_policy = engine.restart_policy, records.begin, lambda: None
+    chooser = cast(Any, engine).chooser
+    restart, begin, chooser.drop_cache = chooser.drop_cache, records.begin, lambda: None
 
     def beginning(until: float) -> None:
         known = records._state.commits

@@ -103,18 +103,19 @@ class ClippedLearner(Learner):
         """The numbers of closed decisions at which a clear change was noticed."""
         return tuple(self._changes.tolist())
 
-    def absorb(self, arms: np.ndarray, outcomes: np.ndarray) -> None:
-        """Add one round's rewards and costs, shaped (2, arms), and release what falls due."""
-        if self.add(arms, outcomes):
+    def absorb_many(self, table: np.ndarray, outcomes: np.ndarray) -> None:
+        """Add rounds in order, and make the releases that fall due.
+
+        A row of `table` starts with a number that is negative if the round must be left out. Then
+        come its arms, with -1 for none. `outcomes` is shaped (rounds, 2, arms).
+        """
+        arrays, done = (self._dials, self._shapes, self._tallies, self._pending), 0
+        while done := sums.add_people(*arrays, table, outcomes, done):
             self.release()
 
-    def add(self, arms: np.ndarray, outcomes: np.ndarray) -> bool:
-        """The same, but only say whether a release is due."""
-        return sums.add_person(*self.arrays, arms, len(arms), outcomes)
-
     def skip(self, arms: np.ndarray) -> None:
-        """Expect no observation from a decision that held these arms."""
-        self._counts[_DONE, arms] += 1
+        """Expect no observation from these pulls."""
+        np.add.at(self._counts[_DONE], arms, 1)
 
     def follow(self, request: Request) -> None:
         """Shape the observations that come from now on."""

@@ -118,6 +118,28 @@ def add_person(
     return due and dials[CLOSED] >= dials[NEXT_RELEASE]
 
 
+@lean
+def add_people(
+    dials: np.ndarray,
+    shapes: np.ndarray,
+    tallies: np.ndarray,
+    pending: np.ndarray,
+    table: np.ndarray,
+    outcomes: np.ndarray,
+    start: int,
+) -> int:
+    """Add the rounds from `start` on. If a release falls due, give the next round's row, else 0."""
+    for row in range(start, len(table)):
+        arms, count = table[row, 1:], 0
+        while count < len(arms) and arms[count] >= 0:
+            count += 1
+        if table[row, 0] < 0:
+            continue
+        if add_person(dials, shapes, tallies, pending, arms, count, outcomes[row]):
+            return row + 1
+    return 0
+
+
 def plain_matrices(varying: np.ndarray, *, paired: bool) -> np.ndarray:
     """Matrices that weigh each arm's reward and cost alike. `varying` is shaped (arms, 2)."""
     return np.where(varying.all(axis=1)[:, None, None] & paired, _PAIRED, IDENTITY)

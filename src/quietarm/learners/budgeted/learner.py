@@ -50,7 +50,13 @@ class ArmLearner(Learner):
         return Measured(self.releases.counts, means, noise + sampling)
 
     def skip(self, arms: np.ndarray) -> None:
-        """Expect no observation from a decision that held these arms."""
+        """Expect no observation from these pulls."""
+
+    def absorb_many(self, table: np.ndarray, outcomes: np.ndarray) -> None:
+        """Add rounds in order, as `ClippedLearner.absorb_many` does."""
+        for (role, *places), values in zip(table.tolist(), outcomes, strict=True):
+            if role >= 0:
+                self.absorb(np.array([place for place in places if place >= 0], np.int64), values)
 
     def absorb(self, arms: np.ndarray, outcomes: np.ndarray) -> None:
         """Add one round's rewards and costs, shaped (2, arms), and release what falls due."""

@@ -1,28 +1,24 @@
 """`BudgetedBandit`: choose a set of arms for one person after another, until the money is spent."""
 
-import json
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from datetime import date, datetime
 from typing import TYPE_CHECKING, Any
 
-from quietarm._checks import shown, whole
-from quietarm._values import columns, identifier, people_of
+from quietarm._checks import shown
+from quietarm._values import columns, people_of
 from quietarm.constraints import Arm, Constraint, constraint_from
-from quietarm.errors import InvalidInput, QuietarmError, VisitsUsed
+from quietarm.errors import InvalidInput, VisitsUsed
 from quietarm.learners.budgeted.arm_sums import BATCHED, EXACT
-from quietarm.live.bandit import Bandit
 from quietarm.live.budgeted import arguments
+from quietarm.live.budgeted.deciding import Deciding
 from quietarm.live.budgeted.engine import BudgetedEngine
 from quietarm.live.budgeted.log import log_frame
 from quietarm.live.budgeted.views import interval_of
-from quietarm.live.engine import HELD_OUT
 from quietarm.live.results import (
     ArmEstimate,
     BudgetedOperatorView,
     BudgetedProgress,
-    HeldOutSetDecision,
-    SetDecision,
 )
 from quietarm.live.tracker import Name, Store
 from quietarm.policies.budgeted.registry import POLICIES
@@ -37,7 +33,7 @@ if TYPE_CHECKING:
     import polars as pl
 
 
-class BudgetedBandit(Bandit):
+class BudgetedBandit(Deciding):
     """Learns which set of arms earns most for its money, and never spends past the budget.
 
     Args:
@@ -90,7 +86,6 @@ class BudgetedBandit(Bandit):
     """
 
     settings_type, _policies = BudgetedSettings, POLICIES
-    _engine: BudgetedEngine
 
     def __init__(
         self,
@@ -140,119 +135,6 @@ class BudgetedBandit(Bandit):
         """The present constraint, with any arms that have been added."""
         with self.tracker.reading:
             return self._engine.design.constraint
-
-    def decide(self, *, key: Name | None = None, person: Name | None = None) -> SetDecision:
-        """Choose arms for one person, and reserve the most that they can cost.
-
-        Repeating a `key` gives the first decision again. A `person` is counted against `visits`.
-        Raises BudgetExhausted or HorizonReached, which are final, or BudgetReserved, which is not.
-        With a control, lack of money gives that instead.
-        """
-        if key is not None or person is not None or not self._simple:
-            return self.decide_many(1, key=key, people=[person])[0]
-        with self.tracker as tracker:
-            engine = self._engine
-            engine.check_running()
-            tracker.check_room(1)
-            ticket = engine.ticket_for(tracker.issued + 1, covered=True, held=False)
-            return SetDecision(tracker.open(ticket), engine.arms_of(ticket))
-
-    def decide_many(
-        self, count: int, *, key: Name | None = None, people: Iterable[Name | None] | None = None
-    ) -> list[SetDecision]:
-        """Up to `count` decisions at once: fewer if the money or the horizon runs out midway."""
-        count, key, tracker = whole(count, "count"), identifier(key), self.tracker
-        names = people_of(people, count)
-        request = json.dumps([count, [str(name) for name in names]]).encode()
-
-        def open_rows(rows: list[int]) -> None:
-            tracker.open_many(self._tickets(len(rows), [names[row] for row in rows])[0])
-
-        with tracker:
-            if key is not None and (known := tracker.replay(key, request)):
-                return [_decision(*each) for each in json.loads(known[1])]
-            if names and self.settings.returning == "same":
-                ids: Sequence[int] = self._with_returning(names, open_rows)
-                tickets = tracker.tickets(ids)
-                held = [memoryview(ticket).cast("q")[0] == HELD_OUT for ticket in tickets]
-            else:
-                tickets, held = self._tickets(count, names)
-                ids = tracker.open_many(tickets)
-            decisions = list(map(_decision, ids, map(self._engine.arms_of, tickets), held))
-            if key is not None:
-                reply = [[*each, True] if each.holdout else each for each in decisions]
-                tracker.remember(key, request, decisions[0].id, json.dumps(reply).encode())
-            return decisions
-
-    def _tickets(self, count: int, names: list[Name | None]) -> tuple[list[bytes], list[bool]]:
-        """Up to `count` tickets, with their visits counted, and who is in the holdout."""
-        engine, tracker, first = self._engine, self.tracker, self.tracker.issued + 1
-        self._arrive(count)
-        covered = engine.checked_visits(tracker.covered(names)) if names else [True] * count
-        held = (
-            engine.holdout.holds(first, count, names).tolist()
-            if engine.holdout
-            else [False] * count
-        )
-        if self._stored:
-            # Another handle's write makes this one drop its policy's cache. If that happened only
-            # then, a choice could show whether someone had answered.
-            engine.restart_policy()
-        tickets: list[bytes] = []
-        try:
-            for row in range(count):
-                tickets.append(engine.ticket_for(first + row, covered=covered[row], held=held[row]))
-        except QuietarmError:  # the rounds before it have reserved their money
-            if not tickets:
-                raise
-        if names:
-            roles = [memoryview(ticket).cast("q")[0] for ticket in tickets]
-            tracker.count_visits(engine.visitors(names, roles))
-        if tracker.keeps_log:
-            now = tracker.now()
-            tickets = [engine.noted(ticket, now) for ticket in tickets]
-        return tickets, held
-
-    def feedback(
-        self, id: int, *, rewards: Mapping[Any, float], costs: Mapping[Any, float] | None = None
-    ) -> None:
-        """Report what each arm of a decision earned and cost, in any order of decisions.
-
-        A reward outside its range is clipped, and such a cost is refused. The same feedback again
-        does nothing; different feedback is refused. `costs` may be left out under
-        `cost_per_reward`, or where they are fixed.
-        """
-        with self.tracker.untimed:
-            self.tracker.settle(id, self._outcome(self.tracker.ticket(id), rewards, costs))
-
-    def feedback_many(
-        self,
-        ids: Iterable[int],
-        *,
-        rewards: Iterable[Mapping[Any, float]],
-        costs: Iterable[Mapping[Any, float]] | None = None,
-    ) -> None:
-        """Feedback for several decisions.
-
-        If some are refused the rest are still taken, and the error's `refused` has their ids.
-        """
-        ids, rewards = columns(ids=ids, rewards=arguments.records(rewards, "rewards"))
-        given = [None] * len(ids) if costs is None else arguments.records(costs, "costs")
-        costs = columns(ids=ids, costs=given)[1]
-        with self.tracker.untimed:
-            outcomes: list[bytes | InvalidInput] = []
-            for row in zip(self.tracker.tickets(ids), rewards, costs, strict=True):
-                try:
-                    outcomes.append(row[0] and self._outcome(*row))
-                except InvalidInput as error:
-                    outcomes.append(error)
-            self.tracker.settle_many(ids, outcomes)
-
-    def _outcome(self, ticket: bytes, rewards: Any, costs: Any) -> bytes:
-        engine = self._engine
-        return arguments.packed_feedback(
-            engine.arms_of(ticket), rewards, costs, engine.places, engine.costs
-        )
 
     def estimates(self) -> dict[Arm, ArmEstimate]:
         """What has been learnt about each arm. It comes from releases, so it is safe to share."""
@@ -385,7 +267,3 @@ class BudgetedBandit(Bandit):
                 )
             engine.warm_start(places, values)
             self.tracker.count_visits(names)
-
-
-def _decision(id: int, arms: Iterable[Arm], held: bool = False) -> SetDecision:
-    return (HeldOutSetDecision if held else SetDecision)(id, tuple(arms))

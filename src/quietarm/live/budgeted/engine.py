@@ -1,10 +1,9 @@
-"""The budgeted job's live driver: tickets, the choice of a set, and changes to the arms."""
+"""The budgeted job's live driver: its design, its state, and changes to the arms."""
 
 import json
 import math
 import secrets
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import asdict, replace
 from itertools import compress
 from typing import Any
@@ -14,26 +13,24 @@ import numpy as np
 from quietarm._checks import shown
 from quietarm._random import new_stream
 from quietarm.constraints import Arm, Constraint, constraint_from
-from quietarm.constraints.search import greedy
-from quietarm.constraints.structure import KIND, ORACLE, Structure
+from quietarm.constraints.structure import ARM
 from quietarm.design.budgeted import AnyArmLearner, Design, design_campaign
 from quietarm.design.planner import planner_for
 from quietarm.design.shares import Shares, holdout_share
-from quietarm.errors import BudgetExhausted, BudgetReserved, HorizonReached, InvalidInput
+from quietarm.errors import HorizonReached, InvalidInput
 from quietarm.learners.budgeted.calibration import Exposure, Split
-from quietarm.learners.budgeted.learner import ArmLearner, widened
+from quietarm.learners.budgeted.learner import widened
 from quietarm.learners.budgeted.warm_start import past_rows_clause, past_rows_mechanism
-from quietarm.live.budgeted.log import split_note, with_note
+from quietarm.live.budgeted.choosing import Chooser, PlanChooser
+from quietarm.live.budgeted.tickets import Tickets, outcome_table
 from quietarm.live.budgeted.views import interval_of, spend_bound
-from quietarm.live.engine import HELD_OUT, UNCOVERED, UNFUNDED, Engine
+from quietarm.live.engine import HELD_OUT, UNFUNDED, Engine
 from quietarm.live.holdout import CAMPAIGN, HELD, Holdout
 from quietarm.live.limits import Limits
 from quietarm.live.results import Interval
 from quietarm.money.budget import Budget
 from quietarm.money.outlook import Usage
-from quietarm.money.rounds import close_round, open_round
-from quietarm.policies.budgeted.interface import choose
-from quietarm.policies.budgeted.plans import draw_set
+from quietarm.money.rounds import close_rounds
 from quietarm.policies.budgeted.registry import policy_named
 from quietarm.privacy.composition import Clause
 from quietarm.privacy.noise import Noise
@@ -43,18 +40,7 @@ from quietarm.settings.budgeted import BudgetedSettings
 from quietarm.settings.costs import Costs
 from quietarm.settings.limits import guesses_for
 
-# A ticket is int64s: its term or role, then the arms in the order in which they joined the
-# campaign. With log=True a note follows.
-
-
-def _oracle_limits(design: Design, structure: Structure) -> list[tuple[np.ndarray, float]]:
-    """Weights whose largest total the design relies on, where a user's oracle could belie it."""
-    if ORACLE not in structure.parts[:, KIND]:
-        return []
-    span, largest_total = design.high - design.low, design.constraint.largest_total
-    counted = design.terms.largest_costs.astype(float), (span > 0).sum(axis=0).astype(float)
-    limits = [(weights, largest_total(weights)) for weights in counted]
-    return [*limits, (span[COST], largest_total(span[COST]) * (1 + 1e-13))]
+_ELIGIBILITY = Clause(not_covered=("each person's eligible arms (allowed=), which are public",))
 
 
 class BudgetedEngine(Engine):
@@ -65,12 +51,12 @@ class BudgetedEngine(Engine):
     budget: Budget
 
     def __init__(self, settings: BudgetedSettings, noise: Noise, seed: int | None = None) -> None:
-        shares, self._in_campaign = Shares(holdout_share(settings)), 1 - (settings.holdout or 0.0)
+        shares, self.in_campaign = Shares(holdout_share(settings)), 1 - (settings.holdout or 0.0)
         design = design_campaign(
             settings.constraint,
             *settings.ranges,
             budget=settings.budget,
-            horizon=settings.horizon and math.ceil(settings.horizon * self._in_campaign),
+            horizon=settings.horizon and math.ceil(settings.horizon * self.in_campaign),
             privacy=shares.rest(settings.privacy),
             stop=settings.stop,
             policy=policy_named(settings.policy),
@@ -81,7 +67,7 @@ class BudgetedEngine(Engine):
         self.stream = new_stream() if seed is None else new_stream(seed)
         self.budget = Budget(design.terms)
         self.learner = design.learner(
-            noise, settings.half_life and settings.half_life * self._in_campaign
+            noise, settings.half_life and settings.half_life * self.in_campaign
         )
         self.planner = planner_for(design, self.learner)
         self.active = np.ones(len(design.constraint.arms), np.bool_)
@@ -103,18 +89,16 @@ class BudgetedEngine(Engine):
         self.budget.terms, constraint = design.terms, design.constraint
         self.learner.calibrate(design.calibration, design.low, design.high)
         self.places = {arm: place for place, arm in enumerate(constraint.arms)}
-        self._places = np.array([self.places[arm] for arm in joined])
-        self._numbers = self._places.argsort()
-        prices = None if self._prices is None else np.array(self._prices)[self._numbers]
+        by_arm = dict(zip(joined, self._prices or (), strict=False))
+        prices = None if self._prices is None else np.array([by_arm[arm] for arm in self.places])
         self.costs = Costs(constraint.arms, design.low[COST], design.high[COST], prices)
-        self._control = np.array([joined.index(arm) for arm in self.settings.controls], np.int64)
+        self.control = np.array([self.places[arm] for arm in self.settings.controls], np.int64)
+        self.tickets = Tickets(joined, self.costs, noted=self.settings.log)
+        parts = design, self.tickets, self.learner, self.budget
+        self.chooser = PlanChooser(self.planner, *parts) if self.planner else Chooser(*parts)
         self._guesses = guesses_for(self.settings.expected_cost, self.costs)
         caps = self.settings.arm_caps or {}
         self._caps = np.array([caps.get(str(arm), 2**62) for arm in constraint.arms])
-        self._structure = constraint.structure()
-        self._limits = _oracle_limits(design, self._structure)
-        self._chosen = np.zeros(constraint.max_size, np.int64)
-        self._ticket = np.zeros(constraint.max_size + 1, np.int64)
         record = {
             "constraint": constraint.describe(),
             "ends": [design.low.tolist(), design.high.tolist()],
@@ -136,40 +120,43 @@ class BudgetedEngine(Engine):
             most = constraint.largest_total(np.maximum(high, 0))
         return float(min(least, low[control].sum())), float(max(most, high[control].sum()))
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        # A copied structure would hold a handle to an oracle that is not its own.
-        vars(self).update(state, _structure=state["design"].constraint.structure())
-
     def _clauses(self) -> list[Clause]:
         privacy = self.design.privacy
         past = [past_rows_clause(privacy)] if self.warm and isinstance(privacy, Privacy) else []
-        return super()._clauses() + past
+        return [*super()._clauses(), _ELIGIBILITY, *past]
 
     @property
     def changes(self) -> tuple[int, ...]:
         """About how many decisions had closed when each clear change was noticed."""
-        return tuple(round(closed / self._in_campaign) for closed in self.learner.changes)
+        return tuple(round(closed / self.in_campaign) for closed in self.learner.changes)
 
     def restart_policy(self) -> None:
         """Show the policy the present campaign, and drop what it has cached or planned."""
         full = self.learner.pulls >= self._caps
         self._capped[0], available = full.sum(), self.active & ~full
         offered, horizon = available.copy(), self.limits.paced_horizon or 0
-        if len(self._control) and not horizon:
+        if len(self.control) and not horizon:
             # With no end to the people, a free arm has the best ratio and would get them all.
-            offered[self._places[self._control]] = False
-            if not greedy(self._structure, np.ones(len(offered)), offered, self._chosen):
+            offered[self.control] = False
+            if not self._playable(offered).any():
                 offered = available
         self.campaign = self._campaign._replace(
             active=offered,
             budget=self.budget.spendable,
-            horizon=math.ceil(horizon * self._in_campaign),
+            horizon=math.ceil(horizon * self.in_campaign),
         )
-        self._policy = self.policy.start(self.campaign, **self.options)
+        self.playable = self._playable(offered)
+        self.chooser.restart(self.campaign)
         if self.planner:
             self.planner.expire()
 
     repace = restart_policy
+
+    def _playable(self, flags: np.ndarray) -> np.ndarray:
+        """Those of these arms that fit in some set."""
+        fits = np.zeros(len(flags), np.bool_)
+        fits[self.chooser.structure.members[ARM]] = True
+        return flags & fits
 
     @property
     def capped(self) -> tuple[Arm, ...]:
@@ -185,7 +172,8 @@ class BudgetedEngine(Engine):
         )
         counts = self.learner.pulls, self.closed_pulls, self.budget.terms.largest_costs
         columns = (*counts, low, high, self._guesses, np.nan_to_num(mean), deviation)
-        return Usage._make([*(each[self._places] for each in columns), len(self._chosen)])
+        order, size = self.tickets.places, self.design.constraint.max_size
+        return Usage._make([*(each[order] for each in columns), size])
 
     def state(self) -> dict[str, np.ndarray]:
         """Everything that changes."""
@@ -229,7 +217,7 @@ class BudgetedEngine(Engine):
         """Resume an arm, or pause it if that leaves something to play."""
         flags = self.active.copy()
         flags[place] = active
-        if not greedy(self._structure, np.ones(len(flags)), flags, self._chosen):
+        if not self._playable(flags).any():
             raise InvalidInput(
                 f"Pausing arm {shown(self.design.constraint.arms[place])} would leave nothing to "
                 "play. Resume another first."
@@ -272,74 +260,26 @@ class BudgetedEngine(Engine):
         self.limits.look_again()
         self.restart_policy()
 
-    def ticket_for(self, id: int, *, covered: bool, held: bool) -> bytes:
-        """The ticket of one more decision: the policy's choice, or else the control."""
-        if (horizon := self.limits.horizon) and id > horizon:
-            raise HorizonReached(f"All {horizon:,} rounds of the horizon have been used.")
-        if not len(self._control):
-            return self.decide(id, covered=covered)
-        role = UNCOVERED if not covered else HELD_OUT if held else UNFUNDED
-        if role == UNFUNDED:
-            with suppress(BudgetExhausted, BudgetReserved):
-                return self.decide(math.ceil(id * self._in_campaign), covered=True)
-            self.limits.count_unfunded(1, self.budget)
-        return np.append(role, self._control).tobytes()
-
-    def noted(self, ticket: bytes, time: float) -> bytes:
-        """A ticket for the operator's log, with its time and each arm's chance, if known."""
-        return with_note(ticket, time, np.full(len(ticket) // 8 - 1, np.nan))
-
     def admit(self, wanted: int) -> int:
         """How many of the next `wanted` rounds may be played, whatever is chosen for them.
 
         All of them must then be played. With 0, `limits.refusal` says why.
         """
         if self.settings.arm_caps:
-            wanted = min(wanted, self._within_caps())
+            wanted = min(wanted, self.within_caps())
         budget, noise = self.budget, self.learner.noise
         if self.limits.gated:
             return self.limits.admit(wanted, budget, noise, self.usage, self._spend_bound)
         return budget.admit_next(wanted, noise, self._spend_bound)
 
-    def _within_caps(self) -> int:
+    def within_caps(self) -> int:
         """How many rounds can pass before an arm might reach its cap."""
         left = self._caps - self.learner.pulls
         if (full := left <= 0).sum() != self._capped[0]:
             self.restart_policy()
-        if full.any() and not greedy(
-            self._structure, 1.0 * ~full, self.campaign.active, self._chosen
-        ):
+        if not self.playable.any():
             raise HorizonReached("Every arm has reached its cap, or is paused.")
         return int(left[~full].min())
-
-    def decide(self, round_number: int, *, covered: bool) -> bytes:
-        """Admit a round, choose its arms and reserve their cost. Gives its ticket."""
-        budget, chosen, ticket = self.budget, self._chosen, self._ticket
-        if not self.admit(1):
-            raise self.limits.refusal(budget)
-        count = self._choose(round_number)
-        for weights, most in self._limits:
-            if weights[chosen[:count]].sum() > most:
-                raise InvalidInput(
-                    "is_independent is not a matroid: it allows a set that is larger or dearer "
-                    "than any that greedy finds, on which the cap and the noise rely. Fix it, or "
-                    "join several matroids with AnyOf."
-                )
-        open_round(budget.meter, self.learner.pulls, budget.terms.largest_costs, chosen, count)
-        ticket[0] = budget.term if covered else UNCOVERED
-        ticket[1 : count + 1] = self._numbers[chosen[:count]]
-        return ticket[: count + 1].tobytes()
-
-    def _choose(self, round_number: int) -> int:
-        """Write a round's arms to `_chosen`, and count them."""
-        if self.planner:
-            plan = self.planner.current(self._structure, self.campaign, round_number)
-            count, *arms = plan.sets[draw_set(plan.bounds, self.stream)].tolist()
-            self._chosen[:count] = arms[:count]
-            return count
-        assert isinstance(self.learner, ArmLearner)
-        seen = self._structure, self.campaign, self.learner.releases, round_number
-        return choose(self._policy, *seen, self.stream, self._chosen)
 
     def _spend_bound(self) -> float:
         return spend_bound(self.campaign, self.learner.measured(), self.closed_pulls)
@@ -361,51 +301,61 @@ class BudgetedEngine(Engine):
             for arm, pulls in enumerate(self.learner.pulls.tolist())
         ]
 
-    def _plain(self, ticket: bytes) -> bytes:
-        return split_note(ticket)[0] if self.settings.log else ticket
-
     def arms_of(self, ticket: bytes) -> tuple[Arm, ...]:
         """The names of a decision's arms."""
-        joined = self.joined
-        return tuple([joined[number] for number in memoryview(self._plain(ticket)).cast("q")[1:]])
+        return self.tickets.read(ticket).arms
 
     def default(self, ticket: bytes) -> bytes:
         """The declared reward and cost, each moved into its arm's range."""
-        arms = self._places[np.frombuffer(self._plain(ticket), np.int64, offset=8)]
+        arms = self.tickets.read(ticket).table[0, 1:]
         low, high = self.design.low[REWARD, arms], self.design.high[REWARD, arms]
         rewards = np.clip(self.settings.default_reward, low, high)
-        return np.array(
-            [rewards, self.costs.of_many(arms, rewards, self.settings.default_cost)]
-        ).tobytes()
+        costs = self.costs.of_many(arms, rewards, self.settings.default_cost)
+        return np.array([rewards, costs]).tobytes()
 
     def money_after(
         self, tickets: Sequence[bytes], outcomes: Sequence[bytes]
     ) -> tuple[float, float]:
         """What will be spent and reserved once these answers are absorbed."""
-        arms = np.frombuffer(b"".join([self._plain(ticket)[8:] for ticket in tickets]), np.int64)
-        costs = np.frombuffer(b"".join([outcome[len(outcome) // 2 :] for outcome in outcomes]))
-        return self.budget.exact(self.budget.terms.largest_costs[self._places[arms]].sum(), costs)
+        if not tickets:
+            return self.budget.exact()
+        places = self.tickets.table(tickets)[:, 1:]
+        costs = outcome_table(outcomes, places)[:, COST].ravel()
+        return self.budget.exact(self.budget.terms.largest_costs[places[places >= 0]].sum(), costs)
 
     def absorb(self, ticket: bytes, outcome: bytes) -> None:
         """Settle a decision's money, add it to the sums, and make the releases that fall due."""
-        numbers = np.frombuffer(self._plain(ticket), np.int64)
-        role, arms, budget = numbers.item(0), self._places[numbers[1:]], self.budget
-        outcomes = np.ndarray((2, len(arms)), np.float64, bytearray(outcome))
-        if role >= 0:
-            meter, terms = budget.meter_of(role), budget.terms
-            close_round(meter, terms.largest_costs, terms.per_coin, arms, len(arms), outcomes)
-            if meter is budget.meter:
-                self.closed_pulls[arms] += 1
-            self.learner.absorb(arms, outcomes)
-        elif not len(self._control):  # a free visit that the policy chose for
-            self.learner.skip(arms)
-        if self.holdout and role != UNCOVERED:
-            rewards = outcomes[REWARD]
-            if not isinstance(self.settings.privacy, LocalPrivacy):  # whose noise must average out
-                rewards = rewards.clip(
-                    self.design.low[REWARD, arms], self.design.high[REWARD, arms]
-                )
-            self.holdout.add(HELD if role == HELD_OUT else CAMPAIGN, rewards.sum(keepdims=True))
-            self.holdout.release_if_due(self.learner.noise)
+        values = np.ndarray((1, 2, len(outcome) // 16), np.float64, bytearray(outcome))
+        self._absorb(self.tickets.read(ticket).table, values)
+
+    def absorb_many(self, tickets: Sequence[bytes], outcomes: Sequence[bytes]) -> None:
+        """The same for one or more decisions, in order."""
+        if len(tickets) == 1:
+            self.absorb(tickets[0], outcomes[0])
+        elif tickets:
+            table = self.tickets.table(tickets)
+            self._absorb(table, outcome_table(outcomes, table[:, 1:]))
+
+    def _absorb(self, table: np.ndarray, outcomes: np.ndarray) -> None:
+        budget, terms = self.budget, self.budget.terms
+        money = budget.meter, budget.retired, budget.term, terms.largest_costs, terms.per_coin
+        funded = close_rounds(*money, self.closed_pulls, table, outcomes)
+        self.learner.absorb_many(table, outcomes)
+        if funded < len(table) and not len(self.control):  # free visits, which the policy chose for
+            places = table[table[:, 0] < 0, 1:]
+            self.learner.skip(places[places >= 0])
+        if self.holdout:
+            self._add_to_totals(self.holdout, table[:, 0], table[:, 1:], outcomes[:, REWARD])
         if self.finished:
-            self._count_closed(1)
+            self._count_closed(len(table))
+
+    def _add_to_totals(
+        self, holdout: Holdout, roles: np.ndarray, places: np.ndarray, rewards: np.ndarray
+    ) -> None:
+        if not isinstance(self.settings.privacy, LocalPrivacy):  # whose noise must average out
+            low, high = self.design.low[REWARD, places], self.design.high[REWARD, places]
+            rewards = rewards.clip(low, high) * (places >= 0)
+        totals = rewards.sum(axis=1)
+        holdout.add(CAMPAIGN, totals[(roles >= 0) | (roles == UNFUNDED)])
+        holdout.add(HELD, totals[roles == HELD_OUT])
+        holdout.release_if_due(self.learner.noise)

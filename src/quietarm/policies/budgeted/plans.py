@@ -23,6 +23,10 @@ class Plan(NamedTuple):
     priorities: np.ndarray  # (arms,): what stands in for planned arms that a person may not have
     last_round: int
 
+    def arms(self, number: int) -> np.ndarray:
+        """The arms of one set."""
+        return self.sets[number, 1 : 1 + self.sets.item(number, 0)]
+
 
 def plan_of(
     rounds: Mapping[tuple[int, ...], float], priorities: np.ndarray, last_round: int
@@ -59,6 +63,13 @@ def _choose(
     for place in range(state.sets[number, 0]):
         chosen[place] = state.sets[number, place + 1]
     return state.sets[number, 0]
+
+
+def stand_in(plan: Plan, arms: np.ndarray, structure: Structure, allowed: np.ndarray) -> np.ndarray:
+    """For a person who may not have all these planned arms: the rest, and the next best."""
+    weights = plan.priorities.copy()
+    weights[arms] = 2 * np.abs(weights).sum() + 1
+    return np.sort(SetSearch(structure, allowed).heaviest(weights))
 
 
 class SetSearch:
