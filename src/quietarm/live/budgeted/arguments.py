@@ -65,7 +65,7 @@ def feedback_columns(ids: Any, rewards: Any, costs: Any) -> tuple[list[Any], Col
 
 def _column(given: Any, place: str) -> Column:
     if type(given) is not np.ndarray or given.dtype.kind == "O":
-        given = _records(given, place)
+        given = records(given, place)
         if not given or any(map(is_mapping, given)):
             return given
     values = numbers(given, place)
@@ -126,7 +126,7 @@ def _by_name(given: Any, arms: Sequence[Arm], place: str) -> Any:
     return dict(zip(arms, given.tolist(), strict=False))
 
 
-def _records(given: Any, place: str) -> list[Any]:
+def records(given: Any, place: str) -> list[Any]:
     """A mapping for each decision, from a list of them or from a table with a column an arm."""
     if not hasattr(given, "columns"):
         return listed(given, place)
