@@ -9,7 +9,7 @@ from quietarm.design.budgeted import AnyArmLearner, Design
 from quietarm.learners.budgeted.clipped import ClippedLearner
 from quietarm.policies.budgeted.plans import Plan
 from quietarm.policies.interface import Policy
-from quietarm.releases.arms import Campaign
+from quietarm.releases.arms import COST, Campaign
 
 
 class Planner:
@@ -23,6 +23,7 @@ class Planner:
         self, policy: Policy, options: Mapping[str, object], learner: ClippedLearner
     ) -> None:
         self._policy, self._options, self._learner = policy, options, learner
+        self.guesses: np.ndarray | None = None  # the user's, at each arm's mean cost
         self.plan, self._events = Plan(np.zeros((0, 1), np.int64), np.zeros(0), np.zeros(0), 0), 0
 
     def current(self, structure: Structure, campaign: Campaign, round_number: int) -> Plan:
@@ -31,10 +32,19 @@ class Planner:
         if round_number > self.plan.last_round or self._events != learner.events:
             assert policy.plan is not None
             options = policy.start(campaign, **self._options)
-            made = policy.plan(options, structure, campaign, learner.evidence(), round_number)
+            evidence = learner.evidence()._replace(most_costs=self._most_costs(campaign))
+            made = policy.plan(options, structure, campaign, evidence, round_number)
             learner.follow(made[1])
             self.plan, self._events = made[0], learner.events
         return self.plan
+
+    def _most_costs(self, campaign: Campaign) -> np.ndarray | float:
+        """Each guess, unless the arm's releases lie above it and are not mostly noise."""
+        if self.guesses is None:
+            return np.inf
+        measured, span = self._learner.measured(), campaign.span[COST]
+        least = campaign.low[COST] + span * (measured.means[COST] - measured.variances[COST] ** 0.5)
+        return np.where((measured.counts > 0) & (least > self.guesses), np.inf, self.guesses)
 
     def expire(self) -> None:
         """End the plan, because the campaign's settings have changed."""

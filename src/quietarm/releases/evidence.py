@@ -23,6 +23,7 @@ class Evidence(NamedTuple):
     noise: float  # the deviation of the noise in a batch's sum, for an arm that is in doubt
     unclipped_noise: float  # the same for an arm that is settled
     half_life: float  # in decisions; infinite if nothing is steadily forgotten
+    most_costs: np.ndarray | float = np.inf  # in money: guesses that no release has contradicted
 
 
 class Request(NamedTuple):

@@ -6,7 +6,7 @@ import numpy as np
 
 from quietarm.learners.contextual.growing import GrowingSchedule
 from quietarm.learners.contextual.kernels import Weighted, learn_records
-from quietarm.learners.contextual.pacing import Pacer
+from quietarm.learners.contextual.pacing import Pacer, Report
 from quietarm.learners.contextual.setup import Setup
 from quietarm.learners.contextual.synced import Records, SyncedLearner
 from quietarm.policies.contextual import least_squares as linear
@@ -172,14 +172,14 @@ class LogisticLearner(SyncedLearner):
         )
         self._refit(unsent)
 
-    def pace(self, site: int, target: float, spend: tuple[float, int], active: np.ndarray) -> None:
+    def pace(self, site: int, target: float, spend: Report, active: np.ndarray) -> None:
         """Have a site spend `target` a person on its `active` arms.
 
-        `spend` is its released spend so far, with the number of decisions behind it.
+        `spend` is its released spend so far, with the decisions and the plans behind it.
         """
         assert self.pacer
         circle = self.setup.topology.circle_of[site]
-        self.pacer.aim(site, target, *spend, active)
+        self.pacer.aim(site, target, spend, active)
         self.pacer.reprice(site, circle, self.fits[circle], self.arrays.voters[circle], self.seed)
 
     def releases(self, site: int) -> MomentReleases:

@@ -97,6 +97,8 @@ class BudgetedEngine(Engine):
         parts = design, self.tickets, self.learner, self.budget
         self.chooser = PlanChooser(self.planner, *parts) if self.planner else Chooser(*parts)
         self._guesses = guesses_for(self.settings.expected_cost, self.costs)
+        if self.planner and self.settings.expected_cost is not None:
+            self.planner.guesses = self._guesses
         caps = self.settings.arm_caps or {}
         self._caps = np.array([caps.get(str(arm), 2**62) for arm in constraint.arms])
         record = {

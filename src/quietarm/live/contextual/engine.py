@@ -110,12 +110,15 @@ class ContextualEngine(Engine):
             self.funding.spending.horizon = self.limits.paced_horizon
         if self.funding and isinstance(learner := self.learner, LogisticLearner):
             spending, budget = self.funding.spending, self.funding.budget
-            spending.aim(target := spending.target(self._paced.item(0)))
+            target = spending.target(self._paced.item(0))
+            if not learner.heard:
+                target *= self.funding.thrift
             if self.settings.reserve == "worst":
                 left = budget.spendable - (spending.estimate().value or 0.0)
                 target *= hurry(left, budget.terms.coins(self._paced.item(2)))
             with self.shared.lock:
-                learner.pace(self.site, target, spending.released(), self._available)
+                learner.pace(self.site, target, spending.report(), self._available)
+                spending.plan(*learner.pacer.plan(self.site))  # type: ignore[union-attr]
                 self._paced[1:] = learner.heard, self._paced[2] // 2
 
     def usage(self) -> Usage:

@@ -11,6 +11,7 @@ from quietarm.live.limits import Limits
 from quietarm.money import meter
 from quietarm.money.budget import Budget
 from quietarm.money.outlook import Usage
+from quietarm.policies.contextual.fitting import FIRST_RATE
 from quietarm.privacy.noise import Noise
 from quietarm.settings.costs import Costs
 
@@ -23,6 +24,8 @@ class Funding:
     ) -> None:
         self.budget, self.spending, self.costs = budget, spending, costs
         self._limits, self._guess = limits, guess
+        # How many times dearer than the user's guess the policy thinks offers, before any release.
+        self.thrift = max(FIRST_RATE * budget.terms.worst_cost / (guess or math.inf), 1.0)
 
     def fund(self, count: int, noise: Noise) -> int:
         """Reserve money for up to `count` decisions, and say for how many."""

@@ -5,6 +5,7 @@ this noisy total of costs and the public numbers of decisions, and nothing else.
 """
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -19,6 +20,8 @@ from quietarm.settings.contextual import ContextualSettings
 _MARKS = (0.08, 0.16, 0.27, 0.4, 0.55, 0.7, 0.82, 0.92)
 _GROWTH = 1.5
 _FUNDED, _MARK, _EARLIER = range(3)
+_FITTED, _ESTIMATE = 1, 2
+_OFF_PLAN = 0.08  # the deviation of spending from its plan, as a share of it
 
 
 class Spending:
@@ -35,7 +38,9 @@ class Spending:
         )
         # The decisions funded, the count at the next release, and the spend of earlier terms.
         self._counts = np.array([0.0, self._next_mark(0), 0.0])
-        self._aims = np.zeros(2)  # the latest target, and its mean over the open decisions
+        # From each count of funded decisions on, what a person was to cost: by the policy's fit,
+        # and at the best estimate. Costs are released long after, and compared with these.
+        self._plans = np.array([[0.0, np.nan, np.nan]])
 
     def clause(self) -> Clause:
         """What the released spend adds to the guarantee."""
@@ -58,26 +63,41 @@ class Spending:
     def fund(self, count: int) -> None:
         """Count decisions for which money has been reserved."""
         self._counts[_FUNDED] += count
-        if count:
-            latest, mean = self._aims.tolist()
-            unsettled = max(self._counts.item(_FUNDED) - self._total.seen, count)
-            self._aims[1] = mean + (latest - mean) * min(1.5 * count / unsettled, 1.0)
+
+    def plan(self, fitted: float, estimate: float) -> None:
+        """Note what each person is to cost from now on, or NaN where that is not known."""
+        plans, funded = self._plans, self._counts.item(_FUNDED)
+        first = max(np.searchsorted(plans[:, 0], self._total.released, "right") - 1, 0)
+        kept = plans[first:][plans[first:, 0] < funded]
+        self._plans = np.vstack([kept, [funded, fitted, estimate]])
+
+    def _planned(self, start: float, end: float, column: int, unknown: float = np.nan) -> float:
+        """What the funded decisions between two counts were to cost."""
+        people = np.diff(np.append(self._plans[:, 0], np.inf).clip(start, end))
+        return float(
+            people[people > 0] @ np.nan_to_num(self._plans[people > 0, column], nan=unknown)
+        )
+
+    def report(self) -> tuple[float, int, Callable[[int], float]]:
+        """The released spend, the decisions behind it, and their plan from some count on."""
+        spent, counted = self.released()
+        return spent, counted, lambda start: self._planned(start, counted, _FITTED)
 
     def cost_of_one(self) -> tuple[int, float, float]:
         """The decisions funded, what an open one will cost on average, and the doubt about that.
 
-        The policy may have aimed to spend more on them than on those whom releases cover.
+        The policy may have planned to spend more on them than on those whom releases cover.
         """
-        funded = int(self._counts[_FUNDED])
+        funded, seen, worst = int(self._counts[_FUNDED]), self._total.seen, self._worst
         if (mean := self._total.mean()) is None:
             return funded, 0.0, math.inf
-        value = max(mean.value * self._worst, self._aims.item(1))
-        doubt = math.hypot(mean.noise * self._worst, mean.sampling * self._worst, value / 25)
-        return funded, value, doubt
-
-    def aim(self, target: float) -> None:
-        """Note the money a person that the policy now aims at."""
-        self._aims[0] = min(target, self._worst) if math.isfinite(target) else 0.0
+        value, end = mean.value * worst, max(funded, seen + 1)
+        value = max(value, self._planned(seen, end, _ESTIMATE, value) / (end - seen))
+        return (
+            funded,
+            value,
+            math.hypot(mean.noise * worst, mean.sampling * worst, value * _OFF_PLAN),
+        )
 
     def add(self, costs: np.ndarray, noise: Noise) -> bool:
         """Add the costs of some closed decisions, and say whether that brought a release."""
@@ -129,7 +149,7 @@ class Spending:
             return math.inf
         spendable, people = self._budget.spendable, self.horizon * self._in_campaign
         funded, (spent, counted) = self._counts.item(_FUNDED), self.released()
-        spent += (funded - counted) * (spent / counted if counted else spendable / people)
+        spent += self._planned(counted, funded, _ESTIMATE, spendable / people)
         left = max(people - decisions * self._in_campaign, 0.02 * people)
         return max(spendable - spent, 0.0) / left
 
@@ -138,10 +158,10 @@ class Spending:
         return {
             "spend.total": self._total.array,
             "spend.counts": self._counts,
-            "spend.aims": self._aims,
+            "spend.plans": self._plans,
         }
 
     def restore(self, state: dict[str, np.ndarray]) -> None:
         """Take on what `state` gave."""
         self._total.array, self._counts = state["spend.total"], state["spend.counts"]
-        self._aims = state["spend.aims"]
+        self._plans = state["spend.plans"]

@@ -85,6 +85,7 @@ class _View:
         doubts = np.sqrt(diagonal(self.covariances))
         self.variances = largest_variance(self.means, doubts / 2)
         self.rewards, self.costs = np.ascontiguousarray(campaign.low + campaign.span * self.means.T)
+        self.costs = np.minimum(self.costs, evidence.most_costs)
         budget, horizon = campaign.budget, campaign.horizon or math.inf
         money = max(budget - evidence.pulls @ self.costs, 0.005 * budget)
         rounds = max(horizon - self.played, 1)

@@ -19,6 +19,7 @@ from quietarm.releases.moments import FRAME, MomentReleases
 
 # Until the first release, money is spent as if outcomes had these log odds.
 _FIRST_GUESS = -1.4
+FIRST_RATE = 1 / (1 + math.exp(-_FIRST_GUESS))
 
 
 class Fit(NamedTuple):
