@@ -191,7 +191,8 @@ class Limits:
         self._mark(_TERM, usage.uses)
 
     def _outlook(self, usage: Usage) -> Outlook:
-        return Outlook(usage, self._settings.overspend_chance)
+        # The other half of the chance is for the stop's threshold.
+        return Outlook(usage, self._settings.overspend_chance / 2)
 
     def in_term(self, uses: np.ndarray) -> np.ndarray:
         """The part of each line's uses that falls in the budget's present term."""

@@ -1,13 +1,13 @@
 """A running campaign's money: who may be admitted, what is held for them, and top-ups."""
 
 from collections.abc import Callable, Mapping
-from math import ceil
+from math import ceil, log
 
 import numpy as np
 
 from quietarm.errors import BudgetExhausted, BudgetReserved, InvalidInput, QuietarmError
 from quietarm.money import meter, units
-from quietarm.money.meter import BUDGET, GRANT, RESERVED, SCALE, SPENT, STOPPED, WORST_ROUND
+from quietarm.money.meter import BUDGET, GRANT, RESERVED, SCALE, SPENT, STOPPED, TAIL, WORST_ROUND
 from quietarm.money.outlook import Outlook
 from quietarm.money.terms import BudgetTerms
 from quietarm.privacy.noise import Noise
@@ -84,16 +84,20 @@ class Budget:
         """
         state, terms = self.meter, self.terms
         held, usual = outlook.bound(unsettled), state.item(WORST_ROUND) + state.item(SCALE)
+        # The stop leaves its margin less ρ unspent, and that covers part of the doubt.
+        scales = max(abs(state[TAIL]) / 1e6 + log(outlook.chance), 0.0)
+        doubt = held - outlook.likely(unsettled)
+        covered = min(scales * terms.coins(state[SCALE]), doubt)
         spent = least = terms.coins(state[SPENT])
         if terms.exposed is not None:
             spent, least = outlook.bound(settled), outlook.sure(settled)
-        left = terms.coins(state[BUDGET] - meter.margin(state) - 3 * usual) - spent - held
+        left = terms.coins(state[BUDGET] - meter.margin(state) - 3 * usual) - spent - held + covered
         # A failed test is final. So wait instead, if much of what is held may yet come back.
         doubtful = max(terms.coins(state[BUDGET]) / 100, 2 * (spent - least))
         if left < 0 and held - outlook.sure(unsettled) > min(doubtful, terms.budget / 16):
             return 0
         count = max(outlook.room(unsettled, held + max(left / 8, terms.coins(usual))), 1)
-        wanted = min(outlook.bound(unsettled, count) * terms.per_coin, units.MOST_UNITS)
+        wanted = min((outlook.bound(unsettled, count) - covered) * terms.per_coin, units.MOST_UNITS)
         largest, state[[RESERVED, GRANT]] = state.item(RESERVED), (max(ceil(wanted) - usual, 0), 0)
         needed = meter.draws_needed(state)
         passed = meter.admit(state, noise.laplace(state[SCALE], needed) if needed else _NO_DRAWS)

@@ -40,7 +40,7 @@ class Outlook:
         self.means = np.where(known, usage.mean, guess).clip(low, high)
         self._sure = np.where(known, self.means, low)
         self._doubts, self._high = np.where(known, deviation, 0.0), high
-        self._log = -math.log(chance)
+        self.chance, self._log = chance, -math.log(chance)
         highest = np.minimum(self.means + math.sqrt(2 * self._log) * self._doubts, high)
         # A value from low to high with mean m has a variance of at most (m - low)(high - m). The
         # lines of one decision may rise and fall together.
@@ -48,6 +48,10 @@ class Outlook:
         self._variances = usage.together * (middle - low) * (high - middle)
         dearest = np.sort([highest, self._variances, high, high - low])[:, -usage.together :]
         self._mean_of_one, self._variance_of_one, self._worst, self._span = dearest.sum(1).tolist()
+
+    def likely(self, uses: np.ndarray) -> float:
+        """What these uses will cost on average."""
+        return float(uses @ self.means)
 
     def sure(self, uses: np.ndarray) -> float:
         """What these uses cost by the releases alone, leaving out what is only guessed."""
