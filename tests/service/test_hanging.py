@@ -1,14 +1,10 @@
 """With a store that does not answer, every request gets a reply, and none takes effect later."""
 
 import asyncio
-import os
-import signal
 import socket
 import threading
-from contextlib import contextmanager
 
 import httpx
-import psycopg
 import pytest
 
 from benchmarks.servers import CALLER, Served
@@ -19,35 +15,12 @@ from tests.service.helpers import wait_for
 from tests.store.toy import budgeted
 
 
-@contextmanager
-def frozen(store):
-    """Stop the processes of this test's own PostgreSQL that serve one database."""
-    query = (
-        "SELECT pid FROM pg_stat_activity "
-        "WHERE datname = current_database() AND pid <> pg_backend_pid()"
-    )
-    with psycopg.connect(store) as connection:
-        backends = [pid for (pid,) in connection.execute(query)]
-    assert backends
-
-    def send(number):
-        for pid in backends:
-            if os.path.exists(f"/proc/{pid}"):
-                os.kill(pid, number)
-
-    send(signal.SIGSTOP)
-    try:
-        yield
-    finally:
-        send(signal.SIGCONT)
-
-
 def test_a_frozen_database_gets_refusals_and_nothing_runs_later(serving, postgres, monkeypatch):
     monkeypatch.setattr(campaign, "PROBE_SECONDS", 0.2)
-    bandit = budgeted(store=(store := postgres.new_database()))
+    bandit = budgeted(store=postgres.new_database())
     bandit.cancel(bandit.decide().id)
     http = serving(bandit, caller_token=None, timeout=0.3).http
-    with frozen(store):
+    with postgres.frozen():
         assert http.get("/health").status_code == 503
         assert "quietarm_store_up 0" in http.get("/metrics").text
         assert http.get("/").status_code == http.get("/status").status_code == 503
@@ -59,9 +32,9 @@ def test_a_frozen_database_gets_refusals_and_nothing_runs_later(serving, postgre
 
 def test_sigterm_ends_the_service_while_its_database_is_frozen(postgres, tmp_path):
     (spec := tmp_path / "s.toml").write_text('job = "contextual"\ndim = 2\nservice.timeout = 1')
-    with Served(spec, "--store", store := postgres.new_database()) as served:
+    with Served(spec, "--store", postgres.new_database()) as served:
         client = Client(served.url, token=CALLER, retries=0)
-        with client, frozen(store):
+        with client, postgres.frozen():
             with pytest.raises(errors.StoreError, match="in time"):
                 client.decide(actions=[[0, 1]])
             assert served.stop()[0] == 0

@@ -47,6 +47,7 @@ def test_the_operator_changes_a_campaign_and_every_replica_follows(serving, stor
 
 def test_tokens_separate_callers_from_the_operator(serving):
     service = serving(budgeted(), caller_token=[CALLER, "the-token-before-this"])
+    assert Client(service.url, token="the-token-before-this").decide().id
     paths = service.http.get("/openapi.json").json()["paths"]
     for path, operations in paths.items():
         ((method, operation),) = operations.items()
@@ -59,7 +60,6 @@ def test_tokens_separate_callers_from_the_operator(serving):
             assert status in (200, 204, 422) if allowed else status == refusal, (path, token)
     password = base64.b64encode(f":{OPERATOR}".encode()).decode()
     assert service.http.get("/operator", headers={"Authorization": f"Basic {password}"}).is_success
-    assert Client(service.url, token="the-token-before-this").decide().id
     with pytest.raises(errors.AccessDenied):
         service.caller.operator_view()
     closed = serving(budgeted(), public_status=False).http

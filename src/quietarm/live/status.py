@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from quietarm.errors import QuietarmWarning, StoreError
 from quietarm.live.tracker import Store, stored_settings
-from quietarm.privacy.guarantee import Guarantee, Mechanism
+from quietarm.privacy.guarantee import Guarantee
 
 
 @dataclass(frozen=True)
@@ -27,16 +27,7 @@ class Status:
     @classmethod
     def from_dict(cls, record: dict[str, Any]) -> Self:
         """The status whose `as_dict` gave `record`."""
-        fields = {
-            name: record["guarantee"][name]
-            for name in Guarantee.__dataclass_fields__
-            if name in record["guarantee"]
-        }
-        fields["epsilon"] = fields["epsilon"] or float("inf")
-        fields["mechanisms"] = [Mechanism(**part) for part in fields["mechanisms"]]
-        lists = {name: tuple(value) for name, value in fields.items() if isinstance(value, list)}
-        fields.update(lists)
-        guarantee = Guarantee(**fields)
+        guarantee = Guarantee.from_dict(record["guarantee"])
         return cls(record["kind"], record["progress"], record["estimates"], guarantee)
 
 

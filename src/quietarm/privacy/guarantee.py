@@ -3,6 +3,7 @@
 import json
 import math
 from dataclasses import asdict, dataclass
+from itertools import zip_longest
 from typing import Any
 
 from quietarm._extras import require
@@ -131,7 +132,25 @@ class Guarantee:
         """The record as JSON values. An infinite ε becomes null."""
         record = asdict(self) | {"private": self.private, "neighbours": "replace one"}
         record["epsilon"] = self.epsilon if math.isfinite(self.epsilon) else None
+        # Apart from `mechanisms`, where the first release's client refuses a new key.
+        record["exact_gaussian"] = [isinstance(part, ExactGaussian) for part in self.mechanisms]
         return json.loads(json.dumps(record | {"text": str(self)}))
+
+    @classmethod
+    def from_dict(cls, record: dict[str, Any]) -> "Guarantee":
+        """The guarantee whose `as_dict` gave this.
+
+        Args:
+            record: The JSON values, which may be from an earlier release.
+        """
+        given = {name: value for name, value in record.items() if name in cls.__dataclass_fields__}
+        given["epsilon"] = given["epsilon"] or math.inf
+        given["mechanisms"] = [
+            (ExactGaussian if exact else Mechanism)(**part)
+            for part, exact in zip_longest(given["mechanisms"], record.get("exact_gaussian", ()))
+        ]
+        given.update({name: tuple(each) for name, each in given.items() if isinstance(each, list)})
+        return cls(**given)
 
     def to_json(self) -> str:
         """The record as JSON text."""

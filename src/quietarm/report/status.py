@@ -1,5 +1,6 @@
 """A running campaign as a report."""
 
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
@@ -24,11 +25,13 @@ def status_report(status: Status) -> Report:
     """Progress, estimates and the guarantee; and the exact figures if `status` holds them."""
     budgeted, progress = status.kind == "budgeted", status.progress
     answer = [f"{state_of(progress)}: {decisions_made(progress)}."]
-    answer += filter(None, [" ".join(pace(progress)), *learning(progress)])
+    answer += filter(None, [" ".join(pace(progress)), *calendar(progress), *learning(progress)])
     if paused := progress.get("paused"):
         answer.append(f"Paused: {', '.join(map(str, paused))}.")
     if status.operator:
         answer.append(_exact_answer(status.operator))
+    if status.guarantee.reserve == "expected":
+        answer.append(status.guarantee.about_money() or "")
     answer.append(status.guarantee.headline())
     report = Report("Campaign status", answer, status.as_dict())
     figures = {name: f"{progress[name]:,}" for name in ("decisions", "open", "releases")}
@@ -82,6 +85,8 @@ def state_of(progress: dict[str, Any]) -> str:
     """Whether the campaign still makes decisions, in a few words."""
     if progress.get("finished"):
         return "Finished"
+    if progress.get("ends") and datetime.fromisoformat(progress["ends"]) <= datetime.now(UTC):
+        return "Ended"
     if progress.get("budget") is None:
         return "Running"
     if progress["decisions"] == progress["horizon"]:
@@ -100,18 +105,21 @@ def decisions_made(progress: dict[str, Any]) -> str:
     return f"{made} made, {progress['open']:,} still open"
 
 
-def planned_spend(progress: dict[str, Any]) -> float | None:
-    """What an even pace would have spent by now, if there is a plan."""
-    if progress.get("budget") is None or not progress["horizon"]:
-        return None
-    return progress["budget"] * min(progress["decisions"] / progress["horizon"], 1)
+def calendar(progress: dict[str, Any]) -> list[str]:
+    """When the campaign ends, and which arms have reached their caps."""
+    lines = []
+    if ends := progress.get("ends"):
+        lines.append(f"Its end is at {datetime.fromisoformat(ends):%Y-%m-%d %H:%M %Z}.")
+    if capped := progress.get("capped"):
+        lines.append(f"At their caps: {', '.join(map(str, capped))}.")
+    return lines
 
 
 def pace(progress: dict[str, Any]) -> list[str]:
     """The money so far against the plan; the last sentence says how far to trust it."""
     if (budget := progress.get("budget")) is None:
         return []
-    spend, plan = progress["estimated_spend"], planned_spend(progress)
+    spend, plan = progress["estimated_spend"], progress.get("planned_spend")
     if spend is None:
         return [f"The budget is {exactly(budget)}.", "No spend has been released yet."]
     lines = [f"About {figure(spend)} of the budget of {exactly(budget)} is spent or promised."]
@@ -149,6 +157,8 @@ def _exact_answer(books: dict[str, Any]) -> str:
         answer += (
             f", {exactly(books['spent'])} is spent and {exactly(books['reserved'])} is reserved"
         )
+        if (worst := books.get("worst_case") or 0) > books["reserved"]:
+            answer += f", though the rest could cost as much as {exactly(worst)}"
     return f"{answer}."
 
 

@@ -109,6 +109,7 @@ async def settings(campaign: ServedCampaign, request: Request) -> Response:
             arms=campaign.arms,
             features=list(features) if features else None,
             constraint=constraint and constraint.describe(),
+            timezone=bandit.settings.timezone,
         )
 
     return json_reply(encoded(await campaign.run(request, read)))

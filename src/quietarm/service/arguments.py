@@ -142,6 +142,13 @@ def _is_series(value: Any) -> bool:
     return is_mapping(value) and not isinstance(value, Mapping)
 
 
+def instant(value: Any, settings: Settings) -> Any:
+    """A date or a time with its zone, so that any warning about that reaches the caller."""
+    from quietarm.settings.dates import moment
+
+    return moment(value, settings()["timezone"], "ends").isoformat()
+
+
 def constraint_section(constraint: Any, settings: Settings) -> Any:
     """A constraint, in the keys of a spec's [constraint] section."""
     return _section(constraint.describe()) if hasattr(constraint, "describe") else constraint
@@ -194,6 +201,8 @@ ARGUMENTS = {
     "cost": Argument(Number),
     "rewards": Argument(ByArm),
     "costs": Argument(ByArm),
+    "horizon": Argument(int, name),
+    "ends": Argument(str, instant, "ISO 8601. With no zone it is in the campaign's, or in UTC."),
     "reward_range": Argument(Pair | dict[str, Pair]),
     "cost_range": Argument(Pair | dict[str, Pair]),
     "constraint": Argument(

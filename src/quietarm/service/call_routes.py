@@ -17,6 +17,8 @@ from quietarm.service.messages import Body
 from quietarm.service.refusals import BatchTooLarge
 from quietarm.service.routing import Route
 
+# Stores hold digests of these calls' bodies, made without their names.
+_FIRST_KEYED = ("add_arms", "top_up")
 # A string as RFC 8941 writes it in a header.
 _QUOTED = re.compile(r'"((?:[^"\\]|\\["\\])*)"')
 
@@ -35,11 +37,17 @@ def call_routes(campaign: ServedCampaign) -> list[Route]:
                     name,
                     (inspect.getdoc(method) or name).partition("\n")[0],
                     partial(_answer, campaign, name, call),
-                    schema[campaign.bandit.tracker.kind] if isinstance(schema, dict) else schema,
+                    _for_kind(schema, campaign.bandit) if isinstance(schema, dict) else schema,
                     _body(bandit_type, name) if call.verb == "POST" else None,
                 )
             )
     return routes
+
+
+def _for_kind(schemas: dict[str, Any], bandit: Any) -> Any:
+    kind = bandit.tracker.kind
+    gives_sets = kind == "contextual" and bandit.settings.constraint is not None
+    return schemas.get("sets" if gives_sets else kind) or schemas[kind]
 
 
 @cache
@@ -78,7 +86,7 @@ async def _answer(
     arguments = _columns(method, given[call.rows_of]) if call.rows_of else _loaded(call, given)
     work = partial(method, **arguments)
     if key is not None:
-        work = partial(campaign.once, key, given, work)
+        work = partial(campaign.once, key, given if name in _FIRST_KEYED else [name, given], work)
     result = await (campaign.decide if call.decides else campaign.run)(request, work)
     if call.reply is None:
         return Response(status_code=204)

@@ -227,6 +227,41 @@ class Client:
         """
         self._service.call("top_up", amount=amount, key=key)
 
+    def lower_budget(self, to: float, *, key: Key = None) -> None:
+        """Cut the budget.
+
+        Args:
+            to: The new budget, for the whole campaign.
+            key: It is done once for each key.
+        """
+        self._service.call("lower_budget", to=to, key=key)
+
+    def book_cost(self, amount: float, *, key: Key = None) -> None:
+        """Enter a cost that came after its deadline.
+
+        Args:
+            amount: The money paid.
+            key: It is done once for each key.
+        """
+        self._service.call("book_cost", amount=amount, key=key)
+
+    def refund(self, amount: float, *, key: Key = None) -> None:
+        """Enter money that came back.
+
+        Args:
+            amount: The money returned.
+            key: It is done once for each key.
+        """
+        self._service.call("refund", amount=amount, key=key)
+
+    def reschedule(self, **arguments: Any) -> None:
+        """Move the horizon or the end.
+
+        Args:
+            **arguments: The bandit's, `horizon` and `ends`, and a `key`.
+        """
+        self._service.call("reschedule", **arguments)
+
     def finish(self) -> None:
         """Make no more decisions, and release the feedback that is still waiting."""
         self._service.call("finish")

@@ -14,7 +14,6 @@ from pydantic import TypeAdapter
 
 from quietarm.live.results import Interval, Readout
 from quietarm.live.status import Status, status_of
-from quietarm.report.status import planned_spend
 
 MOST_SNAPSHOTS = 120
 MOST_ARMS = 12  # in a stored snapshot: the most played
@@ -82,7 +81,7 @@ def snapshot_of(status: Status, readout: Readout, moment: float) -> Snapshot:
         decisions=progress["decisions"],
         releases=progress["releases"],
         spend=progress["estimated_spend"],
-        planned_spend=planned_spend(progress),
+        planned_spend=progress["planned_spend"],
         lift=_figure(readout.lift),
         arms=sorted(arms, key=lambda each: -(each.plays or 0)),
     )

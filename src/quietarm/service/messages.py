@@ -29,6 +29,7 @@ class SettingsReply(BaseModel):
     arms: list[str | int] | None
     features: list[str] | None = Field(description="Their names, or null if they are vectors.")
     constraint: dict[str, Any] | None
+    timezone: str | None
 
 
 class CampaignSummary(BaseModel):

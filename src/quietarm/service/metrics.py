@@ -35,6 +35,7 @@ _PROGRESS = {
     "horizon": ("horizon", "Decisions planned for."),
     "budget": ("budget", "The budget, with any top-ups."),
     "estimated_spend": ("estimated_spend", "Spend as estimated from releases."),
+    "planned_spend": ("planned_spend", "What the plan has spent by now."),
     "stopped": ("stopped", "1 once the campaign has stopped for lack of money."),
     "finished": ("finished", "1 once the campaign has been finished."),
     "sync_due": ("sync_due", "The federation's latest sync whose time has come."),
@@ -119,7 +120,6 @@ def _gauges(overview: "Overview | None") -> Iterator[_Gauge]:
     progress, guarantee = overview.status.progress, overview.status.guarantee
     for key, (name, meaning) in _PROGRESS.items():
         yield name, meaning, {}, progress.get(key)
-    yield "planned_spend", "What the plan has spent by now.", {}, overview.now.planned_spend
     yield "warnings", "How many warnings the dashboard shows.", {}, len(overview.warnings)
     yield "epsilon", "The guarantee's epsilon.", {}, guarantee.epsilon
     yield "delta", "The guarantee's delta.", {}, guarantee.delta

@@ -61,6 +61,14 @@ class ArmDecision(_AnyDecision):
     probability: float
 
 
+class OffersDecision(ArmsDecision):
+    probability: float
+
+
+class OffersDecisions(BaseModel):
+    decisions: list[OffersDecision]
+
+
 class ArmsDecisions(BaseModel):
     decisions: list[ArmsDecision]
 
@@ -99,20 +107,24 @@ def _values(decision: Any, settings: Any) -> dict[str, Any]:
     return decision._asdict() | ({"holdout": decision.holdout} if settings.holdout else {})
 
 
+# By whether a decision has a set of arms, and whether it has a probability; then by holdout.
+_DECISION_TYPES: dict[tuple[bool, bool], Any] = {
+    (True, False): (results.SetDecision, results.HeldOutSetDecision),
+    (False, True): (results.Decision, results.HeldOutDecision),
+    (True, True): (results.ContextualSetDecision, results.HeldOutContextualSetDecision),
+}
+
+
 def _decision(values: dict[str, Any]) -> Any:
-    held = values.pop("holdout", False)
-    if "arms" in values:
-        kind = results.HeldOutSetDecision if held else results.SetDecision
-        return kind(values["id"], tuple(values["arms"]))
-    return (results.HeldOutDecision if held else results.Decision)(**values)
+    kind = _DECISION_TYPES["arms" in values, "probability" in values][values.get("holdout", False)]
+    return kind._make(tuple(values[f]) if f == "arms" else values[f] for f in kind._fields)
 
 
 def _write_decisions(made: Any, settings: Any) -> bytes:
     if isinstance(made, results.Decisions):
-        rows = zip(made.holdout, *(column.tolist() for column in made), strict=True)
-        made = [
-            (results.HeldOutDecision if held else results.Decision)(*row) for held, *row in rows
-        ]
+        kinds = _DECISION_TYPES[settings.constraint is not None, True]
+        rows = zip(*(column.tolist() for column in (made.holdout, *made)), strict=True)
+        made = [kinds[held]._make(row) for held, *row in rows]
     return encoded({"decisions": [_values(each, settings) for each in made]})
 
 
@@ -122,8 +134,8 @@ def _read_decisions(content: bytes) -> Any:
         return made
     ids, arms, chances = ([each[place] for each in made] for place in range(3))
     kind = np.int64 if all(isinstance(arm, int) and abs(arm) < 2**63 for arm in arms) else object
-    held = [each.holdout for each in made]
-    return results.Decisions(np.array(ids, np.int64), np.array(arms, kind), np.array(chances), held)
+    columns = np.array(ids, np.int64), np.fromiter(arms, kind, len(arms)), np.array(chances)
+    return results.Decisions(*columns, [each.holdout for each in made])
 
 
 def _write_frame(frame: Any, settings: Any) -> bytes:
@@ -144,12 +156,14 @@ def _read_model(content: bytes) -> Any:
 
 
 DECISION = Reply(
-    {"budgeted": ArmsDecision, "contextual": ArmDecision},
+    {"budgeted": ArmsDecision, "contextual": ArmDecision, "sets": OffersDecision},
     lambda made, settings: encoded(_values(made, settings)),
     lambda content: _decision(json.loads(content)),
 )
 DECISIONS = Reply(
-    {"budgeted": ArmsDecisions, "contextual": ArmDecisions}, _write_decisions, _read_decisions
+    {"budgeted": ArmsDecisions, "contextual": ArmDecisions, "sets": OffersDecisions},
+    _write_decisions,
+    _read_decisions,
 )
 PROBABILITIES = Reply(
     Probabilities,

@@ -12,7 +12,7 @@ import numpy as np
 
 from quietarm._checks import number, shown
 from quietarm._jit import kernel
-from quietarm._values import Arm, allowed_mask, by_arm, is_mapping, place_of
+from quietarm._values import Arm, allowed_mask, by_arm, is_mapping
 from quietarm.errors import InvalidInput
 from quietarm.learners.contextual.kernels import Weighted, add_predictions, pick
 from quietarm.live.contextual.engine import Absorbed, ContextualEngine, Shared
@@ -136,7 +136,8 @@ class SetEngine(ContextualEngine):
         """A decision's checked feedback. Equal feedback gives equal bytes, even with no ticket."""
         if not is_mapping(rewards):
             raise InvalidInput(f"rewards must map each arm to its reward, not {shown(rewards)}.")
-        places = sorted({place_of(arm, self.places) for arm, _ in rewards.items()})
+        named = by_arm(rewards, self.arms, "rewards", rest=None)
+        places = [place for place, reward in enumerate(named) if reward is not None]
         arms = tuple(self.arms[place] for place in places[: self._plays])
         if ticket and (
             given := self.sets_in(np.frombuffer(ticket, count=self.width)[None, self._sets])[0]
