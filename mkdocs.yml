@@ -72,6 +72,7 @@ nav:
           - Local noise and audits: reference/api/sensing.md
           - Errors: reference/api/errors.md
       - HTTP routes: reference/service.md
+      - Specs: reference/specs.md
       - Files: reference/files.md
       - Constraints: reference/constraints.md
       - Policies: reference/policies.md
@@ -83,6 +84,7 @@ nav:
       - Contextual proofs: explanation/privacy-contextual.md
       - Holdouts and money: explanation/privacy-campaigns.md
       - Secure aggregation: explanation/secure-aggregation.md
+      - Studies: explanation/studies.md
       - The papers: explanation/reproduction.md
   - Results: results.md
   - Development: development.md

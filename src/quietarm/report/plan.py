@@ -121,15 +121,13 @@ def _size_answer(plan: Plan) -> str:
 
     if math.isinf(scale):
         reached = "None of them can start."
-        if started and math.isnan(started[-1].kept.mean):
-            reached = "Even the largest shows no clear gain without privacy."
-        elif started:
+        if started:
             best = started[-1]
             reached = f"With {people(best.x)} people it keeps {percent(best.kept.mean)}."
-        return (
-            f"No campaign up to {search.points[-1].x:g} times this size keeps {goal}. {reached} "
-            "Raise largest under [plan] to look further."
-        )
+        reached += " Raise largest under [plan] to look further."
+        if started and math.isnan(started[-1].kept.mean):
+            reached = "Even the largest shows no clear gain without privacy."
+        return f"No campaign up to {search.points[-1].x:g} times this size keeps {goal}. {reached}"
     if scale == 0:
         return f"Every size tried, down to {people(search.points[0].x)} people, keeps {goal}."
     means = f"{_rough(scale)} times this campaign"

@@ -195,6 +195,8 @@ def search(
     while not (top.kept.low >= keep and top.random < keep) and top.x < limits[1]:
         if top.kept.low >= keep and top.x >= 4 * start:
             break
+        if math.isnan(top.kept.mean) and top.x >= 8 * start:  # there is still no gain to keep
+            break
         top = at(top.x * 2)
     failures = sum(point.kept.high < keep for point in points.values())
     while failures <= _STEPS_PAST and bottom.x > limits[0] and not bottom.refused:
