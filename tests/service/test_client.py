@@ -240,6 +240,16 @@ def test_one_decision_takes_such_values_too(serving):
         bandit.decide(person=3)
 
 
+def test_a_budgeted_bandit_takes_arrays_and_eligibility(serving):
+    client = serving(bandit := budgeted(log=True)).caller
+    eligible = pd.DataFrame({7: [True, True], "b": [False, False], "a": [True, False]})
+    made = client.decide_many(2, allowed=eligible)
+    assert [set(each.arms) for each in made] == [{"a", 7}, {7}]
+    client.feedback_many([1, 2], np.array([[1, 0.5], [0.25, np.nan]]), [[0, 0], [0.5, None]])
+    client.feedback_many([client.decide(allowed=["b"]).id], pl.Series([0.75]), np.zeros(1))
+    assert bandit.operator_log()["reward"].to_list() == [1, 0.5, 0.25, 0.75]
+
+
 def test_a_batch_is_taken_but_for_its_refused_rows(serving):
     def refusal(bandit):
         clock.now = 1000

@@ -209,6 +209,11 @@ ARGUMENTS = {
         dict[str, Any], constraint_section, "The keys of a spec's [constraint] section.", _built
     ),
 }
+# What differs in one row of a batch of feedback.
+ROW_ARGUMENTS = ARGUMENTS | dict.fromkeys(
+    ("rewards", "costs"),
+    Argument(ByArm | list[Reported] | Reported, about="By arm, or in the order of the decision's."),
+)
 # What differs in a call about many people.
 BATCH_ARGUMENTS = ARGUMENTS | {
     "actions": Argument(list[Table] | Table, features, "For a bandit without arms."),

@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field, create_model
 
 from quietarm.errors import InvalidInput
 from quietarm.live.names import LONGEST_NAME, Name
-from quietarm.service.arguments import ARGUMENTS, Argument
+from quietarm.service.arguments import ARGUMENTS, ROW_ARGUMENTS, Argument
 from quietarm.service.calls import CALLS, Call
 from quietarm.service.campaign import ServedCampaign
 from quietarm.service.messages import Body
@@ -51,18 +51,20 @@ def _for_kind(schemas: dict[str, Any], bandit: Any) -> Any:
 
 
 @cache
-def _body(bandit_type: Any, name: str) -> type[BaseModel]:
-    call, title = CALLS[name], name.title().replace("_", "")
+def _body(bandit_type: Any, name: str, as_row: bool = False) -> type[BaseModel]:
+    call, title = CALLS[name], name.title().replace("_", "") + "Row" * as_row
     fields: dict[str, Any] = {}
     if call.rows_of:
-        row: Any = _body(bandit_type, call.rows_of)
+        row: Any = _body(bandit_type, call.rows_of, as_row=True)
         fields[call.rows_of] = list[row], ...
         return create_model(title, __base__=Body, **fields)
     if call.once:
         fields["key"] = _field(ARGUMENTS["key"], None)
     _, *parameters = inspect.signature(getattr(bandit_type, name)).parameters.values()
     for each in parameters:
-        argument = call.arguments.get(each.name) or Argument(each.annotation)
+        argument = (ROW_ARGUMENTS if as_row else call.arguments).get(each.name) or Argument(
+            each.annotation
+        )
         fields[each.name] = _field(argument, ... if each.default is each.empty else each.default)
     return create_model(title, __base__=Body, **fields)
 

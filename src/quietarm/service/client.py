@@ -101,13 +101,12 @@ class Client:
         given = self._service.sendable(
             "feedback_many", {"ids": ids, "rewards": rewards, "costs": costs}
         )
-        items = [
-            {
-                name if isinstance(value, dict | list) else name.removesuffix("s"): value
-                for name, value in zip(given, row, strict=True)
-            }
-            for row in zip(*columns(**given), strict=True)
-        ]
+        rows = list(zip(*columns(**given), strict=True))
+        by_arm = bool(rows) and (
+            isinstance(rows[0][1], dict) or self._service.settings()["constraint"]
+        )
+        keys = [name if by_arm and name != "ids" else name.removesuffix("s") for name in given]
+        items = [dict(zip(keys, row, strict=True)) for row in rows]
         self._service.send(
             "POST", CALLS["feedback_many"].path, {"feedback": items}, not_finite="null"
         )
