@@ -246,7 +246,8 @@ def _method(runs: CampaignRuns) -> list[str]:
         lines.append(f"The rows are replayed in order, in {records.periods} periods of equal size.")
     if scenario.timeline is not None and scenario.timeline.delays.any():
         lines.append(
-            f"An answer takes {figure(scenario.timeline.delays.mean())} days on average. The A/B test is spared that wait."
+            f"An answer takes {figure(scenario.timeline.delays.mean())} days on average. "
+            "The A/B test is spared that wait."
         )
     if limits := sorted(scenario.arguments.keys() & {"holdout", "arm_caps", "daily_budget"}):
         lines.append(f"The alternatives are free of {' and '.join(limits)}, which favours them.")

@@ -139,7 +139,7 @@ class SimulatedSite:
         values = {"rewards": rewards}
         if self._budget is not None and self._records.rates is None:
             values["costs"] = costs
-        if self._in_sets:
+        if self._in_sets and (self._records.features or self._records.constraint.max_size > 1):
             names = [self._records.arms[arm] for arm in arms.tolist()]
             ids, sizes = np.unique(ids, return_counts=True)
             values = {key: _by_arm(names, own, sizes) for key, own in values.items()}
