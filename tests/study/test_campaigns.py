@@ -56,6 +56,36 @@ def test_sites_of_an_export_are_studied_alone_and_together():
     assert summary["reward"] != summary["alone"]["reward"]
 
 
+def test_sets_of_offers_are_studied_at_sites_with_budgets_of_their_own(tmp_path):
+    table = export(lambda x: (0.1, 0.1 + 0.6 * (x > 0), 0.1, 0.1 + 0.6 * (x < 0)))
+    slots = {"kind": "partition", "groups": {"top": ["a", "b"], "side": ["c", "d"]}}
+    keys = {"constraint": slots, "control": ["a", "c"], "budget": 600, "horizon": 800} | QUICK
+    result = simulated("contextual", table, {"cost": 1, "sites": 2}, **keys, sweep={"budgets": []})
+    summary = result.summary
+    assert result.tables["arms"]["share"].sum() == pytest.approx(2)
+    assert summary["baselines"]["control"] == pytest.approx(0.2, abs=0.04)
+    assert 600 < summary["spent"] <= summary["most_spent"] <= 1200
+    assert summary["reward_per_person"] > summary["baselines"]["best_fixed"]
+    result.save(tmp_path)
+
+
+def test_finished_runs_are_not_played_again(tmp_path, monkeypatch):
+    spec = spec_of("contextual", horizon=300, runs=2)
+    study = qa.Study(spec, data=export(lambda x: (0.2, 0.3), rows=200))
+    first = study.simulate(resume=tmp_path / "runs.log").summary
+    monkeypatch.delattr("quietarm.study.driver.Judge")
+    assert study.simulate(resume=tmp_path / "runs.log").summary == first
+
+
+def test_a_plan_grows_the_traffic_and_warns_of_choking():
+    keys = {"deadline": 10 * 86_400, "runs": 3, "plan": {"largest": 1}, "budget": 1000}
+    spec = {"job": "budgeted", "problem": {"kind": "rates", "rates": {"none": 0.01, "five": 0.1}}}
+    spec |= COUPONS | keys | {"horizon": 600, "calendar": {"arrivals": 60}}
+    result = qa.Study(spec).plan(0.01)
+    assert any("Reservations choke" in warning for warning in result.summary["warnings"])
+    assert result.tables["size"]["people"][-2:].to_list() == [300, 600]
+
+
 def test_a_real_bandit_agrees_with_the_compiled_loop():
     keys = {"budget": 3000, "horizon": 6000, "control": "a", "runs": 4, "sweep": {"epsilons": []}}
     problem = {"kind": "rates", "rates": {"a": 0.1, "b": 0.5, "c": 0.2}, "cost": 1}

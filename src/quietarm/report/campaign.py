@@ -16,7 +16,6 @@ from quietarm.simulate.campaign.study import CampaignRuns
 from quietarm.simulate.intervals import ratio_of
 
 _FEATURES_SHOWN = 3
-_NOTICEABLE = 0.02  # of the people
 
 
 def campaign_report(runs: CampaignRuns) -> Report:
@@ -30,6 +29,7 @@ def campaign_report(runs: CampaignRuns) -> Report:
     summary: dict[str, Any] = mine | {
         "reward_without_privacy": plain["reward"],
         "reward_at_random": said.gains.baselines["random"] * said.gains.people,
+        "verdict": None,
         "horizon": runs.scenario.people,
         "arms": len(records.arms),
         "who_gets_what": arms,
@@ -55,7 +55,7 @@ def campaign_report(runs: CampaignRuns) -> Report:
         answer=answer,
         summary=summary,
         highlights=highlights,
-        warnings=[*_warnings(runs, mine), *runs.warnings, *runs.found.warnings],
+        warnings=[*runs.warnings, *_left_out(runs), *runs.found.warnings],
     )
     _add_arms(report, runs, arms)
     _add_sweeps(report, runs)
@@ -109,12 +109,12 @@ def _money(runs: CampaignRuns, mine: dict[str, Any]) -> str:
     days = f" in {timeline.day_at(1):,.0f} days" if timeline else ""
     said = f"It spends {figure(mine['spent'])} of the budget of {figure(budget)}{days}"
     if runs.scenario.records.control is not None:
-        return f"{said}, and {percent(mine['given_control'])} of people get the control."
-    return (
-        f"{said}, and {percent(mine['refused'])} of people are refused."
-        if mine["refused"]
-        else f"{said}."
-    )
+        said += f", and {percent(mine['given_control'])} of people get the control"
+    elif mine["refused"]:
+        said += f", and {percent(mine['refused'])} of people are refused"
+    if runs.scenario.arguments.get("reserve") == "expected":
+        return f"{said}. Open decisions hold their expected cost, so the budget is not a hard cap."
+    return f"{said}."
 
 
 def _together(runs: CampaignRuns, outcome: str) -> str:
@@ -124,33 +124,13 @@ def _together(runs: CampaignRuns, outcome: str) -> str:
     return f"{opening}: on their own, the {runs.scenario.sites:,} sites earn {alone} a person."
 
 
-def _warnings(runs: CampaignRuns, mine: dict[str, Any]) -> list[str]:
-    found, arguments = [], runs.scenario.arguments
-    if mine["choked"] > _NOTICEABLE:
-        fate = "are refused" if runs.scenario.records.control is None else "get only the control"
-        remedy = 'Set reserve = "expected" with an expected_cost, shorten'
-        if arguments.get("reserve") == "expected":
-            remedy = "Lower expected_cost if it is too generous, shorten"
-        found.append(
-            f"Reservations choke this campaign: {percent(mine['choked'])} of people {fate} "
-            f"because the money is held for open decisions. {remedy} the deadline, or narrow "
-            "the costs."
-        )
-    if mine["late"] > _NOTICEABLE / 10:
-        found.append(
-            f"For {percent(mine['late'])} of people an answer comes after the deadline. Its reward "
-            "counts here, but the bandit never learns it, and its cost is not in the spend. "
-            "Lengthen the deadline."
-        )
-    if runs.main.budget and mine["most_spent"] > runs.main.budget * runs.scenario.sites * (
-        1 + 1e-9
-    ):
-        found.append(f"The worst run spent {figure(mine['most_spent'])}, which is over the budget.")
-    return found + [
-        f"The setting {at(variant.epsilon)} with {variant.policy!r} was left out: {why}"
+def _left_out(runs: CampaignRuns) -> list[str]:
+    """A warning for each setting that the spec asked for and the bandit refused."""
+    privacies, budgets = runs.spec.privacies(), {None, *(runs.spec.budget or ())}
+    return [
+        f"{variant.policy!r} {at(variant.epsilon)} was left out: {why}"
         for variant, why in runs.refused.items()
-        if variant.privacy in runs.spec.privacies()
-        and variant.budget in {None, *(runs.spec.budget or ())}
+        if variant.privacy in privacies and variant.budget in budgets
     ]
 
 

@@ -178,12 +178,20 @@ def study_report(
 
 def spec_warnings(spec: CampaignSpec) -> list[str]:
     """What a spec says of itself that a reader must know."""
-    if not spec.from_data:
-        return []
-    return [
-        f"The values of {listing(spec.from_data)} were read from the data, which is not private. "
-        "Before going live, declare them without looking at any record, and delete from_data."
-    ]
+    found, declared = [], spec.declared()
+    if spec.from_data:
+        found.append(
+            f"The values of {listing(spec.from_data)} were read from the data, which is not "
+            "private. Before going live, declare them without looking at any record, and delete "
+            "from_data."
+        )
+    dated = spec.calendar or "ends" in declared or getattr(spec.problem, "date", None)
+    if spec.budget and "deadline" in declared and not dated:
+        found.append(
+            "Every answer comes at once here, so no money is held until the deadline. To see "
+            "whether reservations would choke the campaign, add arrivals and delay under [calendar]."
+        )
+    return found
 
 
 def add_method(

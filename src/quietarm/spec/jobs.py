@@ -6,12 +6,12 @@ from typing import Any
 
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
-from quietarm._checks import one_of, shown
+from quietarm._checks import shown
 from quietarm.errors import InvalidInput
 from quietarm.spec.budgeted import BudgetedSpec
 from quietarm.spec.campaign import CampaignSpec
 from quietarm.spec.contextual import ContextualSpec
-from quietarm.spec.load import read_toml, validated
+from quietarm.spec.load import job_in, read_toml, validated
 
 SPECS: dict[str, type[CampaignSpec]] = {"budgeted": BudgetedSpec, "contextual": ContextualSpec}
 
@@ -23,9 +23,7 @@ def read_spec(path: str | Path) -> Any:
 
 def spec_from(settings: dict[str, Any], *, source: str, folder: Path, data: Any = None) -> Any:
     """The spec with these TOML values. `data` takes the place of its table, or of its files."""
-    if "job" not in settings:
-        raise InvalidInput(f'{source} has no job. Start it with job = "budgeted" or "contextual".')
-    model = SPECS[one_of(settings["job"], SPECS, f"{source}: job")]
+    model = SPECS[job_in(settings, source)]
     if data is None or not isinstance(section := settings.get("data", {}), dict):
         return validated(settings, model, source=source, folder=folder)
     section = {key: value for key, value in section.items() if key not in ("path", "files")}

@@ -113,9 +113,14 @@ def read_toml(path: str | Path) -> dict[str, Any]:
 
 def job_of(path: str | Path) -> str:
     """The spec's top-level `job`, which says which model reads it."""
-    if "job" not in (settings := read_toml(path)):
-        raise InvalidInput(f'{path} has no job. Start it with job = "budgeted" or "contextual".')
-    return one_of(settings["job"], JOBS, f"{path}: job")
+    return job_in(read_toml(path), str(path))
+
+
+def job_in(settings: dict[str, Any], source: str) -> str:
+    """The same for settings given as TOML values. `source` names them in messages."""
+    if "job" not in settings:
+        raise InvalidInput(f'{source} has no job. Start it with job = "budgeted" or "contextual".')
+    return one_of(settings["job"], JOBS, f"{source}: job")
 
 
 def load_spec(path: str | Path, model: type[Model]) -> Model:

@@ -1,8 +1,10 @@
 """The runs behind the report on a campaign that a real bandit plays, and behind its plan."""
 
+import math
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +20,8 @@ from quietarm.simulate.journal import Record
 from quietarm.simulate.planning import Outcome, Plan, Size, make_plan, starting
 from quietarm.simulate.runner import Runner
 from quietarm.spec.campaign import CampaignSpec
+
+_NOTICEABLE = 0.05  # of the people
 
 
 class Driver(NamedTuple):
@@ -69,6 +73,29 @@ def _played(
         return runner.map(driver.play, scenario, [(v, seed) for v in variants for seed in seeds])
 
 
+def _troubles(scenario: Scenario, runs: list[Record]) -> list[str]:
+    """Warnings about how the money and the answers went in the spec's own campaign."""
+    found, budget = [], scenario.arguments.get("budget", math.inf) * scenario.sites
+    choked, late = (np.mean([run[k] / run["people"] for run in runs]) for k in ("choked", "late"))
+    if choked > _NOTICEABLE:
+        fate = "are refused" if scenario.records.control is None else "get only the control"
+        remedy = 'Set reserve = "expected" with an expected_cost'
+        if scenario.arguments.get("reserve") == "expected":
+            remedy = "Lower expected_cost if it is too generous"
+        found.append(
+            f"Reservations choke this campaign: {choked:.0%} of people {fate} because the money "
+            f"is held for open decisions. {remedy}, shorten the deadline, or narrow the costs."
+        )
+    if late > _NOTICEABLE / 25:
+        found.append(
+            f"For {late:.1%} of people an answer comes after the deadline. Its reward counts here, "
+            "but the bandit never learns it, and its cost is not in the spend. Lengthen the deadline."
+        )
+    if (most := max(run["spent"] for run in runs)) > budget * (1 + 1e-9):
+        found.append(f"The worst run went {most / budget - 1:.1%} over the budget.")
+    return found
+
+
 def run_study(spec: CampaignSpec, found: Found, driver: Driver, runner: Runner) -> CampaignRuns:
     """Run every variant with the same seeds, so that comparisons are paired."""
     scenario, (main, *others), seeds = scenario_of(spec, found), variants_of(spec), spec.all_seeds()
@@ -89,6 +116,7 @@ def run_study(spec: CampaignSpec, found: Found, driver: Driver, runner: Runner) 
     runs = iter(_played(driver, runner, scenario, ready, seeds))
     results = {variant: [next(runs) for _ in seeds] for variant in ready}
     by_epsilon, by_budget = ([v for v in own if v in results] for own in (by_epsilon, by_budget))
+    doubts = [*_troubles(scenario, results[main]), *doubts]
     return CampaignRuns(
         spec, found, scenario, main, by_epsilon, by_budget, results, refused, doubts
     )
@@ -98,6 +126,7 @@ def plan_study(spec: CampaignSpec, found: Found, driver: Driver, runner: Runner)
     """A larger campaign has more people and more money on each of the same days."""
     scenario, main = scenario_of(spec, found), variants_of(spec)[0]
 
+    @cache
     def trial(privacy: Privacy | None, size: Size) -> Outcome:
         with starting():
             sized = scenario.scaled(size.people)
@@ -106,6 +135,10 @@ def plan_study(spec: CampaignSpec, found: Found, driver: Driver, runner: Runner)
         runs = _played(driver, runner, sized, [variant], spec.all_seeds())
         return Outcome(runs, runs[0]["people"], runs[0]["guarantee"])
 
-    return make_plan(
+    plan = make_plan(
         spec, trial, noiseless=_noiseless(), notes=found.notes, warnings=found.warnings
     )
+    if plan.now.refused:
+        return plan
+    troubles = _troubles(scenario, trial(main.privacy, Size()).runs)
+    return replace(plan, warnings=[*troubles, *plan.warnings])
