@@ -184,7 +184,8 @@ def _add_course(report: Report, runs: CampaignRuns) -> None:
     if runs.main.budget is not None:
         report.figure(
             partial(plots.money, runs, course),
-            caption="Money spent so far, and money held for decisions that are still open.",
+            caption="Money spent so far"
+            + (", and money held for open decisions." if course["held"].to_numpy().any() else "."),
         )
     report.figure(
         partial(plots.arms_over_time, runs, course),

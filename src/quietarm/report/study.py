@@ -189,7 +189,8 @@ def spec_warnings(spec: CampaignSpec) -> list[str]:
     if spec.budget and "deadline" in declared and not dated:
         found.append(
             "Every answer comes at once here, so no money is held until the deadline. To see "
-            "whether reservations would choke the campaign, add arrivals and delay under [calendar]."
+            "whether reservations would choke the campaign, add arrivals and delay under "
+            "[calendar]."
         )
     return found
 
@@ -219,5 +220,6 @@ def _gains_plot(gains: Gains, names: Sequence[str]) -> "Figure":
         colours=[[COLOURS[0] if gains.beats(name) else GREY for name in names]],
     )
     plot.axes[0].axvline(0, color=INK, linewidth=0.8)
+    plot.axes[0].locator_params(axis="x", nbins=5)
     plot.set_figheight(plot.get_figheight() + 0.12 * len(names))
     return plot

@@ -15,14 +15,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from pydantic import TypeAdapter
 
 from quietarm.constraints import Constraint
 from quietarm.privacy.guarantee import Guarantee
 
 # What a run gives back: JSON values, NumPy arrays and guarantees.
 Record = dict[str, Any]
-_GUARANTEE = TypeAdapter(Guarantee)
 
 
 @cache
@@ -92,7 +90,7 @@ def _encoded(value: Any) -> Any:
     if isinstance(value, np.ndarray):
         return {"@array": value.ravel().tolist(), "type": value.dtype.str, "shape": value.shape}
     if isinstance(value, Guarantee):
-        return {"@guarantee": dataclasses.asdict(value)}
+        return {"@guarantee": value.as_dict()}
     if isinstance(value, np.generic):
         return value.item()
     raise TypeError(f"a run's record cannot hold {type(value).__name__}")
@@ -101,4 +99,4 @@ def _encoded(value: Any) -> Any:
 def _decoded(value: dict[str, Any]) -> Any:
     if "@array" in value:
         return np.array(value["@array"], value["type"]).reshape(value["shape"])
-    return _GUARANTEE.validate_python(value["@guarantee"]) if "@guarantee" in value else value
+    return Guarantee.from_dict(value["@guarantee"]) if "@guarantee" in value else value

@@ -89,7 +89,8 @@ def _troubles(scenario: Scenario, runs: list[Record]) -> list[str]:
     if late > _NOTICEABLE / 25:
         found.append(
             f"For {late:.1%} of people an answer comes after the deadline. Its reward counts here, "
-            "but the bandit never learns it, and its cost is not in the spend. Lengthen the deadline."
+            "but the bandit never learns it, and its cost is not in the spend. "
+            "Lengthen the deadline."
         )
     if (most := max(run["spent"] for run in runs)) > budget * (1 + 1e-9):
         found.append(f"The worst run went {most / budget - 1:.1%} over the budget.")
