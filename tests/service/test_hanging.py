@@ -12,7 +12,7 @@ from quietarm import errors
 from quietarm.service import campaign, worker
 from quietarm.service.client import Client
 from tests.service.helpers import wait_for
-from tests.store.toy import budgeted
+from tests.store.toy import budgeted, contextual
 
 
 def test_a_frozen_database_gets_refusals_and_nothing_runs_later(serving, postgres, monkeypatch):
@@ -76,6 +76,26 @@ def test_a_call_that_is_abandoned_midway_is_undone_and_its_neighbours_are_not(st
         assert asyncio.run(together()) == [1, 2]
         runner.stop()
         assert bandit.progress().decisions == 2
+
+
+def test_feedback_waits_for_slow_noise_without_holding_up_others(serving):
+    def prepare(closing=0):
+        if closing:
+            drawing.set()
+            drawn.wait()
+
+    bandit, drawing, drawn = contextual(), threading.Event(), threading.Event()
+    bandit._slow_noise, bandit._prepare = True, prepare
+    client, person = serving(bandit).caller, {"age": 30, "device": "phone"}
+    answering = threading.Thread(target=client.feedback, args=[client.decide(context=person).id, 1])
+    answering.start()
+    drawing.wait()
+    try:
+        assert client.decide(context=person).id == 2
+    finally:
+        drawn.set()
+        answering.join()
+    assert bandit.progress().closed == 1
 
 
 def test_a_request_that_outlasts_the_shutdown_gets_a_503(serving, monkeypatch):

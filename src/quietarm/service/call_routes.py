@@ -89,6 +89,8 @@ async def _answer(
     work = partial(method, **arguments)
     if key is not None:
         work = partial(campaign.once, key, given if name in _FIRST_KEYED else [name, given], work)
+    if call.closes:
+        await campaign.prepare(len(arguments["ids"]) if call.batch else 1)
     result = await (campaign.decide if call.decides else campaign.run)(request, work)
     if call.reply is None:
         return Response(status_code=204)

@@ -23,6 +23,7 @@ class Call:
         verb: GET for a method that changes nothing and takes nothing.
         batch: Whether it is about many people, and so limited by `max_batch`.
         decides: Whether it makes decisions, which the metrics count.
+        closes: Whether it closes decisions, which may bring a release.
         once: Whether a repeat would do harm. The route then takes a `key`, as `decide` does.
         rows_of: The method whose body each item of this one's list is.
     """
@@ -32,6 +33,7 @@ class Call:
     verb: str = "POST"
     batch: bool = False
     decides: bool = False
+    closes: bool = False
     once: bool = False
     rows_of: str | None = None
 
@@ -43,10 +45,10 @@ class Call:
 
 CALLS = {
     "decide": Call("/decide", replies.DECISION, decides=True),
-    "feedback": Call("/feedback"),
+    "feedback": Call("/feedback", closes=True),
     "decide_many": Call("/decide/batch", replies.DECISIONS, batch=True, decides=True),
-    "feedback_many": Call("/feedback/batch", batch=True, rows_of="feedback"),
-    "cancel": Call("/cancel"),
+    "feedback_many": Call("/feedback/batch", batch=True, closes=True, rows_of="feedback"),
+    "cancel": Call("/cancel", closes=True),
     "probabilities": Call("/probabilities", replies.PROBABILITIES, batch=True),
     "readout": Call("/readout", replies.record(results.Readout), "GET"),
     "model": Call("/model", replies.MODEL, "GET"),

@@ -89,6 +89,14 @@ class ServedCampaign:
             self.worker.report(error)
             raise
 
+    async def prepare(self, closing: int) -> None:
+        """Wait for the noise that a large model needs to close so many decisions.
+
+        The bandit would wait by itself, but inside the worker's transaction, holding the lock.
+        """
+        if getattr(self.bandit, "_slow_noise", False):
+            await asyncio.to_thread(self.bandit._prepare, closing)
+
     def once(self, key: Name, content: object, change: Callable[[], object]) -> None:
         """Make an operator's change unless its key has been seen. These keys are kept for good."""
         tracker, name = self.bandit.tracker, f"change/{_digest(key).hex()}"
