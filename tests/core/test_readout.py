@@ -188,6 +188,23 @@ def test_a_readout_that_is_too_small_says_so(kind):
     assert bandit.readout().lift.value is None and "larger holdout" in str(bandit.readout())
 
 
+def test_without_a_deadline_the_lift_allows_for_those_who_have_not_answered():
+    bandit, random = start("contextual", holdout=0.3, horizon=4000), np.random.default_rng(0)
+    ids, arms, held = map(np.array, decide(bandit, 4000))
+    bought = random.random(4000) < np.where(held, 0.6, 0.9)
+    answer(bandit, ids[bought], arms[bought], np.ones(bought.sum()))
+    readout = bandit.readout()
+    assert readout.lift.low < 0.3 < readout.lift.high < 1 and "not answered" in str(readout)
+
+
+def test_the_holdout_measures_a_control_that_the_policy_never_chose():
+    bandit = start("budgeted", holdout=0.5)
+    run(bandit, 2000)
+    bandit.finish()
+    control = bandit.readout().arms[0]
+    assert control.people == 0 and 0.05 < control.reward.low < 0.1 < control.reward.high < 0.15
+
+
 def test_probabilities_allow_for_the_holdout():
     bandit = start("contextual", holdout=0.25, budget=None, cost_per_reward=None)
     chances = bandit.probabilities(contexts=[{"age": 0.5}])[0]

@@ -13,8 +13,8 @@ from quietarm._values import Arm, place_of
 from quietarm.errors import InvalidInput, QuietarmError, QuietarmWarning, StoreError, UnsafeUse
 from quietarm.live.budgeting import Budgeting, check_future
 from quietarm.live.engine import Engine
-from quietarm.live.readout import chances_of_best, readout_of
-from quietarm.live.results import ArmResult, Readout
+from quietarm.live.readout import readout_of
+from quietarm.live.results import Readout
 from quietarm.live.tracker import DecisionTracker, Store, stored_settings
 from quietarm.policies.interface import Registry
 from quietarm.privacy.guarantee import Guarantee
@@ -146,12 +146,12 @@ class Bandit(Budgeting, Displayed):
         """
         with self.tracker.reading as tracker:
             engine = self._engine
-            means = engine.arm_means()
-            best = chances_of_best([reward for _, reward in means])
-            arms = zip(engine.places, means, best, strict=True)
+            arms = dict(zip(engine.places, engine.arm_means(), strict=True))
             return readout_of(
                 engine.holdout,
-                [ArmResult(arm, *mean, chance) for arm, mean, chance in arms],
+                arms,
+                controls=self.settings.controls,
+                deadline=self.settings.deadline is not None,
                 decisions=tracker.issued,
                 still_open=tracker.open_count,
                 finished=engine.finished,

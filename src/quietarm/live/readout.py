@@ -6,8 +6,9 @@ from statistics import NormalDist
 
 import numpy as np
 
+from quietarm._values import Arm
 from quietarm.learners.totals import Mean
-from quietarm.live.holdout import Holdout
+from quietarm.live.holdout import HELD, Holdout
 from quietarm.live.results import ArmResult, Interval, Readout
 
 LEAST_PEOPLE = 30  # in each group, for the normal approximation
@@ -15,8 +16,12 @@ _ALPHA = 0.05
 _QUANTILES = np.array([NormalDist().inv_cdf((step + 0.5) / 200) for step in range(200)])
 
 _AGAIN = (
-    "The campaign is not finished, so the interval for the lift is widened to allow for looking "
+    "The readout is not final, so the interval for the lift is widened to allow for looking "
     "again: all such intervals hold together with 95% confidence, however often you look."
+)
+_UNANSWERED = (
+    "Those who have not answered may differ from those who have, so the lift's interval allows for "
+    "anything that they might report. Answer or cancel their decisions, or set a deadline."
 )
 _EARLY = (
     "The interval takes it that the time to finish was not chosen by looking at results. If it "
@@ -26,8 +31,10 @@ _EARLY = (
 
 def readout_of(
     holdout: Holdout | None,
-    arms: Sequence[ArmResult],
+    arms: dict[Arm, tuple[int | None, Interval]],
     *,
+    controls: Sequence[Arm],
+    deadline: bool,
     decisions: int,
     still_open: int,
     finished: bool,
@@ -40,19 +47,26 @@ def readout_of(
     if holdout is None:
         notes.append("There is no holdout, so no lift. For one, start with control= and holdout=.")
     else:
-        lift, covered = _lift(holdout, finished, visits)
+        # With a deadline, decisions close in order whatever their people did.
+        unanswered = 0 if deadline else still_open
+        lift, covered = _lift(holdout, finished, still_open, unanswered, visits)
+        if len(controls) == 1 and arms[controls[0]][1].value is None:
+            arms[controls[0]] = arms[controls[0]][0], _control_mean(holdout, finished, visits)
+        if unanswered:
+            notes.append(_UNANSWERED)
         if lift.value is None:
             notes.append(_too_small(holdout, finished))
         else:
             extra = Interval(lift.value * covered, lift.low * covered, lift.high * covered)
-            if not finished or decisions != planned:
-                notes.append(_EARLY if finished else _AGAIN)
+            if not finished or still_open or decisions != planned:
+                notes.append(_EARLY if finished and not still_open else _AGAIN)
             in_campaign = decisions * holdout.people()[0] / sum(holdout.people())
             each = _cost_per_extra(spend, lift, in_campaign)
     if finished and still_open:
         notes.append(
             f"{still_open:,} decisions are still open, and will count once all have closed."
         )
+    best = chances_of_best([reward for _, reward in arms.values()])
     return Readout(
         final=finished and not still_open,
         decisions=decisions,
@@ -61,25 +75,39 @@ def readout_of(
         extra_reward=extra,
         spend=spend,
         cost_per_extra=each,
-        arms=tuple(arms),
+        arms=tuple(ArmResult(arm, *arms[arm], x) for arm, x in zip(arms, best, strict=True)),
         notes=tuple(notes),
     )
 
 
-def _lift(holdout: Holdout, final: bool, visits: int) -> tuple[Interval, int]:
+def _lift(
+    holdout: Holdout, finished: bool, still_open: int, unanswered: int, visits: int
+) -> tuple[Interval, int]:
     """The difference of the groups' means, and how many of the campaign's people it covers."""
-    span, (campaign, held) = holdout.ends[1] - holdout.ends[0], holdout.means(final=final)
+    span, (campaign, held) = holdout.ends[1] - holdout.ends[0], holdout.means(final=finished)
     unknown = Interval(None, -span, span), 0
     if campaign is None or held is None or min(campaign.people, held.people) < LEAST_PEOPLE:
         return unknown
     # The k-th look on the way may miss with chance α/k(k + 1), and these add up to α.
-    alpha = _ALPHA if final else _ALPHA / (holdout.looks * (holdout.looks + 1))
+    look = holdout.looks + finished
+    alpha = _ALPHA if finished and not still_open else _ALPHA / (look * (look + 1))
     reach = math.hypot(*(_reach(mean, alpha, visits) for mean in (campaign, held)))
+    reach += sum(unanswered / (closed + unanswered) for closed in holdout.people())
     if reach >= 1:
         return unknown
     difference = campaign.value - held.value
     value, low, high = (span * min(max(difference + x, -1), 1) for x in (0, -reach, reach))
     return Interval(value, low, high), campaign.people
+
+
+def _control_mean(holdout: Holdout, finished: bool, visits: int) -> Interval:
+    """The control's reward as the holdout shows it, for a policy that never chose it."""
+    (low, high), held = holdout.ends, holdout.means(final=finished)[HELD]
+    if held is None or held.people < LEAST_PEOPLE:
+        return Interval(None, low, high)
+    reach = _reach(held, _ALPHA, visits)
+    value, *ends = (low + (high - low) * min(max(held.value + x, 0), 1) for x in (0, -reach, reach))
+    return Interval(value, *ends)
 
 
 def _reach(mean: Mean, alpha: float, visits: int) -> float:
