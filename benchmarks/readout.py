@@ -68,10 +68,12 @@ def row(kind: str, world: str, trials: int) -> list[str]:
 
 
 def main() -> None:
-    """Print a row for each kind of bandit and each world."""
+    """Print a row for each world, and for two of them with features."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, default=500)
     trials = parser.parse_args().trials
+    cases = [("budgeted", world) for world in WORLDS]
+    cases += [("contextual", "Rare rewards"), ("contextual", "Drift")]
     warnings.simplefilter("ignore")
     print_table(
         [
@@ -81,7 +83,7 @@ def main() -> None:
             "All earlier ones hold",
             "Width ratio",
         ],
-        (row(kind, world, trials) for kind in ("contextual", "budgeted") for world in WORLDS),
+        (row(*case, trials) for case in cases),
     )
 
 
