@@ -69,8 +69,8 @@ def test_live_and_simulated_federations_agree(settings):
 def test_under_the_default_one_person_changes_nothing_but_the_releases(settings, monkeypatch):
     vectors, close = [], ToeplitzLearner.close
 
-    def held_fixed(group):
-        vectors.append(close(group))
+    def held_fixed(group, *arguments, **more):
+        vectors.append(close(group, *arguments, **more))
         return vectors[group.closed - 1]
 
     monkeypatch.setattr(ToeplitzLearner, "close", held_fixed)

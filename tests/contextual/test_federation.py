@@ -129,7 +129,7 @@ def test_a_remote_site_releases_once_and_folds_once(tmp_path):
         assert (site.close_sync(2) == vector).all() and (site.close_sync(5) != vector).any()
         assert not site.fold_sync(2, 2 * vector, 1) and site.estimates() == alone
         assert site.fold_sync(2, 3 * vector, 3)
-        assert (site._learner.totals == 3 * vector).all()
+        assert (site._sums.learner.totals == 3 * vector).all()
     with qa.ContextualBandit.reopen(settings["store"]) as site:
         assert site.progress().releases == 2
 

@@ -157,5 +157,5 @@ def test_the_demonstration_needs_a_label_with_a_table(command):
 
 def test_the_digest_of_the_terms_is_stable_across_releases(draft, tmp_path):
     """Members on different releases must agree on it, or else the messages' version must rise."""
-    draft()
+    draft("format = 1" + PLAN)
     assert read_manifest(tmp_path / "manifest.json").digest(0).hex()[:16] == "aba2c2c7a5e20a8a"

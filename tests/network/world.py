@@ -40,26 +40,40 @@ def kind_of(raw):
 
 
 def totals(site):
-    """The sums that a site's model is fitted to."""
+    """All the sums that a site has learnt from, added up."""
     with site.tracker:
-        return site._learner.totals[0].tolist()
+        learner = site._sums.learner
+        sums = learner.totals if hasattr(learner, "totals") else learner.batches[0].sums
+        return sums.sum(axis=0).tolist()
 
 
 class World:
     """`wire(sender, receiver, raw, deliver)` carries each message; tests replace it.
 
     `stored` is True, False or the name of the one party that has a store, and `new_store(name)`
-    gives that store. A party's clock is ahead by its entry in `clock_error`.
+    gives that store. A party's clock is ahead by its entry in `clock_error`, and a site's
+    settings are its entry in `own`.
     """
 
     def __init__(
-        self, folder, names=NAMES, *, syncs=4, stored=False, noise=None, new_store=None, **plan
+        self,
+        folder,
+        names=NAMES,
+        *,
+        syncs=4,
+        stored=False,
+        noise=None,
+        new_store=None,
+        own=None,
+        **plan,
     ):
         self.folder, self.stored, self.now = folder, stored, START
         self.store_of = cache(new_store or (lambda name: folder / f"{name}.db"))
+        self.own = own or {}
         self.clock_error = defaultdict(float)
         self.noise = noise or (lambda name: NoNoise())
-        self.plan = {"schedule": schedule(syncs), "model": MODEL} | plan
+        # In format 1 a site sends its sums as they are, so they can be checked exactly.
+        self.plan = {"format": 1, "schedule": schedule(syncs), "model": MODEL} | plan
         self.write(names)
         self.wire = lambda sender, receiver, raw, deliver: deliver(raw)
         self.parties, self.sent, self.random = {}, [], np.random.default_rng(0)
@@ -119,7 +133,7 @@ class World:
             background=False,
             _connect=lambda party: lambda raw: self._send(name, party.name, raw),
             _noise=self.noise(name),
-            **common | own,
+            **common | self.own.get(name, {}) | own,
         )
 
     def stop(self, *names):
@@ -167,7 +181,6 @@ class World:
     def exact(self, names=None, batches=slice(None)):
         """The sums of the records fed, each counted once, with no network in between."""
         pooled = RemoteSite(**bandit_settings(self.manifest), _noise=NoNoise())
-        pooled.extend_arms(self.manifest.model.arms or [])
         for name in names or list(self.records):
             for asked, rewards in self.records[name][batches]:
                 pooled.feedback_many(pooled.decide_many(**asked).ids, rewards)

@@ -24,9 +24,33 @@ from quietarm.settings.contextual import ContextualSettings
 class Federation:
     """Sites that share noisy sums, through a coordinator or along a NetworkX `graph`.
 
-    Each of `sites` is a `ContextualBandit`. `horizon` is the decisions expected at each site, or a
-    list of them. Syncs follow the count of closed decisions at all sites together, so a quiet site
-    holds no one up. docs/how-to/federation.md has every argument.
+    Each of `sites` is a `ContextualBandit`. Syncs follow the count of closed decisions at all sites
+    together, so a quiet site holds no one up.
+
+    Args:
+        sites: How many there are.
+        dim: The length of a feature vector. Give this or `features`.
+        privacy: The guarantee to meet, or None.
+        arms: The arms' names.
+        features: Named features.
+        horizon: The decisions expected at each site, or a list of them.
+        reward_range: The least and the most that a decision earns.
+        max_norm: The length to which a longer feature vector is scaled down.
+        intercept: Whether the model has one.
+        graph: An undirected NetworkX graph of the sites. Without one there is a coordinator.
+        hops: The most links that a site's vector crosses.
+        aggregation: "plain", or "secure" for masked vectors that share one noise.
+        colluders: How many sites may collude with the coordinator.
+        quorum: The fewest sites in a secure sum. By default, all.
+        policy: A policy's name.
+        options: The policy's own options.
+        allow_leaks: Whether a published policy that breaks the guarantee may run.
+        seed: Fixes the exploration, and never the noise.
+        default_reward: The reward of a decision that is cancelled.
+        max_open: The most decisions that may be open at each site.
+        log: Whether each site keeps raw feedback.
+        clock: Gives the time, in seconds since 1970.
+        **more: Other settings of `ContextualBandit`, which each site then has, such as `budget`.
 
     >>> import quietarm as qa
     >>> federation = qa.Federation(sites=3, dim=2, horizon=100, privacy=qa.Privacy(1.0))

@@ -167,6 +167,7 @@ class ContextualProgress:
     estimated_spend: float | None = None
     stopped: bool = False
     finished: bool = False
+    unlike: bool = False  # whether a federation's model was found to choose badly for this site
     changes: tuple[int, ...] = ()  # the closed decisions after which rewards were seen to change
     warnings: tuple[str, ...] = ()
     ends: str | None = None

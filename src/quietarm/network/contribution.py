@@ -12,7 +12,7 @@ from dataclasses import replace
 import numpy as np
 
 from quietarm.federation.masks import Masker, add_up
-from quietarm.live.contextual.remote import RemoteSite, padded
+from quietarm.live.contextual.remote import SiteSums
 from quietarm.live.tracker import DecisionTracker
 from quietarm.network.message_store import MessageStore, log
 from quietarm.network.messages import NONCE_SIZE, Kind, Message, Refused
@@ -38,9 +38,9 @@ class Contribution:
     a wrong clock binds the site to nothing.
     """
 
-    def __init__(self, messages: MessageStore, bandit: RemoteSite) -> None:
+    def __init__(self, messages: MessageStore, sums: SiteSums) -> None:
         self._messages, self._tracker, self._codec = messages, messages.tracker, messages.codec
-        self._bandit, self._name = bandit, messages.codec.me.name
+        self._sums, self._name = sums, messages.codec.me.name
         self._masker = Masker(messages.codec.keys.masking)
         with self._tracker.untimed:
             if self._tracker.blob(BEGAN) is None:
@@ -125,17 +125,17 @@ class Contribution:
 
     def _close(self, sync: int, quorum: int, size: int) -> np.ndarray:
         """The first `size` noisy sums of all that is unsent, with noise for this quorum."""
-        tracker, bandit = self._tracker, self._bandit
+        tracker, sums = self._tracker, self._sums
         closed, sent = self._closed(), self._number(_SENT)
         # Version 0.1 closed a batch when it offered, so its stores may hold unsent ones.
         early = [each for each in closed if each > sent]
         if quorum == self._messages.manifest.terms["quorum"] and sync in early:
             early.remove(sync)
-        parts = [bandit.take_back(each) for each in early]
+        parts = [sums.take_back(each) for each in early]
         parts.append(np.frombuffer(tracker.blob(_UNSENT) or b"", "<i8"))
-        bandit.set_quorum(quorum)
-        parts.append(bandit.close_sync(sync))
-        total = add_up([padded(part, bandit.vector_size) for part in parts])
+        sums.learner.set_quorum(quorum)
+        parts.append(sums.close(sync))
+        total = add_up([sums.padded(part) for part in parts])
         vector, total[:size] = total[:size].copy(), 0
         tracker.put_blob(_UNSENT, total.astype("<i8").tobytes() if size < len(total) else None)
         kept = [each for each in closed if each <= sent]

@@ -16,9 +16,8 @@ from quietarm.privacy.guarantee import Guarantee
 
 def guarantee_of(manifest: Manifest) -> Guarantee:
     """The record that each site's own calibration gives."""
-    site = RemoteSite(**bandit_settings(manifest))
-    site.set_quorum(manifest.quorum)
-    return site.guarantee
+    latest = {"quorum": manifest.quorum, "cost_range": None}
+    return RemoteSite(**bandit_settings(manifest) | latest).guarantee
 
 
 def summary(manifest: Manifest) -> dict[str, Any]:

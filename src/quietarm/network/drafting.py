@@ -18,6 +18,10 @@ def draft(plan: dict[str, Any], *, source: str, folder: Path) -> Manifest:
     """The manifest for a plan's TOML values, where each `keys` is the path of a NAME.pub file."""
     plan = _with_all_keys(plan, folder)
     plan.setdefault("quorum", _default_quorum(plan))
+    if plan.get("format") != 1 and plan.get("policy", "auto") == "auto":
+        # Named, so that the federation keeps it when the default changes.
+        model = validated(plan, ManifestFields, source=source, folder=folder).model
+        plan["policy"] = model.setup().policy
     return validated(plan, Manifest, source=source, folder=folder)
 
 
@@ -31,7 +35,9 @@ def amend(
     first_sync: int | None = None,
 ) -> Manifest:
     """`old` with the changes that a plan makes to it, from `first_sync` on or else the next."""
-    plan = {"quorum": old.quorum, "policy": old.policy} | _with_all_keys(plan, folder)
+    plan = {"quorum": old.quorum} | _with_all_keys(plan, folder)
+    if plan.get("policy", "auto") == "auto":
+        plan["policy"] = old.policy
     due = old.schedule.due(now)
     first = first_sync or max([due + 1, *(each.first_sync for each in old.amendments)])
     if first <= due:

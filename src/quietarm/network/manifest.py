@@ -16,10 +16,9 @@ from pydantic import AwareDatetime, Field, model_validator
 
 from quietarm._checks import shown, suggestion
 from quietarm.errors import InvalidInput
-from quietarm.learners.contextual.setup import Setup
 from quietarm.network.keys import Keys, PublicKeys
 from quietarm.network.manifest_checks import check_manifest
-from quietarm.network.model import ModelSection
+from quietarm.network.model import LATER_KEYS, ModelSection
 from quietarm.network.parties import Member, Party
 from quietarm.network.schedule import SyncSchedule
 from quietarm.spec.common import Count, Name, PrivacySection
@@ -97,9 +96,7 @@ class Manifest(ManifestFields):
     @cached_property
     def vector_size(self) -> int:
         """The numbers in a share or a sum."""
-        inputs, policy = self.model.built, self.policy or FIRST_POLICY
-        public: dict[str, Any] = {"privacy": None, "decisions": None, "remote": True}
-        return Setup(shape=inputs.shape, layout=inputs.layout, policy=policy, **public).size
+        return self.model.setup(self.policy or FIRST_POLICY).size
 
     @property
     def secure(self) -> bool:
@@ -173,6 +170,7 @@ class Manifest(ManifestFields):
         values = self.model_dump(mode="json")
         values["format"] = 2 if self.policy or self.amendments else 1
         later = [(values, "policy"), (values, "amendments"), (values["schedule"], "moments")]
+        later += [(values["model"], key) for key in LATER_KEYS]
         for table, key in later:
             if not table[key]:
                 del table[key]
@@ -183,8 +181,7 @@ class Manifest(ManifestFields):
         """The model, the noise and the clock of this version, as JSON values."""
         unbound = ("coordinator", "members", "links", "amendments")
         terms = {key: value for key, value in self.values().items() if key not in unbound}
-        # The model's own settings keep the features' order, which sorted JSON would lose.
-        return terms | {"model": self.model.built.settings()}
+        return terms | {"model": self.model.terms()}
 
     @property
     def terms(self) -> dict[str, Any]:

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 def check_manifest(manifest: "Manifest") -> None:
     """Refuse values that do not fit together."""
+    manifest.vector_size  # noqa: B018 (it refuses a policy that cannot learn the model)
     _check_parties(manifest)
     _check_quorum(manifest)
     _check_amendments(manifest)

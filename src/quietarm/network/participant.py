@@ -7,7 +7,7 @@ from functools import partial
 
 from quietarm.errors import WrongClock
 from quietarm.federation.masks import add_up
-from quietarm.live.contextual.remote import RemoteSite
+from quietarm.live.contextual.remote import SiteSums
 from quietarm.network.clock import CheckedClock
 from quietarm.network.contribution import Contribution
 from quietarm.network.fetching import CLOCK_SKEW, LogReader, LogServer, Send
@@ -24,12 +24,12 @@ class Participant:
     """Takes part for the member whose messages these are. `connect(party)` gives a way to send."""
 
     def __init__(
-        self, messages: MessageStore, bandit: RemoteSite, connect: Callable[[Party], Send]
+        self, messages: MessageStore, sums: SiteSums, connect: Callable[[Party], Send]
     ) -> None:
-        self.messages, self._bandit, self._now = messages, bandit, messages.clock
+        self.messages, self._sums, self._now = messages, sums, messages.clock
         self._manifest = manifest = messages.manifest
         self._me = manifest.member(messages.codec.me.name)
-        self._contribution = Contribution(messages, bandit)
+        self._contribution = Contribution(messages, sums)
         self._log = LogServer(messages.codec, messages.in_order, self._relays)
         # Without rosters a share leaves at once, so even the next sync's time must be confirmed.
         self._clock = CheckedClock(manifest.schedule, step=int(manifest.has_rosters))
@@ -61,7 +61,7 @@ class Participant:
         now = self._now()
         due = min(self._clock.read(now), self._manifest.last_sync(self._me))
         if due != self._offered and self._me.takes_part(due):
-            self._bandit.prepare_noise()
+            self._sums.prepare_noise()
             with self.messages.lock:
                 self.messages.atomically(lambda: self._contribution.offer(due))
                 if offer := self.messages.all(Kind.OFFER, due).get(self._me.name):
@@ -184,7 +184,7 @@ class Participant:
                 self._contribution.answer(roster)
             total, sites = self._result(sync)
             if sites > self.learnt.get(sync, 0):
-                self._bandit.fold_sync(sync, add_up([part.vector for part in total]), sites)
+                self._sums.fold(sync, add_up([part.vector for part in total]), sites)
                 learnt[sync] = sites
         return learnt
 

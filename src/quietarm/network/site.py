@@ -15,7 +15,7 @@ from quietarm.errors import InvalidInput, QuietarmError, StoreError, UnsafeUse
 from quietarm.live.contextual.remote import RemoteSite
 from quietarm.live.results import SiteProgress
 from quietarm.live.store.opening import read_blobs
-from quietarm.live.tracker import Store
+from quietarm.live.tracker import Store, stored_settings
 from quietarm.network import https
 from quietarm.network.agreement import SITE_TERMS, check_site_store, remember_manifest
 from quietarm.network.contribution import BEGAN, with_store_caveats
@@ -25,10 +25,11 @@ from quietarm.network.message_store import MessageStore, log
 from quietarm.network.messages import Codec
 from quietarm.network.participant import Participant
 from quietarm.network.parties import Party
+from quietarm.policies.contextual.registry import DEFAULT
 from quietarm.privacy.guarantee import Guarantee
 from quietarm.privacy.noise import SecureNoise
 from quietarm.privacy.settings import Privacy, checked_privacy
-from quietarm.settings.contextual import own_settings
+from quietarm.settings.contextual import ContextualSettings, own_settings
 
 File = str | os.PathLike[str]
 
@@ -40,6 +41,7 @@ class SyncStatus:
     `trouble` says why a party gave no messages at the last try, and under "this site" what is wrong
     with the site's own clock or store. `missing` lists the syncs before the latest one learnt that
     the site has no sum for: they were skipped, or their sum is still open, or it was lost.
+    `unlike` says that the shared model was found to choose badly for this site.
     """
 
     due: int
@@ -48,6 +50,7 @@ class SyncStatus:
     trouble: dict[str, str]
     finished: bool
     missing: list[int]
+    unlike: bool
 
 
 class Site(RemoteSite):
@@ -100,11 +103,11 @@ class Site(RemoteSite):
         _check_own_settings(agreed, checked_privacy(privacy), listen, own)
         if store is not None:  # before the bandit's own comparison, which knows no reasons
             check_site_store(read_blobs(store, SITE_TERMS).get(SITE_TERMS), agreed, name)
+        arguments = bandit_settings(agreed, stored_settings(store)) | own
+        _check_costs(agreed, arguments)
         self._clock, self._stop = clock, threading.Event()
         with ExitStack() as opened:
-            super().__init__(
-                **bandit_settings(agreed), **own, store=store, clock=clock, _noise=_noise
-            )
+            super().__init__(**arguments, store=store, clock=clock, _noise=_noise)
             opened.callback(self.tracker.close)
             self._adopt_manifest()
 
@@ -114,7 +117,7 @@ class Site(RemoteSite):
                 return connection
 
             messages = MessageStore(codec, self.tracker, clock)
-            self._participant = Participant(messages, self, _connect or connect)
+            self._participant = Participant(messages, self._sums, _connect or connect)
             if agreed.coordinator is None and _connect is None:
                 opened.enter_context(https.listener(codec, self._participant.handle, listen))
             if background:
@@ -138,7 +141,8 @@ class Site(RemoteSite):
         due = schedule.due(self._clock())
         missing = [sync for sync in range(1, max(learnt, default=0)) if sync not in learnt]
         trouble, finished = participant.trouble, participant.finished
-        return SyncStatus(due, schedule.syncs, learnt, trouble, finished, missing)
+        unlike = self._sums.learner.unlike(0)
+        return SyncStatus(due, schedule.syncs, learnt, trouble, finished, missing, unlike)
 
     @property
     def guarantee(self) -> Guarantee:
@@ -180,8 +184,8 @@ class Site(RemoteSite):
         agreed, now = self.manifest, self._clock()
         with self.tracker.untimed as tracker:
             check_site_store(stored := tracker.blob(SITE_TERMS), agreed, self.name)
-            self.extend_arms(agreed.model.built.arms or [])
-            self.set_quorum(agreed.in_force(agreed.schedule.due(now) + 1).quorum)
+            self._sums.extend_arms(agreed.model.built.arms or [])
+            self._sums.learner.set_quorum(agreed.in_force(agreed.schedule.due(now) + 1).quorum)
             if stored is None:
                 terms = {"site": self.name, **agreed.terms}
                 tracker.put_blob(SITE_TERMS, json.dumps(terms).encode())
@@ -189,18 +193,34 @@ class Site(RemoteSite):
             remember_manifest(tracker, agreed, now)
 
 
-def bandit_settings(manifest: Manifest) -> dict[str, Any]:
-    """The arguments that `RemoteSite` began with. The noise comes from no message."""
+def bandit_settings(manifest: Manifest, kept: dict[str, Any] | None = None) -> dict[str, Any]:
+    """The arguments of `RemoteSite`, where a store has `kept` the arms that it began with.
+
+    The noise comes from these, and never from a message.
+    """
     first = manifest.versions[0]
-    return first.model.arguments() | {
+    return manifest.model.arguments() | {
+        "arms": (kept or {}).get("arms", manifest.model.arms),
         "policy": manifest.policy or FIRST_POLICY,
         "sites": len(manifest.members),
         "aggregation": manifest.aggregation,
         "colluders": manifest.colluders,
         "quorum": first.quorum,
         "privacy": manifest.privacy.build(),
-        "options": {"syncs": first.schedule.syncs},
+        "options": {"syncs": first.schedule.syncs}
+        | ({"own_evidence": 1} if manifest.policy else {}),
     }
+
+
+def _check_costs(manifest: Manifest, arguments: dict[str, Any]) -> None:
+    """Costs that must be learnt take room in every site's vector, so all must agree on them."""
+    costs = ContextualSettings.among(arguments).costs
+    learnt = costs is not None and costs.prices is None and (costs.low != costs.high).any()
+    if learnt and manifest.model.cost_range is None:
+        raise InvalidInput(
+            "Costs that vary are learnt together, so cost_range belongs in the plan's [model]. "
+            "A site's own costs may be fixed, as in (5, 5), or cost_per_reward."
+        )
 
 
 def _check_own_settings(
@@ -211,6 +231,13 @@ def _check_own_settings(
             f"A site has no setting {shown(name)}; the manifest sets the model and the schedule. "
             f"{suggestion(name, own_settings())}"
         )
+    if "budget" in own and (manifest.policy or FIRST_POLICY) != DEFAULT:
+        raise InvalidInput(
+            f"A budget needs the policy {DEFAULT}, and this federation keeps "
+            f"{manifest.policy or FIRST_POLICY}. Start a new one, from a plan with arms."
+        )
+    if manifest.model.cost_range is not None and ("cost_range" in own or "budget" not in own):
+        raise InvalidInput("The manifest sets cost_range. Pass this site's budget, and no costs.")
     if listen is not None and manifest.coordinator is not None:
         raise InvalidInput("listen is for peers. With a coordinator, a site only connects out.")
     agreed = manifest.privacy.build()

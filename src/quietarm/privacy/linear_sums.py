@@ -120,12 +120,15 @@ def entry_units(shape: Shape, diagonal: float = 1.0) -> np.ndarray:
 
 
 def unpack(sums: np.ndarray, shape: Shape, noise: float) -> LinearReleases:
-    """Flat sums, whose entries hold noise of this standard deviation, as real matrices."""
+    """Flat sums, whose entries hold noise of this standard deviation, as real matrices.
+
+    Several sites' sums may be given as rows.
+    """
     row, column = _places(shape.dim)
-    both = np.zeros((shape.models, shape.dim + 1, shape.dim + 1))
-    values = (sums / entry_units(shape)).reshape(shape.models, -1)
-    both[:, row, column] = both[:, column, row] = values
-    return LinearReleases(both[:, :-1, :-1], both[:, :-1, -1], noise / UNIT)
+    values = (sums / entry_units(shape)).reshape(*sums.shape[:-1], shape.models, -1)
+    both = np.zeros((*values.shape[:-1], shape.dim + 1, shape.dim + 1))
+    both[..., row, column] = both[..., column, row] = values
+    return LinearReleases(both[..., :-1, :-1], both[..., :-1, -1], noise / UNIT)
 
 
 @cache

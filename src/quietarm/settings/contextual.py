@@ -98,7 +98,7 @@ class ContextualSettings(Settings):
 # What the sites of a federation must have in common. A manifest sets these.
 AGREED = (
     *("privacy", "policy", "options", "allow_leaks", "dim", "arms", "features", "reward_range"),
-    *("max_norm", "intercept", "predictions"),
+    *("max_norm", "intercept", "predictions", "constraint"),
 )
 
 

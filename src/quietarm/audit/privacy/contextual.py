@@ -40,22 +40,29 @@ def _record(plan: Setup, side: int) -> np.ndarray:
 
 
 def _messages(plan: Setup, noise: Noise, first: Any) -> Iterator[np.ndarray]:
-    """Every site's vector at each sync, if `first` is what the sites' first batches hold."""
+    """Each sync's vectors, and what sites release to themselves, if `first` is in the first batch.
+
+    They are shaped (1 or 2, sites, size).
+    """
     learner = start_learner(plan, noise, 0)
     assert isinstance(learner, SyncedLearner)
+    own: list[np.ndarray] = []
+    vars(learner)["_add_own"] = lambda released, weights: own.append(released)
     learner.arrays.unsent[:: plan.sharing.shares] = first
     for _ in range(plan.option("syncs", PRIVATE_SYNCS) if plan.remote else _MOST_SYNCS):
         if not plan.remote and learner.seen >= (plan.decisions or NEVER):
             return
         learner.seen = 0 if plan.remote else learner.next_sync
-        yield learner.close()
+        own.clear()
+        yield np.array([learner.close(), *own[: plan.sharing.shares > 1]])
 
 
 def messages_check(name: str, plan: Setup) -> Check:
     """Every message of a site whose first batch holds the people who differ.
 
     Sites draw their noise apart, so each site of one large group is a run. Under secure
-    aggregation a run is the sum of the honest sites, as a coordinator and its colluders know it.
+    aggregation a run is the sum of the honest sites, as a coordinator and its colluders know it,
+    and what the person's site releases to itself, which its decisions may give away.
     """
     privacy, honest, size = plan.privacy, plan.sharing.shares, plan.size
     assert privacy is not None
@@ -63,7 +70,10 @@ def messages_check(name: str, plan: Setup) -> Check:
     people = group_size(privacy.epsilon, GAUSSIAN_GROUP if gaussian else 1)
     syncs = len(list(_messages(plan, AuditNoise(new_stream(0)), 0)))
     records = [_record(plan, side) for side in (0, 1)]
-    direction, draws = (records[1] - records[0]).astype(float), honest * size * syncs
+    direction, draws = (
+        (records[1] - records[0]).astype(float),
+        honest * size * syncs * min(honest, 2),
+    )
 
     def experiment(side: int, runs: int, noise: AuditNoise) -> np.ndarray:
         rows, step = [], max(_AT_ONCE // draws, 1)
@@ -71,13 +81,17 @@ def messages_check(name: str, plan: Setup) -> Check:
             count = min(step, runs - start)
             group = replace(plan, topology=Topology(count * honest))
             sent = _messages(group, noise, records[side] * people * privacy.visits)
-            messages = np.array([vectors @ direction for vectors in sent])
-            rows.append(messages.T.reshape(count, honest, -1).sum(axis=1))
+            seen = np.array([vectors @ direction for vectors in sent]).T.reshape(
+                count, honest, -1, syncs
+            )
+            rows.append(np.hstack([seen[:, :, 0].sum(axis=1), seen[:, 0, 1:].reshape(count, -1)]))
         return np.vstack(rows)
 
     return Check(
         name=name,
-        sees=f"all {syncs} releases of a site" if honest == 1 else f"all {syncs} unmasked sums",
+        sees=f"all {syncs} releases of a site"
+        if honest == 1
+        else f"all {syncs} unmasked sums, and a site's own releases",
         experiment=experiment,
         epsilon=privacy.epsilon,
         delta=privacy.delta,

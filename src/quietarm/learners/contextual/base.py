@@ -46,6 +46,10 @@ class ContextualLearner(Learner):
     def advance(self, records: int, asker: int = -1) -> None:
         """Count records just learnt, and sync if it is time or if the site `asker` asked."""
 
+    def unlike(self, site: int) -> bool:
+        """Whether a site's own evidence shows that a federation's model chooses badly for it."""
+        return False
+
     def flush(self) -> None:
         """Release what is waiting now, if the protocol can."""
 

@@ -1,5 +1,6 @@
 """The default protocol: weighted moments, noise that is carried over, and a pooled logistic fit."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ from quietarm.releases.moments import CLOSED, FRAME, UNIT, Batches, MomentReleas
 
 _MOST_FRAMES = 8
 # How much of the batches before a change is still believed.
-_AFTER_CHANGE = 0.01
+AFTER_CHANGE = 0.01
 # Of a long warm start, the rows at every so many places are released first, to find a frame.
 _PILOTS, _LEAST_PILOT = (20, 7), 500
 
@@ -122,7 +123,7 @@ class LogisticLearner(SyncedLearner):
         if (since := int(batches.facts[-new - 1, CLOSED])) > max(self.changes, default=-1):
             self.changes = [*self.changes, since]
         old = np.arange(len(batches)) < len(batches) - new
-        return batches.discounted(np.where(old, _AFTER_CHANGE, 1))
+        return batches.discounted(np.where(old, AFTER_CHANGE, 1))
 
     def _reframe(self) -> None:
         """Begin a better frame, if there is one and no record waits in the old one."""
@@ -178,9 +179,13 @@ class LogisticLearner(SyncedLearner):
         `spend` is its released spend so far, with the decisions and the plans behind it.
         """
         assert self.pacer
-        circle = self.setup.topology.circle_of[site]
         self.pacer.aim(site, target, spend, active)
-        self.pacer.reprice(site, circle, self.fits[circle], self.arrays.voters[circle], self.seed)
+        self._reprice([site])
+
+    def _reprice(self, sites: Iterable[int]) -> None:
+        for site in sites if self.pacer else ():
+            view = self.arrays.circle_of[site]
+            self.pacer.reprice(site, view, self.fit_of(site), self.arrays.voters[view], self.seed)
 
     def releases(self, site: int) -> MomentReleases:
         """The batches that the site has heard."""
@@ -237,9 +242,7 @@ class LogisticLearner(SyncedLearner):
             cells=blocks.cells,
             block_size=blocks.block_size,
         )
-        if self.pacer:
-            for site, circle in enumerate(setup.topology.circle_of):
-                self.pacer.reprice(site, circle, self.fits[circle], voters[circle], self.seed)
+        self._reprice(range(setup.topology.sites))
 
     def state(self) -> dict[str, np.ndarray]:
         """Everything that changes. What the noise still owes is as secret as the raw sums."""

@@ -10,7 +10,7 @@ import numpy as np
 PRIVATE_SYNCS, EXACT_SYNCS = 24, 60
 MOST_SYNCS = 10_000
 NEVER = 2**62
-_DENSITY = 2.2
+DENSITY = 2.2
 _FIRST_BATCH, _GROWTH = 16, 1.2
 
 
@@ -24,7 +24,7 @@ def sync_counts(decisions: int | None, syncs: int) -> tuple[int, ...]:
     """
     if decisions is None:
         return _endless()
-    counts = np.ceil(decisions * (np.arange(1, syncs + 1) / syncs) ** _DENSITY)
+    counts = np.ceil(decisions * (np.arange(1, syncs + 1) / syncs) ** DENSITY)
     return tuple(sorted({min(int(count), decisions) for count in counts}))
 
 

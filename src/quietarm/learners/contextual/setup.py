@@ -20,7 +20,11 @@ from quietarm.releases.linear import Shape
 from quietarm.releases.moments import Blocks, Costs, Layout
 
 MOST_SUMS = 5_000_000
-_LEARNERS_OPTIONS = {"uniform": at_most(1), "syncs": at_most(MOST_SYNCS, whole)}
+_LEARNERS_OPTIONS = {
+    "uniform": at_most(1),
+    "syncs": at_most(MOST_SYNCS, whole),
+    "own_evidence": at_most(1),
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,7 +32,8 @@ class Setup:
     """Everything public about a group of sites that one process holds.
 
     `decisions` is the horizon of all of them together. If `remote`, the one site held here is part
-    of a larger federation: it has no schedule of its own, and is told when to sync.
+    of a larger federation: it has no schedule of its own, and is told when to sync. Its noise is
+    that of `privacy`, and it may spend only its `limit`.
     """
 
     shape: Shape
@@ -39,6 +44,7 @@ class Setup:
     policy: str = "auto"
     options: Mapping[str, Any] | None = None
     remote: bool = False
+    limit: Privacy | None = None
     layout: Layout | None = None
     costs: Costs | None = None
     constraint: Constraint | None = None
@@ -53,11 +59,8 @@ class Setup:
             raise InvalidInput(f'{self.policy} cannot work with {extra}. Use policy="{DEFAULT}".')
         if self.constraint and self.option("uniform"):
             raise InvalidInput("The option uniform is for single arms. Leave it out.")
-        if self.remote and (self.constraint or (self.costs and self.costs.span.any())):
-            raise InvalidInput(
-                "Networked sites share rewards of single arms only. Drop the constraint, and give "
-                "costs as cost_per_reward or as fixed."
-            )
+        if self.remote and self.constraint:
+            raise InvalidInput("Networked sites give single arms only. Drop the constraint.")
         self._check_privacy()
         self.check_size(self.shape.models)
         if self.decisions is None and self.option("syncs") and not self.remote:
@@ -101,6 +104,15 @@ class Setup:
         """The layout, or that of vectors in the unit ball with rewards in [-1, 1]."""
         models, dim = self.shape
         return self.layout or Layout(np.zeros(dim), 1.0, 0.0, False, (-1.0, 1.0), models > 1)
+
+    @property
+    def weighs(self) -> bool:
+        """Whether sites weigh the shared model against their own evidence.
+
+        A networked site does if its manifest asks, since earlier ones did not.
+        """
+        able = self.sharing.sites > 1 and self.policy in (DEFAULT, LINEAR)
+        return able and bool(self.option("own_evidence", not self.remote))
 
     @property
     def norm(self) -> int:

@@ -16,6 +16,7 @@ from quietarm.errors import InvalidInput, UnsafeUse
 from quietarm.federation.sharing import Sharing
 from quietarm.learners.contextual.schedule import NEVER
 from quietarm.learners.contextual.setup import Setup
+from quietarm.learners.contextual.sites.weighing import Weighing
 from quietarm.learners.contextual.start import start_learner
 from quietarm.learners.contextual.synced import SyncedLearner
 from quietarm.live.contextual import views
@@ -222,6 +223,7 @@ class ContextualBandit(Deciding):
                 stopped=budget is not None and budget.stopped,
                 finished=engine.finished,
                 changes=engine.changes,
+                unlike=engine.learner.unlike(engine.site),
                 warnings=tuple(engine.warnings()),
                 **self._schedule(),
             )
@@ -258,7 +260,7 @@ class ContextualBandit(Deciding):
             )
         with self.tracker:
             learner, names = (
-                self._lone_learner("Adding arms"),
+                self._lone_learner(),
                 list(arm_names([*engine.arms, *added], "arms")),
             )
             learner.setup.check_size(len(names))
@@ -280,6 +282,8 @@ class ContextualBandit(Deciding):
     ) -> None:
         """Learn from past rows, through a private release. This can be done once.
 
+        At a site of a federation, the rows go into its next sync.
+
         Args:
             rewards: Each row's reward.
             contexts: Each row's features, where each arm has a model.
@@ -294,21 +298,33 @@ class ContextualBandit(Deciding):
         """
         engine = self._engine
         with self.tracker:
-            learner = self._lone_learner("A warm start")
+            if not isinstance(learner := engine.learner, SyncedLearner):
+                raise InvalidInput('A warm start needs policy="auto".')
+            if overlap and isinstance(learner, Weighing):
+                raise InvalidInput(
+                    "overlap=True would raise ε above what the federation agreed. Name the rows' "
+                    "people with people=, or leave out those who may come again."
+                )
             records = past_records(engine, rewards, contexts, arms, actions, costs, predicted)
-            if learner.warmth:
+            if learner.warm[engine.site] if isinstance(learner, Weighing) else learner.warmth:
                 raise UnsafeUse("This bandit has had its warm start. Another would spend privacy.")
             if people := people_of(people, len(records.rows)):
                 records.models[~np.array(self.tracker.covered(people))] = -1
             with engine.shared.lock:
-                learner.warm_start(records, overlap=bool(overlap))
+                if isinstance(learner, Weighing):
+                    learner.add_past(engine.site, records)
+                else:
+                    learner.warm_start(records, overlap=bool(overlap))
             self.tracker.count_visits(people)
             engine.repace()
 
-    def _lone_learner(self, what: str) -> SyncedLearner:
+    def _lone_learner(self) -> SyncedLearner:
         learner = self._engine.learner
         if not isinstance(learner, SyncedLearner) or learner.setup.sharing.sites > 1:
-            raise InvalidInput(f'{what} needs policy="auto", at a site that is in no federation.')
+            raise InvalidInput(
+                'Adding arms needs policy="auto", at a site that is in no federation. '
+                "A networked federation adds them by an amendment."
+            )
         return learner
 
 
@@ -323,10 +339,12 @@ def start_shared(
     shares = contextual_shares(settings)
     if settings.half_life and place.get("remote"):
         raise InvalidInput("The sites of a network share one model, so none can set half_life.")
+    remote, rest = place.get("remote"), shares.rest(settings.privacy)
     setup = Setup(
         shape=settings.inputs.shape,
-        # Networked sites add the noise that they agreed, so their own shares come on top.
-        privacy=settings.privacy if place.get("remote") else shares.rest(settings.privacy),
+        # A networked site adds the noise that was agreed, whatever else it spends ε on.
+        privacy=settings.privacy if remote else rest,
+        limit=rest if remote and rest != settings.privacy else None,
         decisions=decisions,
         policy=settings.policy,
         options=settings.options,

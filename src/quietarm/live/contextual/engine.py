@@ -362,7 +362,9 @@ class ContextualEngine(Engine):
 
     def warnings(self) -> list[str]:
         """What the operator should know, from public facts and releases."""
-        return [*super().warnings(), *filter(None, [self.caps and self.caps.warning()])]
+        unlike = "This site is unlike the rest of its federation, so it relies on its own evidence."
+        own = [self.caps and self.caps.warning(), self.learner.unlike(self.site) and unlike]
+        return [*super().warnings(), *filter(None, own)]
 
     def _flush(self) -> None:
         with self.shared.lock:

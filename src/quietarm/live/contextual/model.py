@@ -51,11 +51,14 @@ class Model(Displayed):
         """Expected rewards, within the reward's range: a row a person, and a column an arm.
 
         Args:
-            contexts: People's features, in any form that `decide_many` takes. For a model without
-                arms these are rows of actions, and the result has one number for each.
+            contexts: People's features, in any form that `decide_many` takes. Named features that
+                the model lacks are ignored. For a model without arms these are rows of actions,
+                and the result has one number for each.
             predicted: The predictions that the model corrects, if its campaign had any.
         """
         inputs, arms = self._inputs, self._inputs.arms or []
+        if (features := inputs.features) and isinstance(contexts, list):
+            contexts = [_only(features.names, each) for each in contexts]
         rows = inputs.scaled(inputs.rows(contexts, "contexts"), "The contexts")
         scores = rows @ self._weights[:, : rows.shape[1]].T + self._weights[:, -1]
         shape = (len(arms), len(rows)) if arms else (len(rows), None)
@@ -104,6 +107,11 @@ class Model(Displayed):
         return Summary(
             f"Model, {self._link}", [f"Scores {scored} from {reads}{more}.", self._privacy]
         )
+
+
+def _only(names: Sequence[str], context: Any) -> Any:
+    known = isinstance(context, Mapping)
+    return {name: context[name] for name in names if name in context} if known else context
 
 
 def model_of(inputs: Inputs, arms: Sequence[Arm], scorer: tuple[str, Any], privacy: str) -> Model:

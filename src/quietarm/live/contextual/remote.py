@@ -11,6 +11,64 @@ from quietarm.errors import InvalidInput
 from quietarm.federation.sharing import Sharing
 from quietarm.learners.contextual.synced import SyncedLearner
 from quietarm.live.contextual.bandit import ContextualBandit
+from quietarm.live.contextual.engine import ContextualEngine
+from quietarm.live.tracker import DecisionTracker
+
+
+class SiteSums:
+    """What a transport does with a site's sums. Call all but `prepare_noise` in a transaction."""
+
+    def __init__(self, engine: ContextualEngine, tracker: DecisionTracker) -> None:
+        self._engine, self._tracker = engine, tracker
+        self.learner = cast(SyncedLearner, engine.learner)
+
+    def prepare_noise(self) -> None:
+        """Draw a large model's noise now, so that `close` does not hold the store for long."""
+        self.learner.prepare(0, wait=True)
+
+    def extend_arms(self, arms: Sequence[Arm]) -> None:
+        """Take on any of the federation's arms that come after those of this site."""
+        engine, known = self._engine, self._engine.arms
+        if known[: len(arms)] != list(arms[: len(known)]):
+            raise InvalidInput(
+                f"The store has the arms {shown(known)}, and the manifest {shown(arms)}. "
+                "Use the manifest that the store last ran, or an amendment of it."
+            )
+        if (added := len(arms) - len(known)) <= 0:
+            return
+        if engine.budget:
+            raise InvalidInput(
+                f"The manifest adds the arm {shown(arms[len(known)])}, and a store with a budget "
+                "cannot take on arms. Start a new store, with the money that is left."
+            )
+        self.learner.add_models(added)
+        engine.set_arms(list(arms), np.append(engine.active, [True] * added))
+
+    def close(self, sync: int) -> np.ndarray:
+        """The noisy vector for a sync: committed the first time, and the same ever after."""
+        if (vector := self._tracker.blob(name := f"vector/{sync}")) is None:
+            vector = self.learner.close(sync)[0].astype("<i8").tobytes()
+            self._tracker.put_blob(name, vector)
+        return np.frombuffer(vector, "<i8").astype(np.int64)
+
+    def take_back(self, sync: int) -> np.ndarray:
+        """A sync's vector that was never sent, to go with another. The sync can then close anew."""
+        vector = self.close(sync)
+        self._tracker.put_blob(f"vector/{sync}", None)
+        return vector
+
+    def fold(self, sync: int, total: np.ndarray, sites: int) -> bool:
+        """Learn from the sum of `sites` vectors, unless one over as many sites came before."""
+        known = np.frombuffer(self._tracker.blob(f"sum/{sync}") or bytes(8), "<i8")
+        if known[0] >= sites:
+            return False
+        self.learner.hear(sync, self.padded(total) - self.padded(known[1:]), sites)
+        self._tracker.put_blob(f"sum/{sync}", np.append(sites, total).astype("<i8").tobytes())
+        return True
+
+    def padded(self, vector: np.ndarray) -> np.ndarray:
+        """A vector from before some arms were added, with zeros for them."""
+        return np.pad(vector, (0, self.learner.size - len(vector)))
 
 
 class RemoteSite(ContextualBandit):
@@ -37,77 +95,41 @@ class RemoteSite(ContextualBandit):
             sites=sites, aggregation=aggregation, colluders=colluders, quorum=quorum
         )
         super().__init__(**settings, _sharing=self.sharing)
-        self._learner = cast(SyncedLearner, self._engine.learner)
+        self._sums = SiteSums(self._engine, self.tracker)
 
     @property
     def vector_size(self) -> int:
         """The numbers in a vector. Those for fewer arms come first."""
-        return self._learner.size
-
-    def prepare_noise(self) -> None:
-        """Draw a large model's noise now, so that `close_sync` does not hold the store for long."""
-        self._learner.prepare(0, wait=True)
-
-    def set_quorum(self, quorum: int) -> None:
-        """Make the noise of the next batches enough for sums over this many sites."""
-        with self.tracker.untimed:
-            self._learner.set_quorum(quorum)
-
-    def extend_arms(self, arms: Sequence[Arm]) -> None:
-        """Take on any of the federation's arms that come after those of this site."""
-        with self.tracker.untimed:
-            known = self._engine.arms
-            if known[: len(arms)] != list(arms[: len(known)]):
-                raise InvalidInput(
-                    f"The store has the arms {shown(known)}, and the manifest {shown(arms)}. "
-                    "Use the manifest that the store last ran, or an amendment of it."
-                )
-            if len(arms) > len(known):
-                added, engine = len(arms) - len(known), self._engine
-                self._learner.add_models(added)
-                engine.set_arms(list(arms), np.append(engine.active, [True] * added))
+        return self._sums.learner.size
 
     def close_sync(self, sync: int) -> np.ndarray:
         """The site's noisy vector for a sync: committed the first time, and the same ever after.
 
-        It covers the decisions closed since the previous call, so numbers may be skipped. With
-        secure aggregation it holds only a share of the noise, and must be masked before it leaves.
-        """
-        name = f"vector/{whole(sync, 'sync')}"
-        with self.tracker.untimed:
-            if (vector := self.tracker.blob(name)) is None:
-                vector = self._learner.close(sync)[0].astype("<i8").tobytes()
-                self.tracker.put_blob(name, vector)
-        return np.frombuffer(vector, "<i8").astype(np.int64)
+        It covers the decisions closed since the previous call. With secure aggregation it holds
+        only a share of the noise, and must be masked before it leaves. A `Site` does all this
+        itself.
 
-    def take_back(self, sync: int) -> np.ndarray:
-        """A sync's vector that was never sent, to go with another. The sync can then close anew."""
-        with self.tracker.untimed:
-            vector = self.close_sync(sync)
-            self.tracker.put_blob(f"vector/{sync}", None)
-        return vector
+        Args:
+            sync: The sync's number. Numbers may be skipped.
+        """
+        sync = whole(sync, "sync")
+        with self.tracker:
+            return self._sums.close(sync)
 
     def fold_sync(self, sync: int, total: np.ndarray, sites: int) -> bool:
-        """Take the sum of `sites` vectors for a sync, in any order, and say whether it was new.
+        """Learn from a sync's sum, and say whether it was new. Syncs may come in any order.
 
         A repeat changes nothing, unless it is over more sites: then it replaces the earlier sum.
+
+        Args:
+            sync: The sync's number.
+            total: The sum of the sites' vectors.
+            sites: How many sites are in it.
         """
-        sync, sites = whole(sync, "sync"), whole(sites, "sites")
-        total = np.asarray(total)
-        if total.ndim != 1 or len(total) > self.vector_size or total.dtype != np.int64:
+        sync, sites, total = whole(sync, "sync"), whole(sites, "sites"), np.asarray(total)
+        if total.shape != (self.vector_size,) or total.dtype != np.int64:
             raise InvalidInput(f"The sum of sync {sync} must be {self.vector_size} int64 values.")
         if sites > self.sharing.sites:
             raise InvalidInput(f"Sync {sync} claims {sites} sites, of only {self.sharing.sites}.")
         with self.tracker.untimed:
-            known = np.frombuffer(self.tracker.blob(f"sum/{sync}") or b"", "<i8")
-            earlier, total = padded(known, 1 + self.vector_size), padded(total, self.vector_size)
-            if earlier[0] >= sites:
-                return False
-            self._learner.hear(sync, total - earlier[1:], sites)
-            self.tracker.put_blob(f"sum/{sync}", np.append(sites, total).astype("<i8").tobytes())
-        return True
-
-
-def padded(vector: np.ndarray, size: int) -> np.ndarray:
-    """A vector from before some arms were added, with zeros for them."""
-    return np.pad(vector, (0, size - len(vector)))
+            return self._sums.fold(sync, total, sites)

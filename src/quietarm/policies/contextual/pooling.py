@@ -78,7 +78,7 @@ def _improved(
 ) -> tuple[Posterior, np.ndarray, np.ndarray]:
     """Damped Gauss-Newton steps from `weights`. Gives the last step's likelihood too."""
     for _ in range(_MOST_STEPS):
-        precision, pull = _linearised(evidence, weights, prior.mean)
+        precision, pull = linearised(evidence, weights, prior.mean)
         posterior = _solved(precision, pull, prior, np.exp(sizes))
         step = posterior.mean - weights
         lengths = np.linalg.norm(step, axis=1, keepdims=True)
@@ -88,7 +88,7 @@ def _improved(
     return posterior._replace(mean=weights), precision, pull
 
 
-def _linearised(
+def linearised(
     evidence: Evidence, weights: np.ndarray, start: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each model's likelihood of its logistic weights less `start`, near `weights`.

@@ -45,16 +45,20 @@ class Fit(NamedTuple):
         return (self.vectors * spread[:, None, :]) @ self.vectors.transpose(0, 2, 1)
 
 
-def likelihood(releases: LinearReleases) -> tuple[np.ndarray, np.ndarray]:
+def likelihood(
+    releases: LinearReleases, around: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
     """H and h of each model's log likelihood -θᵀHθ/2 + hᵀθ, for the noisiest rewards.
 
-    Directions in which Σxxᵀ is mostly noise count for less, as that noise would look like data.
+    θ is the weights less `around`. Directions in which Σxxᵀ is mostly noise count for less, as that
+    noise would look like data.
     """
     _, vectors, values, _, noise = fit(releases)
     trust = values**2 / (values**2 + 4 * values.shape[1] * noise**2 + 1e-300)
     gain = (vectors * (trust * values / (values + 1.5 * noise**2 + 1e-9))[:, None, :]) @ vectors.mT
     gram = (vectors * values[:, None, :]) @ vectors.mT
-    return gain @ gram, (gain @ releases.moment[:, :, None])[:, :, 0]
+    residual = releases.moment[:, :, None] - (0 if around is None else gram @ around[:, :, None])
+    return gain @ gram, (gain @ residual)[:, :, 0]
 
 
 def fit(releases: LinearReleases) -> Fit:
