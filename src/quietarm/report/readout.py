@@ -91,8 +91,11 @@ def _add_arms(report: Report, arms: tuple[ArmResult, ...], features: bool) -> No
     if plotted := [each for each in _best_first(arms) if each.reward.value is not None]:
         caption = f"Each arm's mean reward {meaning}."
         report.figure(lambda: _plot(plotted[:_MOST_PLOTTED]), caption=caption)
-    counts = " Who got which arm is private, so the numbers of people are noisy." * features
-    caption = f"The best arm has the highest mean reward {meaning}, whatever it costs.{counts}"
+    counts = (
+        "People are those for whom the policy chose, outside any holdout and while it had money."
+        + " Who got which arm is private, so their numbers are noisy." * features
+    )
+    caption = f"The best arm has the highest mean reward {meaning}, whatever it costs. {counts}"
     report.table(arms_table(arms), caption=caption)
     rows = [(str(each.arm), each.people, *each.reward, each.chance_of_best) for each in arms]
     numbers = dict.fromkeys(("reward", "reward_low", "reward_high", "chance_of_best"), float)
