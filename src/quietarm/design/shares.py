@@ -18,7 +18,7 @@ from quietarm.settings.base import Settings
 
 # What a contextual campaign aims for, as shares of its budget: the money that the stop leaves, and
 # the deviation of the released spend after about this many releases.
-_STRANDED, _SPEND_ERROR, _SPEND_RELEASES = 0.05, 0.02, 8
+_STRANDED, _SPEND_ERROR, _SPEND_RELEASES = 0.045, 0.02, 8
 
 
 @dataclass(frozen=True)

@@ -30,7 +30,7 @@ def hurry(left: float, held: float) -> float:
     As the money runs down, their reservations stop fitting, and some people get no offer at all.
     The others must make up for them.
     """
-    share = held / max(1.5 * left, held / 2, 1e-300)
+    share = held / max(left, held / 2, 1e-300)
     return 1 / (1 - share / 2) if share < 1 else 2 * share
 
 

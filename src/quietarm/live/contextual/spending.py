@@ -134,7 +134,7 @@ class Spending:
 
     def bound(self) -> float:
         """What the closed decisions of this term have probably cost at most."""
-        return max(self._of(self._total.seen, 1.5) - self._counts.item(_EARLIER), 0.0)
+        return max(self._of(self._total.seen, 1) - self._counts.item(_EARLIER), 0.0)
 
     def begin_term(self) -> None:
         """Leave the spend so far out of the bound, after a top-up that began a new term."""

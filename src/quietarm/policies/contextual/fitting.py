@@ -102,7 +102,8 @@ def _basis(releases: MomentReleases, spread: Spread) -> np.ndarray:
     count, stretch = len(releases.layout.centre), np.eye(len(spread.mean))
     first = first_frame(releases.layout)[1 : 1 + count, 1 : 1 + count] / LENGTH
     stretch[:count, :count] = whitening(first @ spread.covariance[:count, :count] @ first) @ first
-    return frame_of(spread.mean, stretch)
+    # An arm's advantage over the others is measured from zero, so its weight scales it.
+    return frame_of(spread.mean * (np.arange(len(stretch)) != count + 1), stretch)
 
 
 def _prior(fitted: Fit, evidence: Evidence, outcome: int) -> Prior:
@@ -110,8 +111,7 @@ def _prior(fitted: Fit, evidence: Evidence, outcome: int) -> Prior:
     predicted = 2 * releases.layout.predictions
     mean[0] = math.log(evidence.rate / (1 - evidence.rate))
     if predicted and not outcome:
-        mean[-2:] = 1
-        mean[0] = mean[0] if len(releases.batches) else fitted.spread.mean[-2:].sum()
+        mean[0], mean[-2:] = fitted.spread.mean[-2], 1
     elif releases.costs and not len(releases.batches):
         mean[0] = _FIRST_GUESS
     loadings = np.ones((releases.blocks.models, 1))

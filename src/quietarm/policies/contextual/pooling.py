@@ -19,6 +19,7 @@ _USUAL = np.log([0.24, 0.35, 0.5, 0.5, 0.5])
 _USUAL_WITH_WORTHS = np.log([0.1, 0.1, 0.5, 0.6, 0.5])
 _USUAL_WITH_PREDICTIONS = np.log([0.02, 0.02, 0.1, 0.02, 0.05])
 _TAIL, _TAIL_WITH_PREDICTIONS = 2.5, 8.0
+_DISTRUSTED = np.log([0.15, 0.5])
 _MOST_STEPS = 5
 _NODES, _NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(11)
 _NODE_WEIGHTS /= _NODE_WEIGHTS.sum()
@@ -30,6 +31,11 @@ class Prior(NamedTuple):
     mean: np.ndarray  # (dim,)
     predicted: int  # how many of the last coordinates are predictions
     loadings: np.ndarray  # (models, factors): ones, and each arm's relative worth if it has one
+
+    @property
+    def follows(self) -> bool:
+        """Whether it starts from a user's predictions."""
+        return bool(self.predicted and self.mean[-1])
 
 
 class Posterior(NamedTuple):
@@ -56,9 +62,8 @@ def expit(logits: np.ndarray) -> np.ndarray:
 def pool(evidence: Evidence, prior: Prior) -> Posterior:
     """The posterior of every model's logistic weights."""
     worths = prior.loadings.shape[1] > 1
-    usual, tail = (_USUAL_WITH_WORTHS if worths else _USUAL), _TAIL
-    if prior.predicted and prior.mean[-1]:
-        usual, tail = _USUAL_WITH_PREDICTIONS, _TAIL_WITH_PREDICTIONS
+    unaided = _USUAL_WITH_WORTHS if worths else _USUAL
+    usual, tail = (_USUAL_WITH_PREDICTIONS, _TAIL_WITH_PREDICTIONS) if prior.follows else (unaided, _TAIL)
     sizes, start = usual.copy(), np.tile(prior.mean, (len(prior.loadings), 1))
     posterior, precision, pull = _improved(evidence, prior, sizes, start)
     kinds = [DISTRUST] * bool(prior.predicted) + [SHARED_SLOPES] + [BY_WORTH] * worths
@@ -70,6 +75,11 @@ def pool(evidence: Evidence, prior: Prior) -> Posterior:
         scores -= tail * np.log1p((_SIZES - usual[kind]) ** 2 / 4)
         chances = np.exp(scores - scores.max())
         sizes[kind] = 2 * np.log(chances @ np.exp(_SIZES / 2) / chances.sum())
+        if kind == DISTRUST and prior.follows:
+            # The further predictions are seen to be off, the less else they are trusted for.
+            doubt = np.interp(sizes[kind], _DISTRUSTED, (0, 1))
+            usual, tail = usual + doubt * (unaided - usual), tail + doubt * (_TAIL - tail)
+            sizes[:DISTRUST] = usual[:DISTRUST]
     return _improved(evidence, prior, sizes, posterior.mean)[0]
 
 
@@ -116,7 +126,11 @@ def _deviations(prior: Prior, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray
     shared = [wide, *[SHARED_SLOPES] * slopes, *[DISTRUST] * prior.predicted]
     if prior.loadings.shape[1] > 1:
         shared += [*[BY_WORTH] * (1 + slopes), *[none] * prior.predicted]
-    return padded[:, own], padded[:, shared]
+    deviations = padded[:, shared]
+    if prior.follows:
+        # Rewards that fall short are more likely due to a wrong ranking than to a wrong level.
+        deviations[:, [0, len(prior.mean) - 1]] = sizes[:, [DISTRUST]] * [0.6, 2]
+    return padded[:, own], deviations
 
 
 def _update(
