@@ -50,6 +50,7 @@ nav:
       - Plan its size and ε: how-to/planning.md
       - Spend a budget: how-to/budgeted.md
       - Choose by features: how-to/contextual.md
+      - Personalise offers: how-to/offers.md
       - Measure what it earned: how-to/readout.md
       - Store a campaign: how-to/production.md
       - Serve campaigns: how-to/service.md
@@ -81,6 +82,7 @@ nav:
   - Explanations:
       - How it works: explanation/overview.md
       - Privacy: explanation/privacy.md
+      - Contextual learning: explanation/contextual-learning.md
       - Contextual proofs: explanation/privacy-contextual.md
       - Holdouts and money: explanation/privacy-campaigns.md
       - Secure aggregation: explanation/secure-aggregation.md

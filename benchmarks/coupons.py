@@ -57,7 +57,8 @@ def lifts(runs: Runs) -> Iterator[list[str]]:
         ("100,000, a tight budget (10%)", 100_000, 0.1, PRICED, {}),
         ("100,000, a loose budget (90%)", 100_000, 0.9, PRICED, {}),
     ]:
-        results = np.array([campaign(seed, people, share, costs, **more) for seed in runs(20)]).T
+        seeds = runs(20 if share == 0.3 and costs is PRICED and not more else 8)
+        results = np.array([campaign(seed, people, share, costs, **more) for seed in seeds]).T
         own, blind, used, spent, refused = results
         faults = [f"{(spent > 1).sum()}", f"{refused.sum():.0f}"]
         yield [name, summary(own, worst=True), summary(blind), summary(used, worst=True), *faults]
@@ -98,7 +99,7 @@ def slotted(seed: int, people: int, *, personal: bool) -> float:
 
 def sets(runs: Runs) -> Iterator[list[str]]:
     for name, personal in [("`ContextualBandit`", True), ("`BudgetedBandit`", False)]:
-        yield [name, summary((slotted(s, 100_000, personal=personal) for s in runs(8)), worst=True)]
+        yield [name, summary((slotted(s, 100_000, personal=personal) for s in runs(4)), worst=True)]
 
 
 def speed(_: Runs) -> Iterator[list[str]]:

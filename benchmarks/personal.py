@@ -51,7 +51,9 @@ def message_lift(
     bandit = seeded(seed, **settings | more, predictions=bool(predict))
     visitors = arrivals(seed, len(chances), people)
     return lift(
-        chances, visitors[0], serve(bandit, features, chances, visitors, predicted=predicted)
+        chances,
+        visitors[0],
+        serve(bandit, features, chances, visitors, step=people // 200, predicted=predicted),
     )
 
 
@@ -59,7 +61,7 @@ def click_lift(seed: int, **more: Any) -> float:
     segments, chances = clicks(seed)
     bandit = seeded(seed, features={"segment": range(4)}, arms=range(34), horizon=10**6, **more)
     visitors, named = arrivals(seed, 4, 10**6), {"segment": segments[:, 0].astype(int)}
-    return lift(chances, visitors[0], serve(bandit, named, chances, visitors, step=2000))
+    return lift(chances, visitors[0], serve(bandit, named, chances, visitors, step=5000))
 
 
 def wabbit_lift(seed: int, problem: Any, options: str = WABBIT) -> float:
@@ -83,19 +85,19 @@ def blind(chances: np.ndarray) -> float:
 
 def lifts(runs: Runs) -> Iterator[list[str]]:
     for name, problem in MESSAGES.items():
-        seeds = runs(100 if problem[2] < 50_000 else 30)
+        seeds = runs(60 if problem[2] < 50_000 else 20)
         ways = [{"policy": LINEAR}, {"privacy": None}]
         yield [
             name,
             summary((message_lift(seed, problem) for seed in seeds), worst=True),
-            *(summary(message_lift(seed, problem, **way) for seed in runs(20)) for way in ways),
-            summary(wabbit_lift(seed, problem) for seed in runs(10)),
+            *(summary(message_lift(seed, problem, **way) for seed in runs(10)) for way in ways),
+            summary(wabbit_lift(seed, problem) for seed in runs(5)),
             summary(blind(messages(seed, *problem[:2]).chances) for seed in seeds),
         ]
     yield [
         "Clicks, a million",
         summary((click_lift(seed) for seed in runs(20)), worst=True),
-        *(summary(click_lift(seed, **way) for seed in runs(5)) for way in ways),
+        *(summary(click_lift(seed, **way) for seed in runs(3)) for way in ways),
         "",
         summary(blind(clicks(seed).chances) for seed in runs(20)),
     ]
@@ -109,8 +111,8 @@ def variations(runs: Runs) -> Iterator[list[str]]:
         ("Real features, 10% of 20,000", small, {"table": telescope()}),
         ("Real features, 10% of 100,000", large, {"table": telescope()}),
     ]:
-        own = [message_lift(seed, problem, **settings) for seed in runs(20)]
-        linear = (message_lift(seed, problem, policy=LINEAR, **settings) for seed in runs(20))
+        own = [message_lift(seed, problem, **settings) for seed in runs(10)]
+        linear = (message_lift(seed, problem, policy=LINEAR, **settings) for seed in runs(10))
         yield [name, summary(own, worst=True), summary(linear)]
 
 
@@ -134,12 +136,12 @@ def predictions(runs: Runs) -> Iterator[list[str]]:
         ("Reversed, 100,000 people", _reversed, 100_000),
     ]:
         problem, followed = (0.1, 0.5, people), []
-        for seed in runs(20):
+        for seed in runs(10):
             features, chances = messages(seed)
             best = predict(seed, features, chances).argmax(axis=1)
             followed.append(lift(chances, np.arange(len(chances)), best))
-        own = [message_lift(seed, problem, predict=predict) for seed in runs(20)]
-        without = [message_lift(seed, problem) for seed in runs(20)]
+        own = [message_lift(seed, problem, predict=predict) for seed in runs(10)]
+        without = [message_lift(seed, problem) for seed in runs(10)]
         yield [name, summary(own, worst=True), summary(followed), summary(without)]
 
 
@@ -151,7 +153,7 @@ def swaps(runs: Runs) -> Iterator[list[str]]:
         ("`half_life=20_000`", {"horizon": 200_000, "half_life": 20_000}),
     ]:
         shares, noticed = [], 0
-        for seed in runs(20):
+        for seed in runs(10):
             features = np.random.default_rng(seed).uniform(-1, 1, (5000, FEATURES))
             bandit = seeded(seed, dim=FEATURES, arms=[0, 1], **settings)
             rows, luck = (np.split(each, 2) for each in arrivals(seed, 5000, 200_000))
@@ -173,7 +175,7 @@ def coverage(runs: Runs) -> Iterator[list[str]]:
         (0.2, 50_000, 4),
     ]:
         covered = []
-        for seed in runs(40):
+        for seed in runs(20):
             generator = np.random.default_rng([seed, 9])
             table = 2 * generator.random((5000, 4)) ** skew - 1
             weights = np.c_[generator.uniform(-0.2, 0.2, (3, 4)), np.ones(3)] * rate

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from quietarm._checks import whole
+from quietarm._checks import positive, whole
 from quietarm._values import Arm, listed
 from quietarm.errors import InvalidInput
 from quietarm.federation.sharing import Sharing
@@ -34,6 +34,7 @@ class Federation:
         arms: The arms' names.
         features: Named features.
         horizon: The decisions expected at each site, or a list of them.
+        budget: The money of each site, or a list of amounts.
         reward_range: The least and the most that a decision earns.
         max_norm: The length to which a longer feature vector is scaled down.
         intercept: Whether the model has one.
@@ -50,7 +51,7 @@ class Federation:
         max_open: The most decisions that may be open at each site.
         log: Whether each site keeps raw feedback.
         clock: Gives the time, in seconds since 1970.
-        **more: Other settings of `ContextualBandit`, which each site then has, such as `budget`.
+        **more: Other settings of `ContextualBandit`, which each site then has, such as `control`.
 
     >>> import quietarm as qa
     >>> federation = qa.Federation(sites=3, dim=2, horizon=100, privacy=qa.Privacy(1.0))
@@ -70,6 +71,7 @@ class Federation:
         arms: Iterable[Arm] | None = None,
         features: Mapping[str, Any] | None = None,
         horizon: int | Sequence[int] | None = None,
+        budget: float | Sequence[float] | None = None,
         reward_range: tuple[float, float] = (0, 1),
         max_norm: float = 1.0,
         intercept: bool | None = None,
@@ -92,15 +94,20 @@ class Federation:
         given = {name: value for name, value in locals().items() if name != "horizon"}
         for name in more.keys() - ContextualSettings.declared():
             raise TypeError(f"Federation() got an unexpected keyword argument {name!r}")
-        settings = ContextualSettings.among(given | more)
         sharing = Sharing(sites=sites, aggregation=aggregation, colluders=colluders, quorum=quorum)
+        budgets = _budgets(budget, sharing.sites)
+        # All sites keep as much of ε for their money as the one with the least must.
+        settings = ContextualSettings.among(given | more | {"budget": budgets[0] and min(budgets)})
         horizons, topology = _horizons(horizon, sharing.sites), Topology(sharing.sites, graph, hops)
         decisions = None if horizons is None else sum(horizons)
         shared = start_shared(settings, decisions, _noise, topology=topology, sharing=sharing)
         self._learner = shared.learner
         if aggregation == "secure" and isinstance(shared.learner, SyncedLearner):
             shared.learner.add_up = _MaskedSum(sharing.sites)
-        own = [replace(settings, horizon=each or None) for each in horizons or [0] * sharing.sites]
+        own = [
+            replace(settings, horizon=people or None, budget=money)
+            for people, money in zip(horizons or [0] * sharing.sites, budgets, strict=True)
+        ]
         self.sites = tuple(
             ContextualBandit(**each.arguments(), clock=clock, _member=(shared, site))
             for site, each in enumerate(own)
@@ -153,3 +160,12 @@ def _horizons(horizon: Any, sites: int) -> list[int] | None:
     if len(horizons) != sites or not any(horizons):
         raise InvalidInput(f"horizon must be one number, or {sites} that are not all zero.")
     return horizons
+
+
+def _budgets(budget: Any, sites: int) -> list[Any]:
+    if not np.iterable(budget) or isinstance(budget, str):
+        return [None if budget is None else positive(budget, "budget")] * sites
+    budgets = [positive(each, "Each budget") for each in listed(budget, "budget")]
+    if len(budgets) != sites:
+        raise InvalidInput(f"budget has {len(budgets)} amounts, for {sites} sites. Give one each.")
+    return budgets

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import astuple
 from datetime import date, datetime
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -116,11 +116,6 @@ class ContextualBandit(Deciding):
 
     settings_type, _policies = ContextualSettings, POLICIES
 
-    def __new__(cls, *_: Any, constraint: Constraint | None = None, **__: Any) -> Self:
-        """Under a constraint, decisions and feedback are about sets."""
-        sets = constraint is not None and cls is ContextualBandit
-        return super().__new__(ContextualSetBandit if sets else cls)  # type: ignore[return-value]
-
     def __init__(
         self,
         dim: int | None = None,
@@ -168,6 +163,8 @@ class ContextualBandit(Deciding):
         settings = self._resumed(ContextualSettings.among(locals()), store)
         place: dict[str, Any] = {"sharing": _sharing, "remote": True} if _sharing else {}
         _member = _member or (start_shared(settings, settings.horizon, _noise, **place), 0)
+        if settings.constraint and type(self) is ContextualBandit:
+            self.__class__ = ContextualSetBandit  # whose decisions and feedback are about sets
         engine = SetEngine if settings.constraint else ContextualEngine
         self._engine, self.horizon = engine(settings, *_member), settings.horizon
         special = settings.log, settings.holdout, settings.budget, settings.ends, settings.arm_caps

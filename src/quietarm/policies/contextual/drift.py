@@ -12,7 +12,8 @@ from quietarm.releases.moments import COVARIANCE, FRAME, KEPT, UNIT, VARIANCE, M
 _WINDOWS = (1, 2, 3, 5, 8)
 # The least change of a rate that counts, as a share of its distance from 0 or 1.
 _LARGE = 0.3
-LARGE_SLOPES = 0.6
+# And of the slopes, as a share of their size.
+_LARGE_SLOPES = 0.6
 
 
 def changed_batches(releases: MomentReleases) -> int:
@@ -54,7 +55,7 @@ def changed_batches(releases: MomentReleases) -> int:
     explained = (weights[..., 1:, 0] ** 2 * squares[..., 1:]).sum(axis=-1)
     slopes = (surprise[..., 1:].sum(axis=-1) > bar + 2.5 * blocks.dim) & (
         shifts[..., 1:].sum(axis=-1)
-        > LARGE_SLOPES**2 * explained + (_LARGE * spread[..., 0]) ** 2 * squares[..., 0]
+        > _LARGE_SLOPES**2 * explained + (_LARGE * spread[..., 0]) ** 2 * squares[..., 0]
     )
     found = np.where(level | slopes, surprise.sum(axis=-1), 0).max(axis=(1, 2))
     return int(windows[found.argmax()]) if found.any() else 0

@@ -13,9 +13,11 @@ from quietarm.policies.contextual.evidence import Totals, cleaned
 from quietarm.releases.moments import Layout
 
 # The typical length of u. Below 1, the intercepts gain more than the slopes lose.
-LENGTH = 0.8
-FLOOR = 0.2
-GAIN = 1.5
+LENGTH = 0.85
+# Variances below this share of the mean one are not stretched in full, as they seldom matter.
+_FLOOR = 0.2
+# A new frame starts its sums afresh, so it must promise this many times the information.
+_GAIN = 1.5
 
 
 class Spread(NamedTuple):
@@ -64,7 +66,7 @@ def whitening(covariance: np.ndarray) -> np.ndarray:
     """A stretch that evens variances out and makes them add up to 1. It spares the smallest."""
     values, vectors = np.linalg.eigh(covariance)
     values = np.maximum(values, 1e-300)
-    gains = 1 / (values + FLOOR * values.mean())
+    gains = 1 / (values + _FLOOR * values.mean())
     return (vectors * np.sqrt(gains / (gains @ values))) @ vectors.T
 
 
@@ -78,5 +80,5 @@ def better_frame(frame: np.ndarray, features: Spread) -> np.ndarray | None:
     # Each direction counts by its share of the variance after the change.
     gain = then @ np.log(then / (1 + LENGTH**2) ** 2 / now) / then.sum()
     better = frame_of(mean, stretch) @ frame
-    worthwhile = gain > np.log(GAIN) + 2 * min(features.doubt, 0.5)
+    worthwhile = gain > np.log(_GAIN) + 2 * min(features.doubt, 0.5)
     return better if worthwhile and 1e-4 < np.abs(better[1:, 1:]).max() < 1e4 else None

@@ -16,7 +16,7 @@ from quietarm.policies.interface import Policy
 # Each pair of voters' share of `exploration`. One is bold, so that no arm is shut out for good.
 _BOLDNESS = np.array([1.0] * 15 + [3.0])
 # People differ, so slopes are explored whatever is chosen, and their draws can be narrower.
-_SLOPES = 0.5
+_SLOPES = 0.75
 # The columns of an arm's costs.
 _FIXED, _PER_REWARD, _SPAN = range(3)
 

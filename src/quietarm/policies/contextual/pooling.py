@@ -63,7 +63,9 @@ def pool(evidence: Evidence, prior: Prior) -> Posterior:
     """The posterior of every model's logistic weights."""
     worths = prior.loadings.shape[1] > 1
     unaided = _USUAL_WITH_WORTHS if worths else _USUAL
-    usual, tail = (_USUAL_WITH_PREDICTIONS, _TAIL_WITH_PREDICTIONS) if prior.follows else (unaided, _TAIL)
+    usual, tail = (
+        (_USUAL_WITH_PREDICTIONS, _TAIL_WITH_PREDICTIONS) if prior.follows else (unaided, _TAIL)
+    )
     sizes, start = usual.copy(), np.tile(prior.mean, (len(prior.loadings), 1))
     posterior, precision, pull = _improved(evidence, prior, sizes, start)
     kinds = [DISTRUST] * bool(prior.predicted) + [SHARED_SLOPES] + [BY_WORTH] * worths
