@@ -20,6 +20,7 @@ from quietarm.learners.contextual.toeplitz import ToeplitzLearner
 from quietarm.live.budgeted.choosing import Chooser
 from quietarm.network.trial import write_federation
 from quietarm.privacy.settings import Privacy
+from tests.released.interface import lost_keys
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 DEFAULTS = {check.name: check for check in suite.default_checks(1.0)}
@@ -51,6 +52,7 @@ def test_the_quick_audit(command, tmp_path):
     code, out, _ = command("audit", "privacy", "--quick", "--json", "--out", tmp_path)
     checks = json.loads(out)["checks"]
     assert code == 0
+    assert not lost_keys("audit privacy", json.loads(out))
     assert [check["expected"] for check in checks].count("leak") == 10
     for check in checks:
         above = check["epsilon_lower_bound"] > check["epsilon_claimed"]

@@ -77,6 +77,20 @@ def test_an_erased_decision_is_still_paid_for():
     assert not np.any(unsent(bandit))
 
 
+@pytest.mark.parametrize("money", [{}, {"budget": 1e5, "cost_per_reward": 1, "stop": "exact"}])
+def test_a_readout_counts_the_erased_as_unanswered(money):
+    readouts = []
+    for erased in (True, False):
+        bandit = bandit_on(None, control="x", holdout=0.3, horizon=200, **money)
+        ids = bandit.decide_many(contexts=[ANN] * 200).ids
+        if erased:
+            bandit.erase(ids=ids[:100])
+        bandit.feedback_many(ids, (ids > 100) | erased)
+        bandit.finish()
+        readouts.append((bandit.readout().held_out, bandit.readout().lift))
+    assert readouts[0] == readouts[1]
+
+
 def test_the_command_leaves_no_trace_in_the_file(command, tmp_path):
     def traces():
         return sum(file.read_bytes().count(b"61.2345") for file in tmp_path.iterdir())

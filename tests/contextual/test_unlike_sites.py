@@ -53,7 +53,7 @@ def test_the_weighing_against_a_dense_twin(seed):
     random = np.random.default_rng(seed)
     roots, mean = random.normal(size=(2, 3, 2, 2)), random.normal(size=(3, 2))
     covariance, precision = 0.05 * roots[0] @ roots[0].mT, 3 * roots[1] @ roots[1].mT + np.eye(2)
-    shared = weighing.Shared(mean, covariance, 0)
+    shared = weighing.SharedModel(mean, covariance, 0)
     seen = -1.2 * shared.contrasts + 0.3 * random.normal(size=(3, 2))
     found = weighing.departure(shared, precision, (precision @ seen[..., None])[..., 0])
 

@@ -3,11 +3,16 @@
 import json
 import stat
 
+import numpy as np
 import pytest
 
 import quietarm as qa
+from benchmarks import unlike_sites
 from quietarm.errors import InvalidInput, StoreError, UnsafeUse
+from quietarm.network import demo
 from quietarm.network.manifest import read_manifest
+from quietarm.report.network import demo_report
+from tests.released.interface import lost_keys
 
 PLAN = """
 name = "Clinics"
@@ -159,3 +164,34 @@ def test_the_digest_of_the_terms_is_stable_across_releases(draft, tmp_path):
     """Members on different releases must agree on it, or else the messages' version must rise."""
     draft("format = 1" + PLAN)
     assert read_manifest(tmp_path / "manifest.json").digest(0).hex()[:16] == "aba2c2c7a5e20a8a"
+
+
+def test_the_demonstrations_report_keeps_its_keys(new_world):
+    """`make federation-demo` runs the processes. Here a federation in one process stands in."""
+    world, problem = new_world(stored="hub"), unlike_sites.problem(0)
+    world.run(1, 2, 3, 4, polls=3)
+    world.stop("hub")
+    counts, syncs = np.ones((4, 4)), demo._coordinators_record(world.path, world.manifest)
+    facts = problem, world.manifest, world["a"].guarantee, counts, counts, syncs, True
+    summary = json.loads(demo_report(demo.Demonstration(*facts), census=False).to_json())
+    assert [sync["sites in the sum"] for sync in summary["syncs"]] == [4] * 4
+    assert not lost_keys("federation demo", summary)
+
+
+def test_drafting_says_when_masks_save_no_noise(draft, tmp_path):
+    assert "Set quorum = 3 or more" in draft(PLAN + LYON)[2]
+    assert "saves no noise" not in draft("quorum = 3" + PLAN + LYON, tmp_path / "three.json")[2]
+
+
+def test_amending_from_the_command_line(draft, command, tmp_path):
+    draft()
+    command("federation", "keys", "bonn", "--out", tmp_path / "new")
+    plan = PLAN.replace('"letter"]', '"letter", "text"]').replace("2120", "2130")
+    code, printed, _ = draft(plan.replace("bonn.pub", "new/bonn.pub"), "--amend", "--from-sync", 20)
+    assert code == 0
+    assert "from sync 20, adds the arm 'text'; changes the end from 2120" in printed
+    assert "replaces the keys of bonn" in printed
+    before = read_manifest(path := tmp_path / "manifest.json").fingerprint
+    draft(plan.replace("bonn.pub", "new/bonn.pub"), "--amend")
+    assert read_manifest(path).fingerprint == before
+    assert "Pass --amend too" in draft(PLAN, tmp_path / "other.json", "--from-sync", 9)[2]

@@ -29,6 +29,8 @@ class NoNoise:
     def gaussian(self, scale, size):
         return np.zeros(size, np.int64)
 
+    laplace = gaussian
+
 
 def schedule(syncs):
     start, end = (datetime.fromtimestamp(START + GAP * j, UTC) for j in (0, syncs))

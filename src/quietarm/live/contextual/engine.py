@@ -306,7 +306,8 @@ class ContextualEngine(Engine):
         """The same for one or more decisions, in order."""
         table, roles, rewards, costs, learnt = self._unpacked(tickets, outcomes)
         funded, noise = roles >= 0, self.learner.noise
-        table[:, COVERED] = funded & (table[:, PROBABILITY] > 0)  # an erased ticket has none
+        erased = table[:, PROBABILITY] == 0
+        table[:, COVERED], rewards[erased] = funded & ~erased, self.settings.default_reward
         with self.shared.lock:
             reported = (
                 funded.any()

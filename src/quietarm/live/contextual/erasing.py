@@ -33,8 +33,9 @@ class Erasing(Bandit):
         """Erase a person's features, answers and rows of the log, and say what there was.
 
         Their open decisions still close when they would have, so nobody else sees a change, but
-        nothing is learnt from them. The count of their visits stays, under a keyed hash. So does
-        their part of sums already made, and under a budget what an open decision will cost.
+        nothing is learnt from them, and a readout counts them as unanswered. The count of their
+        visits stays, under a keyed hash. So does their part of sums already made, and under a
+        budget what an open decision will cost.
 
         Args:
             person: The id that was given to `decide` as `person`.
@@ -64,8 +65,8 @@ class Erasing(Bandit):
         return PersonalData(visits, theirs(records.unclosed()), theirs(logged))
 
     def _blank(self, ticket: bytes) -> bytes:
-        """A ticket with no features and no probability. The books may need its arm and its role."""
+        """A ticket with no features and no probability. Money and a holdout need its role."""
         blank, kept = np.zeros(self._engine.width), self._engine.booked
-        if self._engine.budget:
+        if self._engine.budget or self._engine.holdout:
             blank[kept] = np.frombuffer(ticket, count=len(blank))[kept]
         return blank.tobytes() + ERASED

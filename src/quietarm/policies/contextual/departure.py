@@ -28,7 +28,7 @@ _NEGLIGIBLE = 0.25
 _AGREEING = 0.5
 
 
-class Shared(NamedTuple):
+class SharedModel(NamedTuple):
     """A federation's posterior. `level` is the place of the intercept, if there is one."""
 
     mean: np.ndarray  # (models, dim)
@@ -59,7 +59,7 @@ class Departure(NamedTuple):
         return np.moveaxis(self.means[followed] - self.mean, 0, -1)
 
 
-def departure(shared: Shared, precision: np.ndarray, pull: np.ndarray) -> Departure | None:
+def departure(shared: SharedModel, precision: np.ndarray, pull: np.ndarray) -> Departure | None:
     """A site's posterior, or None if its own evidence adds nothing to the shared one.
 
     The site's log likelihood of a change δ to the shared weights is -δᵀHδ/2 + hᵀδ, with a

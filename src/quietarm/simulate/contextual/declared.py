@@ -20,7 +20,7 @@ _MOST_CORRELATED = 12
 _YES_OR_NO = "Each made-up reward is at one end of reward_range, which is the hardest case."
 
 
-class Rates(NamedTuple):
+class DeclaredRates(NamedTuple):
     """Each arm's chance at each site, and how features move it."""
 
     rates: np.ndarray  # (sites, arms)
@@ -44,16 +44,16 @@ class Rates(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Declared(Tabular):
+class DeclaredSites(Tabular):
     """The sites have equally many made-up rows. Each seed draws new effects of the features."""
 
-    truth: Rates | SiteWeights
+    truth: DeclaredRates | SiteWeights
 
     def drawn(self, seed: int) -> Tabular:
         """The same people, with the mean rewards of this seed."""
         generator = np.random.default_rng([seed, 7])
         rows = self.rows.reshape(len(self.site_names), -1, self.rows.shape[1])
-        if isinstance(self.truth, Rates):
+        if isinstance(self.truth, DeclaredRates):
             means = self.truth.means(rows, generator)
         else:
             means = rows @ self.truth.draw(generator).mT
@@ -75,7 +75,7 @@ def declared_problem(section: DeclaredProblem, **declared: Any) -> Tabular:
     arms, sites = [str(arm) for arm in inputs.arms or ()], section.sites.values()
     count = min(_CANDIDATES // 2, max(_MOST_ROWS // len(sites), 100))
     candidates = _evenly_spread(inputs, generator)
-    truth: Rates | SiteWeights
+    truth: DeclaredRates | SiteWeights
     if section.summarised:
         read = [read_summary(site.summary, inputs) for site in sites if site.summary]
         people = [site.people or each.people for site, (each, _) in zip(sites, read, strict=True)]
@@ -89,13 +89,13 @@ def declared_problem(section: DeclaredProblem, **declared: Any) -> Tabular:
     else:
         people = [site.people or 0 for site in sites]
         rows = np.tile(candidates[:count], (len(sites), 1))
-        truth = Rates(_rates(section, arms), section.personal, section.unlike)
+        truth = DeclaredRates(_rates(section, arms), section.personal, section.unlike)
         note = (
             "The people are made up from the declared rates, with features spread evenly. The "
             f"answer rests on two guesses: personal = {section.personal:g}, for how much features "
             f"matter, and unlike = {section.unlike:g}, for how far sites differ in that."
         )
-    return Declared(
+    return DeclaredSites(
         name="Summarised sites" if section.summarised else "Declared sites",
         sites=len(sites),
         horizon=max(1, round(sum(people) / len(sites))),

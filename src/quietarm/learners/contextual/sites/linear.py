@@ -9,7 +9,7 @@ import numpy as np
 from quietarm.learners.contextual.setup import Setup
 from quietarm.learners.contextual.sites.weighing import Weighing
 from quietarm.learners.contextual.toeplitz import ToeplitzLearner
-from quietarm.policies.contextual.departure import Shared, departure
+from quietarm.policies.contextual.departure import SharedModel, departure
 from quietarm.policies.contextual.votes import VOTERS
 from quietarm.policies.contextual.voting import fit, likelihood
 from quietarm.privacy.linear_sums import UNIT, unpack
@@ -79,7 +79,7 @@ class LinearSites(Weighing, ToeplitzLearner):
             releases = self._releases(circle)
             fitted = fit(releases)
             root = fitted.root(np.full(self.shape, 1 / self.shape.dim))
-            shared = Shared(fitted.mean, root @ root, level)
+            shared = SharedModel(fitted.mean, root @ root, level)
             sites = np.flatnonzero(setup.topology.circle_of == circle)
             for site in self._screened(sites, shared, releases):
                 precision, pull = likelihood(self._own(site), shared.mean)
@@ -92,7 +92,9 @@ class LinearSites(Weighing, ToeplitzLearner):
                 circle_of=self._places(), policy=state._replace(voters=voters)
             )
 
-    def _screened(self, sites: np.ndarray, shared: Shared, all_sites: LinearReleases) -> list[int]:
+    def _screened(
+        self, sites: np.ndarray, shared: SharedModel, all_sites: LinearReleases
+    ) -> list[int]:
         """The sites that the shared model fits badly, or that hold much of its data."""
         weights = self.own_weights[sites]
         gram, moment, _ = unpack(self.own_totals[sites] / weights[:, None], self.shape, 0.0)

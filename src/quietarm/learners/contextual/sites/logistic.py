@@ -9,7 +9,7 @@ import numpy as np
 from quietarm.learners.contextual.logistic import AFTER_CHANGE, LogisticLearner
 from quietarm.learners.contextual.setup import Setup
 from quietarm.learners.contextual.sites.weighing import Weighing
-from quietarm.policies.contextual.departure import Shared, departure
+from quietarm.policies.contextual.departure import SharedModel, departure
 from quietarm.policies.contextual.evidence import Evidence
 from quietarm.policies.contextual.fitting import Fit, evidence_of
 from quietarm.policies.contextual.frames import first_frame
@@ -118,7 +118,7 @@ class LogisticSites(Weighing, LogisticLearner):
             precision, pull = linearised(evidence, _levelled(mean, evidence, fitted), 0 * mean[0])
             pull -= (precision @ mean[..., None])[..., 0]
             if found := departure(
-                Shared(mean, joint @ joint.mT + own @ own.mT, 0), precision, pull
+                SharedModel(mean, joint @ joint.mT + own @ own.mT, 0), precision, pull
             ):
                 self.departures[site] = found
         if self.departures:
