@@ -44,6 +44,7 @@ plugins:
 
 nav:
   - Start: index.md
+  - Tutorial: tutorial.md
   - How-to guides:
       - Draft a spec: how-to/init.md
       - Simulate a campaign: how-to/simulation.md

@@ -1,10 +1,12 @@
 """The manual's examples run. A block after the line <!-- not run: why --> is left out."""
 
+import json
 import re
 import shlex
 import subprocess
 import sys
 import tomllib
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -13,9 +15,11 @@ import typer
 from quietarm.cli import load_commands
 from quietarm.spec.jobs import spec_from
 
+QUIETARM = [sys.executable, "-m", "quietarm"]
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md")), ROOT / "examples/README.md"]
 BLOCK = re.compile(r"(?ms)(<!-- not run[^\n]*\n\s*)?^```(\w*)[^\n]*\n(.*?)^```")
+STEP = re.compile(r'(?ms)^```(\w+)(?: title="(.*?)")?\n(.*?)^```')
 
 
 def blocks(page, *languages):
@@ -80,3 +84,32 @@ def test_links_outside_the_manual_lead_somewhere():
             if anchor:
                 headings = re.findall(r"(?m)^#+ (.*)", (page.parent / path).read_text("utf-8"))
                 assert anchor in ["-".join(re.findall(r"[\w-]+", h.lower())) for h in headings]
+
+
+def test_the_tutorial_from_the_export_to_the_readout(tmp_path):
+    said, address = {}, "http://127.0.0.1:8000"
+    with ExitStack() as running:
+        for language, name, text in STEP.findall((ROOT / "docs/tutorial.md").read_text("utf-8")):
+            if name:
+                (tmp_path / name).write_text(text, encoding="utf-8")
+            elif language == "python":
+                run_python(text.replace("http://127.0.0.1:8000", address), tmp_path)
+                running.close()
+            elif "serve" in text:
+                (words,) = commands_in(text.replace("--port 8000", "--port 0"))
+                process = subprocess.Popen(
+                    [*QUIETARM, *words], cwd=tmp_path, stdout=subprocess.PIPE
+                )
+                running.enter_context(process)
+                running.callback(process.terminate)
+                address = re.search(r"http://\S+", process.stdout.readline().decode())[0]
+            else:
+                (words,) = commands_in(text)
+                done = subprocess.run([*QUIETARM, *words], cwd=tmp_path, capture_output=True)
+                assert done.returncode == 0, done.stderr
+                said[words[0]] = done.stdout.decode()
+    drafted = tomllib.loads(said["init"])
+    assert (drafted["control"], drafted["cost_per_reward"]["ten"]) == ("none", 10)
+    assert "\nWorthwhile" in said["simulate"]
+    lift = json.loads((tmp_path / "readout/summary.json").read_text("utf-8"))["lift"]
+    assert 0 < lift["value"] < 0.05

@@ -85,3 +85,43 @@ def test_bad_targets(tmp_path, name, text, message):
     (path := tmp_path / name).write_text(text)
     with pytest.raises(qa.QuietarmError, match=message):
         evaluate(random_log(), path)
+
+
+@pytest.mark.parametrize("size", [1, 2])
+def test_a_budgeted_log_gives_each_arms_reward(tmp_path, size):
+    worth = {"a": 0.4, "b": 0.5, "c": 0.6}
+    settings = {"budget": 1e6, "reward_range": (0, 1), "cost_range": (1, 1), "log": True}
+    bandit = qa.BudgetedBandit(qa.Uniform(worth, size), privacy=qa.Privacy(0.01), **settings)
+    for _ in range(4000):
+        id, arms = bandit.decide()
+        bandit.feedback(id, rewards={a: worth[a] for a in arms}, costs=dict.fromkeys(arms, 1))
+    write_csv(bandit.operator_log(), path := tmp_path / "log.csv")
+    result = evaluate(path)
+    assert result.mean_weight == pytest.approx(1, abs=0.2)
+    assert result.estimates["snips"].value == pytest.approx(0.5, abs=0.03)
+    assert evaluate(path, "always:a").estimates["snips"].value == pytest.approx(0.4)
+
+
+def test_a_log_with_no_propensities_says_why():
+    settings = {"budget": 99, "reward_range": (0, 1), "cost_range": (1, 1), "log": True}
+    bandit = qa.BudgetedBandit(qa.Uniform(["a", "b"]), privacy=None, policy="ucb1", **settings)
+    bandit.cancel(bandit.decide().id)
+    with pytest.raises(qa.InvalidInput, match="does not know its own chances"):
+        evaluate(bandit.operator_log())
+
+
+def test_a_log_with_money_a_holdout_vectors_and_predictions(tmp_path):
+    features = {"age": (20, 80), "note": {"vector": 2}, "both": {"interaction": ["age", "note"]}}
+    money = {"budget": 1e6, "cost_per_reward": {"=old": 2}, "control": "young", "holdout": 0.2}
+    bandit = qa.ContextualBandit(
+        features=features, arms=["=old", "young"], privacy=qa.Privacy(1), horizon=10**8,
+        predictions=True, log=True, **money,
+    )  # fmt: skip
+    predicted = np.column_stack([AGES / 100, 1 - AGES / 100])[:20]
+    contexts = [{"age": age, "note": [0.1, 0.2]} for age in AGES[:20]]
+    made = bandit.decide_many(contexts=contexts, predicted=predicted)
+    bandit.feedback_many(made.ids, rewards(made.arms, AGES[:20]))
+    write_csv(bandit.operator_log(), path := tmp_path / "log.csv")
+    result = evaluate(path, bandit)  # Nothing has been released, so it is the policy that logged.
+    assert (result.mean_weight, result.largest_weight) == pytest.approx((1, 1))
+    assert "'cost'" not in result.notes[1]

@@ -42,7 +42,7 @@ def say(text: object, *, aside: bool = False) -> None:
     print(_CONTROL.sub(" ", str(text)), file=sys.stderr if aside else sys.stdout, flush=True)
 
 
-def prepare(out: Path | None) -> None:
+def prepare(out: Path | None, *, name: str = "--out") -> None:
     """Make the folder for `--out`. Called before long work, it refuses a bad one in good time."""
     if out is None:
         return
@@ -51,7 +51,7 @@ def prepare(out: Path | None) -> None:
         tempfile.TemporaryFile(dir=out).close()
     except OSError as error:
         raise InvalidInput(
-            f"--out {out} cannot be used ({error.strerror}). Name a folder that you can write to."
+            f"{name} {out} cannot be used ({error.strerror}). Name a folder that you can write to."
         ) from None
 
 

@@ -58,8 +58,8 @@ class Design:
     def campaign(self) -> Campaign:
         """What the policy is told. Its budget is the part that can be expected to be spent."""
         return Campaign(
-            self.low,
-            self.high - self.low,
+            np.ascontiguousarray(self.low),  # one layout, so that kernels compile once
+            np.ascontiguousarray(self.high - self.low),
             np.ones(self.low.shape[1], np.bool_),
             self.terms.budget - self.terms.stranded(),
             self.horizon or 0,

@@ -25,12 +25,38 @@ from quietarm.tables.table import EMPTY_NAME
 _SEEN_BEFORE = "If the bandit learnt from these same rows, the estimates flatter it."
 _OF_THE_MODEL = (
     *("dim", "features", "arms", "reward_range", "max_norm", "intercept", "unknown_categories"),
-    *("privacy", "policy", "options", "horizon", "seed", "allow_leaks"),
+    *("privacy", "policy", "options", "horizon", "seed", "allow_leaks", "predictions"),
 )
+
+
+def _vectors(table: Table, column: str) -> np.ndarray:
+    """A column of lists, or of JSON text, as objects. A gap is None."""
+    vectors = np.empty(table.rows, object)
+    try:
+        for row, cell in enumerate(table.cells(column).to_list()):
+            vectors[row] = json.loads(cell) if isinstance(cell, str) else cell
+    except json.JSONDecodeError:
+        raise InvalidInput(f"{table.place(row, column)} must be a list such as [1, 2].") from None
+    return vectors
+
+
+def _predictions(log: Log, bandit: ContextualBandit) -> np.ndarray | None:
+    """Each row's predicted rewards, for a bandit that starts from them."""
+    if not bandit.tracker.settings.get("predictions"):
+        return None
+    names = [f"predicted.{arm}" for arm in bandit.arms or ()]
+    if not names or not all(map(log.table.find, names)):
+        raise InvalidInput(
+            f"The bandit starts from predictions, so {log.table.name} needs a column "
+            f"predicted.ARM for each named arm. {log.table.listing()}"
+        )
+    return np.column_stack([log.table.numbers(name) for name in names])
 
 
 def _feature(table: Table, name: str, declared: dict[str, Any]) -> np.ndarray:
     column = table.find(f"context.{name}") or name
+    if "vector" in declared:
+        return _vectors(table, column)
     if "range" in declared:
         return table.numbers(column, gaps=True)
     values = table.names(column, gaps=True)
@@ -42,24 +68,29 @@ def _contexts(log: Log, bandit: ContextualBandit) -> np.ndarray | dict[str, np.n
     """Every row's context, as this bandit takes it."""
     settings = bandit.tracker.settings
     if settings["features"]:
-        return {name: _feature(log.table, name, about) for name, about in settings["features"]}
-    if len(log.context) != settings["dim"]:
+        given = [
+            (name, about) for name, about in settings["features"] if "interaction" not in about
+        ]
+        return {name: _feature(log.table, name, about) for name, about in given}
+    columns = [name for name in log.context if not name.startswith("predicted.")]
+    if len(columns) != settings["dim"]:
         raise InvalidInput(
             f"The bandit takes {settings['dim']} features, but the log's context has "
-            f"{len(log.context)}. Name each in order with --context. {log.table.listing()}"
+            f"{len(columns)}. Name each in order with --context. {log.table.listing()}"
         )
-    return np.column_stack([log.table.numbers(column) for column in log.context])
+    return np.column_stack([log.table.numbers(column) for column in columns])
 
 
 def _rows_of(contexts: Any, part: slice) -> Any:
     if isinstance(contexts, dict):
         return {name: values[part] for name, values in contexts.items()}
-    return contexts[part]
+    return None if contexts is None else contexts[part]
 
 
 def _action_sets(log: Log, bandit: ContextualBandit) -> list[Any]:
     """The features of every action in each row, for a bandit that has no named arms."""
-    names = [name for name, _ in bandit.tracker.settings["features"] or ()]
+    declared = bandit.tracker.settings["features"] or ()
+    names = [name for name, about in declared if "interaction" not in about]
     try:
         sets = [json.loads(cell) for cell in log.table.cells("actions")]
         return [[dict(zip(names, a, strict=True)) for a in row] for row in sets] if names else sets
@@ -91,6 +122,11 @@ def bandit_target(
     """The policy that a bandit would follow now. Asking it records nothing."""
     if not isinstance(bandit, ContextualBandit):
         raise InvalidInput("Only a contextual bandit can be a target: it has probabilities.")
+    if bandit.tracker.settings.get("constraint"):
+        raise InvalidInput(
+            "A bandit that gives sets of arms cannot be a target. Judge one set, with "
+            "always:SET, or give a column with the target's chance of each logged set."
+        )
     if private:
         if not (own := bandit.guarantee).private:
             raise InvalidInput(
@@ -98,7 +134,7 @@ def bandit_target(
                 "could reveal what it learnt from. Use a private bandit, or drop --epsilon."
             )
         note += f" Its ε = {own.epsilon:g} and δ = {own.delta:g} then add to this estimate's."
-    chances = np.empty((log.rows, len(log.actions)))
+    chances, predicted = np.empty((log.rows, len(log.actions))), _predictions(log, bandit)
     if bandit.arms is None:
         for row, actions in enumerate(_action_sets(log, bandit)):
             chances[row] = _in_log_order(
@@ -115,7 +151,9 @@ def bandit_target(
                 part,
                 [str(arm) for arm in bandit.arms],
                 lambda allowed, rows=part: bandit.probabilities(
-                    contexts=_rows_of(contexts, rows), allowed=allowed
+                    contexts=_rows_of(contexts, rows),
+                    predicted=_rows_of(predicted, rows),
+                    allowed=allowed,
                 ),
             )
     return Target(
@@ -166,7 +204,11 @@ def learnt_target(log: Log, spec: Any) -> tuple[Log, Target]:
         raise InvalidInput(f"{path.name} lacks the log's action {shown(stray)}. Add it to arms.")
     rewards, (low, high) = log.rewards[:half], bandit.tracker.settings["reward_range"]
     contexts = _rows_of(_contexts(log, bandit), slice(half))
-    bandit.warm_start(contexts=contexts, arms=[arms[place] for place in places], rewards=rewards)
+    given, predicted = (
+        [arms[place] for place in places],
+        _rows_of(_predictions(log, bandit), slice(half)),
+    )
+    bandit.warm_start(contexts=contexts, arms=given, rewards=rewards, predicted=predicted)
     privacy = arguments["privacy"]
     noise = (
         f"at ε = {privacy.epsilon:g}, with fresh noise each time" if privacy else "with no noise"
@@ -175,5 +217,6 @@ def learnt_target(log: Log, spec: Any) -> tuple[Log, Target]:
         f"The policy was learnt from the first {half:,} rows {noise}, and is judged on the rest. "
         f"For learning, {((rewards < low) | (rewards > high)).sum():,} rewards were clipped."
     )
+    note += " It keeps to no budget." * (read_spec(path).budget is not None)
     later = log.after(half, "that the policy was learnt from")
     return later, bandit_target(later, bandit, f"the policy that {path.name} learns", note)

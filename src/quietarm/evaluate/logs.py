@@ -25,6 +25,8 @@ USUAL_NAMES = {
     "reward": ("reward", "click", "clicked", "converted", "outcome"),
     "propensity": ("propensity", "propensity_score", "pscore", "probability", "prob"),
 }
+_BUDGETED_LOG = ["id", "arm", "reward", "cost", "answered"]
+_OUTCOMES = ("cost", "holdout", "time")
 _OWN_LOG = ["id", "action", "reward", "propensity", "answered", "allowed"]
 LARGEST_REWARD, LEAST_PROPENSITY = 1e50, 1e-30
 # Columns that are known before the choice. Any other might be an outcome, and would bias a model.
@@ -63,6 +65,8 @@ class Log:
         """Each row's list of actions on offer, or null where all were."""
         if (column := self.table.find("allowed")) is None:
             return None
+        if self.table.columns[: len(_OWN_LOG)] == _OWN_LOG and _are_sets(self.table):
+            return None  # It lists arms, and the actions are sets of them.
         cells = self.table.cells(column)
         is_text = cells.dtype == pl.String
         if cells.dtype not in (pl.List, pl.Array) and not (
@@ -116,6 +120,10 @@ class Log:
         codes = pairs["action"].cast(pl.Enum(self.actions)).to_physical()
         mask[pairs["index"].to_numpy(), codes.to_numpy()] = True
         return mask
+
+
+def _are_sets(table: Table) -> bool:
+    return table.cells("action").cast(pl.String).str.contains(r"^\[.*\]$").all()
 
 
 def as_chances(values: np.ndarray) -> np.ndarray:
@@ -187,7 +195,7 @@ def _constant(propensity: Any, table: Table) -> float | None:
 def _context(table: Table, given: Sequence[str] | None, used: Sequence[str]) -> list[str]:
     if given is None and table.columns[: len(_OWN_LOG)] == _OWN_LOG:
         # With a column "actions", the features are the chosen action's, and so are no context.
-        features = table.columns[len(_OWN_LOG) :]
+        features = [name for name in table.columns[len(_OWN_LOG) :] if name not in _OUTCOMES]
         return [] if features[:1] == ["actions"] else features
     if given is None:
         usual = [column for column in table.columns if _CONTEXT.match(column)]
@@ -200,6 +208,20 @@ def _context(table: Table, given: Sequence[str] | None, used: Sequence[str]) -> 
             "Use only columns that were known before the action was chosen."
         )
     return context
+
+
+def _arms_a_decision(table: Table, private: bool) -> float:
+    """A budgeted bandit's log has a row for each arm of a set, with its chance of being in the set.
+
+    Over this number, those chances are the chances of one row drawn at random.
+    """
+    size = table.rows / table.cells("id").rle().len()
+    if size > 1 and private:
+        raise InvalidInput(
+            f"{table.name} has several rows for one decision, and a private estimate protects one "
+            "row. Drop --epsilon."
+        )
+    return size
 
 
 def read_log(
@@ -223,6 +245,12 @@ def read_log(
     if constant is None:
         given["propensity"] = None if propensity is None else str(propensity)
     columns = {role: _column_for(role, name, table) for role, name in given.items()}
+    is_budgeted = table.columns[: len(_BUDGETED_LOG)] == _BUDGETED_LOG
+    if is_budgeted and constant is None and table.cells(columns["propensity"]).count() == 0:
+        raise InvalidInput(
+            f"{table.name} has no propensities, as its policy does not know its own chances. "
+            "Log a campaign that runs the default policy."
+        )
     table = table.complete(names=[columns["action"]], numbers=list(columns.values())[1:])
     rewards = table.numbers(columns["reward"], writable=False)
     huge = (rewards > LARGEST_REWARD) | (rewards < -LARGEST_REWARD)
@@ -239,6 +267,8 @@ def read_log(
         )
     else:
         chances = np.full(table.rows, constant)
+    if is_budgeted:
+        chances = chances / _arms_a_decision(table, private)
     sampling = None
     if table.find("sampling weight"):
         counts = table.numbers("sampling weight")

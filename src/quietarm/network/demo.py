@@ -12,6 +12,7 @@ import numpy as np
 
 from quietarm._extras import require
 from quietarm.errors import InvalidInput
+from quietarm.live.rehearsal import warm_up
 from quietarm.network.coordinator import Coordinator
 from quietarm.network.keys import Keys
 from quietarm.network.manifest import Manifest, read_manifest
@@ -20,7 +21,6 @@ from quietarm.network.processes import Child, ending_on_sigterm, wait_for
 from quietarm.network.trial import COORDINATOR, write_federation
 from quietarm.privacy.guarantee import Guarantee
 from quietarm.service.client import Client
-from quietarm.service.warm import warm_up
 from quietarm.simulate.contextual.problems import Tabular
 
 SITES = ("north", "east", "south", "west")

@@ -20,8 +20,8 @@ _LAUNCH = """
 import sys, alembic.command, httpx, uvicorn
 import quietarm.cli, quietarm.live.store.sql, quietarm.network.site
 if sys.argv[1] == "serve":
-    import quietarm.service.app, quietarm.service.warm, quietarm.study.serving
-    quietarm.service.warm.warm_up({"kind": "contextual", "privacy": True, "policy": "auto"})
+    import quietarm.service.app, quietarm.live.rehearsal, quietarm.study.serving
+    quietarm.live.rehearsal.warm_up({"kind": "contextual", "privacy": True, "policy": "auto"})
 print("Loaded", flush=True)
 if sys.stdin.readline():
     quietarm.cli.main(sys.argv[1:])

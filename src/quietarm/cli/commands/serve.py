@@ -122,7 +122,7 @@ def _many_campaigns(path: Path, stores: str | None, running: ExitStack) -> Any:
 def open_bandit(spec: Any, store: str) -> Any:
     """Open or make the campaign that a spec describes, ready for its first request."""
     import quietarm as qa
-    from quietarm.service.warm import warm_up
+    from quietarm.live.rehearsal import warm_up
 
     contextual = qa.Site if spec.federation else qa.ContextualBandit
     kind = qa.BudgetedBandit if spec.job == "budgeted" else contextual

@@ -215,7 +215,8 @@ class Deciding(Erasing):
         rows = to_rows(made)
         if tracker.keeps_log:
             for i, each in enumerate(given[: len(rows)]):
-                rows[i] += views.log_note(engine.inputs, each, raw[i], mask[i % len(mask)])
+                own = None if predicted is None else predicted[i]
+                rows[i] += views.log_note(engine.inputs, each, raw[i], mask[i % len(mask)], own)
         for i, person in enumerate(people[: len(rows)]):
             rows[i] += b"" if person is None else tag_of(tracker.hashed(person, "person"))
         tracker.open_many(rows)

@@ -8,7 +8,8 @@ import numpy as np
 
 from quietarm._values import Arm
 from quietarm.live.contextual.engine import ContextualEngine
-from quietarm.live.contextual.steps import PROBABILITY
+from quietarm.live.contextual.steps import COVERED, PROBABILITY
+from quietarm.live.engine import HELD_OUT
 from quietarm.live.results import WeightEstimate
 from quietarm.live.store.records import Entry
 from quietarm.settings.inputs import Inputs
@@ -48,13 +49,19 @@ def estimates(engine: ContextualEngine) -> list[WeightEstimate]:
     ]
 
 
-def log_note(inputs: Inputs, given: Any, raw: np.ndarray, offered: np.ndarray) -> bytes:
+def log_note(
+    inputs: Inputs, given: Any, raw: np.ndarray, offered: np.ndarray, predicted: np.ndarray | None
+) -> bytes:
     """What a ticket carries for the operator's log: the features as given, and the choice."""
     rows = raw.tolist()
     if inputs.features:
         records = [given] if inputs.arms else given
         rows = [inputs.features.plain(record) for record in records]
-    return json.dumps([rows, np.flatnonzero(offered).tolist()]).encode()
+    note = [rows, np.flatnonzero(offered).tolist()]
+    if predicted is not None:  # From log-odds back to rewards.
+        low, high = inputs.scaling.low, inputs.scaling.high
+        note.append((low + (high - low) / (1 + np.exp(-predicted))).round(12).tolist())
+    return json.dumps(note).encode()
 
 
 def log_frame(engine: ContextualEngine, entries: Sequence[Entry]) -> "pl.DataFrame":
@@ -63,17 +70,26 @@ def log_frame(engine: ContextualEngine, entries: Sequence[Entry]) -> "pl.DataFra
 
     inputs, split = engine.inputs, 8 * engine.width
     names = inputs.features.names if inputs.features else feature_labels(inputs)
-    columns = [f"context.{name}" if name in _OWN_COLUMNS else name for name in names]
+    more = ["cost"] * bool(engine.funding) + ["holdout"] * bool(engine.holdout)
+    arms_predicted = engine.arms if engine.settings.predictions and engine.arms else ()
+    more += [f"predicted.{arm}" for arm in arms_predicted]
+    columns = [f"context.{name}" if name in (*_OWN_COLUMNS, *more) else name for name in names]
     table = []
     for id, ticket, outcome, answered in entries:
-        fields, (rows, offered) = np.frombuffer(ticket[:split]), json.loads(ticket[split:])
+        fields, (rows, offered, *rest) = np.frombuffer(ticket[:split]), json.loads(ticket[split:])
         action, reward = engine.logged(fields, outcome)
         arms, row = engine.arms or range(len(rows)), rows[0 if engine.arms else action]
         allowed = json.dumps([arms[place] for place in offered], ensure_ascii=False)
         action = json.dumps(action, ensure_ascii=False) if isinstance(action, list) else action
         own = [id, action, reward, float(fields[PROBABILITY]), answered, allowed]
         row = [json.dumps(value) if isinstance(value, list) else value for value in row]
+        if engine.funding:  # An outcome holds the rewards, and then the costs.
+            row.append(float(np.frombuffer(outcome).reshape(2, -1)[1].sum()))
+        if engine.holdout:
+            row.append(bool(fields[COVERED] - 1 == HELD_OUT))
+        # Arms that were added later have no prediction.
+        row += [*(rest[0] if rest else ()), *[None] * len(arms_predicted)][: len(arms_predicted)]
         table.append(own + ([] if engine.arms else [json.dumps(rows)]) + row)
-    header = [*(_OWN_COLUMNS[:-1] if engine.arms else _OWN_COLUMNS), *columns]
+    header = [*(_OWN_COLUMNS[:-1] if engine.arms else _OWN_COLUMNS), *columns, *more]
     values = zip(*table, strict=True) if table else [()] * len(header)
     return pl.DataFrame(dict(zip(header, map(list, values), strict=True)), strict=False)
