@@ -40,10 +40,10 @@ def row(people: int, half_life: int | None, runs: int) -> list[str]:
     return [f"{people:,}", kept, *(f"{x:.2%}" for x in figures), interval]
 
 
-def main(runs: int = 20) -> None:
+def main(runs: int = 8) -> None:
     """Print a row for each size and half-life."""
     header = ["Calls", "`half_life`", "ε = 1", "Worst run", "No privacy", "Random", "A/B test"]
-    settings = [(n, life) for n in (40_000, 200_000) for life in (None, n // 4, n // 20)]
+    settings = [(n, life) for n in (40_000, 160_000) for life in (None, n // 4, n // 20)]
     print_table([*header, "Gain over random"], (row(*each, runs) for each in settings))
 
 

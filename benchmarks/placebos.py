@@ -88,16 +88,13 @@ def worthwhile(make: Callable[[np.random.Generator], Made], seed: int) -> bool:
     return qa.Study(SHARED | spec, data=table).simulate(workers=1).summary["worthwhile"]
 
 
-def row(name: str, studies: int) -> tuple[str, str]:
-    """Studies without features are quick, so there are five times as many."""
-    spec, _ = KINDS[name](np.random.default_rng(0))
-    studies *= 5 if spec["job"] == "budgeted" else 1
-    return name, f"{sum(worthwhile(KINDS[name], seed) for seed in range(studies))} of {studies}"
-
-
 def main(studies: int = 40) -> None:
     """Print how many studies of each kind say worthwhile."""
-    print_table(["Table", "Studies that say worthwhile"], (row(name, studies) for name in KINDS))
+    rows = (
+        (name, f"{sum(worthwhile(make, seed) for seed in range(studies))} of {studies}")
+        for name, make in KINDS.items()
+    )
+    print_table(["Table", "Studies that say worthwhile"], rows)
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ import pytest
 from quietarm.simulate.budgeted.from_spec import problem_from
 from quietarm.spec.budgeted import BudgetedSpec
 from quietarm.spec.load import load_spec
+from tests.released.interface import lost_keys
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 ARMS = ["=cmd()", "<b>$x^$", "007", "plain"]
@@ -183,7 +184,7 @@ def test_a_contextual_plan_counts_people_and_sites(command, tmp_path):
     assert (tmp_path / "report.html").read_text(encoding="utf-8").count("<svg") == 3
 
 
-def test_the_demo_tells_both_stories(command, tmp_path, monkeypatch):
+def test_the_demo_tells_its_stories(command, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     code, out, _ = command("demo")
     summary = json.loads((tmp_path / "quietarm-demo" / "summary.json").read_text())
@@ -191,7 +192,8 @@ def test_the_demo_tells_both_stories(command, tmp_path, monkeypatch):
     assert "report.html" in out
     assert summary["budgeted"]["lost"] < 0.1
     assert summary["budgeted"]["horizon"]
-    assert summary["contextual"]
+    assert summary["coupons"]["worthwhile"] and summary["answer"][0].startswith("Coupons")
+    assert not lost_keys("demo", summary)
 
 
 @pytest.mark.parametrize(

@@ -5,28 +5,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
-from scipy.special import ndtri
+from scipy.special import expit, logit, ndtri
 
 from quietarm.report.page import Report
-from quietarm.simulate.contextual.generators import COUPON_WORTHS, coupons
 from quietarm.study.study import Study
 
-_CUSTOMERS = {
-    "age": (18, 80),
-    "years with us": (0, 10),
-    "orders": (0, 30),
-    "days since last": (0, 180),
-    "basket": (10, 200),
-    "visits": (0, 50),
-    "returns": (0, 6),
-    "distance": (0, 40),
-}
-_COUPONS = dict(zip(("none", "2 off", "4 off", "8 off"), COUPON_WORTHS, strict=True))
+_CUSTOMERS = {"orders": (0, 30), "days away": (0, 180), "basket": (10, 200), "age": (18, 80)}
+_COUPONS = {"none": 0, "2 off": 2, "4 off": 4, "8 off": 8}
 _MEDIAN_WAGES = {"translate": 7.0, "transcribe": 4.5, "label": 3.5}
 
 
 def _coupons() -> Study:
-    features, chances = coupons(0)
+    features = np.random.default_rng(0).uniform(-1, 1, (20_000, len(_CUSTOMERS)))
+    orders, away, basket, _ = features.T[..., None]
+    swayed = np.maximum(0.3 + 2 * away - basket, 0) * np.divide(list(_COUPONS.values()), 8)
+    chances = expit(logit(0.08) + orders + swayed)
     table = pl.DataFrame(chances, list(_COUPONS), orient="row").with_columns(
         pl.Series(name, np.interp(values, (-1, 1), span))
         for (name, span), values in zip(_CUSTOMERS.items(), features.T, strict=True)
@@ -35,9 +28,10 @@ def _coupons() -> Study:
         "job": "contextual",
         "title": "Coupons: which for which customer, with 20,000 to spend?",
         "about": (
-            "A coupon costs its worth only if the customer buys. Some would buy anyway and some "
-            "cannot be swayed, so the money should go to those whom a coupon changes. The reward "
-            "is a sale. Every customer is made up."
+            "A coupon costs its worth only if the customer buys, and the reward is a sale. Every "
+            "customer is made up. Those with many orders would buy anyway, a coupon sways those "
+            "who have stayed away or have small baskets, and age does not matter. The bandit is "
+            "told none of this."
         ),
         "features": _CUSTOMERS,
         "control": "none",
@@ -45,8 +39,8 @@ def _coupons() -> Study:
         "reward_range": (0, 1),
         "budget": [20_000, 7_000, 60_000],
         "horizon": 100_000,
-        "runs": 3,
-        "privacy": {"epsilon": [1.0, 0.3]},
+        "runs": 4,
+        "sweep": {"epsilons": []},
         "problem": {"kind": "table", "rewards": list(_COUPONS), "chances": True},
     }
     return Study(spec, data=table)
