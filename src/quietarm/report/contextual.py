@@ -54,6 +54,8 @@ def contextual_report(study: FederationRuns) -> Report:
         },
         warnings=[f"{policy_label(main)} leaks. {leak}" for leak in guarantee.leaks],
     )
+    if best is None:
+        report.note("Each person is offered new actions, so an A/B test has no winner to find.")
     _add_comparison(report, study, rows, sites)
     _add_sweeps(report, study)
     add_method(report, spec, guarantee, _method(study))

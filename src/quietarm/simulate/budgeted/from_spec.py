@@ -144,8 +144,8 @@ def _records(spec: BudgetedSpec, limits: Any) -> Source:
         **limits,
     )
     note = (
-        f"Each pull draws one of its arm's rows, with replacement, from the "
-        f"{len(outcomes.rewards):,} in {stack.name}. Future people are taken to behave like these."
+        f"{stack.name} has {len(outcomes.rewards):,} rows. Each pull draws one of its arm's, with "
+        "replacement. Future people are taken to behave like these."
     )
     return Source(problem, [note, *outcomes.notes, *stack.notes()], outcomes.warnings)
 
@@ -170,8 +170,8 @@ def _prices(settings: PricesProblem, table: Table, limits: Any) -> Source:
         **limits,
     )
     note = (
-        f"For each task, a worker's least acceptable pay is drawn from {shown(settings.wage)} in "
-        f"{table.name}. The worker takes the task if its price is at least that."
+        f"{table.name} gives the least pay that workers accept, in {shown(settings.wage)}. A worker "
+        "draws one for each task, and takes the task if its price is at least that."
     )
     return Source(problem, [note, *table.notes], [])
 
