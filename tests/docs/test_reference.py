@@ -17,7 +17,7 @@ ENTRIES = [
     for entry in re.findall(r"::: (\S+)((?:\n    .*)*)", page.read_text("utf-8"))
 ]
 LISTED = {name: yaml.safe_load(text or "options: {}")["options"] for name, text in ENTRIES}
-MADE_BY_THE_LIBRARY = ("Result", "Table", "Perturber")
+MADE_BY_THE_LIBRARY = ("Model", "Result", "Table", "Perturber")
 
 
 def documented(name):

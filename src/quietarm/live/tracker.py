@@ -318,7 +318,11 @@ class Tracked:
     tracker: DecisionTracker
 
     def cancel(self, id: int) -> None:
-        """Settle a decision that will get no answer to the declared default."""
+        """Settle a decision that will get no answer to the declared default.
+
+        Args:
+            id: The decision's id.
+        """
         with self.tracker.untimed:
             self.tracker.cancel(id)
 

@@ -246,7 +246,11 @@ class ContextualBandit(Deciding):
         ]
 
     def add_arms(self, arms: Iterable[Arm]) -> None:
-        """Add arms, which start knowing nothing. The guarantee stays as it is."""
+        """Add arms, which start knowing nothing. The guarantee stays as it is.
+
+        Args:
+            arms: Their names: strings or integers.
+        """
         engine, added = self._engine, arm_names(arms, "arms")
         if not engine.arms:
             raise InvalidInput("This bandit has no arms=. Add a row to actions instead.")
