@@ -8,11 +8,16 @@ import pytest
 
 import quietarm as qa
 from quietarm._random import new_stream
+from quietarm.privacy.linear_sums import SENSITIVITY
 from quietarm.privacy.seeded import SeededNoise
 from quietarm.settings.inputs import Inputs
+from quietarm.simulate.contextual import summaries
 from quietarm.simulate.contextual.from_spec import problem_from
 from quietarm.simulate.contextual.summaries import summarise
 from quietarm.spec.jobs import read_spec
+from quietarm.study.summarising import summarise_table
+from quietarm.tables import ReadOptions
+from tests.network.world import NoNoise
 
 FEATURES = {"age": (20, 80), "sex": ["f", "m"]}
 HEAD = """
@@ -62,7 +67,15 @@ def summarised(spec, tables):
     for site, table in enumerate(tables):
         rows = inputs.scaled(inputs.rows(table, ""), "")
         arms, noise = (table["given"] == "letter").to_numpy() * 1, SeededNoise(new_stream(site, 2))
-        made, _ = summarise(inputs, qa.Privacy(1.0), rows, arms, table["came"].to_numpy(), noise)
+        made, _ = summarise(
+            inputs,
+            qa.Privacy(1.0),
+            rows,
+            arms,
+            table["came"].to_numpy(),
+            people=len(rows),
+            noise=noise,
+        )
         spec("").with_name(f"{site}.json").write_text(made.model_dump_json())
         lines.append(f's{site} = {{ summary = "{site}.json" }}')
     return problem_from(read_spec(spec(HEAD + "\n".join(lines))))
@@ -132,6 +145,21 @@ def test_one_command_makes_a_summary_that_holds_no_row(spec, command, tmp_path, 
     assert problem_from(read_spec(path)).horizon == 9000
     other = spec(path.read_text().replace("[20, 80]", "[20, 90]"))
     assert "made with other features" in command("simulate", other)[2]
+
+
+@pytest.mark.parametrize("row", ["30,5;f;call;1", "30;F ;visit;1", "n/a;x;call;maybe", "é;;;"])
+def test_one_odd_row_changes_nobody_elses_part(spec, tmp_path, monkeypatch, row):
+    monkeypatch.setattr(summaries, "SecureNoise", NoNoise)
+    path, made = spec(HEAD), []
+    for last in ("40.5;m;call;y", row):
+        lines = ["age;sex;given;came", *["30.250;f;call;y", "60.500;m;call;n"] * 50, last]
+        (table := tmp_path / "site.csv").write_text("\n".join(lines), encoding="utf-8")
+        columns = {"arm": "given", "reward": "came", "label": None}
+        made.append(summarise_table(table, ReadOptions(), path, **columns)[0])
+    assert made[0].people == made[1].people == 101
+    assert 0 < np.linalg.norm(np.subtract(made[0].sums, made[1].sums)) <= SENSITIVITY
+    with pytest.raises(qa.InvalidInput, match="nor are most cells"):
+        summarise_table(table, ReadOptions(), path, **columns | {"arm": "age"})
 
 
 @pytest.mark.parametrize(

@@ -91,6 +91,17 @@ def test_a_readout_counts_the_erased_as_unanswered(money):
     assert readouts[0] == readouts[1]
 
 
+def test_the_link_to_a_returning_persons_latest_answer_is_erased(anywhere):
+    with bandit_on(anywhere, returning="same") as bandit:
+        id = visit(bandit, ANN, "ann", 1.0)
+        bandit.erase("ann")
+        with bandit.tracker.untimed as tracker:
+            assert tracker.forget_offer("ann") == 0
+        with pytest.raises(InvalidInput, match="was cancelled"):
+            bandit.feedback(id, 1.0)
+        assert visit(bandit, ANN, "ann") == id + 1
+
+
 def test_the_command_leaves_no_trace_in_the_file(command, tmp_path):
     def traces():
         return sum(file.read_bytes().count(b"61.2345") for file in tmp_path.iterdir())

@@ -172,6 +172,25 @@ def test_a_site_refuses_a_weaker_manifest(new_world, first, change, reason):
     world.start("a")
 
 
+def test_a_site_refuses_a_manifest_that_rewrites_its_past(new_world):
+    world = new_world(stored="a")
+    world.run(1, polls=3)
+    first = json.loads(world.path.read_text())
+    world.amend(quorum=4)
+    amended = json.loads(world.path.read_text())
+    world.stop("a")
+    world.replace_keys("b")
+    swapped = {"keys": json.loads((world.folder / "b.pub").read_text())}
+    for manifest, message in [
+        (first, "lacks an amendment"),
+        (amended | {"quorum": 2}, "rewrites an amendment"),
+        (amended | {"members": [amended["members"][0], swapped, *amended["members"][2:]]}, "of b"),
+    ]:
+        world.path.write_text(json.dumps(manifest))
+        with pytest.raises(InvalidInput, match=message):
+            world.start("a")
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [

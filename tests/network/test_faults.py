@@ -187,6 +187,21 @@ def test_a_backup_from_between_offer_and_share_does_not_reuse_the_masks(new_worl
     assert len(world.shares()["b", 1]) == 1
 
 
+def test_a_backup_from_within_the_stores_first_sync_is_noticed(new_world):
+    world = new_world(THREE)
+    world.reach(1)
+    world.stored = "b"
+    world.restart("b")
+    world.feed()
+    world.stop("b")
+    shutil.copy(world.folder / "b.db", world.folder / "backup.db")
+    world.start("b")
+    world.poll(3)
+    world.stop("b")
+    world.start("b", store=world.folder / "backup.db")
+    assert "restored or copied" in world["b"].sync().trouble["this site"]
+
+
 def test_a_moved_store_takes_part_and_says_what_it_cannot_know(new_world):
     world = new_world(THREE, stored="b")
     world.run(1)

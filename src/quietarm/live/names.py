@@ -61,6 +61,13 @@ class Recognising(Timekeeping):
         pairs = zip(self._offer_hashes(people), ids, strict=False)
         self._records.set_visits({person: id for person, id in pairs if person})
 
+    def forget_offer(self, person: Name) -> int:
+        """Unlink a person from their latest decision. Gives its id, or 0 if there was no link."""
+        (hashed,) = self._offer_hashes([person])
+        if id := self._records.visits([hashed])[hashed]:
+            self._records.set_visits({hashed: 0})
+        return id
+
     def _offer_hashes(self, people: Sequence[Name | None]) -> list[bytes]:
         # A person's latest id is kept among the counts of visits, under a hash of its own.
         return [b"" if each is None else self.hashed(each, "person")[::-1] for each in people]

@@ -7,6 +7,7 @@ from quietarm._checks import shown
 from quietarm.errors import InvalidInput, UnsafeUse
 from quietarm.live.tracker import DecisionTracker
 from quietarm.network.manifest import Manifest
+from quietarm.spec.load import validated
 
 MANIFESTS, SITE_TERMS = "manifest/", "site/terms"
 AMENDABLE = (
@@ -67,11 +68,42 @@ def check_site_store(stored: bytes | None, manifest: Manifest, name: str) -> Non
     check_same_terms(terms, manifest.terms, source=f"{name} refuses the manifest: it")
 
 
-def remember_manifest(tracker: DecisionTracker, manifest: Manifest, now: float) -> None:
-    """Keep the manifest with the time of its first use, unless it is the latest one kept."""
+def kept_manifests(blobs: dict[str, bytes]) -> list[tuple[float, Manifest]]:
+    """The manifests among a store's blobs, each with the time of its first use."""
+    entries = [json.loads(blob) for name, blob in blobs.items() if name.startswith(MANIFESTS)]
+    return [
+        (entry["adopted"], validated(json.loads(entry["manifest"]), Manifest, source="The store"))
+        for entry in entries
+    ]
+
+
+def adopt_manifest(tracker: DecisionTracker, manifest: Manifest, now: float) -> None:
+    """Keep a new manifest with the time of its first use, if it follows from the last one kept."""
     text = manifest.to_json()
     with tracker.untimed:
         names = tracker.blob_names(MANIFESTS)
-        if not names or json.loads(tracker.blob(names[-1]) or b"")["manifest"] != text:
-            entry = json.dumps({"adopted": now, "manifest": text}).encode()
-            tracker.put_blob(f"{MANIFESTS}{len(names) + 1:06}", entry)
+        for _, last in kept_manifests({name: tracker.blob(name) or b"" for name in names[-1:]}):
+            if last.to_json() == text:
+                return
+            _check_follows(last, manifest, last.schedule.due(now))
+        entry = json.dumps({"adopted": now, "manifest": text}).encode()
+        tracker.put_blob(f"{MANIFESTS}{len(names) + 1:06}", entry)
+
+
+def _check_follows(last: Manifest, new: Manifest, due: int) -> None:
+    """The first terms are the same. No later past may be rewritten either."""
+    remedy = "Use the manifest that it last ran, or one made from that with --amend."
+    kept = len(last.amendments)
+    if new.amendments[:kept] != last.amendments:
+        raise InvalidInput(f"The manifest lacks an amendment that this store has run. {remedy}")
+    then = new.versions[kept]
+    if then.own_terms | {"format": 0} != last.own_terms | {"format": 0}:
+        raise InvalidInput(f"The manifest rewrites an amendment that this store has run. {remedy}")
+    keys = {member.name: member.keys for member in then.members}
+    for member in last.members:
+        # One that had yet to join when the manifest was changed needs no amendment.
+        if member.joins <= due and keys.get(member.name) != member.keys:
+            raise InvalidInput(
+                f"The manifest drops or replaces the keys of {member.name} for syncs that have "
+                f"begun, and this store ran them with the earlier keys. {remedy}"
+            )

@@ -47,6 +47,11 @@ class Contribution:
                 latest = max((message.sync for message in messages.in_order), default=0)
                 self._tracker.put_blob(BEGAN, str(latest).encode())
             self.forked_at = self._number(_FORKED)
+            # A new store may meet its forerunner's messages of the sync in which it was made. For a
+            # known copy that has not met them yet, they are its original's.
+            began = self._number(BEGAN)
+            met = any(each.sync == began and each.kind != Kind.OFFER for each in messages.in_order)
+            self._since = began + (met or not self._tracker.restored)
             # The original of a copied store may have answered these, under the same masks.
             names = self._tracker.blob_names(_NONCES) if self._tracker.restored else []
             self._in_doubt = {int(name.removeprefix(_NONCES)) for name in names}
@@ -80,7 +85,7 @@ class Contribution:
         This one is then a copy or a restored backup, and may hold people that were sent already.
         """
         messages = self._messages
-        if not self._number(_FORKED) and sync > self._number(BEGAN) and not self._has_shared(sync):
+        if not self._number(_FORKED) and sync >= self._since and not self._has_shared(sync):
             listed = messages.named(sync).get(self._name)
             not_ours = listed != self._tracker.blob(_nonce(sync)) or messages.one(Kind.SUM, sync)
             if (listed and not_ours) or self._name in messages.all(Kind.SHARE, sync):

@@ -10,7 +10,7 @@ import numpy as np
 from quietarm.errors import InvalidInput
 from quietarm.federation.masks import add_up
 from quietarm.live.tracker import DecisionTracker, Store
-from quietarm.network.agreement import remember_manifest
+from quietarm.network.agreement import adopt_manifest
 from quietarm.network.fetching import LogServer
 from quietarm.network.keys import Keys
 from quietarm.network.manifest import Manifest
@@ -51,7 +51,7 @@ class Coordinator:
         with ExitStack() as opened:
             opened.callback(tracker.close)
             self.codec, self._clock = Codec(manifest, keys), clock
-            remember_manifest(tracker, manifest, clock())
+            adopt_manifest(tracker, manifest, clock())
             self.messages = MessageStore(self.codec, tracker, clock)
             opened.pop_all()
         self._published: list[Message] = []

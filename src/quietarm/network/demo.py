@@ -50,7 +50,7 @@ def demonstrate(
     if len(problem.rows) < syncs * len(SITES):
         raise InvalidInput(f"{problem.name} needs at least {syncs * len(SITES)} rows for this.")
     # Compiled here once, the kernels are on disk for all four sites.
-    warm_up({"kind": "contextual", "privacy": None, "policy": "auto"})
+    warm_up({"kind": "contextual", "privacy": None, "policy": "auto", "arms": True})
     with tempfile.TemporaryDirectory() as place, ending_on_sigterm(), ExitStack() as running:
         folder, began = Path(place), time.monotonic()
         children = [running.enter_context(_child(name, folder)) for name in (COORDINATOR, *SITES)]

@@ -10,13 +10,12 @@ from quietarm.live.status import open_for_reading
 from quietarm.live.store.opening import read_blobs, read_settings
 from quietarm.live.tracker import Store
 from quietarm.network import describe
-from quietarm.network.agreement import MANIFESTS, SITE_TERMS, check_same_terms
+from quietarm.network.agreement import MANIFESTS, SITE_TERMS, check_same_terms, kept_manifests
 from quietarm.network.contribution import with_store_caveats
 from quietarm.network.manifest import Manifest, read_manifest
 from quietarm.network.message_store import MESSAGES, TIMES
 from quietarm.network.messages import HEADER, Kind
 from quietarm.privacy.guarantee import Guarantee
-from quietarm.spec.load import validated
 
 _CONTENTS = {
     Kind.OFFER: "a random number",
@@ -40,7 +39,7 @@ def read_record(store: Store, manifest: Path | None = None) -> FederationRecord:
     if settings.get("kind") != "coordinator" and SITE_TERMS not in blobs:
         raise InvalidInput("This is not the store of a site or a coordinator. Check its path.")
     terms = json.loads(blobs[SITE_TERMS]) if SITE_TERMS in blobs else settings
-    history = _manifests(blobs) or [(None, _given_manifest(manifest, terms))]
+    history = kept_manifests(blobs) or [(0.0, _given_manifest(manifest, terms))]
     latest = history[-1][1]
     if site := terms.get("site"):
         with open_for_reading(store) as bandit, bandit.tracker.reading as tracker:
@@ -78,14 +77,6 @@ def read_record(store: Store, manifest: Path | None = None) -> FederationRecord:
     return FederationRecord(facts, guarantee)
 
 
-def _manifests(blobs: dict[str, bytes]) -> list[tuple[float | None, Manifest]]:
-    entries = [json.loads(blob) for name, blob in blobs.items() if name.startswith(MANIFESTS)]
-    return [
-        (entry["adopted"], validated(json.loads(entry["manifest"]), Manifest, source="The store"))
-        for entry in entries
-    ]
-
-
 def _given_manifest(path: Path | None, terms: dict[str, Any]) -> Manifest:
     if path is None:
         raise InvalidInput(
@@ -98,7 +89,7 @@ def _given_manifest(path: Path | None, terms: dict[str, Any]) -> Manifest:
     return manifest
 
 
-def _amendments(history: list[tuple[float | None, Manifest]]) -> list[dict[str, Any]]:
+def _amendments(history: list[tuple[float, Manifest]]) -> list[dict[str, Any]]:
     """Those that were made before this store was, and then each manifest that it took on."""
     _, before = history[0]
     found = [each | {"adopted": None, "fingerprint": None} for each in describe.amendments(before)]
@@ -109,7 +100,7 @@ def _amendments(history: list[tuple[float | None, Manifest]]) -> list[dict[str, 
                 "first_sync": new[0].first_sync if new else None,
                 "made": new[0].made.isoformat() if new else None,
                 "changes": describe.changes(before, manifest),
-                "adopted": adopted and describe.iso(adopted),
+                "adopted": describe.iso(adopted),
                 "fingerprint": manifest.fingerprint,
             }
         )
@@ -150,15 +141,19 @@ def _held_at_a_site(settings: Any) -> list[str]:
     held = [
         "If the site was told who they are: a keyed hash of their id, with their number of visits. "
         "It stays, since it enforces the limit on visits.",
-        "While a decision is open: their features, what they were given"
+        "While a decision is open: their features and what they were given"
         + (", and their answer until its deadline" if settings.deadline else "")
         + ". This can be erased.",
         "For the next 100,000 decisions: a keyed hash of their answer and, if the call had a key, "
-        "the reply. Neither is stored with who they are. They stay, so that a repeated call is not "
-        "counted twice.",
-        "Until the next sync: their part of the site's exact sums, which cannot be told apart from "
-        "the others'. After it, only noisy sums remain, which the guarantee covers.",
+        "the reply. They stay, so that a repeated call is not counted twice.",
+        "Their part of the sums of their batch. The store holds what the site sent, and enough of "
+        "its noise to work exact sums out, which for a batch of one is that person's data. This "
+        "cannot be erased. Outside the store, the guarantee covers it.",
     ]
+    if settings.returning == "same":
+        held.insert(1, "Under that hash, the id of their latest decision. This can be erased.")
     if settings.log:
-        held.insert(2, "In the operator's log: their features, arm and answer. This can be erased.")
+        held.insert(
+            -2, "In the operator's log: their features, arm and answer. This can be erased."
+        )
     return held

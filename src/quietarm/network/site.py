@@ -17,7 +17,7 @@ from quietarm.live.results import SiteProgress
 from quietarm.live.store.opening import read_blobs
 from quietarm.live.tracker import Store, stored_settings
 from quietarm.network import https
-from quietarm.network.agreement import SITE_TERMS, check_site_store, remember_manifest
+from quietarm.network.agreement import SITE_TERMS, adopt_manifest, check_site_store
 from quietarm.network.contribution import BEGAN, with_store_caveats
 from quietarm.network.fetching import Send, largest_page
 from quietarm.network.manifest import FIRST_POLICY, Manifest, read_manifest
@@ -109,7 +109,7 @@ class Site(RemoteSite):
         with ExitStack() as opened:
             super().__init__(**arguments, store=store, clock=clock, _noise=_noise)
             opened.callback(self.tracker.close)
-            self._adopt_manifest()
+            self._join()
 
             def connect(party: Party) -> Send:
                 connection = https.Connection(party, largest_page(codec))
@@ -179,18 +179,18 @@ class Site(RemoteSite):
             if self._participant.finished:
                 return
 
-    def _adopt_manifest(self) -> None:
+    def _join(self) -> None:
         """Tie the store to one member of one federation, and take on what amendments have added."""
         agreed, now = self.manifest, self._clock()
         with self.tracker.untimed as tracker:
             check_site_store(stored := tracker.blob(SITE_TERMS), agreed, self.name)
+            adopt_manifest(tracker, agreed, now)
             self._sums.extend_arms(agreed.model.built.arms or [])
             self._sums.learner.set_quorum(agreed.in_force(agreed.schedule.due(now) + 1).quorum)
             if stored is None:
                 terms = {"site": self.name, **agreed.terms}
                 tracker.put_blob(SITE_TERMS, json.dumps(terms).encode())
                 tracker.put_blob(BEGAN, str(agreed.schedule.due(now)).encode())
-            remember_manifest(tracker, agreed, now)
 
 
 def bandit_settings(manifest: Manifest, kept: dict[str, Any] | None = None) -> dict[str, Any]:

@@ -30,7 +30,6 @@ def summary(
     reading: Any,
 ) -> None:
     """Make a small private summary of a site's table, to plan a federation without pooling."""
-    from quietarm.spec.contextual import SiteData
     from quietarm.study.summarising import summarise_table
 
     out = out or Path(f"{table.name.lstrip('.').partition('.')[0]}.summary.json")
@@ -39,8 +38,9 @@ def summary(
             f"{out} exists, and a second summary of the same people would spend ε again. "
             "Use that one, or name another file with --out."
         )
-    data = SiteData(path=table, **reading.model_dump(exclude_unset=True))
-    made, guarantee, notes = summarise_table(data, spec, arm=arm, reward=reward, label=label)
+    made, guarantee, notes = summarise_table(
+        table, reading, spec, arm=arm, reward=reward, label=label
+    )
     out.write_text(made.model_dump_json() + "\n", encoding="utf-8")
     for note in notes:
         say(note, aside=True)

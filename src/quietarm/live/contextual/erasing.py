@@ -51,7 +51,8 @@ class Erasing(Bandit):
             for id, ticket in records.unclosed():
                 if id in found.open:
                     records.replace_open(id, self._blank(ticket), self._engine.budget is not None)
-            records.forget_answers(sorted({*found.logged, *named} - set(found.open)))
+            latest = 0 if person is None else tracker.forget_offer(identifier(person))
+            records.forget_answers(sorted({*found.logged, *named, latest} - {0, *found.open}))
         return found
 
     def _find(self, hashed: bytes | None, named: set[int]) -> PersonalData:

@@ -69,6 +69,18 @@ def declared_inputs(declared: Mapping[str, Any]) -> Inputs:
     return Inputs(None, declared["arms"], declared["features"], span, max_norm, None)
 
 
+def declared_columns(inputs: Inputs) -> dict[str, Any]:
+    """The declaration of each feature that a person gives, which leaves out interactions."""
+    assert inputs.features
+    described = inputs.features.describe()
+    for name in [name for name, each in described.items() if "vector" in each]:
+        raise InvalidInput(
+            f"The feature {name!r} is a vector, and made-up people need ranges or categories. "
+            "Leave it out of this study."
+        )
+    return {name: described[name] for name in inputs.features.names}
+
+
 def declared_problem(section: DeclaredProblem, **declared: Any) -> Tabular:
     """The problem that the sites' declarations or summaries describe."""
     inputs, generator = declared_inputs(declared), np.random.default_rng(0)
@@ -127,17 +139,16 @@ def _rates(section: DeclaredProblem, arms: list[str]) -> np.ndarray:
 
 def _evenly_spread(inputs: Inputs, generator: np.random.Generator) -> np.ndarray:
     """Scaled rows of people who are spread evenly over the declared ranges and categories."""
-    assert inputs.features
     columns = {
         name: generator.choice(each["categories"], _CANDIDATES)
         if "categories" in each
         else generator.uniform(*each["range"], _CANDIDATES)
-        for name, each in inputs.features.describe().items()
+        for name, each in declared_columns(inputs).items()
     }
     return inputs.scaled(inputs.rows(columns, "The made-up people"), "The made-up people")
 
 
-def _weights(rows: np.ndarray, sums: LinearReleases, people: int) -> np.ndarray:
+def _weights(rows: np.ndarray, sums: LinearReleases, people: float) -> np.ndarray:
     """The most even weights under which the rows have a summary's moments, up to its noise."""
     from scipy.optimize import minimize
     from scipy.special import logsumexp, softmax
@@ -147,7 +158,11 @@ def _weights(rows: np.ndarray, sums: LinearReleases, people: int) -> np.ndarray:
     left, right = left[kept], right[kept]
     # A row that is longer than 1 entered the sums shortened.
     shortened = rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1)
-    doubt = (len(sums.gram) * sums.noise**2 / people**2 + 1 / (people * dim**2) + 1e-5) ** 0.5
+    noise = sums.noise * len(sums.gram) ** 0.5
+    # Rows that could not be read are among `people`, and in no sum.
+    constant = np.mean(shortened[:, -1] ** 2)
+    people = min(people, max(sums.gram[:, -1, -1].sum() + 2 * noise, noise) / constant)
+    doubt = (noise**2 / people**2 + 1 / (people * dim**2) + 1e-5) ** 0.5
     target = sums.gram.sum(axis=0)[left, right] / people
     gaps = (shortened[:, left] * shortened[:, right] - target) / doubt
 

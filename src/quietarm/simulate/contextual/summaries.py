@@ -39,9 +39,14 @@ def summarise(
     rows: np.ndarray,
     arms: np.ndarray,
     rewards: np.ndarray,
+    *,
+    people: int,
     noise: Noise | None = None,
 ) -> tuple[SiteSummary, Guarantee]:
-    """Release scaled `rows`, the place of each one's arm, and its reward."""
+    """Release scaled `rows`, the place of each one's arm, and its reward.
+
+    `people` is public. It counts those who were left out too, since why they were is not.
+    """
     sums, stream = np.zeros(inputs.shape.size, np.int64), calibrate(privacy, 1)
     for arm, row, reward in zip(arms.tolist(), rows, inputs.scaling.rewards(rewards), strict=True):
         add_record(sums, arm, row, reward)
@@ -53,11 +58,11 @@ def summarise(
         visits=privacy.visits,
         mechanisms=(replace(stream.mechanism, purpose="the summary's sums"),),
         trusted="the site that made the summary",
-        not_covered=("the number of rows",),
+        not_covered=("the table's layout, and that most of each column could be read",),
         notes=("Another summary of the same people, or a campaign on them, adds its own ε.",),
     )
     summary = SiteSummary(
-        people=len(rows),
+        people=people,
         model=inputs.settings(),
         guarantee=guarantee.as_dict(),
         noise=stream.variance(1) ** 0.5,
