@@ -58,6 +58,8 @@ class Budget:
         """
         state, worst = self.meter, self.terms.worst_round
         budget, spent, reserved, grant, _, stopped, scale = state.tolist()[: SCALE + 1]
+        if count == 1 and budget - spent - reserved >= grant >= worst and not stopped:
+            return 1
         if stopped or not worst:
             return 0 if stopped else count
         if grant < worst:

@@ -11,6 +11,7 @@ allowance grows with the logarithm of the rounds left, as the tails of Laplace n
 
 import math
 from collections import defaultdict
+from operator import truediv
 from typing import NamedTuple
 
 import numpy as np
@@ -19,12 +20,12 @@ from quietarm.constraints.structure import Structure
 from quietarm.policies.budgeted.interface import Policy
 from quietarm.policies.budgeted.plans import Mixture, Plan, SetSearch, plan_of
 from quietarm.policies.budgeted.posterior import posterior
-from quietarm.releases.arms import COST, Campaign
+from quietarm.releases.arms import COST, REWARD, Campaign
 from quietarm.releases.evidence import Evidence, Request, diagonal, largest_variance
 
 # A first batch is this times the geometric mean of the noise and an arm's even share of the pulls,
 # but from _FIRST_LEAST observations to _FIRST_MOST deviations of the noise.
-_FIRST_BATCH, _FIRST_LEAST, _FIRST_MOST = 1.1, 4.0, (16.0, 50.0)
+_FIRST_BATCH, _FIRST_LEAST, _FIRST_MOST = 0.9, 4.0, (22.0, 50.0)
 # Once it is quiet, a batch is at most this share of the rounds so far, so that a change shows soon.
 _LARGEST_BATCH = 1 / 12
 _QUIET = 0.5
@@ -36,7 +37,7 @@ _GAP, _EARLY_GAP, _EARLY_GAP_MOST = 0.08, 0.3, 0.01
 _LENGTH, _LONGEST, _STEPS = 1.7, 0.04, 12
 # A bonus counts the batches that there is time for, in groups of these sizes.
 _PAYBACK, _OWN_PAYBACK = 6.0, 40.0
-_NOISE_REACH, _SAMPLING_REACH = 1.0, 0.8
+_REACH, _NOISE_REACH, _SAMPLING_REACH, _SKEW = 0.45, 1.3, 0.85, 1.2
 # Every arm is tried if the campaign is this many times as long as their first batches.
 _SWEEPS = 4.0
 # Ample money says little of how long a campaign will run, so look at most this many times as far.
@@ -102,11 +103,12 @@ class _View:
         early_gap = min(_EARLY_GAP * self.played, _EARLY_GAP_MOST * whole)
         self.gap = max(_GAP * min(self.played, evidence.half_life), early_gap)
         even_share = whole * size / arms
-        noise, (early, late) = evidence.noise, _FIRST_MOST
-        most = min(max(early * noise, self.played * size / arms), late * noise)
-        self.first = max(min(_FIRST_BATCH * math.sqrt(noise * even_share), most), _FIRST_LEAST)
+        noise = evidence.noise
+        usual = _FIRST_BATCH * math.sqrt(noise * even_share)
+        self.first, least = (max(min(usual, most * noise), _FIRST_LEAST) for most in _FIRST_MOST)
         self.sweep = self.first * arms / size
-        self.tries_all = min(money / cost, rounds) > _SWEEPS * self.sweep
+        self.size = size
+        self.tries_all = size == 1 and min(money / cost, rounds) > _SWEEPS * self.sweep
         # A cheap arm that is played alone makes the money last longer.
         low_costs = np.maximum(
             self.costs - 2 * doubts[:, COST] * campaign.span[COST], self.costs / 10
@@ -119,8 +121,9 @@ class _View:
         quiet = (evidence.unclipped_noise / _QUIET) ** 2 / variance
         largest = np.maximum(quiet, _LARGEST_BATCH * self.played)
         growth = 1.0 if noise else _GROWTH_WITHOUT_NOISE
-        grown = np.minimum(self.first + growth * evidence.counts, largest)
-        self.batches = np.maximum(np.minimum(grown, evidence.half_life / 2), self.first)
+        grown = np.minimum(least + growth * evidence.counts, largest)
+        grown = np.maximum(np.minimum(grown, evidence.half_life / 2), least)
+        self.batches = np.where(evidence.counts > 0, grown, self.first)
 
     def of_worth(self, covariances: np.ndarray) -> np.ndarray:
         """The variance of each arm's reward less the price of its cost."""
@@ -133,7 +136,7 @@ class _View:
         if self.evidence.noise < self.evidence.unclipped_noise:
             best = self.best[0][0]
             lowered = values - 4 * self.deviations
-            for arm in best.tolist():
+            for arm in best:
                 weights = values.copy()
                 weights[arm] = lowered[arm]
                 lead = values[best].sum() - weights[self.search.heaviest(weights)].sum()
@@ -149,16 +152,23 @@ class _Index:
         self._rewards, room = view.rewards, view.rounds_left / batches
         error = (squares * (view.variances + evidence.noise**2 / batches[:, None])).sum(axis=1)
         self._gain = view.deviations**2 * batches / np.maximum(error, 1e-300)
-        self._bonus = exploration * view.deviations * np.sqrt(np.log1p(room / _PAYBACK) / 2)
+        self._bonus = (
+            exploration * _REACH * view.deviations * np.sqrt(2 * np.log1p(room / _PAYBACK))
+        )
         seen, tail = evidence.counts > 0, np.log1p(room / _OWN_PAYBACK)
         self._own_gap = seen * (view.worth * (evidence.means - view.means)).sum(axis=1)
         allowed = (_NOISE_REACH * tail) ** 2 * view.of_worth(evidence.noise_errors)
-        allowed += _SAMPLING_REACH**2 * 2 * tail * view.of_worth(evidence.sampling_errors)
+        allowed += (
+            _SAMPLING_REACH**2 * 2 * tail * view.of_worth(evidence.sampling_errors) / view.size
+        )
         best_case = np.maximum(view.worth * (1 - view.means), -view.worth * view.means).sum(axis=1)
-        self._own_bonus = exploration * np.where(seen, np.sqrt(allowed), view.tries_all * best_case)
+        # A few observations of a rare event understate its variance too.
+        allowed += (_SKEW * tail * view.worth[:, REWARD] / (evidence.counts + 1)) ** 2 / view.size
+        self._own_bonus = exploration * seen * np.sqrt(allowed)
+        self._first_bonus = exploration * view.tries_all * ~seen * best_case
 
     def __call__(self, filled: np.ndarray) -> np.ndarray:
-        own = self._own_gap + self._own_bonus / (1 + filled)
+        own = self._own_gap + self._own_bonus / (1 + filled) + self._first_bonus * (filled == 0)
         return self._rewards + np.maximum(self._bonus / (1 + filled * self._gain), own)
 
 
@@ -166,27 +176,31 @@ def _rounds(view: _View, index: _Index) -> Plan:
     """Give the best sets by the index enough rounds to fill a batch, again and again."""
     longest = min(_LONGEST * (view.campaign.horizon or math.inf), view.evidence.half_life / 8)
     length = max(min(_LENGTH * view.gap, longest), view.first)
-    batches, awaited = view.batches, view.evidence.awaited.astype(float)
-    priorities = index(awaited // batches) - view.price * view.costs
+    batches, awaited = view.batches.tolist(), view.evidence.awaited.tolist()
+    filled = view.evidence.awaited // view.batches
+    priorities = index(filled) - view.price * view.costs
     rounds: dict[tuple[int, ...], float] = defaultdict(float)
 
     def add(mixture: Mixture, count: float) -> None:
         for arms, share in mixture:
-            rounds[tuple(sorted(arms.tolist()))] += share * count
-            awaited[arms] += share * count
+            rounds[tuple(sorted(arms))] += share * count
+            for arm in arms:
+                awaited[arm] += share * count
+                filled[arm] = (awaited[arm] + 1e-6) // batches[arm]
 
-    left = length
+    left, price = length, view.price
     if untried := _untried(view):
         add(untried, length)
         length *= 2
     while left > 1e-6:
-        filled = (awaited + 1e-6) // batches
-        _, mixture = view.search.best_mixture(index(filled), view.costs, view.rate)
-        shares = np.full(len(batches), 1e-9)
+        price, mixture = view.search.best_mixture(index(filled), view.costs, view.rate, price)
+        shares: dict[int, float] = defaultdict(float)
         for arms, share in mixture:
-            shares[arms] += share
-        needed = (((filled + 1) * batches - awaited) / shares).min()
-        add(mixture, count := min(max(needed, length / _STEPS), left))
+            for arm in arms:
+                shares[arm] += share
+        needs = (batches[arm] - (awaited[arm] + 1e-6) % batches[arm] for arm in shares)
+        needed = min(map(truediv, needs, shares.values()), default=left)
+        add(mixture, count := min(max(needed + 1e-5, length / _STEPS), left))
         left -= count
     return plan_of(rounds, priorities, view.played + math.ceil(length))
 
@@ -195,7 +209,7 @@ def _untried(view: _View) -> Mixture:
     """Early on, sets that between them hold the arms which nobody has been given."""
     evidence = view.evidence
     untried = view.campaign.active & (evidence.pulls == 0) & (evidence.counts == 0)
-    sets: list[np.ndarray] = []
+    sets: list[list[int]] = []
     while view.played < view.sweep and len(sets) < _MOST_UNTRIED and untried.any():
         arms = view.search.heaviest(untried - 1e-9)
         if not untried[arms].any():

@@ -12,7 +12,7 @@ from quietarm.constraints.structure import RANK, Structure
 from quietarm.policies.budgeted.interface import choose
 from quietarm.releases.arms import ArmReleases, Campaign
 
-Mixture = list[tuple[np.ndarray, float]]
+Mixture = list[tuple[list[int], float]]
 
 
 class Plan(NamedTuple):
@@ -69,7 +69,7 @@ def stand_in(plan: Plan, arms: np.ndarray, structure: Structure, allowed: np.nda
     """For a person who may not have all these planned arms: the rest, and the next best."""
     weights = plan.priorities.copy()
     weights[arms] = 2 * np.abs(weights).sum() + 1
-    return np.sort(SetSearch(structure, allowed).heaviest(weights))
+    return np.array(sorted(SetSearch(structure, allowed).heaviest(weights)), np.int64)
 
 
 class SetSearch:
@@ -79,29 +79,34 @@ class SetSearch:
         self._structure, self._active = structure, active
         self._chosen = np.zeros(structure.parts[:, RANK].max(), np.int64)
 
-    def heaviest(self, weights: np.ndarray) -> np.ndarray:
+    def heaviest(self, weights: np.ndarray) -> list[int]:
         """The arms of the set with the largest total weight."""
-        return self._chosen[: greedy(self._structure, weights, self._active, self._chosen)].copy()
+        return self._chosen[: greedy(self._structure, weights, self._active, self._chosen)].tolist()
 
     def best_mixture(
-        self, rewards: np.ndarray, costs: np.ndarray, rate: float
+        self, rewards: np.ndarray, costs: np.ndarray, rate: float, guess: float = 0.0
     ) -> tuple[float, Mixture]:
         """The price of money, and the sets and shares that earn most for `rate` a round.
 
         The best mixture has a cheap set and a dear one, both greedy for reward - price · cost. The
         slope between such a pair is tried as the price until no set beats them. If even the best
-        ratio spends too fast, as it does for a rate of 0, that set alone is right.
+        ratio spends too fast, as it does for a rate of 0, that set alone is right. A `guess` at the
+        price only speeds the search.
         """
-        both = np.array([rewards, costs])
-        dear = self.heaviest(rewards)
-        dear_reward, dear_cost = both[:, dear].sum(axis=1).tolist()
+
+        def best_at(price: float) -> tuple[list[int], float, float]:
+            arms = self.heaviest(rewards - price * costs)
+            return arms, sum(map(rewards.item, arms)), sum(map(costs.item, arms))
+
+        dear, dear_reward, dear_cost = best_at(guess)
+        if guess and (dear_cost <= rate or dear_reward <= 0):
+            dear, dear_reward, dear_cost = best_at(0.0)
         if dear_cost <= rate or (rate and dear_reward <= 0):
             return 0.0, [(dear, 1.0)]
         cheap, cheap_reward, cheap_cost = None, 0.0, 0.0
         for _ in range(100):
             price = (dear_reward - cheap_reward) / (dear_cost - cheap_cost)
-            arms = self.heaviest(rewards - price * costs)
-            reward, cost = both[:, arms].sum(axis=1).tolist()
+            arms, reward, cost = best_at(price)
             gain = reward - cheap_reward - price * (cost - cheap_cost)
             if gain <= 1e-9 * (abs(reward) + abs(price) * cost):
                 break
