@@ -21,7 +21,7 @@ from quietarm.service import worker
 from quietarm.service.client import Client
 from quietarm.service.guards import BodyLimit
 from quietarm.service.server import Server
-from tests.service.helpers import answer, wait_for
+from tests.service.helpers import answer, bearer, wait_for
 from tests.store.toy import Clock, budgeted
 
 
@@ -95,7 +95,8 @@ def test_with_a_deadline_nothing_public_shows_feedback(serving, caplog):
     with pytest.raises(errors.InvalidInput):
         answer(service.caller, made[-2], cost=5)
     assert public() == before
-    assert "quietarm_open_decisions 300" in before[2]
+    assert "quietarm_open_decisions 300" in before[2] and "decide_seconds" not in before[2]
+    assert "decide_seconds_count 1" in service.http.get("/metrics", headers=bearer(CALLER)).text
     clock.now += 60
     assert service.operator.operator_view().spent == 31.08
     assert "quietarm_open_decisions 0" in public()[2]

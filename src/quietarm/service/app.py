@@ -129,7 +129,8 @@ async def health(campaign: ServedCampaign, request: Request) -> Response:
 
 async def metrics_text(campaign: ServedCampaign, request: Request) -> Response:
     scrape = metrics.Scrape()
-    scrape.add(campaign.name, await campaign.overview(PROBE_SECONDS), campaign.metrics)
+    overview = await campaign.overview(PROBE_SECONDS)
+    scrape.add(campaign.name, overview, campaign.request_metrics(request))
     return scrape.response()
 
 

@@ -16,7 +16,7 @@ from quietarm.live.results import Readout
 from quietarm.live.status import Status, status_of
 from quietarm.live.tracker import Name
 from quietarm.report.status import COPY_WARNING, status_warnings
-from quietarm.service.access import Tokens
+from quietarm.service.access import ANYONE, Tokens
 from quietarm.service.history import History, Snapshot, snapshot_of, snapshots_up_to, stored_history
 from quietarm.service.metrics import DecideMetrics
 from quietarm.service.worker import STOP_WAIT, Worker
@@ -96,6 +96,12 @@ class ServedCampaign:
         """
         if getattr(self.bandit, "_slow_noise", False):
             await asyncio.to_thread(self.bandit._prepare, closing)
+
+    def request_metrics(self, request: Request) -> list[Any]:
+        """A decision may wait behind feedback, so with a deadline its time needs a token."""
+        token = request.headers.get("authorization", "").encode("latin-1")
+        trusted = self.tokens.role(token) != ANYONE
+        return self.metrics.collect(times=trusted or self.bandit.tracker.deadline is None)
 
     def once(self, key: Name, content: object, change: Callable[[], object]) -> None:
         """Make an operator's change unless its key has been seen. These keys are kept for good."""

@@ -113,7 +113,9 @@ class _Views:
         entries, scrape = self._folder.entries, Scrape()
         for row in await self._rows(request):
             campaign = entries[row.name].campaign
-            scrape.add(row.name, row.overview, campaign.metrics if campaign else None)
+            scrape.add(
+                row.name, row.overview, campaign.request_metrics(request) if campaign else ()
+            )
         return scrape.response()
 
     async def add(self, request: Request, body: messages.NewCampaign) -> Response:

@@ -74,9 +74,9 @@ class DecideMetrics:
             raise
         self._seconds.observe(time.perf_counter() - started)
 
-    def collect(self) -> list[Metric]:
-        """The counts so far."""
-        return [*self._seconds.collect(), *self._refusals.collect()]
+    def collect(self, *, times: bool) -> list[Metric]:
+        """The refusals so far, and if asked the times."""
+        return [*(self._seconds.collect() if times else ()), *self._refusals.collect()]
 
 
 class Scrape:
@@ -85,14 +85,14 @@ class Scrape:
     def __init__(self) -> None:
         self._families: dict[str, Metric] = {}
 
-    def add(self, name: str, overview: "Overview | None", requests: DecideMetrics | None) -> None:
+    def add(self, name: str, overview: "Overview | None", requests: Sequence[Metric]) -> None:
         """Add a campaign, labelled with its name if it has one. With no overview it is down."""
         own = {"campaign": name} if name else {}
         for metric, meaning, labels, value in _gauges(overview):
             if value is not None:
                 family = self._family(f"quietarm_{metric}", meaning, "gauge")
                 family.add_sample(family.name, own | labels, float(value))
-        for part in requests.collect() if requests else ():
+        for part in requests:
             family = self._family(part.name, part.documentation, part.type)
             family.samples += [each._replace(labels=own | each.labels) for each in part.samples]
 
