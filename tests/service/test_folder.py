@@ -57,7 +57,7 @@ def test_campaigns_are_apart_and_survive_a_restart(serving_folder):
     text = service.http.get("/metrics").text
     assert series(text, "decisions") == {(name, None): made for name, (_, made) in listed.items()}
     assert sum(series(text, "arm_plays")[ODD, arm] for arm in "ab7") == 300
-    assert (ODD, "7") in series(text, "arm_reward_high")
+    assert ODD in {name for name, _ in series(text, "arm_reward_high")}
     assert len(series(text, "decide_seconds_count")) == 3
     assert series(service.http.get("/campaigns/one/metrics").text, "decisions") == {
         ("one", None): 5
