@@ -83,6 +83,7 @@ nav:
   - Explanations:
       - How it works: explanation/overview.md
       - Privacy: explanation/privacy.md
+      - Budgeted learning: explanation/budgeted-learning.md
       - Contextual learning: explanation/contextual-learning.md
       - Contextual proofs: explanation/privacy-contextual.md
       - Holdouts and money: explanation/privacy-campaigns.md

@@ -35,7 +35,7 @@ CAMPAIGNS: list[dict[str, Any]] = [
     {"policy": "opbm"},
     {"deadline": 0.1},
     {"dim": 2, "horizon": 2 * ROUNDS_A_WORKER},
-    {},
+    {"half_life": 40},
 ]
 
 

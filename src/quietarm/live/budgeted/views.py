@@ -8,7 +8,7 @@ from quietarm.live.results import Interval
 from quietarm.releases.arms import COST, Campaign, Measured
 
 # Laplace noise needs 2.12 deviations to cover 95%, a little more than a normal does.
-_DEVIATIONS = 2.12
+DEVIATIONS = 2.12
 
 
 def interval_of(campaign: Campaign, measured: Measured, row: int, arm: int) -> Interval:
@@ -17,7 +17,7 @@ def interval_of(campaign: Campaign, measured: Measured, row: int, arm: int) -> I
     if not measured.counts[arm]:
         return Interval(None if span else low, low, low + span)
     mean, variance = measured.means.item(row, arm), measured.variances.item(row, arm)
-    mean, reach = min(max(mean, 0), 1), _DEVIATIONS * math.sqrt(variance)
+    mean, reach = min(max(mean, 0), 1), DEVIATIONS * math.sqrt(variance)
     return Interval(
         *(low + span * end for end in (mean, max(mean - reach, 0), min(mean + reach, 1)))
     )
