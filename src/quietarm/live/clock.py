@@ -64,7 +64,7 @@ class Timekeeping(Transactional):
             self._risk = risk
         elif now == records.time:
             self._warn()
-        elif kind == CHANGE and records.time + DAY < now and records.issued:
+        elif kind == CHANGE and records.time + LONGEST_JUMP / 3 < now and records.issued:
             records.set_time(now)  # so that a quiet stretch is not taken for a jump
         return True
 

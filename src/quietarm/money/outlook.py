@@ -74,8 +74,8 @@ class Outlook:
         return fits
 
     def room_on_average(self, uses: np.ndarray, money: float) -> int:
-        """The same, with no allowance for luck and one deviation for doubt."""
-        left = money - uses @ self.means - np.linalg.norm(uses * self._doubts)
+        """The same, with no allowance for luck or doubt."""
+        left = money - self.likely(uses)
         return int(min(max(left, 0) / max(self._mean_of_one, 1e-200), 2**40))
 
     def _totals(self, uses: np.ndarray) -> tuple[float, float, float]:
