@@ -18,6 +18,7 @@ import warnings
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
@@ -29,23 +30,35 @@ from quietarm.errors import Conflict
 from quietarm.live.status import status_of
 
 BUDGET, ROUNDS_A_WORKER = 150, 60
+TOMORROW = datetime.now(UTC) + timedelta(days=1)
 FAULTS = ("lost", "doubled", "released twice", "overspent")
 # OPBM releases after every answer, so most kills fall near a release.
 CAMPAIGNS: list[dict[str, Any]] = [
     {"policy": "opbm"},
     {"deadline": 0.1},
     {"dim": 2, "horizon": 2 * ROUNDS_A_WORKER},
-    {"half_life": 40},
+    {},
+    {"reserve": "expected", "expected_cost": 0.6, "overspend_chance": 1e-6, "arm_caps": {"a": 20}},
+    # Here a call is repeated by its person, and not by a key.
+    {"returning": "same", "deadline": 3600, "budget": 20_000, "ends": TOMORROW},
+    {"dim": 2, "budget": 1000, "daily_budget": 80, "arm_caps": {"x": 20}, "control": "none"},
 ]
+LATE_COST, REFUND = Decimal("1e-5"), Decimal("1e-9")  # so that each shows in digits of its own
 
 
 def open_bandit(store: Any, options: dict[str, Any]) -> Any:
     shared = {"privacy": qa.Privacy(200.0), "store": store, "allow_leaks": True, **options}
     if "dim" in options:
-        return qa.ContextualBandit(arms=["x", "y"], **shared)
+        if "budget" not in options:
+            return qa.ContextualBandit(arms=["x", "y"], **shared)
+        # A zone in which it is now midday, so that the campaign stays within one day.
+        money = {"cost_per_reward": 1, "timezone": f"{12 - TOMORROW.hour:+03}:00"}
+        return qa.ContextualBandit(arms=["x", "y", "none"], **money, **shared)
     ranges = {"reward_range": (0, 1), "cost_range": (0, 1)}
     with warnings.catch_warnings(action="ignore"):  # so small a budget strands a large share
-        return qa.BudgetedBandit(qa.Uniform(["a", "b", "c"], 2), budget=BUDGET, **ranges, **shared)
+        return qa.BudgetedBandit(
+            qa.Uniform(["a", "b", "c"], 2), **{"budget": BUDGET} | ranges | shared
+        )
 
 
 def cost_of(id: int) -> Decimal:
@@ -63,8 +76,12 @@ def answer(bandit: Any, id: int, choice: Any, reward: float) -> None:
 
 def play(bandit: Any, worker: int, first: int, note: Callable[..., object]) -> None:
     contextual = isinstance(bandit, qa.ContextualBandit)
-    for turn in range(first, ROUNDS_A_WORKER) if contextual else itertools.count(first):
-        asked = {"key": f"{worker}/{turn}"} | ({"context": [0.6, 0.8]} if contextual else {})
+    by_person = bandit.settings.returning == "same"
+    for turn in (
+        range(first, ROUNDS_A_WORKER) if contextual or by_person else itertools.count(first)
+    ):
+        asked = {"person" if by_person else "key": f"{worker}/{turn}"}
+        asked |= {"context": [0.6, 0.8]} if contextual else {}
         while True:
             try:
                 id, choice = bandit.decide(**asked)[:2]
@@ -77,6 +94,13 @@ def play(bandit: Any, worker: int, first: int, note: Callable[..., object]) -> N
         with suppress(Conflict):  # past its deadline
             answer(bandit, id, choice, 1.0)
             note("acknowledged", id, choice)
+        if by_person:
+            for change, amount in (("book_cost", LATE_COST), ("refund", REFUND)):
+                note("trying", change)
+                getattr(bandit, change)(float(amount))
+                note("changed", change)
+            bandit.lower_budget(19_999)
+            bandit.reschedule(horizon=5000)
         status = status_of(bandit)
         learnt = [{**row, "pulls": None} for row in status.estimates]
         note("saw", status.progress["releases"], hashlib.sha256(repr(learnt).encode()).hexdigest())
@@ -154,6 +178,15 @@ class Campaign:
                     self.counts["lost"] += "different feedback" not in str(refusal)
         self._checked |= acknowledged.keys()
 
+    def without_bookings(self, surplus: Decimal) -> Decimal:
+        """Take off each booking that was acknowledged. One that a kill cut short may count too."""
+        tried, done = (
+            Counter(note[0] for note in self.notes(kind)) for kind in ("trying", "changed")
+        )
+        for change, amount in (("book_cost", LATE_COST), ("refund", -REFUND)):
+            surplus -= amount * min(max(round(surplus / amount), done[change]), tried[change])
+        return surplus
+
     def check_books(self) -> None:
         ids, seen = defaultdict(set), defaultdict(set)
         for worker, turn, *decision in self.notes("decided"):
@@ -164,10 +197,18 @@ class Campaign:
         with open_bandit(self.store, self.options) as bandit:
             books = bandit.operator_view()
             if "dim" in self.options:
-                surplus = bandit.tracker.engine.group.seen - len(self._checked)
+                surplus = bandit.tracker.engine.learner.seen - len(self._checked)
             else:
                 surplus = Decimal(str(books.spent)) - 2 * sum(map(cost_of, self._checked))
-                self.counts["overspent"] += books.spent > BUDGET
+                surplus = self.without_bookings(surplus)
+            self.counts["overspent"] += (books.spent or 0) > (books.budget or 0)
+            if "returning" in self.options:
+                self.counts["lost"] += (books.budget, bandit.progress().horizon) != (19_999, 5000)
+        choices = {id: choice for _, _, id, choice in self.notes("decided")}.values()
+        for arm, cap in self.options.get("arm_caps", {}).items():
+            self.counts["overspent"] += sum(arm in choice for choice in choices) > cap
+        if daily := self.options.get("daily_budget"):
+            self.counts["overspent"] += books.spent > daily
         decisions = sum(map(len, ids.values()))
         self.counts["lost"] += surplus < 0
         self.counts["doubled"] += surplus > 0 or not len(ids) == decisions == books.decisions
@@ -178,7 +219,7 @@ class Campaign:
 def kill_campaigns(new_store: Callable[[], Any], kills: int, *, each: int = 10) -> Counter[str]:
     """Run campaigns of each kind in turn until there have been `kills` kills."""
     for options in CAMPAIGNS:  # the workers inherit loaded kernels, so they start in milliseconds
-        play(open_bandit(None, {**options, "deadline": None}), 0, 0, lambda *note: None)
+        play(open_bandit(None, options), 0, 0, lambda *note: None)
     open_bandit(new_store(), {}).close()
     counts, chance = Counter[str](), random.Random(0)
     with tempfile.TemporaryDirectory() as folder:
@@ -196,7 +237,7 @@ def main() -> None:
     with databases() as makers:
         results = ((name, kill_campaigns(new_store, kills)) for name, new_store in makers.items())
         print_table(
-            ("Store", *(f"{name} (target 0)" if name in FAULTS else name for name in columns)),
+            ("Store", *columns),
             ((name, *(counts[column] for column in columns)) for name, counts in results),
         )
 

@@ -25,8 +25,8 @@ def new_store(request, tmp_path):
 
 
 def test_kills_lose_nothing(new_store):
-    counts = kills.kill_campaigns(new_store, 12, each=3)
-    assert counts["kills"] == 12 and counts["answers"] > 200 and counts["releases"] > 20
+    counts = kills.kill_campaigns(new_store, 14, each=2)
+    assert counts["kills"] == 14 and counts["answers"] > 200 and counts["releases"] > 20
     assert not any(counts[fault] for fault in (*kills.FAULTS, "crashed")), counts
 
 

@@ -35,6 +35,7 @@ from quietarm.settings.dates import zone_named
 _MONEY, _TOMORROW, _PACE = range(3)
 # The rows of `_marks`: each line's uses when the day began, and when the budget's term did.
 _DAY, _TERM = range(2)
+_MANY_CHOKED = 1000
 _DRIFT = 0.02  # how far the forecast of the people to come may move before the plan follows
 
 
@@ -72,6 +73,16 @@ class Limits:
     def unfunded(self) -> tuple[int, int]:
         """How many got the control for want of money, and how many of them while it was held."""
         return int(self._notes[_UNFUNDED]), int(self._notes[_CHOKED])
+
+    def warning(self) -> str | None:
+        """What to do, if many people have gone without an offer because money was held."""
+        if (choked := self.unfunded[1]) < _MANY_CHOKED:
+            return None
+        remedy = "Lower expected_cost" if self._expected else 'Use reserve="expected"'
+        return (
+            f"{choked:,} people got the control because open decisions held the money. {remedy} "
+            "in the next campaign if few offers are taken up, or shorten the deadline."
+        )
 
     def share_passed(self, decisions: int) -> float | None:
         """How much of the campaign lies behind it, if it has a horizon or an end."""

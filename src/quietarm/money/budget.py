@@ -152,7 +152,7 @@ class Budget:
             return BudgetExhausted("The budget is used up. Call top_up() to go on with new money.")
         return BudgetReserved(
             "Open decisions hold the money that is surely left. Try again when some of them "
-            "have closed."
+            'have closed. If few offers are taken up, start with reserve="expected".'
         )
 
     def _room(self, spend_bound: Callable[[], float]) -> float:

@@ -47,12 +47,14 @@ def handles_check(
     def observe(pair: Replicas, side: int) -> list[float]:
         pair.web.decide()
         pair.now += DEADLINE / 2
-        person = pair.web.decide()
+        person = pair.web.decide(person="ann")
         pair.now += (DEADLINE - FAST_BY) / 2
         if side:
             answer_truly(pair, [person])
         places = [list(_MEANS).index(arm) for arm in pair.web.decide().arms]
         seen = pair.web.progress()
+        if "returning" in settings:
+            places.append(pair.web.decide(person="ann").id)
         return [*places, seen.open, seen.releases, seen.estimated_spend, pair.reloads]
 
     def experiment(side: int, runs: int, noise: AuditNoise) -> np.ndarray:
@@ -100,13 +102,20 @@ def added_arm_check(name: str, privacy: Privacy) -> Check:
     return _check(name, "the first estimates, after an added arm", experiment, privacy, 300, people)
 
 
-def stop_check(name: str, privacy: Privacy, **settings: Any) -> Check:
-    """A small campaign is topped up, played to its stop, and topped up again."""
+def stop_check(
+    name: str, privacy: Privacy, change: Callable[[Any], None] | None = None, **settings: Any
+) -> Check:
+    """A small campaign is topped up, played to its stop, and topped up again.
+
+    The operator may make a further `change` early on.
+    """
     people, money = group_size(privacy.epsilon), 30 / privacy.epsilon + 10
 
     def observe(pair: Replicas, side: int) -> list[float]:
         _first_people(pair, people, side)
         pair.hook.top_up(money / 4)
+        if change:
+            change(pair.hook)
         stopped_at = play_out(pair, round(2 * money))
         pair.hook.top_up(2 * money)
         return [stopped_at, len(pair.web.decide_many(2)), pair.reloads]

@@ -4,7 +4,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from quietarm._checks import whole
-from quietarm.audit.privacy import budgeted_live, campaigns, contextual, devices, logistic, stored
+from quietarm.audit.privacy import (
+    budgeted_live,
+    campaigns,
+    contextual,
+    devices,
+    limits,
+    logistic,
+    stored,
+)
 from quietarm.audit.privacy.budgeted_live import design_of, new_bandit
 from quietarm.audit.privacy.budgeted_parts import releases_check, stop_check
 from quietarm.audit.privacy.checks import Check, Outcome, run_check, run_with_power
@@ -57,6 +65,7 @@ def default_checks(epsilon: float) -> list[Check]:
         contextual.messages_check("logistic, few categories", logistic.categories(privacy)),
         logistic.live_check("logistic", privacy),
         *campaigns.campaign_checks(privacy),
+        *limits.limit_checks(privacy),
         devices.report_check("perturber", epsilon),
         devices.report_check("perturber, bins", epsilon, bins=3),
         devices.stream_check(epsilon),

@@ -290,6 +290,9 @@ class BudgetedEngine(Engine):
         """What the decisions so far cost or will cost, from releases."""
         measured, pulls, most = self.learner.measured(), self.learner.pulls, self.budget.amount
         costs = [interval_of(self.campaign, measured, COST, arm) for arm in range(len(self.active))]
+        if self.settings.expected_cost is not None:
+            guessed = zip(costs, self._guesses.tolist(), strict=True)
+            costs = [x._replace(value=guess) if x.value is None else x for x, guess in guessed]
         low, guess, high = pulls * np.array([(x.low, x.guess(), x.high) for x in costs]).T
         total, below, above = guess.sum(), np.linalg.norm(guess - low), np.linalg.norm(high - guess)
         value, *ends = np.clip([total, total - below, total + above], 0, most).tolist()
