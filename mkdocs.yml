@@ -52,6 +52,7 @@ nav:
       - Spend a budget: how-to/budgeted.md
       - Choose by features: how-to/contextual.md
       - Personalise offers: how-to/offers.md
+      - Run on a calendar: how-to/calendar.md
       - Measure what it earned: how-to/readout.md
       - Store a campaign: how-to/production.md
       - Serve campaigns: how-to/service.md
@@ -87,6 +88,7 @@ nav:
       - Contextual learning: explanation/contextual-learning.md
       - Contextual proofs: explanation/privacy-contextual.md
       - Holdouts and money: explanation/privacy-campaigns.md
+      - Reserves, dates and caps: explanation/privacy-calendar.md
       - Secure aggregation: explanation/secure-aggregation.md
       - Studies: explanation/studies.md
       - The papers: explanation/reproduction.md

@@ -152,3 +152,40 @@ def test_money_settings_and_changes_need_a_budget():
             qa.ContextualBandit(2, privacy=None, **settings)
     with pytest.raises(qa.InvalidInput, match="no budget"):
         qa.ContextualBandit(2, privacy=None).refund(1)
+
+
+@pytest.mark.parametrize("stop", ["private", "exact"])
+@pytest.mark.parametrize("stopped", [False, True])
+@pytest.mark.parametrize("reserve", ["worst", "expected"])
+def test_a_top_up_first_pays_a_late_cost_that_passed_the_budget(start, stop, stopped, reserve):
+    campaign = start(arms=["ten"], budget=10_000, stop=stop, reserve=reserve)
+    for _ in range(80):
+        campaign.serve(10, rates=(1, 1, 1))
+    campaign.bandit.book_cost(4_000)
+    if stopped:
+        assert campaign.serve(10)[0] == []
+    assert campaign.bandit.operator_view().reserved == 0
+    campaign.bandit.top_up(7_000)
+    for _ in range(200):
+        campaign.serve(10, rates=(1, 1, 1))
+    books = campaign.bandit.operator_view()
+    assert 13_000 < books.spent <= books.budget == 17_000
+
+
+def test_a_cut_is_listed_as_not_covered(start):
+    bandit = start().bandit
+    bandit.lower_budget(to=15_000)
+    assert "cuts that the operator made" in str(bandit.guarantee)
+
+
+@pytest.mark.parametrize("limit", [{"daily_budget": 100}, {"budget": 3_000}])
+def test_while_there_is_no_money_the_control_is_certain_in_the_holdout_too(start, limit):
+    campaign = start(holdout=0.5, log=True, deadline=DAY, **limit)
+    campaign.ask(3_000)
+    for _ in range(20):
+        campaign.ask(1)
+    if campaign.kind == "contextual":
+        assert campaign.bandit.probabilities(contexts={"age": [30]}).tolist() == [[1, 0, 0]]
+    campaign.now += DAY
+    chances = campaign.bandit.operator_log()["propensity"]
+    assert chances[0] < 1 and set(chances[-1_000:]) == {1}

@@ -23,7 +23,9 @@ from quietarm.settings.base import Settings
 # A ticket holds the term of the budget whose money it reserved, or else one of these: a visit that
 # must reach no release, a person in the holdout, or one who got the control for want of money.
 UNCOVERED, HELD_OUT, UNFUNDED = -1, -2, -3
-_BOOKINGS = "the late costs and refunds that the operator booked, which move the stop as top-ups do"
+_BOOKINGS = (
+    "the late costs, refunds and cuts that the operator made, and that the books allowed them"
+)
 
 
 class Engine(ABC):

@@ -156,6 +156,22 @@ class Limits:
         notes[_ALLOWED] -= count
         return count
 
+    def refuses(
+        self, budget: Budget, usage: Callable[[], Usage], spend_bound: Callable[[], float]
+    ) -> bool:
+        """Whether the next decision is sure to get no money. Asking changes nothing."""
+        if budget.stopped or not budget.terms.worst_round:
+            return budget.stopped
+        notes = self._notes
+        if self.gated and not notes.item(_ALLOWED) and not self._allowance(budget, usage())[0]:
+            return True
+        if not self._expected:
+            return budget.waits(spend_bound)
+        if notes.item(_GRANTED):
+            return False
+        now = usage()
+        return budget.waits_expected(self._outlook(now), self._open(now), now.closed)
+
     def _allowance(self, budget: Budget, usage: Usage) -> tuple[int, int]:
         """How many decisions the day and the pace allow, and which of them allows fewer."""
         allowances, outlook, terms = [(2**40, _MONEY)], self._outlook(usage), budget.terms

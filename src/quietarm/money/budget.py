@@ -28,7 +28,7 @@ class Budget:
         self.terms, self.meter = terms, terms.new_meter()
         self.retired = np.zeros_like(self.meter)
         self.public = np.array([0, terms.units(terms.budget - terms.stranded())])
-        self.booked = np.zeros(2, np.int64)  # the net amount, and the number of bookings
+        self.booked = np.zeros(2, np.int64)  # the net amount, and the number of bookings and cuts
 
     @property
     def term(self) -> int:
@@ -85,26 +85,45 @@ class Budget:
         The meter's test is made with that public amount in place of their largest costs.
         """
         state, terms = self.meter, self.terms
+        held, covered, left = self._expected_books(outlook, unsettled, settled)
+        if left is None:
+            return 0
+        usual = state.item(WORST_ROUND) + state.item(SCALE)
+        count = max(outlook.room(unsettled, held + max(left / 8, terms.coins(usual))), 1)
+        wanted = min((outlook.bound(unsettled, count) - covered) * terms.per_coin, units.MOST_UNITS)
+        largest, debt = state.item(RESERVED), min(state.item(GRANT), 0)
+        state[[RESERVED, GRANT]] = max(ceil(wanted) - usual, 0), 0
+        needed = meter.draws_needed(state)
+        passed = meter.admit(state, noise.laplace(state[SCALE], needed) if needed else _NO_DRAWS)
+        state[[RESERVED, GRANT]] = largest, 0 if passed else debt
+        return count if passed else 0
+
+    def _expected_books(
+        self, outlook: Outlook, unsettled: np.ndarray, settled: np.ndarray
+    ) -> tuple[float, float, float | None]:
+        """What is held, the part that the margin covers, and what is left, or None to wait."""
+        state, terms = self.meter, self.terms
         held, usual = outlook.bound(unsettled), state.item(WORST_ROUND) + state.item(SCALE)
         # The stop leaves its margin less ρ unspent, and that covers part of the doubt.
         scales = max(abs(state[TAIL]) / 1e6 + log(outlook.chance), 0.0)
-        doubt = held - outlook.likely(unsettled)
-        covered = min(scales * terms.coins(state[SCALE]), doubt)
+        covered = min(scales * terms.coins(state[SCALE]), held - outlook.likely(unsettled))
         spent = least = terms.coins(state[SPENT])
         if terms.exposed is not None:
             spent, least = outlook.bound(settled), outlook.sure(settled)
         left = terms.coins(state[BUDGET] - meter.margin(state) - 3 * usual) - spent - held + covered
         # A failed test is final. So wait instead, if much of what is held may yet come back.
         doubtful = max(terms.coins(state[BUDGET]) / 100, 2 * (spent - least))
-        if left < 0 and held - outlook.sure(unsettled) > min(doubtful, terms.budget / 16):
-            return 0
-        count = max(outlook.room(unsettled, held + max(left / 8, terms.coins(usual))), 1)
-        wanted = min((outlook.bound(unsettled, count) - covered) * terms.per_coin, units.MOST_UNITS)
-        largest, state[[RESERVED, GRANT]] = state.item(RESERVED), (max(ceil(wanted) - usual, 0), 0)
-        needed = meter.draws_needed(state)
-        passed = meter.admit(state, noise.laplace(state[SCALE], needed) if needed else _NO_DRAWS)
-        state[[RESERVED, GRANT]] = largest, 0
-        return count if passed else 0
+        waits = left < 0 and held - outlook.sure(unsettled) > min(doubtful, terms.budget / 16)
+        return held, covered, None if waits else left
+
+    def waits_expected(self, outlook: Outlook, unsettled: np.ndarray, settled: np.ndarray) -> bool:
+        """Whether `grant_expected` would give nothing, and make no test."""
+        return self._expected_books(outlook, unsettled, settled)[2] is None
+
+    def waits(self, spend_bound: Callable[[], float]) -> bool:
+        """The same for `admit_next`."""
+        grant, reserved, worst = self.meter[[GRANT, RESERVED, WORST_ROUND]].tolist()
+        return grant < worst and reserved > 0 and reserved + worst > self._room(spend_bound)
 
     def admit_alike(self, count: int, noise: Noise, spend_bound: Callable[[], float]) -> int:
         """Admit up to `count` decisions, reserve the dearest round for each, and say how many.
@@ -115,28 +134,29 @@ class Budget:
         state, worst = self.meter, self.terms.worst_round
         if state.item(STOPPED) or not worst:
             return 0 if worst else count
-        admitted = min(count, state.item(GRANT) // worst)
-        meter.reserve(state, admitted * worst)
+        if admitted := min(count, max(state.item(GRANT), 0) // worst):
+            meter.reserve(state, admitted * worst)
         if admitted == count:
             return count
         room = self._room(spend_bound) - state.item(RESERVED)
         if (more := min(count - admitted, max(int(room // worst), not state[RESERVED]))) == 0:
             return admitted
         if not state[SCALE]:  # the exact stop admits whoever fits
-            fits = int(state[BUDGET] - state[SPENT] - state[RESERVED]) // worst
+            fits = max(int(state[BUDGET] - state[SPENT] - state[RESERVED]), 0) // worst
             more, state[STOPPED] = min(more, fits), fits < more
         elif not self._grant(max((more - 1) * worst, (int(room) - 2 * state[SCALE]) // 16), noise):
             return admitted
-        meter.reserve(state, more * worst)
+        if more:
+            meter.reserve(state, more * worst)
         return admitted + more
 
     def _grant(self, extra: int, noise: Noise) -> bool:
         """Test for the meter's usual grant and `extra` more, by holding that during the test."""
-        state = self.meter
+        state, debt = self.meter, min(self.meter.item(GRANT), 0)
         state[RESERVED] += extra
         passed = meter.admit(state, noise.laplace(state[SCALE], meter.draws_needed(state)))
         state[RESERVED] -= extra
-        state[GRANT] += extra
+        state[GRANT] = state[GRANT] + extra if passed else debt
         return bool(passed)
 
     def settle_alike(self, state: np.ndarray, costs: np.ndarray) -> None:
@@ -198,7 +218,12 @@ class Budget:
         # The leftover is an exact cost, and testing the old spend again would charge its people
         # twice. So the new term has only the new money, and counts only new decisions.
         drawn = int(self.meter[meter.THRESHOLDS])
-        terms.check_enough(amount, "amount", drawn)
+        if debt := max(-self.meter.item(GRANT), 0):
+            amount, added = terms.coins(added - debt), added - debt
+        terms.check_enough(
+            amount, "amount, less recent late costs and cuts," if debt else "amount", drawn
+        )
+        self.meter[BUDGET] += debt
         self.retired[[BUDGET, SPENT, RESERVED]] += self.meter[[BUDGET, SPENT, RESERVED]]
         meter.restart(self.meter, added)
         self.public += 1, terms.units(amount - terms.stranded(drawn))
@@ -216,15 +241,17 @@ class Budget:
     def lower(self, to: float) -> None:
         """Make the whole budget this much."""
         whole = self.meter[BUDGET] + self.retired[BUDGET] + self.booked[0]
+        self.booked[1] += 1
         self._take_away(max(int(whole) - self.terms.units(to), 0))
 
     def _take_away(self, amount: int) -> None:
-        # The grant shrinks too, so the cap is still never reached without a test.
+        # The grant shrinks too, so the cap is still never reached without a test. Below zero it is
+        # a debt, which a top-up pays first and a test that passes clears.
         state = self.meter
-        state[[BUDGET, GRANT]] = state[BUDGET] - amount, max(state[GRANT] - amount, 0)
+        state[[BUDGET, GRANT]] -= amount
         self.public[_SPENDABLE] = max(self.public[_SPENDABLE] - amount, 1)
         if amount < 0 and self.terms.exposed is None:
-            state[[STOPPED, GRANT]] = 0
+            state[STOPPED] = 0
 
     def widen(self, terms: BudgetTerms) -> None:
         """Move to terms whose rounds may be dearer, unless the money is too little for them."""

@@ -283,6 +283,10 @@ class BudgetedEngine(Engine):
             raise HorizonReached("Every arm has reached its cap, or is paused.")
         return int(left[~full].min())
 
+    def refuses(self) -> bool:
+        """Whether the next decision is sure to get no money."""
+        return self.limits.refuses(self.budget, self.usage, self._spend_bound)
+
     def _spend_bound(self) -> float:
         return spend_bound(self.campaign, self.learner.measured(), self.closed_pulls)
 

@@ -59,14 +59,15 @@ def issue(engine: BudgetedEngine, crowd: Crowd, time: float | None) -> np.ndarra
         return table[:done]
     roles = np.where(covered, np.where(held, HELD_OUT, UNFUNDED), UNCOVERED)[:count]
     rows = np.flatnonzero(roles == UNFUNDED)
-    engine.limits.count_unfunded(
-        len(rows) - _choose(engine, crowd, rows, table, time), engine.budget
-    )
+    done = _choose(engine, crowd, rows, table, time)
+    engine.limits.count_unfunded(len(rows) - done, engine.budget)
+    # From this row on there is no money, so the control is certain on both sides of the coin.
+    dry = (rows.item(done - 1) if done else 0) if time is not None and engine.refuses() else count
     rest = np.flatnonzero(~table[:, 0].astype(bool))
     for role in set(roles[rest].tolist()):
         table[rest[roles[rest] == role]] = np.fromiter(_control(engine, role), object)
     for row in rest.tolist() if time is not None else ():
-        sure = roles[row] != HELD_OUT or engine.budget.stopped or not _able(engine, crowd, row)
+        sure = roles[row] != HELD_OUT or row >= dry or not _able(engine, crowd, row)
         chances = np.ones(len(engine.active)) if sure else _chances(engine, crowd, row)
         table[row, 0] = with_note(table[row, 0], time or 0.0, chances[engine.control])
     return table

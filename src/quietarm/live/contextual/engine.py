@@ -220,7 +220,7 @@ class ContextualEngine(Engine):
             money = self.funding.budget
             asked = money.meter.item(RESERVED) + (wanted - funded) * money.terms.worst_round
             self._paced[2] = max(self._paced.item(2), min(asked, 2**62))
-            if funded < wanted or self._stopped:
+            if funded < wanted or ((holdout or money.stopped) and self._stopped):
                 offered = wanting.cumsum() - wanting < funded
                 roles[wanting & ~offered] = UNFUNDED
             offered &= covered
@@ -262,7 +262,8 @@ class ContextualEngine(Engine):
 
     @property
     def _stopped(self) -> bool:
-        return self.budget is not None and self.budget.stopped
+        """Whether nobody can be given money just now."""
+        return self.funding is not None and self.funding.refuses()
 
     def with_control(self, chances: np.ndarray, *, stop: bool = True) -> np.ndarray:
         """The policy's probabilities, once the holdout's coin and the `stop` are allowed for."""

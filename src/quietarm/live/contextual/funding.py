@@ -41,6 +41,10 @@ class Funding:
             funded += more
         return funded
 
+    def refuses(self) -> bool:
+        """Whether the next decision is sure to get no money."""
+        return self._limits.refuses(self.budget, self.usage, self.spending.bound)
+
     def usage(self) -> Usage:
         """The funded decisions as one line, since their arms are private."""
         terms, (funded, mean, doubt) = self.budget.terms, self.spending.cost_of_one()
