@@ -193,7 +193,6 @@ class Campaign:
             ids[worker, turn].add(repr(decision))
         for releases, learnt in self.notes("saw"):
             seen[releases].add(learnt)
-        time.sleep(self.options.get("deadline", 0))
         with open_bandit(self.store, self.options) as bandit:
             books = bandit.operator_view()
             if "dim" in self.options:
