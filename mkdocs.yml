@@ -33,6 +33,7 @@ plugins:
           options:
             docstring_style: google
             docstring_options: { warn_missing_types: false, returns_named_value: false }
+            extensions: [docs/public.py]
             filters: ["!^_"]
             inherited_members: true
             members_order: source

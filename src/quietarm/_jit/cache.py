@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
-from typing import Any
+from typing import Any, cast
 
 import numba
 import numpy as np
@@ -88,7 +88,7 @@ def _facts(value: Any, seen: dict[int, Any]) -> Iterator[object]:
     elif isinstance(value, types.Type):
         yield str(value)
         if isinstance(value, types.BaseTuple):
-            yield from _facts((getattr(value, "instance_class", None), *value), seen)
+            yield from _facts((getattr(value, "instance_class", None), *cast(Any, value)), seen)
     elif isinstance(value, tuple):
         yield len(value)
         for item in value:
