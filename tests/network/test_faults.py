@@ -167,6 +167,7 @@ def test_a_restored_site_sends_nothing_and_says_so(new_world, layout, backed_up_
     status = world["b"].sync_status()
     assert status.learnt == {1: 4, 2: 4, 3: 3, 4: 3}
     assert "restored or copied" in status.trouble["this site"]
+    assert "restored or copied" in world["b"].progress().warnings[-1]
     assert "stopped sending" in str(world["b"].guarantee)
     assert world["b"].progress().releases == backed_up_after
 
@@ -210,7 +211,7 @@ def test_a_moved_store_takes_part_and_says_what_it_cannot_know(new_world):
     world.start("b", store=world.folder / "moved.db")
     world.run(2)
     assert totals(world["a"]) == world.exact()
-    assert "restored" in world["b"].guarantee.not_covered[-1]
+    assert "was copied" in world["b"].guarantee.not_covered[-1]
 
 
 @pytest.mark.parametrize("returns", [False, True])

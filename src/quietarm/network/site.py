@@ -23,7 +23,7 @@ from quietarm.network.fetching import Send, largest_page
 from quietarm.network.manifest import FIRST_POLICY, Manifest, read_manifest
 from quietarm.network.message_store import MessageStore, log
 from quietarm.network.messages import Codec
-from quietarm.network.participant import Participant
+from quietarm.network.participant import THIS_SITE, Participant
 from quietarm.network.parties import Party
 from quietarm.policies.contextual.registry import DEFAULT
 from quietarm.privacy.guarantee import Guarantee
@@ -153,11 +153,14 @@ class Site(RemoteSite):
     def progress(self) -> SiteProgress:
         """How far the campaign and its syncs have come. These facts are public."""
         # Callers may hold the tracker, so this must not wait for the messages, locked first.
+        progress, trouble = super().progress(), self._participant.trouble
+        reason = trouble.pop(THIS_SITE, None)
+        own = [f"This site is not syncing: {reason}."] if reason else []
         return SiteProgress(
-            **vars(super().progress()),
+            **vars(progress) | {"warnings": (*progress.warnings, *own)},
             sync_due=self.manifest.schedule.due(self._clock()),
             sync_learnt=max(self._participant.learnt, default=0),
-            unreachable=len(self._participant.trouble),
+            unreachable=len(trouble),
         )
 
     def close(self) -> None:

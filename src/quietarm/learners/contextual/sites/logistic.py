@@ -1,6 +1,7 @@
 """The default policy at the sites of a federation."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -18,22 +19,30 @@ from quietarm.releases.moments import CLOSED, UNIT, Batches, MomentReleases
 
 # Between these ratios of a site's whole signal to the noise, an early check begins to pay.
 _AUDIBLE = 15, 40
+# Below this ratio so far, its evidence says nothing.
+_FAINT = 0.5
+_GROWTH = 1.4
 
 
 class LogisticSites(Weighing, LogisticLearner):
     """Each site keeps its own releases as batches, scaled back to the size of its sums."""
 
     _usual_shares = 0.7, 0.08
+    _checked_at = 0
 
     @property
     def _eagerness(self) -> float:
         """A check is also worth nothing if noise would drown a site's rewards until it is late."""
+        audible = np.interp(self._signal(self._people), _AUDIBLE, (0, 1))
+        return super()._eagerness * float(audible)
+
+    def _signal(self, people: float) -> float:
+        """The variance of so many people's rewards, over the noise in all of a site's sums."""
         if not self.stream:
-            return super()._eagerness
+            return math.inf
         rate, (models, cells, dim, *_) = self.fits[0].evidence[0].rate, self.blocks
         noise = self.stream.mechanism.scale / UNIT * models * math.sqrt(cells + dim)
-        signal = self._people * rate * (1 - rate)
-        return super()._eagerness * float(np.interp(signal / noise, _AUDIBLE, (0, 1)))
+        return people * rate * (1 - rate) / noise
 
     def _start_own(self, setup: Setup) -> None:
         sites, size = setup.topology.sites, setup.size
@@ -107,12 +116,12 @@ class LogisticSites(Weighing, LogisticLearner):
         return fitted._replace(posteriors=(reward, *others))
 
     def _refit(self, unsent: np.ndarray) -> None:
-        self.departures = {}
+        departed, self.departures = self.departures, {}
         LogisticLearner._refit(self, unsent)
         if not (self.setup.weighs and self.closed and self.heard):
             return
-        for site, circle in enumerate(self.setup.topology.circle_of):
-            fitted = self.fits[circle]
+        for site in self._to_check(departed):
+            fitted = self.fits[self.setup.topology.circle_of[site]]
             mean, joint, own, _ = fitted.posteriors[0]
             evidence = evidence_of(self._own(site), fitted.basis, wary=True)
             precision, pull = linearised(evidence, _levelled(mean, evidence, fitted), 0 * mean[0])
@@ -125,6 +134,20 @@ class LogisticSites(Weighing, LogisticLearner):
             voters = [*self.arrays.voters, *map(self._voters, self.departures)]
             self.arrays = self.arrays._replace(circle_of=self._places(), voters=np.array(voters))
             self._reprice(self.departures)
+
+    def _to_check(self, departed: Iterable[int]) -> list[int]:
+        """The sites whose evidence is worth reading, which takes far longer than their decisions.
+
+        Late in a campaign, many sites in one process are all read only as their data grows.
+        """
+        stale = not self._checked_at <= self.seen < _GROWTH * self._checked_at
+        if not (self.setup.remote or stale or self._eagerness):
+            return list(departed)
+        self._checked_at, blocks = self.seen, self.blocks
+        sums = np.array([batches.sums.sum(axis=0) for batches in self.own_batches])
+        gram, _ = blocks.split(sums.reshape(len(sums), -1, blocks.block_size), 0)
+        people = np.maximum(gram[..., 0, 0].sum(axis=1), 1)
+        return [site for site, count in enumerate(people) if self._signal(count) > _FAINT]
 
     def _voters(self, site: int) -> np.ndarray:
         generator = np.random.default_rng([self.seed, self.heard, site, 1])
