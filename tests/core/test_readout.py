@@ -137,6 +137,8 @@ def test_with_a_control_nobody_is_refused_and_the_cap_holds(kind):
     assert bandit.progress().stopped and not held.any()
     assert 1000 < costs.sum() == bandit.operator_view().spent <= 2000
     assert set(decide(bandit, 50)[1]) == {"none"}
+    assert "got the control for want of money" in str(bandit.readout())
+    assert ("extrapolation" in str(bandit.readout())) == (kind == "contextual")
     bandit.top_up(2000)
     assert run(bandit, 300, batch=10)[2].sum() > 0
 

@@ -152,6 +152,8 @@ class Bandit(Budgeting, Displayed):
                 arms,
                 controls=self.settings.controls,
                 deadline=self.settings.deadline is not None,
+                unfunded=engine.limits.unfunded[0],
+                modelled=engine.models_arms,
                 decisions=tracker.issued,
                 still_open=tracker.open_count,
                 finished=engine.finished,

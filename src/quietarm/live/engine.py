@@ -44,6 +44,7 @@ class Engine(ABC):
     budget: Budget | None = None
     holdout: Holdout | None = None
     finished = False
+    models_arms = False  # whether `arm_means` extrapolates from features
     _still_open = 0
     _stated: tuple[Guarantee, Guarantee] | None = None
 

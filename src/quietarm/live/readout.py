@@ -23,6 +23,11 @@ _UNANSWERED = (
     "Those who have not answered may differ from those who have, so the lift's interval allows for "
     "anything that they might report. Answer or cancel their decisions, or set a deadline."
 )
+_MODELLED = (
+    "An arm's reward is what a linear model expects if everyone got it. Where only some kinds of "
+    "people did, that is an extrapolation, which can be out by more than its interval. The lift "
+    "relies on no model."
+)
 _EARLY = (
     "The interval takes it that the time to finish was not chosen by looking at results. If it "
     "was, rely on the last readout before the finish."
@@ -35,6 +40,8 @@ def readout_of(
     *,
     controls: Sequence[Arm],
     deadline: bool,
+    unfunded: int,
+    modelled: bool,
     decisions: int,
     still_open: int,
     finished: bool,
@@ -66,6 +73,13 @@ def readout_of(
         notes.append(
             f"{still_open:,} decisions are still open, and will count once all have closed."
         )
+    if unfunded:
+        notes.append(
+            f"{unfunded:,} people got the control for want of money. They count in the lift, and "
+            "not under any arm."
+        )
+    if modelled and any(reward.value is not None for _, reward in arms.values()):
+        notes.append(_MODELLED)
     best = chances_of_best([reward for _, reward in arms.values()])
     return Readout(
         final=finished and not still_open,

@@ -71,6 +71,7 @@ class ContextualEngine(Engine):
     settings: ContextualSettings
     learner: ContextualLearner
     funding: Funding | None = None
+    models_arms = True
 
     def __init__(self, settings: ContextualSettings, shared: Shared, site: int) -> None:
         self.settings, self.shared, self.learner, self.site = settings, shared, shared.learner, site
