@@ -37,7 +37,7 @@ CAMPAIGNS: list[dict[str, Any]] = [
     {"policy": "opbm"},
     {"deadline": 0.1},
     {"dim": 2, "horizon": 2 * ROUNDS_A_WORKER},
-    {},
+    {"half_life": 40},
     {"reserve": "expected", "expected_cost": 0.6, "overspend_chance": 1e-6, "arm_caps": {"a": 20}},
     # Here a call is repeated by its person, and not by a key.
     {"returning": "same", "deadline": 3600, "budget": 20_000, "ends": TOMORROW},
