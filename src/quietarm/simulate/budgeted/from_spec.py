@@ -170,8 +170,8 @@ def _prices(settings: PricesProblem, table: Table, limits: Any) -> Source:
         **limits,
     )
     note = (
-        f"{table.name} gives the least pay that workers accept, in {shown(settings.wage)}. A worker "
-        "draws one for each task, and takes the task if its price is at least that."
+        f"{table.name} gives the least pay that workers accept, in {shown(settings.wage)}. "
+        "A worker draws one for each task, and takes the task if its price is at least that."
     )
     return Source(problem, [note, *table.notes], [])
 
