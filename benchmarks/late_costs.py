@@ -1,9 +1,5 @@
-"""Coupons that are redeemed late, and money that must last until a date.
+"""Coupons that are redeemed late, and money that must last until a date."""
 
-python -m benchmarks.late_costs [RUNS]
-"""
-
-import sys
 import warnings
 from contextlib import suppress
 from dataclasses import dataclass
@@ -92,13 +88,13 @@ def guess(rates: Any) -> dict[str, Any]:
 
 HORIZON = {"horizon": DAYS * PEOPLE_A_DAY}
 ENDS = {"ends": datetime.fromtimestamp(START + DAYS * DAY, UTC), "uneven": True}
-# Each case's settings, and its share of the runs.
-CASES: dict[str, tuple[dict[str, Any], float]] = {
-    "Hard cap, no control": (HORIZON, 0.02),
-    "Expected, guess of 5%": (HORIZON | guess(0.05), 1),
-    "The same, exact stop": (HORIZON | guess(0.05) | {"stop": "exact"}, 0.2),
-    "Guess of half the truth": (HORIZON | guess(RATES / 2), 0.2),
-    "`ends=`, threefold traffic": (ENDS | guess(0.05), 0.2),
+# Each case's settings, and its runs without features and with them.
+CASES: dict[str, tuple[dict[str, Any], int, int]] = {
+    "Hard cap, no control": (HORIZON, 3, 3),
+    "Expected, guess of 5%": (HORIZON | guess(0.05), 500, 20),
+    "The same, exact stop": (HORIZON | guess(0.05) | {"stop": "exact"}, 50, 20),
+    "Guess of half the truth": (HORIZON | guess(RATES / 2), 50, 20),
+    "`ends=`, threefold traffic": (ENDS | guess(0.05), 50, 20),
 }
 HEADER = (
     "Bandit",
@@ -127,12 +123,11 @@ def row(kind: str, case: str, count: int) -> list[object]:
     ]
 
 
-def main(runs: int = 500) -> None:
+def main() -> None:
     warnings.simplefilter("ignore")
-    for kind in ("budgeted", "contextual"):
-        rows = (row(kind, case, max(round(runs * CASES[case][1]), 2)) for case in CASES)
-        print_table(HEADER, rows)
+    kinds = enumerate(("budgeted", "contextual"), 1)
+    print_table(HEADER, (row(kind, case, CASES[case][n]) for n, kind in kinds for case in CASES))
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    main()

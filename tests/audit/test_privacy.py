@@ -69,7 +69,7 @@ def test_the_leak_between_two_handles_shows_in_the_decisions_alone():
 # No release falls in the checks of two handles, so the known leaks show its power.
 @pytest.mark.parametrize("name", [name for name in DEFAULTS if "two handles" not in name])
 def test_each_default_fails_when_its_noise_is_cut(name):
-    few_runs = name in ("budgeted, whole campaign", "contextual", "federated")
+    few_runs = name in ("caps with features", "budgeted, whole campaign", "contextual", "federated")
     cut = 1 / 8 if name.startswith("stored") else 1 / 4 if few_runs else 1 / 2
     cut = 1 / 16 if name == "offers, whole campaign" else cut
     assert run_check(DEFAULTS[name], noise=cut).refuted

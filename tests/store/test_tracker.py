@@ -238,3 +238,17 @@ def test_kept_settings_are_upgraded_before_they_are_compared(store):
     new_tracker(store, settings={"holdout": 0.0}, upgrade=upgrade).close()
     with pytest.raises(InvalidInput, match=r"holdout is 0.0 there and 0.1 here"):
         new_tracker(store, settings={"holdout": 0.1}, upgrade=upgrade)
+
+
+@pytest.mark.parametrize("public", [False, True])
+def test_whole_batches_are_remembered_in_whatever_order_they_close(public):
+    tracker = new_tracker(public_tickets=public)
+    call(tracker, "open_many", [bytes([65 + number]) for number in range(60)])
+    for ids in (range(41, 61), range(1, 21), range(39, 21, -1)):
+        call(tracker, "settle_many", ids, [bytes([id]) for id in ids])
+    for id in {*range(1, 61)} - {21, 40}:
+        assert not call(tracker, "settle", id, bytes([id]))
+        assert call(tracker, "ticket", id) == bytes([64 + id]) * public
+        with pytest.raises(Conflict):
+            call(tracker, "settle", id, b"other")
+    assert call(tracker, "settle_many", [21, 40], [b"1", b"1"]) == 2

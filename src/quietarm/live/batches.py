@@ -24,6 +24,8 @@ def checked_ids(ids: Any) -> list[int]:
     """The same for a sequence or an array."""
     if isinstance(ids, np.ndarray) and ids.ndim == 1 and ids.dtype.kind in "iu":
         return ids.tolist()
+    if type(ids) in (list, range) and set(map(type, ids)) <= {int}:
+        return list(ids)
     try:
         return [id if type(id) is int else checked_id(id) for id in ids]
     except TypeError:

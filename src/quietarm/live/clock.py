@@ -115,7 +115,7 @@ class Timekeeping(Transactional):
     def _warn(self) -> None:
         if not self._warned and (trouble := self.clock_trouble()):
             self._warned = True
-            warnings.warn(trouble, QuietarmWarning, stacklevel=2)
+            warnings.warn(trouble, QuietarmWarning, stacklevel=6)
 
     def confirm_clock(self) -> None:
         """Make the clock's reading the campaign's time, however far ahead or behind that is."""

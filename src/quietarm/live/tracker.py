@@ -148,7 +148,12 @@ class DecisionTracker(Recognising):
 
     def open(self, ticket: bytes) -> int:
         """Record a decision, and give its id."""
-        return self.open_many((ticket,)).start
+        if self._timed:
+            return self.open_many((ticket,)).start
+        risk, self._risk = self._risk, RECORDING
+        self._records.add((ticket,), None)
+        self._risk = risk
+        return self._records.issued
 
     def open_many(self, tickets: Sequence[bytes]) -> range:
         """Record decisions, and give their ids."""
@@ -171,7 +176,7 @@ class DecisionTracker(Recognising):
         """The ticket of each of a sequence or array of ids. A forgotten decision's is empty."""
         ids = checked_ids(ids)
         found: list[Any] = self._records.waiting_many(ids)
-        if None in found:
+        if not all(found):
             self.check_issued(ids)
             for place, id in enumerate(ids):
                 if found[place] is None:
@@ -213,7 +218,12 @@ class DecisionTracker(Recognising):
         answers: Sequence[Any] = outcomes
         refused: dict[int, InvalidInput] = {}
         late = self.deadline and self._late(list(compress(ids, map(is_not, tickets, repeat(None)))))
-        if late or None in tickets or len(set(ids)) < len(ids) or set(map(type, answers)) - {bytes}:
+        if (
+            late
+            or not all(tickets)
+            or len(set(ids)) < len(ids)
+            or set(map(type, answers)) - {bytes}
+        ):
             self.check_issued(ids)
             waiting = {id for id, ticket in zip(ids, tickets, strict=True) if ticket is not None}
             fresh, refused = sort_out(ids, outcomes, waiting - (late or set()), self._check_repeat)

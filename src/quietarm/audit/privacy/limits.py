@@ -68,6 +68,6 @@ def caps_check(name: str, privacy: Privacy) -> Check:
         experiment=experiment,
         epsilon=claim.epsilon,
         delta=claim.delta,
-        runs=1_500,
+        runs=3_000,
         people=people,
     )

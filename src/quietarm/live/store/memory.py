@@ -5,9 +5,11 @@ import secrets
 import zlib
 from bisect import bisect_right
 from collections import deque
-from collections.abc import Iterable, Sequence
-from itertools import repeat
+from collections.abc import Sequence
+from itertools import compress, count, repeat
+from typing import Any
 
+from quietarm.live.store.closed import Closed
 from quietarm.live.store.records import NO_ANSWER, Entry
 
 
@@ -26,8 +28,7 @@ class MemoryRecords:
         self._waiting: dict[int, bytes] = {}
         self._held: dict[int, tuple[bytes, bytes]] = {}
         self._deadlines: deque[tuple[float, int]] = deque()  # each with the last id that it covers
-        self._closed: dict[int, tuple[int, bytes]] = {}
-        self._closed_before: dict[int, tuple[int, bytes]] = {}
+        self._closed, self._closed_before = Closed(), Closed()
         self._replies: dict[bytes, tuple[int, int, bytes]] = {}
         self._replies_before: dict[bytes, tuple[int, int, bytes]] = {}
         self._visits: dict[bytes, int] = {}
@@ -47,7 +48,7 @@ class MemoryRecords:
 
     def add(self, tickets: Sequence[bytes], due: float | None) -> None:
         if self.issued >= self._next_turn:
-            self._closed_before, self._closed = self._closed, {}
+            self._closed_before, self._closed = self._closed, Closed()
             self._replies_before, self._replies = self._replies, {}
             self._next_turn = self.issued + self._window
         if len(tickets) == 1:
@@ -93,23 +94,23 @@ class MemoryRecords:
             last = self._deadlines.popleft()[1]
         self.next_due = self._deadlines[0][0] if self._deadlines else math.inf
         ids = range(self.closed + 1, last + 1)
-        records = [self._held.get(id) or (self._waiting[id], NO_ANSWER) for id in ids]
-        return ids, [ticket for ticket, _ in records], [answer for _, answer in records]
+        tickets: list[Any] = self.waiting_many(ids)
+        answers = [NO_ANSWER] * len(ids)
+        for id in filter(self._held.__contains__, ids):
+            tickets[id - ids.start], answers[id - ids.start] = self._held[id]
+        return ids, tickets, answers
 
     def close(self, id: int, answer: bytes, stub: bytes) -> None:
         self.closed += 1
         del self._waiting[id]
-        self._closed[id] = zlib.crc32(answer, id), stub
+        self._closed.singles[id] = zlib.crc32(answer, id), stub
 
     def close_many(self, ids: Sequence[int], answers: Sequence[bytes], keep: bool) -> None:
         self.closed += len(ids)
-        if held := self._held:
-            tickets = [held.pop(id)[0] if id in held else self._waiting.pop(id) for id in ids]
-        else:
-            tickets = list(map(self._waiting.pop, ids))
-        stubs: Iterable[bytes] = tickets if keep else repeat(b"")
-        records = zip(map(zlib.crc32, answers, ids), stubs, strict=False)
-        self._closed.update(zip(ids, records, strict=True))
+        tickets: list[Any] = list(map(self._waiting.pop, ids, repeat(None)))
+        for place in compress(count(), map(self._held.__contains__, ids)) if self._held else ():
+            tickets[place] = self._held.pop(ids[place])[0]
+        self._closed.add(ids, map(zlib.crc32, answers, ids), tickets if keep else None)
 
     def unclosed(self) -> list[tuple[int, bytes]]:
         return [*self._waiting.items(), *((id, held[0]) for id, held in self._held.items())]
@@ -124,7 +125,8 @@ class MemoryRecords:
         gone = set(ids)
         self._log = [entry for entry in self._log if entry.id not in gone]
         for closed in (self._closed, self._closed_before):
-            closed.update({id: (zlib.crc32(NO_ANSWER, id), b"") for id in gone & closed.keys()})
+            for id in gone:
+                closed.blank(id, zlib.crc32(NO_ANSWER, id))
 
     def reply(self, key: bytes) -> tuple[int, int, bytes] | None:
         return self._replies.get(key) or self._replies_before.get(key)
