@@ -40,11 +40,11 @@ def test_no_two_people_lie_further_apart_than_the_sensitivity(dim, norm, one, ot
     assert np.linalg.norm(change, norm) <= bound and np.count_nonzero(change) <= moved
 
 
-@pytest.mark.parametrize("make", [logistic.vectors, logistic.categories])
+@pytest.mark.parametrize("make", [logistic.vectors, logistic.categories, logistic.sets])
 def test_the_audits_neighbours_reach_the_sensitivity(make):
     setup = make(qa.Privacy(1.0))
     change = logistic.furthest_record(setup, 0) - logistic.furthest_record(setup, 1)
-    bound = sensitivity(setup.blocks, 1, setup.norm)[0]
+    bound = sensitivity(setup.blocks, setup.plays, setup.norm)[0]
     assert np.linalg.norm(change, setup.norm) == pytest.approx(bound, rel=1e-6)
 
 

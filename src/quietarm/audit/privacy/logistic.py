@@ -1,10 +1,12 @@
 """The logistic policy's worst neighbours, in its sums and through the live bandit."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from quietarm.audit.privacy.checks import GAUSSIAN_GROUP, AuditNoise, Check, checkpoint, group_size
+from quietarm.constraints import Uniform
 from quietarm.federation.sharing import Sharing
 from quietarm.federation.traffic import Traffic
 from quietarm.learners.contextual.kernels import learn_records
@@ -13,6 +15,7 @@ from quietarm.learners.contextual.setup import Setup
 from quietarm.live.contextual.bandit import ContextualBandit
 from quietarm.privacy.noise import SecureNoise
 from quietarm.privacy.settings import Privacy
+from quietarm.releases.moments import Costs
 from quietarm.settings.inputs import Inputs
 
 
@@ -31,6 +34,14 @@ def categories(privacy: Privacy) -> Setup:
     """A campaign whose counts get Laplace noise."""
     inputs = Inputs(None, ["only"], {"group": ["a", "b"]}, (0, 1), 1.0, None)
     return _setup(inputs, privacy, Sharing())
+
+
+def sets(privacy: Privacy) -> Setup:
+    """A campaign in which each person gets two arms, and their costs are learnt."""
+    setup = vectors(privacy)
+    costs = Costs(np.zeros(2), np.zeros(2), np.ones(2))
+    pair: dict[str, Any] = {"constraint": Uniform(range(2), size=2), "costs": costs}
+    return replace(setup, shape=setup.shape._replace(models=2), **pair)
 
 
 def furthest_record(setup: Setup, side: int) -> np.ndarray:

@@ -47,7 +47,8 @@ class GrowingSchedule:
         if (end := self.after(seen, since)) == NEVER or seen == self._horizon:
             return 0.0
         # While the data could show little through the noise, it is better to keep more back.
-        start = _HOLD * self._noise / max(rate * (1 - rate), 0.005) - since
+        start = _HOLD * self._noise / max(rate * (1 - rate), 0.005)
+        start = min(start, (self._horizon or math.inf) / 20) - since
         carry = ((start + seen) / (start + end)) ** _POWER
         if self._horizon and seen < self._horizon:
             carry = min(carry, math.sqrt(max(1 - _END * (end - seen) / (self._horizon - seen), 0)))

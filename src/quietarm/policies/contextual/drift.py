@@ -14,6 +14,8 @@ _WINDOWS = (1, 2, 3, 5, 8)
 _LARGE = 0.3
 # And of the slopes, as a share of their size.
 _LARGE_SLOPES = 0.6
+# How far the mean features may have moved, in about their standard deviations.
+_MOVED = 0.25
 
 
 def changed_batches(releases: MomentReleases) -> int:
@@ -57,5 +59,10 @@ def changed_batches(releases: MomentReleases) -> int:
         shifts[..., 1:].sum(axis=-1)
         > _LARGE_SLOPES**2 * explained + (_LARGE * spread[..., 0]) ** 2 * squares[..., 0]
     )
-    found = np.where(level | slopes, surprise.sum(axis=-1), 0).max(axis=(1, 2))
+    # An arm that now meets other people may fare otherwise than a linear fit foretold.
+    usual = totals.gram[..., 0, 1:] / (np.maximum(totals.gram[..., 0, :1], 0) + 1)
+    moved = ((gram[..., 0, 1:] - squares[..., :1] * usual) ** 2).sum(axis=-1)
+    luck = 2 * blocks.dim * noise[:, None, None] + 3 * squares[..., 1:].sum(axis=-1)
+    alike = moved * blocks.dim <= (_MOVED * squares[..., 0]) ** 2 + luck * blocks.dim
+    found = np.where((level | slopes) & alike, surprise.sum(axis=-1), 0).max(axis=(1, 2))
     return int(windows[found.argmax()]) if found.any() else 0

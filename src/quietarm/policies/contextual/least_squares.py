@@ -11,6 +11,8 @@ from quietarm.releases.moments import MomentReleases
 
 # A fitted intercept this many standard errors from zero is kept, even if none was asked for.
 _CLEAR = 3.0
+# The error of a linear fit, as a share of the rate, a standard deviation away from its people.
+_MISFIT = 0.25
 
 
 def row_weights(releases: MomentReleases) -> tuple[np.ndarray, np.ndarray]:
@@ -42,7 +44,14 @@ def average_rewards(fitted: Fit) -> tuple[np.ndarray, np.ndarray, np.ndarray] | 
         average[:, -1] = 0  # how the predictions favour each arm over everyone is not released
     mean, covariance = _fitted(releases, None)
     errors = np.sqrt(np.einsum("mi,mij,mj->m", average, covariance, average).clip(0))
-    means = low + (mean * average).sum(axis=1) * (high - low)
+    means = (mean * average).sum(axis=1)
+    # A fit to other people than the average ones is carried over to those with some error.
+    weights = np.maximum(evidence.people, 0) + 1e-9
+    met = np.einsum("gm,gmi,gij->mj", weights / weights.sum(axis=0), evidence.mean, evidence.maps)
+    apart = (met - average @ fitted.basis.T)[:, 1 : 1 + len(releases.layout.centre)]
+    distances = np.linalg.norm(apart, axis=1) * np.sqrt(apart.shape[1]) * (blocks.dim > 0)
+    errors = np.hypot(errors, _MISFIT * distances * min(evidence.rate, 1 - evidence.rate))
+    means = low + means * (high - low)
     return people.sum(axis=1), means, errors * (high - low)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from quietarm._jit import lean
 from quietarm.policies.contextual.fitting import Fit
+from quietarm.policies.contextual.pooling import OWN_SLOPES, Posterior
 from quietarm.policies.contextual.votes import VOTERS, score
 from quietarm.policies.interface import Policy
 
@@ -17,6 +18,8 @@ from quietarm.policies.interface import Policy
 _BOLDNESS = np.array([1.0] * 15 + [3.0])
 # People differ, so slopes are explored whatever is chosen, and their draws can be narrower.
 _SLOPES = 0.75
+# As arms' own slopes grow through these log odds, optimism grows to this multiple of `exploration`.
+_STRONG, _BONUS = (0.6, 1.0), 3.5
 # The columns of an arm's costs.
 _FIXED, _PER_REWARD, _SPAN = range(3)
 
@@ -37,8 +40,19 @@ def start(fitted: Fit, generator: np.random.Generator, *, exploration: float = 0
         if informed and releases.blocks.dim:
             widths = np.outer([1, *[_SLOPES] * releases.blocks.dim], widths)
         drawn = [posterior.draw(widths, generator) for posterior in fitted.posteriors]
+        drawn[0][:, 0] += _optimism(fitted.posteriors[0])[:, None] * exploration
         weights[:, [-1, *layout.columns]] = fitted.basis.T @ np.concatenate(drawn)
     return Voters(weights)
+
+
+def _optimism(posterior: Posterior) -> np.ndarray:
+    """A bonus for the arms about which least is known, where arms suit very different people.
+
+    An arm that does badly on average may then be the best for some, whom it must meet to find out.
+    """
+    variances = (posterior.own**2).sum(axis=2)
+    doubt = np.sqrt(variances[:, 0] + variances[:, 1:].mean(axis=1))
+    return np.interp(posterior.sizes[OWN_SLOPES], _STRONG, (0, _BONUS)) * (doubt - doubt.mean())
 
 
 @lean

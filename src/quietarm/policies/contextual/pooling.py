@@ -20,6 +20,9 @@ _USUAL_WITH_WORTHS = np.log([0.1, 0.1, 0.5, 0.6, 0.5])
 _USUAL_WITH_PREDICTIONS = np.log([0.02, 0.02, 0.1, 0.02, 0.05])
 _TAIL, _TAIL_WITH_PREDICTIONS = 2.5, 8.0
 _DISTRUSTED = np.log([0.15, 0.5])
+# Larger slopes are put down to each arm, or an arm that is seldom played would be taken to share
+# them, and would never be tried where the others do badly.
+_MOST_SHARED = np.log(0.6)
 _MOST_STEPS = 5
 _NODES, _NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(11)
 _NODE_WEIGHTS /= _NODE_WEIGHTS.sum()
@@ -77,6 +80,7 @@ def pool(evidence: Evidence, prior: Prior) -> Posterior:
         scores -= tail * np.log1p((_SIZES - usual[kind]) ** 2 / 4)
         chances = np.exp(scores - scores.max())
         sizes[kind] = 2 * np.log(chances @ np.exp(_SIZES / 2) / chances.sum())
+        sizes[SHARED_SLOPES] = min(sizes[SHARED_SLOPES], _MOST_SHARED)
         if kind == DISTRUST and prior.follows:
             # The further predictions are seen to be off, the less else they are trusted for.
             doubt = np.interp(sizes[kind], _DISTRUSTED, (0, 1))
