@@ -34,10 +34,11 @@ def rows() -> Iterator[list[str]]:
         private = accuracy(problem, privacy=PRIVACY)
         secure = accuracy(problem, privacy=PRIVACY, aggregation="secure")
         exact = [accuracy(problem, privacy=None, policy=policy) for policy in ("auto", "linucb")]
-        shares = [f"{share:.1f}%" for share in (private, secure, *exact)]
+        logistic = accuracy(problem, privacy=PRIVACY, policy="logistic-thompson")
+        shares = [f"{share:.1f}%" for share in (private, secure, logistic, *exact)]
         yield [name, *shares, f"{max(exact) - private:.1f}", target]
 
 
 if __name__ == "__main__":
-    settings = ["ε = 1", "ε = 1, secure", "No privacy", "Pooled LinUCB"]
+    settings = ["ε = 1", "ε = 1, secure", "ε = 1, logistic", "No privacy", "Pooled LinUCB"]
     print_table(["Table", *settings, "Points lost at ε = 1", "Target"], rows())

@@ -121,6 +121,10 @@ class CampaignSpec(Spec):
         """The budgets to plot. By default, a lone budget gains these multiples."""
         return _swept(self.budget, self.sweep.budgets, factors) if self.budget else []
 
+    def policy_for(self, name: str) -> str:
+        """What a policy's name means for this problem. "auto" may be left to the bandit."""
+        return name
+
     def options_of(self, policy: str) -> dict[str, Any]:
         """The options under `[options.POLICY]`, and for the first policy those of `[options]`."""
         plain = {key: value for key, value in self.options.items() if not isinstance(value, dict)}

@@ -63,6 +63,7 @@ def default_checks(epsilon: float) -> list[Check]:
         contextual.messages_check("logistic, all releases", logistic.vectors(privacy)),
         contextual.messages_check("logistic, secure", logistic.vectors(privacy, secure=True)),
         contextual.messages_check("logistic, few categories", logistic.categories(privacy)),
+        contextual.messages_check("logistic, sets and costs", logistic.sets(privacy)),
         logistic.live_check("logistic", privacy),
         *campaigns.campaign_checks(privacy),
         *limits.limit_checks(privacy),

@@ -20,8 +20,9 @@ from quietarm.learners.contextual.sites.weighing import Weighing
 from quietarm.learners.contextual.start import start_learner
 from quietarm.learners.contextual.synced import SyncedLearner
 from quietarm.live.contextual import views
+from quietarm.live.contextual.choosing import Shared
 from quietarm.live.contextual.deciding import Deciding
-from quietarm.live.contextual.engine import ContextualEngine, Shared
+from quietarm.live.contextual.engine import ContextualEngine
 from quietarm.live.contextual.model import Model, model_of
 from quietarm.live.contextual.past import past_records
 from quietarm.live.contextual.set_engine import SetEngine

@@ -15,7 +15,8 @@ from quietarm._jit import kernel
 from quietarm._values import Arm, allowed_mask, by_arm, is_mapping
 from quietarm.errors import InvalidInput
 from quietarm.learners.contextual.kernels import Weighted, add_predictions, pick
-from quietarm.live.contextual.engine import Absorbed, ContextualEngine, Shared
+from quietarm.live.contextual.choosing import Shared
+from quietarm.live.contextual.engine import Absorbed, ContextualEngine
 from quietarm.live.contextual.steps import ACTION, COVERED, FEATURES, PROBABILITY, learn_rows
 from quietarm.live.packing import from_rows
 from quietarm.policies.contextual.logistic import score_actions

@@ -230,7 +230,7 @@ def scenario_of(spec: Any, found: Found) -> Scenario:
         arguments.pop("deadline", None)  # every answer comes at once
     scenario = Scenario(
         arguments={k: v for k, v in arguments.items() if k not in ("store", "log", "options")},
-        options={policy: spec.options_of(policy) for policy in spec.policy},
+        options={spec.policy_for(name): spec.options_of(name) for name in spec.policy},
         records=records,
         people=people,
         drift=drift_of(calendar.drift, records.arms),

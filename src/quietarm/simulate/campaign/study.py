@@ -60,7 +60,7 @@ def _noiseless() -> set[str]:
 
 def variants_of(spec: CampaignSpec) -> list[Variant]:
     """The first ε and budget with each policy. Random choice is always among the baselines."""
-    policies = [policy for policy in spec.policy if policy != "random"] or ["auto"]
+    policies = [spec.policy_for(name) for name in spec.policy if name != "random"] or ["auto"]
     budget, privacy = spec.budget[0] if spec.budget else None, spec.privacies()[0]
     return [Variant(name, None if name in _noiseless() else privacy, budget) for name in policies]
 

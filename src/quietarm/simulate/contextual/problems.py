@@ -8,6 +8,8 @@ import numpy as np
 from quietarm._checks import whole
 from quietarm.errors import InvalidInput
 from quietarm.federation.sharing import MOST_SITES
+from quietarm.learners.contextual.setup import Setup
+from quietarm.policies.contextual.registry import LINEAR
 from quietarm.privacy.linear_sums import Scaling, scaling_for
 from quietarm.releases.linear import Shape
 from quietarm.releases.moments import Layout
@@ -52,6 +54,11 @@ class Problem(ABC):
         shares = np.array(self.traffic or [1.0], float)
         if not (np.isfinite(shares).all() and shares.min() >= 0 and shares.max() > 0):
             raise InvalidInput("traffic must hold shares of at least 0, and not all 0.")
+
+    def policy_for(self, name: str) -> str:
+        """The policy that a name means here. Where one arm is right, "auto" is the linear one."""
+        plain = Setup(shape=self.shape, layout=self.layout, privacy=None, decisions=None)
+        return name if name != "auto" else LINEAR if self.labelled else plain.policy
 
     def horizons(self) -> np.ndarray:
         """Each site's decisions."""

@@ -78,6 +78,7 @@ def run_once(
     problem = problem.drawn(seed)
     if policy == "random":
         policy, privacy, options, alone = LINEAR, None, {"uniform": 1, "syncs": 1}, True
+    policy = problem.policy_for(policy)
     learner: dict[str, Any] = {"privacy": privacy, "policy": policy, "options": options}
     learner |= {"shape": problem.shape, "layout": problem.layout}
     noise = SeededNoise(new_stream(seed, 2))

@@ -7,7 +7,6 @@ import numpy as np
 
 from quietarm.federation.sharing import no_gain_note
 from quietarm.federation.topology import Topology
-from quietarm.learners.contextual.setup import Setup
 from quietarm.policies.contextual.registry import DEFAULT, LINEAR
 from quietarm.privacy.guarantee import Guarantee
 from quietarm.privacy.settings import Privacy
@@ -105,7 +104,7 @@ def plan_study(spec: ContextualSpec, runner: Runner) -> Plan:
         sites, horizon = round(problem.sites * size.sites), round(problem.horizon * size.people)
         with starting():
             sized = replace(problem, sites=sites, horizon=max(horizon, 1))
-        topology, policy = _topology(spec, sized), _resolved(spec.policy[0])
+        topology, policy = _topology(spec, sized), sized.policy_for(spec.policy[0])
         case = Case(policy, None, federation.aggregation, sites, None, topology.graph is not None)
         case = case._replace(epsilon=privacy.epsilon) if privacy else case.exact()
         result = _results(spec, sized, topology, [case], runner, problem.sites)[case]
@@ -172,8 +171,8 @@ def _results(
 
 
 def _design(spec: ContextualSpec, problem: Problem, topology: Topology) -> FederationRuns:
-    policies = list(dict.fromkeys(_resolved(name, problem) for name in spec.policy))
-    policy = next((name for name in policies if name not in NOISELESS), _resolved("auto", problem))
+    policies = list(dict.fromkeys(problem.policy_for(name) for name in spec.policy))
+    policy = next((name for name in policies if name not in NOISELESS), problem.policy_for("auto"))
     privacy, sites, on_graph = spec.privacies()[0], problem.sites, topology.graph is not None
     main = Case(
         policy, privacy and privacy.epsilon, spec.federation.aggregation, sites, None, on_graph
@@ -225,11 +224,6 @@ def _design(spec: ContextualSpec, problem: Problem, topology: Topology) -> Feder
     )
 
 
-def _resolved(policy: str, problem: Problem) -> str:
-    plain = Setup(shape=problem.shape, layout=problem.layout, privacy=None, decisions=None)
-    return plain.policy if policy == "auto" else policy
-
-
 @dataclass(frozen=True)
 class _Fixed:
     """What all runs share of the spec. The rest of it can change without voiding a resume."""
@@ -241,7 +235,7 @@ class _Fixed:
 
     @staticmethod
     def of(spec: ContextualSpec, problem: Problem, sites: int) -> "_Fixed":
-        options = {_resolved(policy, problem): spec.options_of(policy) for policy in spec.policy}
+        options = {problem.policy_for(policy): spec.options_of(policy) for policy in spec.policy}
         protection = spec.privacy.model_dump(exclude={"epsilon"}) if spec.privacy else {}
         joined = spec.federation.model_dump(include={"hops", "colluders", "quorum"})
         return _Fixed(protection, FederationSection(**joined), sites, options)
