@@ -198,3 +198,15 @@ def test_pooling_matches_one_large_regression():
 def test_the_fast_logistic_function_is_close():
     logits = np.linspace(-7, 7, 50)
     np.testing.assert_allclose([_chance(x) for x in logits], expit(logits), rtol=0.01)
+
+
+@pytest.mark.parametrize("costs", [{"cost_per_reward": {0: 0, 1: 2}}, {"cost_range": (0, 2)}])
+def test_single_calls_under_a_budget_match_batches_of_one(costs):
+    usual = {"dim": 1, "arms": [0, 1], "control": 0, "horizon": 1500, "budget": 2000, **costs}
+    one, many = (seeded(0, qa.Privacy(5.0), **usual) for _ in range(2))
+    for x, reward in np.random.default_rng(0).random((800, 2)).tolist():
+        made, batch = one.decide(context=[x]), many.decide_many(contexts=[[x]])
+        assert made == (*batch.ids, *batch.arms, *batch.probabilities)
+        one.feedback(made.id, reward, 2 * reward * made.arm)
+        many.feedback_many(batch.ids, [reward], [2 * reward * made.arm])
+    assert (one.operator_view(), one.estimates()) == (many.operator_view(), many.estimates())

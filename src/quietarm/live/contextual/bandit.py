@@ -168,7 +168,7 @@ class ContextualBandit(Deciding):
             self.__class__ = ContextualSetBandit  # whose decisions and feedback are about sets
         engine = SetEngine if settings.constraint else ContextualEngine
         self._engine, self.horizon = engine(settings, *_member), settings.horizon
-        special = settings.log, settings.holdout, settings.budget, settings.ends, settings.arm_caps
+        special = settings.log, settings.holdout, settings.ends, settings.arm_caps
         self._simple = not (any(special) or settings.constraint)
         self._slow_noise = self._engine.learner.setup.size >= SLOW_DRAW
         # The noise does not depend on the number of sites, which may change under a store.

@@ -226,6 +226,14 @@ class ChoosingEngine(Engine):
         tickets[~offered, PROBABILITY] = 1.0
         return tickets, held
 
+    def fund_granted(self, ticket: np.ndarray, id: int) -> None:
+        """What `assign` does for one covered person whose money is `granted`, with no holdout."""
+        assert self.funding is not None
+        self.funding.fund(1, self.learner.noise)
+        budget, paced = self.funding.budget, self._paced
+        ticket[0, COVERED], paced[0] = budget.term + 1, id
+        paced[2] = max(paced.item(2), budget.meter.item(RESERVED))
+
     def holding(self, tickets: np.ndarray, rows: np.ndarray, places: np.ndarray) -> np.ndarray:
         """Whether each of some tickets gives each of some arms."""
         return np.equal(tickets[rows, ACTION, None], places)

@@ -22,6 +22,9 @@ from quietarm.live.store.tags import tag_of
 from quietarm.live.tracker import Name
 from quietarm.settings.predictions import checked_predictions
 
+# In place of the arm, with which a ticket starts, if the ticket has been deleted.
+_DELETED = OUTCOME.pack(-1)
+
 
 class _Batch(NamedTuple):
     """The checked arguments of some decisions. A `mask` of one row is for all of them."""
@@ -87,12 +90,15 @@ class Deciding(Erasing):
             given = engine.inputs.features.records(given)
         raw = engine.inputs.one(given)
         with tracker:
-            if key is None and person is None and self._simple:
+            funding = engine.funding
+            if key is None and person is None and self._simple and (not funding or funding.granted):
                 engine.check_running()
                 tracker.check_room(1)
                 mask = engine.offered(allowed, raw.shape[1], None)
                 predicted = self._predicted(predicted, raw, None)
                 tickets = engine.choose(raw, predicted, mask, tracker.issued + 1)
+                if funding:
+                    engine.fund_granted(tickets, tracker.issued + 1)
                 id, held = tracker.open(tickets.tobytes()), False
             else:
                 ids, tickets, (held,) = self._record(
@@ -279,7 +285,8 @@ class Deciding(Erasing):
             raise InvalidInput(f"There are {len(ids)} ids but feedback for {count}.")
         with self.tracker.untimed as tracker:
             if funding:
-                places = np.fromiter(map(_given, tracker.tickets(ids)), np.int64, len(ids))
+                starts = b"".join([ticket[:8] or _DELETED for ticket in tracker.tickets(ids)])
+                places = np.frombuffer(starts).astype(np.int64)
                 refused = funding.refusals(places, np.nan_to_num(rewards), paid) | refused
                 kept = np.isfinite(paid) & (funding.costs.prices is None)
                 table = np.c_[rewards, np.where(kept, paid, np.nan)]

@@ -52,12 +52,30 @@ class ContextualEngine(ChoosingEngine):
 
     def absorb(self, ticket: bytes, outcome: bytes) -> None:
         """Add a closed decision to the sums, and sync if it is time."""
-        if self.funding or self.holdout or self.finished:
+        funding, row = self.funding, np.ndarray((1, self.width), buffer=bytearray(ticket))
+        # Anything but a funded decision of the present term, with its features, takes the long way.
+        usual = not funding or (
+            row.item(COVERED) == funding.budget.term + 1 and row.item(PROBABILITY)
+        )
+        if self.holdout or self.finished or not usual:
             self.absorb_many([ticket], [outcome])
             return
         _, _, low, high, centre, spread = self.inputs.scaling
-        reward = (min(max(OUTCOME.unpack(outcome)[0], low), high) - centre) / spread
-        self._learn(np.ndarray((1, self.width), buffer=bytearray(ticket)), np.array([[reward]]))
+        reward = min(max(OUTCOME.unpack_from(outcome)[0], low), high)
+        learnt = [(reward - centre) / spread]
+        if not funding:
+            self._learn(row, np.array([learnt]))
+            return
+        place, known = int(row.item(ACTION)), funding.costs
+        cost = funding.cost_of(place, reward, OUTCOME.unpack_from(outcome, 8)[0])
+        least, costs = known.low.item(place), np.array([cost])
+        learnt.append((cost - least) / (known.high.item(place) - least or 1))
+        with self.shared.lock:
+            funding.budget.settle_alike(funding.budget.meter, costs)
+            reported = funding.spending.add(costs, self.learner.noise)
+            self._learn(row, np.array([learnt]))
+            if reported or self._paced.item(1) != self.learner.heard:
+                self.repace()
 
     def _unpacked(self, tickets: Sequence[bytes], outcomes: Sequence[bytes]) -> Absorbed:
         if max(map(len, tickets)) > 8 * self.width:

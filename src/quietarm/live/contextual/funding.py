@@ -41,6 +41,23 @@ class Funding:
             funded += more
         return funded
 
+    @property
+    def granted(self) -> bool:
+        """Whether the next decision has its money already, with no test to make."""
+        state, limits = self.budget.meter, self._limits
+        fits = 0 < self.budget.terms.worst_round <= state.item(meter.GRANT)
+        return fits and not (state.item(meter.STOPPED) or limits.gated or limits.timed)
+
+    def cost_of(self, place: int, reward: float, reported: float) -> float:
+        """What `Costs.of_many` gives for one decision, whose reward is within its range."""
+        costs = self.costs
+        due = reported if costs.prices is None else costs.prices.item(place) * reward
+        return (
+            min(due, costs.high.item(place))
+            if due > costs.low.item(place)
+            else costs.low.item(place)
+        )
+
     def refuses(self) -> bool:
         """Whether the next decision is sure to get no money."""
         return self._limits.refuses(self.budget, self.usage, self.spending.bound)
