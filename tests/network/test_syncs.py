@@ -40,7 +40,7 @@ def test_with_the_same_noise_the_model_is_the_in_process_one(new_world, layout, 
         sites=4,
         horizon=100,
         privacy=qa.Privacy(1.0),
-        options={"syncs": 4},
+        options={"syncs": 4, "own_evidence": 0},
         _noise=Injected(NAMES),
         **MODEL | local,
     )
