@@ -116,9 +116,9 @@ def test_a_person_with_no_arm_is_refused_with_their_batch_or_gets_the_control():
     bandit = make(ONE)
     bandit.pause("a")
     before = snapshot(bandit)
-    with pytest.raises(qa.InvalidInput, match="leaves no arm in row 1"):
+    with pytest.raises(qa.InvalidInput, match=r"leaves no arm in row 1"):
         bandit.decide_many(2, allowed=[["b"], ["a"]])
-    with pytest.raises(qa.InvalidInput, match="Did you mean|not one of|no arm"):
+    with pytest.raises(qa.InvalidInput, match=r"Did you mean|not one of|no arm"):
         bandit.decide(allowed=["bb"])
     assert snapshot(bandit) == before and not bandit.progress().decisions
     for horizon in (None, 100):

@@ -105,7 +105,7 @@ class Engine(ABC):
 
     def warnings(self) -> list[str]:
         """What the operator should know, from public facts and releases."""
-        warning = self.budget and self.budget.terms.warning()
+        warning = self.budget.terms.warning() if self.budget else None
         return [*filter(None, [warning, self.limits.warning()])] + [
             f"Rewards changed after about {count:,} decisions, so the arms were explored again."
             for count in self.changes[-1:]

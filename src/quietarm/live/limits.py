@@ -51,7 +51,8 @@ class Limits:
         self.timed = settings.ends is not None or settings.daily_budget is not None
         self._arrivals = Arrivals() if settings.ends else None
         self._notes, self._marks = np.zeros(_CHOKED + 1), np.zeros((2, 0), np.int64)
-        self.reschedule(settings.horizon, settings.ends and datetime.fromisoformat(settings.ends))
+        ends = datetime.fromisoformat(str(settings.ends)) if settings.ends else None
+        self.reschedule(settings.horizon, ends)
 
     @property
     def horizon(self) -> int | None:

@@ -70,8 +70,8 @@ class Transactional:
 
     def _start_idle(self) -> None:
         self._lock, self._thread = threading.RLock(), _ThisThread()
-        self.reading: _OtherKind[Self] = _OtherKind(self, READING)
-        self.untimed: _OtherKind[Self] = _OtherKind(self, UNTIMED)
+        self.reading: _OtherKind[Any] = _OtherKind(self, READING)
+        self.untimed: _OtherKind[Any] = _OtherKind(self, UNTIMED)
         self._begun = self._failed = self._only_reading = self._time_passed = False
         self._risk = SAFE
         _ALIVE.add(self)

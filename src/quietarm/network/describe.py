@@ -16,7 +16,7 @@ from quietarm.privacy.guarantee import Guarantee
 
 def guarantee_of(manifest: Manifest) -> Guarantee:
     """The record that each site's own calibration gives."""
-    latest = {"quorum": manifest.quorum, "cost_range": None}
+    latest: dict[str, Any] = {"quorum": manifest.quorum, "cost_range": None}
     return RemoteSite(**bandit_settings(manifest) | latest).guarantee
 
 

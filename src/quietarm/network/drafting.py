@@ -47,11 +47,13 @@ def amend(
     if wanted.schedule.model_dump(exclude={"moments"}) != schedule.model_dump(exclude={"moments"}):
         schedule = wanted.schedule
         if (schedule.end, schedule.syncs) == (old.schedule.end, old.schedule.syncs):
-            schedule = SyncSchedule(**schedule.model_dump() | {"moments": old.schedule.moments})
+            schedule = SyncSchedule.model_validate(
+                schedule.model_dump() | {"moments": old.schedule.moments}
+            )
         else:
             schedule = schedule.after(old.schedule.times[: first - 1], now)
     keys = {member.name: member.keys for member in wanted.members}
-    former = {
+    former: dict[str, Any] = {
         "former_quorum": wanted.quorum != old.quorum and old.quorum,
         "former_arms": wanted.model.arms != old.model.arms and old.model.arms,
         "former_schedule": schedule is not old.schedule and old.schedule,

@@ -74,8 +74,10 @@ class Manifest(ManifestFields):
             return [self]
         *earlier, last = self.amendments
         former = {keys.name: keys for keys in last.former_keys}
-        model = self.model.arguments() | {"arms": last.former_arms or self.model.arms}
-        values = dict(self) | {
+        model: dict[str, Any] = self.model.arguments() | {
+            "arms": last.former_arms or self.model.arms
+        }
+        values: dict[str, Any] = dict(self) | {
             "amendments": earlier,
             "quorum": last.former_quorum or self.quorum,
             "model": ModelSection(**model),

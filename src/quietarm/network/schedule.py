@@ -84,7 +84,7 @@ class SyncSchedule(Spec):
             raise InvalidInput(f"end is before sync {len(kept) + 1} can begin. Choose a later end.")
         times = [*kept, *self._spread(len(kept), start)]
         moments = [datetime.fromtimestamp(time, UTC) for time in times[:-1]]
-        return SyncSchedule(**self.model_dump() | {"moments": [*moments, self.end]})
+        return SyncSchedule.model_validate(self.model_dump() | {"moments": [*moments, self.end]})
 
     @cached_property
     def _shortest_gap(self) -> float:

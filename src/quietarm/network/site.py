@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -157,7 +157,7 @@ class Site(RemoteSite):
         reason = trouble.pop(THIS_SITE, None)
         own = [f"This site is not syncing: {reason}."] if reason else []
         return SiteProgress(
-            **vars(progress) | {"warnings": (*progress.warnings, *own)},
+            **vars(replace(progress, warnings=(*progress.warnings, *own))),
             sync_due=self.manifest.schedule.due(self._clock()),
             sync_learnt=max(self._participant.learnt, default=0),
             unreachable=len(trouble),

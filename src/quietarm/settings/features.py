@@ -10,7 +10,13 @@ import numpy as np
 from quietarm._checks import shown, suggestion
 from quietarm._values import is_gap, is_mapping, listed
 from quietarm.errors import InvalidInput
-from quietarm.settings.declarations import Feature, feature_of, interaction_of, long_form
+from quietarm.settings.declarations import (
+    Feature,
+    Interaction,
+    feature_of,
+    interaction_of,
+    long_form,
+)
 
 UNKNOWN = ("refuse", "missing")
 
@@ -52,7 +58,7 @@ class Features:
                 self._interactions.append(pair)
                 self.labels += pair.labels
         self.names = list(self._features)
-        self._parts = [*self._features.values(), *self._interactions]
+        self._parts: list[Feature | Interaction] = [*self._features.values(), *self._interactions]
         # Many numbers are seldom all at the ends of their ranges, and room kept for that would
         # waste signal. Spread evenly, n of them have squares that add up to n/3 ± 0.3√n.
         ranges = sum(one.range is not None for one in self._features.values())

@@ -21,7 +21,7 @@ from quietarm.spec.load import read_toml, validated
 from quietarm.tables import ReadOptions, read_table
 from quietarm.tables.numbers import is_gap, readings, tidy
 
-_UNLESS_GIVEN = {"encoding": "utf-8", "decimal": ".", "header": True}
+_UNLESS_GIVEN: dict[str, Any] = {"encoding": "utf-8", "decimal": ".", "header": True}
 
 
 def summarise_table(

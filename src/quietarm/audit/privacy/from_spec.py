@@ -33,7 +33,8 @@ from quietarm.spec.jobs import read_spec
 LEAST_EPSILON, MOST_EPSILON = 1e-3, 7.0
 # From a manifest's path to the arguments of its sites. Manifests belong to a higher layer.
 SiteSettings = Callable[[Path], dict[str, Any]]
-_IN_MEMORY = {"store": None, "allow_leaks": True}  # the service's own store is never opened
+# The service's own store is never opened.
+_IN_MEMORY: dict[str, Any] = {"store": None, "allow_leaks": True}
 
 
 def checks_for(path: Path, site_settings: SiteSettings) -> tuple[list[Check], list[str]]:

@@ -140,9 +140,13 @@ def add_people(
     return 0
 
 
+def _both(varying: np.ndarray) -> np.ndarray:
+    return varying[:, 0] & varying[:, 1]
+
+
 def plain_matrices(varying: np.ndarray, *, paired: bool) -> np.ndarray:
     """Matrices that weigh each arm's reward and cost alike. `varying` is shaped (arms, 2)."""
-    return np.where(varying.all(axis=1)[:, None, None] & paired, _PAIRED, IDENTITY)
+    return np.where(_both(varying)[:, None, None] & paired, _PAIRED, IDENTITY)
 
 
 def focused_matrices(
@@ -153,13 +157,13 @@ def focused_matrices(
     An arm's weight is what would make its release quiet, so it falls as batches grow. An arm that
     needs no more than `plain` would give it is weighed plainly, so large campaigns are not clipped.
     """
-    worth = np.where(varying.all(axis=1)[:, None], np.abs(request.worth) + 1e-100, varying + 1e-100)
+    worth = np.where(_both(varying)[:, None], np.abs(request.worth) + 1e-100, varying + 1e-100)
     cos, sin = (worth / np.hypot(*worth.T)[:, None]).T
     variance = cos**2 * request.variances[:, 0] + sin**2 * request.variances[:, 1]
     weight = request.doubt * noise / (_QUIET * np.sqrt(request.batches * variance))
     weight = np.minimum(np.maximum(weight, _LEAST_WEIGHT), _MOST_RADII * radius)[:, None, None]
     turned = np.array([[cos, -sin], [_SIDE_WEIGHT * sin, _SIDE_WEIGHT * cos]]).transpose(2, 0, 1)
-    turned = np.where(varying.all(axis=1)[:, None, None], turned, IDENTITY)
+    turned = np.where(_both(varying)[:, None, None], turned, IDENTITY)
     usual = np.hypot(plain[:, :1, :1], plain[:, :1, 1:])
     return weight * np.where(weight > usual, turned, plain / usual)
 

@@ -58,7 +58,9 @@ class LogisticLearner(SyncedLearner):
         setup = self.setup
         bounds, shares = sensitivity(self.blocks, setup.plays, setup.norm), setup.sharing.shares
         self.stream, self._past = (
-            setup.privacy and calibrate(setup.privacy, *bounds, norm=setup.norm, shares=each)
+            calibrate(setup.privacy, *bounds, norm=setup.norm, shares=each)
+            if setup.privacy
+            else None
             for each in (shares, 1)
         )
 
@@ -183,7 +185,9 @@ class LogisticLearner(SyncedLearner):
         self._reprice([site])
 
     def _reprice(self, sites: Iterable[int]) -> None:
-        for site in sites if self.pacer else ():
+        if self.pacer is None:
+            return
+        for site in sites:
             view = self.arrays.circle_of[site]
             self.pacer.reprice(site, view, self.fit_of(site), self.arrays.voters[view], self.seed)
 
@@ -263,7 +267,8 @@ class LogisticLearner(SyncedLearner):
         before, counters = self.state(), state["counters"].tolist()
         self.seed, self.heard, self.warmth, models, self.seen, self.closed = counters[:6]
         self.carried, self.carried_before, self.released_at = counters[6:]
-        self.shape, self.blocks = (x._replace(models=models) for x in (self.shape, self.blocks))
+        self.shape = self.shape._replace(models=models)
+        self.blocks = self.blocks._replace(models=models)
         self.owed, self.frames = state["owed"], state["frames"]
         self.changes = state["changes"].tolist()
         self.batches = [

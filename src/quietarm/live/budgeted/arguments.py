@@ -35,10 +35,10 @@ def _plain_values(declared: list[Any], rewards: Any, costs: Any) -> list[float] 
         return None
     earned, paid = [], []
     for arm, low, high, price in declared:
-        reward = rewards.get(arm)
+        reward: Any = rewards.get(arm)
         if type(reward) not in _PLAIN or not -1e300 < reward < 1e300:
             return None
-        cost = costs.get(arm) if costs else low if low == high else None
+        cost: Any = costs.get(arm) if costs else low if low == high else None
         if price is not None:
             cost = price * reward if reward >= 0 and (not costs or cost == price * reward) else None
         if type(cost) not in _PLAIN or not low <= cost <= high:

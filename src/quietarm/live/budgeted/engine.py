@@ -72,7 +72,7 @@ class BudgetedEngine(Engine):
         self.planner = planner_for(design, self.learner)
         self.active = np.ones(len(design.constraint.arms), np.bool_)
         self.closed_pulls = np.zeros(len(self.active), np.int64)  # in the present term
-        prices = settings.costs and settings.costs.prices
+        prices = settings.costs.prices if settings.costs else None
         self._prices = None if prices is None else prices.tolist()  # in the order of joining
         slows = design.policy.paces and not design.high[COST].all()
         self.limits = Limits(settings, throttled=not slows)

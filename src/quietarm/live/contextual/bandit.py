@@ -216,7 +216,7 @@ class ContextualBandit(Deciding):
                 next_release=due,
                 paused=engine.paused,
                 open=tracker.open_count,
-                budget=budget and budget.amount,
+                budget=budget.amount if budget else None,
                 estimated_spend=spend and spend.value,
                 stopped=budget is not None and budget.stopped,
                 finished=engine.finished,
@@ -310,14 +310,14 @@ class ContextualBandit(Deciding):
             records = past_records(engine, rewards, contexts, arms, actions, costs, predicted)
             if learner.warm[engine.site] if isinstance(learner, Weighing) else learner.warmth:
                 raise UnsafeUse("This bandit has had its warm start. Another would spend privacy.")
-            if people := people_of(people, len(records.rows)):
-                records.models[~np.array(self.tracker.covered(people))] = -1
+            if names := people_of(people, len(records.rows)):
+                records.models[~np.array(self.tracker.covered(names))] = -1
             with engine.shared.lock:
                 if isinstance(learner, Weighing):
                     learner.add_past(engine.site, records)
                 else:
                     learner.warm_start(records, overlap=bool(overlap))
-            self.tracker.count_visits(people)
+            self.tracker.count_visits(names)
             engine.repace()
 
     def _lone_learner(self) -> SyncedLearner:
@@ -364,6 +364,6 @@ def _known_costs(settings: ContextualSettings) -> Costs | None:
     """What the settings say of each arm's cost, for outcomes that run from 0 to 1."""
     if (costs := settings.costs) is None:
         # Sets are compared by expected rewards, which the policy works out along with costs.
-        return settings.constraint and Costs(*np.zeros((3, len(settings.constraint.arms))))
+        return Costs(*np.zeros((3, len(settings.constraint.arms)))) if settings.constraint else None
     span, none = costs.high - costs.low, np.zeros(len(costs.low))
     return Costs(costs.low, none, span) if costs.prices is None else Costs(costs.low, span, none)

@@ -33,7 +33,7 @@ def within_caps(caps: PrivateCaps, mask: np.ndarray, covered: list[bool]) -> np.
     """The mask, with no capped arm for a person who has had their visits and cannot be counted."""
     if not (able := np.delete(mask, caps.places, axis=1).any(axis=1)).all():
         raise InvalidInput(
-            f"Only capped arms are allowed{f' in row {able.argmin()}' if len(able) > 1 else ''}, "
+            f"Only capped arms are allowed{f' in row {able.argmin()}' if len(mask) > 1 else ''}, "
             "and they may run out. Allow one that has no cap and is not paused, or use control=."
         )
     if all(covered):

@@ -143,7 +143,7 @@ class ChoosingEngine(Engine):
             mask[:, control] |= self.budget is not None or ~lasting.any(axis=1)
         if not (able := mask.any(axis=1)).all():
             raise InvalidInput(
-                f"allowed leaves no action{f' in row {able.argmin()}' if len(able) > 1 else ''}. "
+                f"allowed leaves no action{f' in row {able.argmin()}' if len(mask) > 1 else ''}. "
                 "Allow at least one that is not paused, or start with control=."
             )
         return mask

@@ -186,7 +186,7 @@ class Deciding(Erasing):
                 shown = len(engine.shown)
                 reply = np.frombuffer(known[1]).reshape(-1, shown + bool(engine.holdout) + same)
                 ids = reply[:, -1].astype(np.int64) if same else known[0] + np.arange(len(reply))
-                held = reply[:, shown : shown + bool(engine.holdout)].any(axis=1)
+                held = reply[:, shown] > 0 if engine.holdout else np.zeros(len(reply), bool)
                 return ids, reply[:, :shown], held
         given = given if engine.inputs.features else raw
         batch_of = _Batch(

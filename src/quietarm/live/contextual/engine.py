@@ -150,7 +150,7 @@ class ContextualEngine(ChoosingEngine):
     def warnings(self) -> list[str]:
         """What the operator should know, from public facts and releases."""
         unlike = "This site is unlike the rest of its federation, so it relies on its own evidence."
-        own = [self.caps and self.caps.warning(), self.learner.unlike(self.site) and unlike]
+        own = [self.caps.warning() if self.caps else None, unlike * self.learner.unlike(self.site)]
         return [*super().warnings(), *filter(None, own)]
 
     def _flush(self) -> None:

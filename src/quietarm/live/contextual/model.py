@@ -45,7 +45,7 @@ class Model(Displayed):
     @property
     def features(self) -> dict[str, Any] | None:
         """The named features that it reads, as they were declared. None if it takes vectors."""
-        return self._inputs.features and self._inputs.features.describe()
+        return self._inputs.features.describe() if self._inputs.features else None
 
     def predict(self, contexts: Any, predicted: Any = None) -> np.ndarray:
         """Expected rewards, within the reward's range: a row a person, and a column an arm.

@@ -150,7 +150,7 @@ class SetEngine(ContextualEngine):
         outcome[0, : len(arms)] = earned
         if self.funding:
             rows = zip(arms, earned, paid, strict=True)
-            due = [self.funding.costs.checked(self.places[arm], *row) for arm, *row in rows]
+            due = [self.funding.costs.checked(self.places[arm], y, c) for arm, y, c in rows]
             outcome[1, : len(arms)] = due
         return outcome.tobytes()
 
@@ -171,7 +171,7 @@ class SetEngine(ContextualEngine):
         if self.funding:
             costs = self.funding.costs.of_many(places, rewards, costs)
         learnt = self.outcomes(places.ravel(), rewards.ravel(), costs.ravel())
-        totals = ((each * filled).sum(axis=1) for each in (rewards, costs))
+        totals = (rewards * filled).sum(axis=1), (costs * filled).sum(axis=1)
         return Absorbed(table, table[:, COVERED] - 1, *totals, learnt.reshape(*places.shape, -1))
 
     def _learn_some(self, tickets: np.ndarray, outcomes: np.ndarray) -> tuple[int, bool]:

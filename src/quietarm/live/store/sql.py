@@ -276,6 +276,7 @@ class SqlRecords:
         self, ids: Sequence[int], answers: Sequence[bytes], *, held: bool = False, **more: Any
     ) -> None:
         prints = list(map(self.fingerprint, answers, ids))
+        columns: tuple[list[Any], ...]
         columns = list(ids), prints, list(answers) if held else [None] * len(ids)
         if self._as_arrays(ids):
             for start in range(0, len(ids), _LONGEST_ARRAY):

@@ -126,7 +126,7 @@ def read_rates(spec: Any) -> tuple[Outcomes, Constraint]:
 
 def _rates(spec: BudgetedSpec, limits: Any) -> Source:
     outcomes, constraint = read_rates(spec)
-    fixed = np.ravel(outcomes.costs if outcomes.rates is None else 0 * outcomes.rates)
+    fixed = np.asarray(outcomes.costs if outcomes.rates is None else 0 * outcomes.rates).ravel()
     costs = fixed, fixed if outcomes.rates is None else outcomes.rates
     ranges = ranges_of(constraint.arms, **outcomes.both_ranges())
     problem = problems.rates_problem(constraint, outcomes.rewards[0], costs, *ranges, **limits)

@@ -97,11 +97,17 @@ def run_once(
     noise = new_stream(seed, NOISE_STREAM)
     learner = design.learner(SeededNoise(noise), half_life)
     planner, state = planner_for(design, learner), design.policy.start(campaign, **design.options)
-    clipped = isinstance(learner, ClippedLearner)
-    releases = no_releases(arms)._replace(pulls=learner.pulls) if clipped else learner.releases
+    sums: Any
+    if isinstance(learner, ClippedLearner):
+        sums, releases = (
+            ClippedSums(*learner.arrays),
+            no_releases(arms)._replace(pulls=learner.pulls),
+        )
+    else:
+        sums, releases = learner.sums, learner.releases
     books = Books(
         design.calibration.schedule,
-        ClippedSums(*learner.arrays) if clipped else learner.sums,
+        sums,
         design.terms.new_meter(),
         design.terms.largest_costs,
         design.terms.per_coin,
@@ -134,7 +140,7 @@ def run_once(
                 state = planner.current(structure, campaign, int(progress[0]) + 1)
                 until = min(until, state.last_round)
             ended = play(state, *arguments, until, spend)
-            if ended == RELEASE_DUE:
+            if ended == RELEASE_DUE and isinstance(learner, ClippedLearner):
                 learner.release()
             running = ended != STOPPED
         curve[:, point - 1] = progress

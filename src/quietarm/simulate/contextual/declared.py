@@ -142,7 +142,7 @@ def _evenly_spread(inputs: Inputs, generator: np.random.Generator) -> np.ndarray
     columns = {
         name: generator.choice(each["categories"], _CANDIDATES)
         if "categories" in each
-        else generator.uniform(*each["range"], _CANDIDATES)
+        else generator.uniform(each["range"][0], each["range"][1], _CANDIDATES)
         for name, each in declared_columns(inputs).items()
     }
     return inputs.scaled(inputs.rows(columns, "The made-up people"), "The made-up people")
