@@ -22,7 +22,7 @@ _CLIPPED_NOISE = 0.4
 # The share of people's weight that clipping should take, and how closely it is measured.
 _SHRINKAGE, _SHRINKAGE_ERROR = 0.15, 0.12
 _SURPRISE_BIAS = 0.6
-_FIRST_SIZE, _SIZES = 0.4, (0.1, 2.0)
+_FIRST_SIZE, _SIZES = 0.3, (0.1, 2.0)
 # After a change, an arm's past counts for at most this share of itself, and of the least batch.
 _KEPT, _KEPT_BATCHES = 0.1, 0.25
 _MIDDLING_VARIANCE = 0.1

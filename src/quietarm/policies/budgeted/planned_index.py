@@ -23,9 +23,10 @@ from quietarm.policies.budgeted.posterior import posterior
 from quietarm.releases.arms import COST, REWARD, Campaign
 from quietarm.releases.evidence import Evidence, Request, diagonal, largest_variance
 
-# A first batch is this times the geometric mean of the noise and an arm's even share of the pulls,
-# but from _FIRST_LEAST observations to _FIRST_MOST deviations of the noise.
-_FIRST_BATCH, _FIRST_LEAST, _FIRST_MOST = 0.9, 4.0, (22.0, 50.0)
+# A usual batch is this times the geometric mean of the noise and an arm's even share of the pulls.
+# An arm's first is at most a few deviations of unclipped noise, and each later one at most a few
+# times its past.
+_USUAL_BATCH, _FIRST_MOST, _LEAST_BATCH, _MOST_GROWTH = 1.2, 6.0, 4.0, 2.0
 # Once it is quiet, a batch is at most this share of the rounds so far, so that a change shows soon.
 _LARGEST_BATCH = 1 / 12
 _QUIET = 0.5
@@ -37,7 +38,7 @@ _GAP, _EARLY_GAP, _EARLY_GAP_MOST = 0.08, 0.3, 0.01
 _LENGTH, _LONGEST, _STEPS = 1.7, 0.04, 12
 # A bonus counts the batches that there is time for, in groups of these sizes.
 _PAYBACK, _OWN_PAYBACK = 6.0, 40.0
-_REACH, _NOISE_REACH, _SAMPLING_REACH, _SKEW = 0.45, 1.3, 0.85, 1.2
+_REACH, _NOISE_REACH, _SAMPLING_REACH, _SKEW = 0.55, 1.3, 0.85, 1.2
 # Every arm is tried if the campaign is this many times as long as their first batches.
 _SWEEPS = 4.0
 # Ample money says little of how long a campaign will run, so look at most this many times as far.
@@ -104,8 +105,8 @@ class _View:
         self.gap = max(_GAP * min(self.played, evidence.half_life), early_gap)
         even_share = whole * size / arms
         noise = evidence.noise
-        usual = _FIRST_BATCH * math.sqrt(noise * even_share)
-        self.first, least = (max(min(usual, most * noise), _FIRST_LEAST) for most in _FIRST_MOST)
+        usual = _USUAL_BATCH * math.sqrt(noise * even_share)
+        self.first = max(min(usual, _FIRST_MOST * evidence.unclipped_noise), _LEAST_BATCH)
         self.sweep = self.first * arms / size
         self.size = size
         self.tries_all = size == 1 and min(money / cost, rounds) > _SWEEPS * self.sweep
@@ -121,9 +122,9 @@ class _View:
         quiet = (evidence.unclipped_noise / _QUIET) ** 2 / variance
         largest = np.maximum(quiet, _LARGEST_BATCH * self.played)
         growth = 1.0 if noise else _GROWTH_WITHOUT_NOISE
-        grown = np.minimum(least + growth * evidence.counts, largest)
-        grown = np.maximum(np.minimum(grown, evidence.half_life / 2), least)
-        self.batches = np.where(evidence.counts > 0, grown, self.first)
+        grown = np.minimum(usual + growth * evidence.counts, _MOST_GROWTH * evidence.counts)
+        grown = np.minimum(grown, np.minimum(largest, max(evidence.half_life / 2, usual)))
+        self.batches = np.maximum(grown, self.first)
 
     def of_worth(self, covariances: np.ndarray) -> np.ndarray:
         """The variance of each arm's reward less the price of its cost."""
@@ -155,7 +156,10 @@ class _Index:
         self._bonus = (
             exploration * _REACH * view.deviations * np.sqrt(2 * np.log1p(room / _PAYBACK))
         )
-        seen, tail = evidence.counts > 0, np.log1p(room / _OWN_PAYBACK)
+        # Where money is dear, little of an arm's range would make it the best.
+        upside = 2 * view.worth[:, REWARD] / (np.abs(view.worth).sum(axis=1) + 1e-300)
+        odds = np.where(upside > 0, np.minimum(upside, 1.0), 1.0)
+        seen, tail = evidence.counts > 0, np.log1p(odds * room / _OWN_PAYBACK)
         self._own_gap = seen * (view.worth * (evidence.means - view.means)).sum(axis=1)
         allowed = (_NOISE_REACH * tail) ** 2 * view.of_worth(evidence.noise_errors)
         allowed += (
@@ -192,7 +196,8 @@ def _rounds(view: _View, index: _Index) -> Plan:
     if untried := _untried(view):
         add(untried, length)
         length *= 2
-    while left > 1e-6:
+    trusted = {arm for arms, _ in view.best for arm in arms}
+    for _ in range(2 * _STEPS):
         price, mixture = view.search.best_mixture(index(filled), view.costs, view.rate, price)
         shares: dict[int, float] = defaultdict(float)
         for arms, share in mixture:
@@ -200,9 +205,12 @@ def _rounds(view: _View, index: _Index) -> Plan:
                 shares[arm] += share
         needs = (batches[arm] - (awaited[arm] + 1e-6) % batches[arm] for arm in shares)
         needed = min(map(truediv, needs, shares.values()), default=left)
-        add(mixture, count := min(max(needed + 1e-5, length / _STEPS), left))
-        left -= count
-    return plan_of(rounds, priorities, view.played + math.ceil(length))
+        # Steps are kept few, but an arm that is only being tried gets little more than its batch.
+        least = min([length / _STEPS, *(batches[arm] for arm in shares.keys() - trusted)])
+        add(mixture, count := min(max(needed + 1e-5, least), left))
+        if (left := left - count) < 1e-6:
+            break
+    return plan_of(rounds, priorities, view.played + math.ceil(length - left))
 
 
 def _untried(view: _View) -> Mixture:

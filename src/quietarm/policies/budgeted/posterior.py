@@ -9,7 +9,7 @@ from quietarm.releases.evidence import IDENTITY, Evidence, diagonal, inverse
 
 # Before any release the arms' means are taken to be spread evenly over their ranges. That guess
 # counts as this many arms when the real spread is estimated.
-_FLAT_VARIANCE, _FLAT_WEIGHT = 1 / 12, 0.4
+_FLAT_VARIANCE, _FLAT_WEIGHT = 1 / 12, 0.6
 # The prior's narrowest direction has at least this share of the variance of its widest.
 _NARROWEST = 0.05
 _UNKNOWN = 1e4  # the variance of what has not been measured
