@@ -189,3 +189,10 @@ def test_while_there_is_no_money_the_control_is_certain_in_the_holdout_too(start
     campaign.now += DAY
     chances = campaign.bandit.operator_log()["propensity"]
     assert chances[0] < 1 and set(chances[-1_000:]) == {1}
+
+
+def test_a_guess_of_half_the_truth_can_double_the_spend_within_one_deadline(start):
+    campaign = start(arms=["ten"], deadline=DAY, reserve="expected", expected_cost=2)
+    assert 1.7 * 20_000 < campaign.serve(20_000, rates=(0, 0, 0.4))[1] < 2.05 * 20_000
+    campaign.now += DAY
+    assert campaign.serve(1)[0] == [] and campaign.bandit.progress().stopped

@@ -80,3 +80,16 @@ def test_a_lock_that_is_held_too_long_is_an_error(store, monkeypatch):
         finally:
             done.set()
     assert call(other, "open", b"a") == 1
+
+
+def test_a_call_needs_few_round_trips(postgres, monkeypatch):
+    def counted(*arguments):
+        trips.append(None)
+        return exchange(*arguments)
+
+    tracker, exchange, trips = new_tracker(postgres.new_database()), pipeline.Pipeline.exchange, []
+    monkeypatch.setattr(pipeline.Pipeline, "exchange", counted)
+    id = call(tracker, "open", b"a")
+    assert len(trips) == 2
+    call(tracker, "settle", id, b"1")
+    assert len(trips) == 5
