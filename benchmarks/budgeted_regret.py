@@ -48,7 +48,7 @@ def campaign_cells(problem: Problem, runs: int) -> list[str]:
     lost, unspent, covered = outcomes([problem] * runs, privacy=qa.Privacy(1.0))
     old = outcomes([problem] * runs, privacy=qa.Privacy(1.0), policy=OLD)[0].mean()
     others = [
-        outcomes([problem] * 20, privacy=None, policy=p)[0].mean() for p in ("auto", "random")
+        outcomes([problem] * 10, privacy=None, policy=p)[0].mean() for p in ("auto", "random")
     ]
     shares = lost.mean(), lost.max(), unspent.mean(), old, *others
     return [*(f"{share:.1%}" for share in shares), f"{covered.mean():.0%}"]
@@ -68,7 +68,7 @@ def main() -> None:
     columns = ["Lost", "Worst run", "Unspent", f"`{OLD}`", "No privacy", "At random", "Covered"]
     bank, _ = example("bank_marketing")
     a_round = bank.budget / (bank.best_pulls().sum() / bank.constraint.max_size)
-    budgets = [(3e3 * a_round, 200), (3e4 * a_round, 100), (1.2e8, 30), (3e5 * a_round, 20)]
+    budgets = [(3e3 * a_round, 200), (3e4 * a_round, 60), (1.2e8, 20), (3e5 * a_round, 10)]
     print_table(
         ["Bank budget (s)", "People", *columns],
         (
@@ -80,7 +80,7 @@ def main() -> None:
     print_table(
         ["Pricing budget", *columns],
         (
-            [f"{b:,.0f}", *campaign_cells(replace(prices, budget=b), 40)]
+            [f"{b:,.0f}", *campaign_cells(replace(prices, budget=b), 20)]
             for b in sorted(spec.budget)
         ),
     )

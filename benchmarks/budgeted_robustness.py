@@ -46,10 +46,10 @@ def cheap_arm(budget: float) -> Problem:
 
 
 def shut_out_cells(problem: Problem, runs: int, privacy: qa.Privacy | None) -> list[object]:
-    cells: list[object] = [runs]
-    for policy in ("auto", OLD):
-        lost = outcomes([problem] * runs, privacy=privacy, policy=policy)[0]
-        cells += [f"{lost.mean():.1%}", f"{lost.max():.0%}", (lost > 0.4).sum()]
+    cells: list[object] = []
+    for policy, count in (("auto", runs), (OLD, 100)):
+        lost = outcomes([problem] * count, privacy=privacy, policy=policy)[0]
+        cells += [f"{lost.mean():.1%}", f"{lost.max():.0%}", f"{(lost > 0.4).sum()} of {count}"]
     return cells
 
 
@@ -79,7 +79,7 @@ def drift_row(name: str, runs: int, **settings: Any) -> list[object]:
     for after in ([0.01, 0.03], [0.03, 0.05]):
         shares = [later_share(seed, [0.03, 0.01], after, **settings) for seed in seeds]
         cells += [f"{np.mean(shares):.0%}", f"{min(shares):.0%}"]
-    steady = outcomes([fixed_costs([0.03, 0.01], PEOPLE)] * 100, privacy=PRIVACY, **settings)[0]
+    steady = outcomes([fixed_costs([0.03, 0.01], PEOPLE)] * 40, privacy=PRIVACY, **settings)[0]
     return [*cells, f"{steady.mean():.2%}"]
 
 
@@ -89,22 +89,22 @@ def main() -> None:
     pareto = single_arms([coin(0.5)] * 6, tails, cost_range=(0, 200), budget=300_000)
     cases = [
         ("Rare rewards", rare, 500, PRIVACY),
-        ("Rare rewards, no privacy", rare, 500, None),
+        ("Rare rewards, no privacy", rare, 200, None),
         ("A cheap arm, budget 10,000", cheap_arm(10_000), 500, PRIVACY),
-        ("A cheap arm, budget 2,000", cheap_arm(2_000), 200, PRIVACY),
-        ("Pareto costs", pareto, 100, PRIVACY),
+        ("A cheap arm, budget 2,000", cheap_arm(2_000), 100, PRIVACY),
+        ("Pareto costs", pareto, 50, PRIVACY),
     ]
     columns = ["Lost", "Worst run", "Over 40%"]
     print_table(
-        ["Problem", "Runs", *columns, f"`{OLD}`: lost", *columns[1:]],
+        ["Problem", *columns, f"`{OLD}`: lost", *columns[1:]],
         ([name, *shut_out_cells(*case)] for name, *case in cases),
     )
-    settings = [("Default", 40, {}), ("`half_life=20_000`", 20, {"half_life": 20_000})]
+    settings = [("Default", 20, {}), ("`half_life=20_000`", 8, {"half_life": 20_000})]
     print_table(
         ["Setting", "Runs", "Swap", "Worst run", "Overtaken", "Worst run", "Lost with no drift"],
         (
             drift_row(name, runs, **more)
-            for name, runs, more in [*settings, (f"`{OLD}`", 3, {"policy": OLD})]
+            for name, runs, more in [*settings, (f"`{OLD}`", 1, {"policy": OLD})]
         ),
     )
 
