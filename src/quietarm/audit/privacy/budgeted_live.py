@@ -144,6 +144,6 @@ def campaign_check(
         experiment=experiment,
         epsilon=privacy.epsilon,
         delta=privacy.delta,
-        runs=int(np.clip((36_000 if policy == QUICK else 14_000) / budget, 100, 1_000)),
+        runs=int(np.clip((36_000 if policy == QUICK else 28_000) / budget, 100, 1_000)),
         people=people,
     )

@@ -58,7 +58,8 @@ def default_checks(epsilon: float) -> list[Check]:
         ),
         stored.handles_check("stored, two handles", privacy),
         stored.added_arm_check("stored, added arm", privacy),
-        stored.stop_check("stored, top-ups", privacy),
+        # The extra half puts one of the meter's tests between the two inputs.
+        stored.stop_check("stored, top-ups", privacy, lambda bandit: bandit.top_up(0.5)),
         stored.contextual_check("stored, contextual", privacy),
         contextual.messages_check("logistic, all releases", logistic.vectors(privacy)),
         contextual.messages_check("logistic, secure", logistic.vectors(privacy, secure=True)),

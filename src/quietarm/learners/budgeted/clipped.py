@@ -242,7 +242,7 @@ class ClippedLearner(Learner):
         noise = self._deviation / (math.sqrt(2) if paired else 1)
         counts = self._history.remembered, self.pulls, self.pulls - self._counts[_DONE]
         noises = noise * (_CLIPPED_NOISE if self._clips else 1), noise
-        return Evidence(means, *errors, *counts, *noises, self._half_life)
+        return Evidence(means, errors[0], errors[1], *counts, *noises, self._half_life)
 
     def measured(self) -> Measured:
         """Each arm's estimates. Without noise, they include what is waiting."""
