@@ -40,7 +40,7 @@ class Weighing(SyncedLearner):
     """
 
     # What a site that seems like the rest spends on its own release, early and later.
-    _usual_shares = 0.15, 0.15
+    _usual_shares = 0.06, 0.06
 
     def __init__(self, setup: Setup, noise: Noise, seed: int) -> None:
         self.departures: dict[int, Departure] = {}
