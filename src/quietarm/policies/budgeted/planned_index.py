@@ -29,7 +29,7 @@ from quietarm.releases.evidence import Evidence, Request, diagonal, largest_vari
 _USUAL_BATCH, _FIRST_MOST, _LEAST_BATCH, _MOST_GROWTH = 1.2, 6.0, 4.0, 2.0
 # Once it is quiet, a batch is at most this share of the rounds so far, so that a change shows soon.
 _LARGEST_BATCH = 1 / 12
-_QUIET = 0.5
+_QUIET = 0.5  # the noise in such a batch, over its sampling error
 _GROWTH_WITHOUT_NOISE = 0.3
 # Releases are this share of the rounds so far apart. Early on it is a larger share of them, up to a
 # share of the whole campaign.
@@ -38,13 +38,16 @@ _GAP, _EARLY_GAP, _EARLY_GAP_MOST = 0.08, 0.3, 0.01
 _LENGTH, _LONGEST, _STEPS = 1.7, 0.04, 12
 # A bonus counts the batches that there is time for, in groups of these sizes.
 _PAYBACK, _OWN_PAYBACK = 6.0, 40.0
+# The sizes of the bonus, and of the three parts of what an arm's own evidence allows.
 _REACH, _NOISE_REACH, _SAMPLING_REACH, _SKEW = 0.55, 1.3, 0.85, 1.2
-# Every arm is tried if the campaign is this many times as long as their first batches.
+# With one arm a round, all are tried if the campaign is this many times their first batches.
 _SWEEPS = 4.0
 # Ample money says little of how long a campaign will run, so look at most this many times as far.
 _FORESIGHT = 100.0
-_MOST_UNTRIED = 64
-_SETTLING = 0.3
+_HALF_LIVES = 3.0  # after which what is learnt no longer pays
+_LEAST_COST = 1e-15  # as a share of the budget, so that free rounds divide it
+_MOST_UNTRIED = 64  # sets in one plan
+_SETTLING = 0.3  # how fast doubt falls with the square of an arm's lead, in deviations
 # What is learnt late has little time to pay, so it serves the estimates and is not clipped.
 _LATE = 0.3
 
@@ -82,10 +85,10 @@ class _View:
         self, search: SetSearch, campaign: Campaign, evidence: Evidence, round_number: int
     ) -> None:
         self.search, self.campaign, self.evidence = search, campaign, evidence
-        self.played, varying = round_number - 1, campaign.span.T > 0
-        self.means, self.covariances = posterior(evidence, varying)
-        doubts = np.sqrt(diagonal(self.covariances))
-        self.variances = largest_variance(self.means, doubts / 2)
+        self.played, self._varying = round_number - 1, campaign.span.T > 0
+        self.means, self.covariances = posterior(evidence, self._varying)
+        self._doubts = np.sqrt(diagonal(self.covariances))
+        self.variances = largest_variance(self.means, self._doubts / 2)
         self.rewards, self.costs = np.ascontiguousarray(campaign.low + campaign.span * self.means.T)
         self.costs = np.minimum(self.costs, evidence.most_costs)
         budget, horizon = campaign.budget, campaign.horizon or math.inf
@@ -96,35 +99,38 @@ class _View:
         self.price, self.best = search.best_mixture(self.rewards, self.costs, self.rate)
         self.worth = campaign.span.T * [1, -self.price]
         self.deviations = np.sqrt(self.of_worth(self.covariances))
+        self.size = max(len(self.best[0][0]), 1)
+        cost = sum(share * self.costs[arms].sum() for arms, share in self.best)
+        cost, memory = max(cost, _LEAST_COST * budget), _HALF_LIVES * evidence.half_life
+        self._size_batches(min(budget / cost, horizon, memory))
+        self._look_ahead(money, cost, rounds, memory)
 
-        size, arms = max(len(self.best[0][0]), 1), max(campaign.active.sum(), 1)
-        cost = max(sum(share * self.costs[each].sum() for each, share in self.best), budget / 1e15)
-        memory = 3 * evidence.half_life
-        whole = min(budget / cost, horizon, memory)
+    def _size_batches(self, whole: float) -> None:
+        """Set the gap between releases and each arm's batch, for a campaign of `whole` rounds."""
+        evidence, arms = self.evidence, max(self.campaign.active.sum(), 1)
         early_gap = min(_EARLY_GAP * self.played, _EARLY_GAP_MOST * whole)
         self.gap = max(_GAP * min(self.played, evidence.half_life), early_gap)
-        even_share = whole * size / arms
-        noise = evidence.noise
-        usual = _USUAL_BATCH * math.sqrt(noise * even_share)
+        usual = _USUAL_BATCH * math.sqrt(evidence.noise * (whole * self.size / arms))
         self.first = max(min(usual, _FIRST_MOST * evidence.unclipped_noise), _LEAST_BATCH)
-        self.sweep = self.first * arms / size
-        self.size = size
-        self.tries_all = size == 1 and min(money / cost, rounds) > _SWEEPS * self.sweep
-        # A cheap arm that is played alone makes the money last longer.
-        low_costs = np.maximum(
-            self.costs - 2 * doubts[:, COST] * campaign.span[COST], self.costs / 10
-        )
-        own_cost = np.maximum(low_costs, budget / 1e15) if size == 1 else cost
-        foreseen = min(rounds, memory, _FORESIGHT * (self.played + self.sweep))
-        self.rounds_left = np.minimum(money / own_cost, foreseen)
-
-        variance = np.where(varying, self.variances, 1e-9).max(axis=1)
+        self.sweep = self.first * arms / self.size  # the rounds that give every arm a first batch
+        variance = np.where(self._varying, self.variances, 1e-9).max(axis=1)
         quiet = (evidence.unclipped_noise / _QUIET) ** 2 / variance
         largest = np.maximum(quiet, _LARGEST_BATCH * self.played)
-        growth = 1.0 if noise else _GROWTH_WITHOUT_NOISE
+        growth = 1.0 if evidence.noise else _GROWTH_WITHOUT_NOISE
         grown = np.minimum(usual + growth * evidence.counts, _MOST_GROWTH * evidence.counts)
         grown = np.minimum(grown, np.minimum(largest, max(evidence.half_life / 2, usual)))
         self.batches = np.maximum(grown, self.first)
+
+    def _look_ahead(self, money: float, cost: float, rounds: float, memory: float) -> None:
+        """Set the rounds over which learning about each arm would pay, at `cost` a round."""
+        self.tries_all = self.size == 1 and min(money / cost, rounds) > _SWEEPS * self.sweep
+        lasting = money / cost
+        if self.size == 1:  # a cheap arm that is played alone makes the money last longer
+            low = self.costs - 2 * self._doubts[:, COST] * self.campaign.span[COST]
+            least = np.maximum(self.costs / 10, _LEAST_COST * self.campaign.budget)
+            lasting = money / np.maximum(low, least)
+        foreseen = min(rounds, memory, _FORESIGHT * (self.played + self.sweep))
+        self.rounds_left = np.minimum(lasting, foreseen)
 
     def of_worth(self, covariances: np.ndarray) -> np.ndarray:
         """The variance of each arm's reward less the price of its cost."""
