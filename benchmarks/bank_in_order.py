@@ -1,8 +1,8 @@
 """The bank's calls replayed in date order, with and without forgetting.
 
-python -m benchmarks.bank_in_order [RUNS]
+python -m benchmarks.bank_in_order [RUNS] [CALLS]
 
-It needs QUIETARM_DATA. The share of clients who subscribe rises from 3% to 50% over the file.
+It needs QUIETARM_DATA. Far more clients subscribe late in the file than early in it.
 """
 
 import sys
@@ -40,11 +40,11 @@ def row(people: int, half_life: int | None, runs: int) -> list[str]:
     return [f"{people:,}", kept, *(f"{x:.2%}" for x in figures), interval]
 
 
-def main(runs: int = 8) -> None:
-    """Print a row for each size and half-life."""
+def main(runs: int = 6, calls: int = 40_000) -> None:
+    """Print a row for each half-life."""
     header = ["Calls", "`half_life`", "ε = 1", "Worst run", "No privacy", "Random", "A/B test"]
-    settings = [(n, life) for n in (40_000, 160_000) for life in (None, n // 4, n // 20)]
-    print_table([*header, "Gain over random"], (row(*each, runs) for each in settings))
+    rows = (row(calls, half_life, runs) for half_life in (None, calls // 4, calls // 20))
+    print_table([*header, "Gain over random"], rows)
 
 
 if __name__ == "__main__":
