@@ -91,10 +91,10 @@ ENDS = {"ends": datetime.fromtimestamp(START + DAYS * DAY, UTC), "uneven": True}
 # Each case's settings, and its runs without features and with them.
 CASES: dict[str, tuple[dict[str, Any], int, int]] = {
     "Hard cap, no control": (HORIZON, 3, 3),
-    "Expected, guess of 5%": (HORIZON | guess(0.05), 500, 20),
-    "The same, exact stop": (HORIZON | guess(0.05) | {"stop": "exact"}, 50, 20),
-    "Guess of half the truth": (HORIZON | guess(RATES / 2), 50, 20),
-    "`ends=`, threefold traffic": (ENDS | guess(0.05), 50, 20),
+    "Expected, guess of 5%": (HORIZON | guess(0.05), 500, 5),
+    "The same, exact stop": (HORIZON | guess(0.05) | {"stop": "exact"}, 10, 5),
+    "Guess of half the truth": (HORIZON | guess(RATES / 2), 10, 5),
+    "`ends=`, threefold traffic": (ENDS | guess(0.05), 10, 5),
 }
 HEADER = (
     "Bandit",
