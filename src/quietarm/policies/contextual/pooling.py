@@ -18,7 +18,7 @@ _SIZES = np.log(np.geomspace(0.02, 8, 10))
 _USUAL = np.log([0.24, 0.35, 0.5, 0.5, 0.5])
 _USUAL_WITH_WORTHS = np.log([0.1, 0.1, 0.5, 0.6, 0.5])
 _USUAL_WITH_PREDICTIONS = np.log([0.02, 0.02, 0.1, 0.02, 0.05])
-_TAIL, _TAIL_WITH_PREDICTIONS = 2.5, 20.0
+_TAIL, _TAIL_WITH_PREDICTIONS = 2.5, 13.0
 _DISTRUSTED = np.log([0.15, 0.5])
 # Larger slopes are put down to each arm, or an arm that is seldom played would be taken to share
 # them, and would never be tried where the others do badly.
