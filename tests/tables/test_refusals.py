@@ -75,7 +75,7 @@ def test_one_column_settles_the_decimal_mark_of_another(read):
         ('{"b": 1}\n[1]\n', "record 2"),
         ("<html><table>", "web page"),
         (bytes(range(256)) * 8, "is not text"),
-        (gzip.compress(b"a,b\n1,2\n" * 99)[:-20], "damaged gzip"),
+        (gzip.compress(b"a,b\n1,2\n" * 99, mtime=0)[:-20], "damaged gzip"),
         (b"PK\x03\x04 cut short", "not a workbook"),
         (b"PAR1\x15\x00 cut short", "damaged Parquet"),
     ],
@@ -89,7 +89,7 @@ def test_bad_files_get_one_clear_message(read, content, message):
     ("limit", "content"),
     [
         ("MAX_BYTES", b"a,b\n" + b"1,2\n" * 100),
-        ("MAX_BYTES", gzip.compress(b"a,b\n" + b"1,2\n" * 1000)),
+        ("MAX_BYTES", gzip.compress(b"a,b\n" + b"1,2\n" * 1000, mtime=0)),
         ("MAX_ROWS", b"a,b\n" + b"1,2\n" * 101),
         ("MAX_CELLS", b"a,b\n" + b"1,2\n" * 51),
         ("MAX_COLUMNS", b"1," * 101 + b"1\n"),
