@@ -49,7 +49,7 @@ def test_a_decision_carries_the_probability_that_it_was_drawn_with():
     teach(site, {7: 0.4, 8: 0.5, 9: 0.6}, batches=3)
     chances = site.probabilities(contexts=[[1.0]])[0]
     made = site.decide_many(contexts=np.ones((20_000, 1)))
-    assert chances.sum() == pytest.approx(1) and 0.1 <= chances.min() < 0.3
+    assert chances.sum() == pytest.approx(1) and 0.1 <= round(chances.min(), 12) < 0.3
     assert (made.probabilities == chances[made.arms - 7]).all()
     np.testing.assert_allclose(np.bincount(made.arms - 7) / 20_000, chances, atol=0.015)
     assert site.progress().decisions == 20_300

@@ -46,10 +46,10 @@ def evidence_of(releases):
     return Evidence((releases.sums / counts).T, noise, sampling, *seen, 1.0, 2.0, np.inf)
 
 
-def decide(policy, state, constraint, campaign, releases, seed=0):
+def decide(state, constraint, campaign, releases, seed=0, policy=None):
     chosen, number = np.full(constraint.max_size, -1), int(releases.pulls.sum()) + 1
     structure, stream = constraint.structure(), new_stream(seed)
-    if policy.plan:
+    if policy and policy.plan:
         state, _ = policy.plan(state, structure, campaign, evidence_of(releases), number)
     return sorted(chosen[: choose(state, structure, campaign, releases, number, stream, chosen)])
 
@@ -65,7 +65,9 @@ def test_plays_feasible_sets_and_writes_to_no_release(policy, kind):
             releases = odd_releases(rng, campaign, least=seed % 2)
             inputs = [*releases, *campaign[:3]]
             before = [array.copy() for array in inputs]
-            played = decide(policy, policy.start(campaign), constraint, campaign, releases, seed)
+            played = decide(
+                policy.start(campaign), constraint, campaign, releases, seed, policy=policy
+            )
             assert played in (feasible(campaign.active) or [[]])
             assert all(map(np.array_equal, inputs, before))
 
@@ -80,8 +82,10 @@ def test_a_restart_changes_no_decision(policy):
             more = odd_releases(rng, campaign, least=10)
             for total, extra in zip(releases, more, strict=True):
                 total += 2 * extra + total
-            fresh = decide(policy, policy.start(campaign), constraint, campaign, releases, seed)
-            assert decide(policy, used, constraint, campaign, releases, seed) == fresh
+            fresh = decide(
+                policy.start(campaign), constraint, campaign, releases, seed, policy=policy
+            )
+            assert decide(used, constraint, campaign, releases, seed, policy=policy) == fresh
 
 
 @every_policy
@@ -90,7 +94,7 @@ def test_tries_every_arm_while_feedback_is_late(policy):
     state, releases = policy.start(campaign), no_releases(ARMS)
     for seed in range(60):
         releases.pulls[
-            decide(policy, state, Uniform(range(ARMS), 2), campaign, releases, seed)
+            decide(state, Uniform(range(ARMS), 2), campaign, releases, seed, policy)
         ] += 1
     assert releases.pulls.min() >= 5
 

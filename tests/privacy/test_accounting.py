@@ -275,7 +275,11 @@ def test_no_two_records_lie_further_apart_than_the_sensitivity(first, second):
     ],
 )
 def test_all_syncs_of_a_site(privacy, decisions, sharing, honest):
-    plan = Setup(shape=Shape(1, 1), privacy=privacy, decisions=decisions, sharing=sharing)
+    # A site's own release splits the guarantee, and is checked in test_own_releases.py.
+    options = {"own_evidence": 0}
+    plan = Setup(
+        shape=Shape(1, 1), privacy=privacy, decisions=decisions, sharing=sharing, options=options
+    )
 
     def observe(noise):
         group = start_learner(plan, noise, 0)

@@ -68,7 +68,10 @@ def messages_check(name: str, plan: Setup) -> Check:
     assert privacy is not None
     gaussian = plan.norm == 2
     people = group_size(privacy.epsilon, GAUSSIAN_GROUP if gaussian else 1)
-    syncs = len(list(_messages(plan, AuditNoise(new_stream(0)), 0)))
+    # The schedule follows the number of sites that are added up, so no group has fewer.
+    least = -(-plan.sharing.sites // honest)
+    smallest = replace(plan, topology=Topology(least * honest))
+    syncs = len(list(_messages(smallest, AuditNoise(new_stream(0)), 0)))
     records = [_record(plan, side) for side in (0, 1)]
     direction, draws = (
         (records[1] - records[0]).astype(float),
@@ -78,14 +81,14 @@ def messages_check(name: str, plan: Setup) -> Check:
     def experiment(side: int, runs: int, noise: AuditNoise) -> np.ndarray:
         rows, step = [], max(_AT_ONCE // draws, 1)
         for start in range(0, runs, step):
-            count = min(step, runs - start)
+            count = max(min(step, runs - start), least)
             group = replace(plan, topology=Topology(count * honest))
             sent = _messages(group, noise, records[side] * people * privacy.visits)
             seen = np.array([vectors @ direction for vectors in sent]).T.reshape(
                 count, honest, -1, syncs
             )
             rows.append(np.hstack([seen[:, :, 0].sum(axis=1), seen[:, 0, 1:].reshape(count, -1)]))
-        return np.vstack(rows)
+        return np.vstack(rows)[:runs]
 
     return Check(
         name=name,
