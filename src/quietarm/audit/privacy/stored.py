@@ -16,6 +16,7 @@ from quietarm.errors import BudgetExhausted, BudgetReserved
 from quietarm.live.budgeted.bandit import BudgetedBandit
 from quietarm.live.contextual.bandit import ContextualBandit
 from quietarm.privacy.settings import Privacy
+from quietarm.releases.moments import UNIT
 
 # Each arm's reward and cost. The two good ones rank differently at different prices of money.
 _MEANS = {"big": (10.0, 5.0), "small": (4.0, 0.5), "junk": (0.5, 4.0)}
@@ -164,12 +165,14 @@ def contextual_check(name: str, privacy: Privacy) -> Check:
         pair.hook.feedback_many(rest, np.full(others, 0.5))
         pair.now += DEADLINE
         weights = [each.weight for each in pair.web.estimates()]
-        return [*weights, *pair.web.probabilities(contexts=[[1.0]])[0], pair.reloads]
+        # Estimates hide an arm with so few people, and the release behind them does not.
+        released = pair.web._engine.learner.releases(0).batches.sums[-1] / UNIT
+        return [*weights, *pair.web.probabilities(contexts=[[1.0]])[0], pair.reloads, *released]
 
     def experiment(side: int, runs: int, noise: AuditNoise) -> np.ndarray:
         with replicas(make, noise) as pair:
             others = max(pair.web.progress().next_release - people, 1)
             return pair.runs(runs, partial(observe, pair, side, others))
 
-    sees = "estimates and others' probabilities, after an added arm"
+    sees = "the release, estimates and others' probabilities, after an added arm"
     return replace(_check(name, sees, experiment, privacy, 200, people), gaussian=True)
