@@ -56,7 +56,7 @@ def as_utf8(data: bytes, name: str, encoding: str | None, notes: list[str]) -> b
             data = data.decode(encoding).replace("\ufeff", "").encode()
         except UnicodeError:
             raise InvalidInput(
-                f"{name} is not {encoding} text. Save it as UTF-8, or name its encoding, "
+                f"{name} is not text in {encoding}. Save it as UTF-8, or name its encoding, "
                 f"as in {setting('encoding', 'cp1252')}."
             ) from None
     if b"\0" in data:
