@@ -21,7 +21,7 @@ from quietarm.spec.load import load_spec
 FIRST_SEED, OLD = 1000, "batched-thompson"
 
 
-def outcomes(problems: list[Problem], **settings: Any) -> np.ndarray:
+def outcomes(problems: list[Problem], first_seed: int = FIRST_SEED, **settings: Any) -> np.ndarray:
     """A column for each run: the shares of reward lost, money unspent and intervals that cover."""
 
     def one(problem: Problem, seed: int) -> tuple[float, float, float]:
@@ -32,7 +32,7 @@ def outcomes(problems: list[Problem], **settings: Any) -> np.ndarray:
         lost = 1 - run.expected_reward / problem.optimum()
         return lost, 1 - run.spent / problem.budget, covered.mean()
 
-    return np.array(list(map(one, problems, range(FIRST_SEED, 10**6)))).T
+    return np.array(list(map(one, problems, range(first_seed, 10**6)))).T
 
 
 def chapter_row(arms: int, size: int, epsilon: float, unit: str) -> list[object]:

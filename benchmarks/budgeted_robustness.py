@@ -1,6 +1,6 @@
 """Whether the budgeted default shuts a good arm out, and whether it follows a change.
 
-Problems of these kinds were used for tuning, with seeds below 1000. These runs use later ones.
+Problems of these kinds were used for tuning, with seeds below 2000. These runs use later ones.
 """
 
 from typing import Any
@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 import quietarm as qa
-from benchmarks.budgeted_regret import FIRST_SEED, OLD, outcomes
+from benchmarks.budgeted_regret import OLD, outcomes
 from benchmarks.common import print_table
 from quietarm._random import new_stream
 from quietarm.privacy.seeded import SeededNoise
 from quietarm.simulate.budgeted.problems import Problem, table_problem
 
+FIRST_SEED = 2000
 PRIVACY, PEOPLE, BATCH = qa.Privacy(1.0), 200_000, 500
 STEPS = (np.arange(1000) + 0.5) / 1000
 
@@ -48,7 +49,7 @@ def cheap_arm(budget: float) -> Problem:
 def shut_out_cells(problem: Problem, runs: int, privacy: qa.Privacy | None) -> list[object]:
     cells: list[object] = []
     for policy, count in (("auto", runs), (OLD, 100)):
-        lost = outcomes([problem] * count, privacy=privacy, policy=policy)[0]
+        lost = outcomes([problem] * count, FIRST_SEED, privacy=privacy, policy=policy)[0]
         cells += [f"{lost.mean():.1%}", f"{lost.max():.0%}", f"{(lost > 0.4).sum()} of {count}"]
     return cells
 
@@ -79,7 +80,9 @@ def drift_row(name: str, runs: int, **settings: Any) -> list[object]:
     for after in ([0.01, 0.03], [0.03, 0.05]):
         shares = [later_share(seed, [0.03, 0.01], after, **settings) for seed in seeds]
         cells += [f"{np.mean(shares):.0%}", f"{min(shares):.0%}"]
-    steady = outcomes([fixed_costs([0.03, 0.01], PEOPLE)] * 40, privacy=PRIVACY, **settings)[0]
+    steady = outcomes(
+        [fixed_costs([0.03, 0.01], PEOPLE)] * 40, FIRST_SEED, privacy=PRIVACY, **settings
+    )[0]
     return [*cells, f"{steady.mean():.2%}"]
 
 

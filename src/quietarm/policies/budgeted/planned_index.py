@@ -40,7 +40,7 @@ _LENGTH, _LONGEST, _STEPS = 1.7, 0.04, 12
 _PAYBACK, _OWN_PAYBACK = 6.0, 40.0
 # The sizes of the bonus, and of the three parts of what an arm's own evidence allows.
 _REACH, _NOISE_REACH, _SAMPLING_REACH, _SKEW = 0.55, 1.3, 0.85, 1.2
-_LONE_SKEW = 3.5
+_LONE_SKEW = 7.0
 # With one arm a round, all are tried if the campaign is this many times their first batches.
 _SWEEPS = 4.0
 # Ample money says little of how long a campaign will run, so look at most this many times as far.
