@@ -151,7 +151,9 @@ def test_a_served_site_is_audited_by_its_manifest(command, tmp_path):
         'job = "contextual"\n[federation]\nmanifest = "manifest.json"\nname = "oslo"\n'
     )
     code, result = audit_of(command, spec)
-    assert code == 0 and result["checks"][0]["sees"].endswith("unmasked sums")
+    assert code == 0 and result["checks"][0]["sees"].endswith(
+        "unmasked sums, and a site's own releases"
+    )
     assert result["checks"][0]["epsilon_if_gaussian"] > 0.7
 
 
@@ -165,7 +167,8 @@ def test_a_spec_is_told_what_leaks_and_what_was_left_out(command, tmp_path):
 
 def test_a_wrong_sensitivity_exits_with_1(command, tmp_path, monkeypatch):
     monkeypatch.setattr(calibration, "exposure_of", lambda *_: calibration.Exposure(1, 1.0, 1))
-    code, result = audit_of(command, chapter(tmp_path))
+    # The default clips people to whatever sensitivity it is given, so this one is used.
+    code, result = audit_of(command, chapter(tmp_path, 'policy = "batched-thompson"'))
     assert code == 1 and [check["as_expected"] for check in result["checks"]] == [False, False]
 
 

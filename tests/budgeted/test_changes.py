@@ -1,8 +1,10 @@
 import pytest
 
 import quietarm as qa
+from quietarm._random import new_stream
 from quietarm.errors import Conflict, VisitsUsed
 from quietarm.money import meter
+from quietarm.privacy.seeded import SeededNoise
 from tests.budgeted.helpers import answer, make, play, snapshot
 
 RANGES = {"reward_range": (0, 1), "cost_range": (0, 1)}
@@ -79,6 +81,17 @@ def test_a_top_up_before_the_stop_keeps_the_threshold():
     assert bandit._engine.budget.meter[meter.THRESHOLDS] == 1
 
 
+class NoiseByScale(SeededNoise):
+    """A stream for each scale, so that the number of releases does not shift the stop's draws."""
+
+    def __init__(self):
+        super().__init__(new_stream(0))
+        self._streams = {}
+
+    def laplace(self, scale, size):
+        return SeededNoise(self._streams.setdefault(scale, new_stream(1))).laplace(scale, size)
+
+
 @pytest.mark.parametrize("stop", ["private", "exact"])
 def test_after_the_stop_a_top_up_owes_nothing_to_earlier_costs(stop):
     lengths = []
@@ -87,6 +100,7 @@ def test_after_the_stop_a_top_up_owes_nothing_to_earlier_costs(stop):
         waiting = bandit.decide()
         play(bandit)
         bandit.top_up(2000)
+        bandit._engine.learner.noise = NoiseByScale()
         answer(bandit, waiting, cost=last_cost)
         assert bandit._engine.budget.meter[[meter.BUDGET, meter.SPENT]].tolist() == [2 * 10**14, 0]
         lengths.append(len(play(bandit)))

@@ -199,7 +199,7 @@ def test_an_edited_spec_is_not_overwritten(init, tmp_path):
         (CALLS, ["--reward", "profit"], "no column 'profit'. Its columns are"),
         (CALLS, ["--arm", "Channel", "--label", "Converted"], "those of one job"),
         (EXPORT, ["--control", "nine"], "not an arm in column 'offer'. Did you mean"),
-        (EXPORT.with_columns(cost=WORTH), ["--control", "ten"], "costs money"),
+        (EXPORT.with_columns(cost=WORTH), ["--control", "ten"], "the control costs 10"),
         (EXPORT, ["--horizon", "0"], "--horizon must be"),
         (EXPORT, ["--reward", "age", "--feature", "age"], "two roles"),
         (CALLS, ["--job", "budget"], "Did you mean 'budgeted'"),
