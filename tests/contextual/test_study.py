@@ -43,7 +43,8 @@ def test_verdicts():
 
 def test_the_report_says_when_going_alone_wins(spec, command, tmp_path):
     problem = "label = 'bought'\nsite = 'shop'\nfeatures = ['size', 'colour']\nhorizon = 6000"
-    code, out, _ = command("simulate", spec(problem), "--json", "--out", tmp_path / "out")
+    shared_only = spec(problem, "[options.auto]\nown_evidence = 0")
+    code, out, _ = command("simulate", shared_only, "--json", "--out", tmp_path / "out")
     summary, page = json.loads(out), (tmp_path / "out" / "report.html").read_text()
     assert (code, summary["verdict"]) == (0, "go alone")
     assert summary["answer"][0].startswith("No: going alone wins")
