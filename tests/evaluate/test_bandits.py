@@ -91,7 +91,8 @@ def test_bad_targets(tmp_path, name, text, message):
 def test_a_budgeted_log_gives_each_arms_reward(tmp_path, size):
     worth = {"a": 0.4, "b": 0.5, "c": 0.6}
     settings = {"budget": 1e6, "reward_range": (0, 1), "cost_range": (1, 1), "log": True}
-    bandit = qa.BudgetedBandit(qa.Uniform(worth, size), privacy=qa.Privacy(0.01), **settings)
+    # With this much noise nothing is released, so every arm keeps a chance throughout.
+    bandit = qa.BudgetedBandit(qa.Uniform(worth, size), privacy=qa.Privacy(1e-4), **settings)
     for _ in range(4000):
         id, arms = bandit.decide()
         bandit.feedback(id, rewards={a: worth[a] for a in arms}, costs=dict.fromkeys(arms, 1))

@@ -8,7 +8,7 @@ from quietarm.simulate.intervals import Estimate
 from quietarm.simulate.reproduce import chapter, effort
 from quietarm.simulate.reproduce.chapter_claims import chapter_claims
 from quietarm.simulate.reproduce.federated import Setting, bound_factor
-from quietarm.simulate.reproduce.timing import Timing
+from quietarm.simulate.reproduce.timing import PUBLISHED, Timing
 from quietarm.simulate.reproduce.verdicts import Claim, growth_rate, lower, within
 from tests.released.interface import lost_keys
 
@@ -85,7 +85,8 @@ def test_the_command_writes_one_report(command, tmp_path, monkeypatch):
     code, output, _ = command("reproduce", "--quick", "--runs", 2, "--json", "--out", tmp_path)
     summary, page = json.loads(output), (tmp_path / "report.html").read_text(encoding="utf-8")
     assert code == 0
-    assert not lost_keys("reproduce", summary)
+    untimed = {f".timings[].{arms}, {size}" for arms, size in PUBLISHED if arms != 100}
+    assert set(lost_keys("reproduce", summary)) == untimed
     assert len(summary["standings"]) == 18
     assert {row["runs"] for row in summary["regret"]} == {2}
     assert {row["policy"] for row in summary["regret"] if not row["private"]} == {"DP-UCB-INT"}

@@ -37,6 +37,12 @@ _VARIED = {
     "syncs": "Syncs allowed",
     **{graph: f"Hops γ on a {graph} graph" for graph in federated.GRAPHS},
 }
+# Version 0.1 printed these keys with --json.
+_RELEASED_NAMES = {
+    "FedUCB": "FedUCB, our reconstruction",
+    "FedUCB, made to sync": "FedUCB, our reconstruction",
+    "Zhou and Chowdhury": "Zhou and Chowdhury, our reconstruction",
+}
 
 
 def reproduction_report(result: Reproduction) -> Report:
@@ -46,7 +52,9 @@ def reproduction_report(result: Reproduction) -> Report:
     sweeps, rates = _sweeps(result.sweeps), _rates(result.sweeps)
     tables = {"claims": claims, "standings": standings, "regret": regrets, "timings": timings}
     tables |= {"federated": sweeps, "growth_rates": rates}
+    earlier = {old: pl.col(new) for old, new in _RELEASED_NAMES.items()}
     summary = {"effort": asdict(result.effort), **tables}
+    summary["growth_rates"] = rates.with_columns(**earlier)
     report = Report("The papers, reproduced", _answer(result, standings), summary)
     for name, table in tables.items():
         report.export(table, name)
