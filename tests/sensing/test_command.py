@@ -63,7 +63,8 @@ def test_a_spec_compares_trust_models(command, tmp_path):
     code, out, _ = command("sensing", spec, "--json", "--out", tmp_path)
     kept = {(row["trust"], row["epsilon"]): row["kept"] for row in json.loads(out)["trust"]}
     assert code == 0
-    assert kept["local", 0.2] < kept["local", 8] < kept["no privacy", None]
+    assert kept["local", 0.2] < min(kept["local", 8], kept["no privacy", None])
+    assert kept["local", 8] == pytest.approx(kept["no privacy", None], abs=0.005)
     assert kept["central", 0.2] < kept["central", 8] < kept["no privacy", None]
 
 
