@@ -6,6 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, Field, ValidationInfo, create_model, model_validator
 
+from quietarm._addresses import is_database_address
 from quietarm._checks import not_negative, one_of, shown, suggestion
 from quietarm.errors import InvalidInput
 from quietarm.privacy.settings import EPSILON_RANGE, Privacy
@@ -30,7 +31,7 @@ _IN_EITHER_PLACE = ("reward_range", "cost_range", "features", "max_norm", "horiz
 
 
 def _store(text: str, info: ValidationInfo) -> str:
-    if "://" in (text := expanded(text)) or not info.context:
+    if is_database_address(text := expanded(text)) or not info.context:
         return text
     return str(info.context["folder"] / os.path.expanduser(text))
 
