@@ -140,3 +140,16 @@ def test_any_sum_from_a_lying_member_leaves_valid_probabilities(total, private):
     site.fold_sync(1, np.array(total, np.int64), 2)
     chances = site.probabilities(actions=[np.eye(2)])
     assert chances.min() >= 0 and chances.sum() == pytest.approx(1)
+
+
+@pytest.mark.parametrize("model", [{}, {"arms": ["a", "b"]}])
+def test_a_site_with_evidence_of_its_own_survives_sums_that_are_nonsense(model):
+    site = RemoteSite(sites=100, dim=20, privacy=PRIVACY, aggregation="secure", **model)
+    random = np.random.default_rng(0)
+    rows = random.normal(size=(50, 2, 20))
+    people = {"contexts": rows[:, 0]} if model else {"actions": rows}
+    for sync in range(1, 7):
+        site.feedback_many(site.decide_many(**people).ids, random.random(50))
+        size = len(site.close_sync(sync))
+        site.fold_sync(sync, random.integers(-(2**63), 2**63, size), 100)
+    assert site.probabilities(**people).sum(axis=1) == pytest.approx(1)

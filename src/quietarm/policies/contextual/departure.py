@@ -6,6 +6,7 @@ model's contrasts between arms. The marginal likelihood of the site's own sums w
 follow each in proportion, so a site goes on trying other arms until its own evidence settles it.
 """
 
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -65,6 +66,15 @@ def departure(shared: SharedModel, precision: np.ndarray, pull: np.ndarray) -> D
     The site's log likelihood of a change δ to the shared weights is -δᵀHδ/2 + hᵀδ, with a
     `precision` H and a `pull` h for each model.
     """
+    # A lying member's sums can make the shared weights too large for floats to compare with.
+    with np.errstate(all="ignore"), suppress(np.linalg.LinAlgError):
+        found = _departure(shared, precision, pull)
+        if found and all(np.isfinite(part).all() for part in found):
+            return found
+    return None
+
+
+def _departure(shared: SharedModel, precision: np.ndarray, pull: np.ndarray) -> Departure | None:
     mean, covariance, level = shared
     contrasts, identity = shared.contrasts, np.eye(mean.shape[1])
     size = np.mean(contrasts**2) + np.einsum("mii->", covariance) / mean.size
