@@ -40,8 +40,10 @@ class ToeplitzLearner(SyncedLearner):
 
     def _calibrate(self) -> None:
         privacy, shares = self.setup.privacy, self.setup.sharing.shares
-        self.toeplitz = privacy and calibrate(
-            privacy, self._batches, shares=shares, size=self.shape.size
+        self.toeplitz = (
+            calibrate(privacy, self._batches, shares=shares, size=self.shape.size)
+            if privacy
+            else None
         )
 
     def _restart_noise(self) -> None:
