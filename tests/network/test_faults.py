@@ -6,8 +6,8 @@ from contextlib import suppress
 import numpy as np
 import pytest
 
-from quietarm.live.store.database import Database
 from quietarm.network.messages import Refused, Unreachable
+from quietarm.store.database import Database
 from tests.network.world import RING, each_layout, totals
 
 THREE = ["a", "b", "c"]

@@ -5,8 +5,8 @@ import os
 import signal
 
 import quietarm as qa
-from quietarm.live.store.sql import SqlRecords
 from quietarm.network import https
+from quietarm.store.sql import SqlRecords
 from tests.network.world import NoNoise, kind_of, totals
 
 # Each is what has just happened, or is about to.

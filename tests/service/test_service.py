@@ -16,11 +16,11 @@ from cryptography.hazmat.primitives.asymmetric import ec
 import quietarm as qa
 from benchmarks.servers import CALLER, OPERATOR
 from quietarm import errors
-from quietarm.live.store.database import Database
 from quietarm.service import worker
 from quietarm.service.client import Client
 from quietarm.service.guards import BodyLimit
 from quietarm.service.server import Server
+from quietarm.store.database import Database
 from tests.service.helpers import answer, bearer, wait_for
 from tests.store.toy import Clock, budgeted
 

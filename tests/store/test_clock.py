@@ -9,7 +9,7 @@ import pytest
 
 import quietarm as qa
 from quietarm.errors import Conflict, QuietarmWarning, WrongClock
-from quietarm.live.store.postgres import PostgresDatabase
+from quietarm.store.postgres import PostgresDatabase
 from tests.store.test_durability import behind_its_back
 from tests.store.toy import Clock, budgeted, call, contextual, new_tracker, tape
 

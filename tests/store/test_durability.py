@@ -16,10 +16,10 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from quietarm.errors import BudgetExhausted, InvalidInput, StoreError
-from quietarm.live.store import schema, sql
-from quietarm.live.store.address import database_at
-from quietarm.live.store.opening import read_ledger
-from quietarm.live.tracker import stored_settings
+from quietarm.store import schema, sql
+from quietarm.store.address import database_at
+from quietarm.store.opening import read_ledger
+from quietarm.store.tracker import stored_settings
 from tests.store.toy import Clock, call, new_tracker, tape
 
 

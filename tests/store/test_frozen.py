@@ -9,13 +9,13 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from quietarm.errors import StoreError
-from quietarm.live.store import pipeline, records
-from quietarm.live.store import postgres as postgres_store
+from quietarm.store import pipeline, records
+from quietarm.store import postgres as postgres_store
 from tests.store.toy import call, new_tracker, tape
 
 FREEZES_WITH_THE_LOCK = """
 import os, signal, sys
-from quietarm.live.store import postgres
+from quietarm.store import postgres
 from tests.store.toy import new_tracker
 
 with (tracker := new_tracker(sys.argv[1])).reading:

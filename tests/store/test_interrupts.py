@@ -130,7 +130,7 @@ def test_ten_thousand_real_signals_lose_no_acknowledged_call(tmp_path, monkeypat
         if armed:
             raise Interrupt
 
-    monkeypatch.setattr("quietarm.live.store.sqlite._SETUP", ("PRAGMA synchronous = OFF",))
+    monkeypatch.setattr("quietarm.store.sqlite._SETUP", ("PRAGMA synchronous = OFF",))
     tracker, delays = new_tracker(tmp_path / "campaign.db"), random.Random(0)
     acknowledged, armed = [], False
     previous = signal.signal(signal.SIGALRM, handler)

@@ -8,7 +8,7 @@ import pytest
 
 from benchmarks.servers import PgBouncer, Postgres, free_port
 from quietarm.errors import InvalidInput, StoreError
-from quietarm.live.store.address import database_at
+from quietarm.store.address import database_at
 from quietarm.study.serving import load_service
 from tests.store.toy import budgeted, call, new_tracker, tape
 

@@ -13,7 +13,7 @@ from benchmarks import kills
 from benchmarks.race import race
 from benchmarks.servers import OPERATOR
 from quietarm import Privacy
-from quietarm.live.store.state import StoredState
+from quietarm.store.state import StoredState
 from tests.store.toy import budgeted, contextual
 
 

@@ -3,8 +3,8 @@
 import numpy as np
 
 import quietarm as qa
-from quietarm.live.tracker import DecisionTracker
 from quietarm.privacy.guarantee import NO_PRIVACY
+from quietarm.store.tracker import DecisionTracker
 
 
 class Tape:

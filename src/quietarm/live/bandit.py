@@ -15,10 +15,10 @@ from quietarm.live.budgeting import Budgeting, check_future
 from quietarm.live.engine import Engine
 from quietarm.live.readout import readout_of
 from quietarm.live.results import Readout
-from quietarm.live.tracker import DecisionTracker, Store, stored_settings
 from quietarm.policies.interface import Registry
 from quietarm.privacy.guarantee import Guarantee
 from quietarm.settings.base import Settings
+from quietarm.store.tracker import DecisionTracker, Store, stored_settings
 
 S = TypeVar("S", bound=Settings)
 _RESTORED = "what the original of this store released after it was copied, which adds as much again"

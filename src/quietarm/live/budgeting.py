@@ -6,12 +6,12 @@ from typing import Any
 
 from quietarm._checks import positive, whole, within
 from quietarm.errors import InvalidInput
-from quietarm.live.clock import dated
 from quietarm.live.engine import Engine
-from quietarm.live.tracker import Tracked
+from quietarm.live.tracked import Tracked
 from quietarm.money.budget import Budget
 from quietarm.money.meter import RESERVED
 from quietarm.settings.dates import moment
+from quietarm.store.clock import dated
 
 
 class Budgeting(Tracked):

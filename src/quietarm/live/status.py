@@ -5,8 +5,8 @@ from dataclasses import asdict, dataclass
 from typing import Any, Self
 
 from quietarm.errors import QuietarmWarning, StoreError
-from quietarm.live.tracker import Store, stored_settings
 from quietarm.privacy.guarantee import Guarantee
+from quietarm.store.tracker import Store, stored_settings
 
 
 @dataclass(frozen=True)

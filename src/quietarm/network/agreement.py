@@ -5,9 +5,9 @@ from typing import Any
 
 from quietarm._checks import shown
 from quietarm.errors import InvalidInput, UnsafeUse
-from quietarm.live.tracker import DecisionTracker
 from quietarm.network.manifest import Manifest
 from quietarm.spec.load import validated
+from quietarm.store.tracker import DecisionTracker
 
 MANIFESTS, SITE_TERMS = "manifest/", "site/terms"
 AMENDABLE = (

@@ -13,10 +13,10 @@ import numpy as np
 
 from quietarm.federation.masks import Masker, add_up
 from quietarm.live.contextual.remote import SiteSums
-from quietarm.live.tracker import DecisionTracker
 from quietarm.network.message_store import MessageStore, log
 from quietarm.network.messages import NONCE_SIZE, Kind, Message, Refused
 from quietarm.privacy.guarantee import Guarantee
+from quietarm.store.tracker import DecisionTracker
 
 # The syncs at which a batch was closed, and the latest of them that was shared.
 _CLOSED, _SENT = "site/closed", "site/sent through"

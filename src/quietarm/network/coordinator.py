@@ -9,7 +9,6 @@ import numpy as np
 
 from quietarm.errors import InvalidInput
 from quietarm.federation.masks import add_up
-from quietarm.live.tracker import DecisionTracker, Store
 from quietarm.network.agreement import adopt_manifest
 from quietarm.network.fetching import LogServer
 from quietarm.network.keys import Keys
@@ -17,6 +16,7 @@ from quietarm.network.manifest import Manifest
 from quietarm.network.message_store import MessageStore, log
 from quietarm.network.messages import Codec, Kind, Message, Refused
 from quietarm.privacy.guarantee import NO_PRIVACY
+from quietarm.store.tracker import DecisionTracker, Store
 
 
 class _NoDecisions:

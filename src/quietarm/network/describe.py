@@ -6,12 +6,12 @@ from itertools import pairwise
 from typing import Any
 
 from quietarm.federation.sharing import no_gain_note
-from quietarm.live.clock import dated
 from quietarm.live.contextual.remote import RemoteSite
 from quietarm.network.manifest import FIRST_POLICY, Manifest
 from quietarm.network.parties import Member, Party
 from quietarm.network.site import bandit_settings
 from quietarm.privacy.guarantee import Guarantee
+from quietarm.store.clock import dated
 
 
 def guarantee_of(manifest: Manifest) -> Guarantee:

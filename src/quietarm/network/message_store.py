@@ -7,9 +7,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TypeVar
 
-from quietarm.live.tracker import DecisionTracker
 from quietarm.network.messages import ABSENT, NO_ROSTER, Codec, Kind, Message, Refused
 from quietarm.network.parties import Member
+from quietarm.store.tracker import DecisionTracker
 
 Result = TypeVar("Result")
 log = logging.getLogger("quietarm.network")

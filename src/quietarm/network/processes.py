@@ -18,7 +18,7 @@ Found = TypeVar("Found")
 _LONGEST_WAIT = 300.0
 _LAUNCH = """
 import sys, alembic.command, httpx, uvicorn
-import quietarm.cli, quietarm.live.store.sql, quietarm.network.site
+import quietarm.cli, quietarm.store.sql, quietarm.network.site
 if sys.argv[1] == "serve":
     import quietarm.service.app, quietarm.live.rehearsal, quietarm.study.serving
     quietarm.live.rehearsal.warm_up({"kind": "contextual", "privacy": True, "policy": "auto"})

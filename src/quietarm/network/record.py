@@ -7,8 +7,6 @@ from typing import Any
 
 from quietarm.errors import InvalidInput
 from quietarm.live.status import open_for_reading
-from quietarm.live.store.opening import read_blobs, read_settings
-from quietarm.live.tracker import Store
 from quietarm.network import describe
 from quietarm.network.agreement import MANIFESTS, SITE_TERMS, check_same_terms, kept_manifests
 from quietarm.network.contribution import with_store_caveats
@@ -16,6 +14,8 @@ from quietarm.network.manifest import Manifest, read_manifest
 from quietarm.network.message_store import MESSAGES, TIMES
 from quietarm.network.messages import HEADER, Kind
 from quietarm.privacy.guarantee import Guarantee
+from quietarm.store.opening import read_blobs, read_settings
+from quietarm.store.tracker import Store
 
 _CONTENTS = {
     Kind.OFFER: "a random number",

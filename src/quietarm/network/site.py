@@ -14,8 +14,6 @@ from quietarm._checks import shown, suggestion
 from quietarm.errors import InvalidInput, QuietarmError, StoreError, UnsafeUse
 from quietarm.live.contextual.remote import RemoteSite
 from quietarm.live.results import SiteProgress
-from quietarm.live.store.opening import read_blobs
-from quietarm.live.tracker import Store, stored_settings
 from quietarm.network import https
 from quietarm.network.agreement import SITE_TERMS, adopt_manifest, check_site_store
 from quietarm.network.contribution import BEGAN, with_store_caveats
@@ -30,6 +28,8 @@ from quietarm.privacy.guarantee import Guarantee
 from quietarm.privacy.noise import SecureNoise
 from quietarm.privacy.settings import Privacy, checked_privacy
 from quietarm.settings.contextual import ContextualSettings, own_settings
+from quietarm.store.opening import read_blobs
+from quietarm.store.tracker import Store, stored_settings
 
 File = str | os.PathLike[str]
 

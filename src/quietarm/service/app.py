@@ -11,7 +11,7 @@ from fastapi.responses import RedirectResponse
 from quietarm._checks import one_of, positive, shown, whole
 from quietarm.errors import InvalidInput, QuietarmError, StoreError
 from quietarm.live.status import status_of
-from quietarm.live.tracker import Tracked
+from quietarm.live.tracked import Tracked
 from quietarm.service import messages, metrics, refusals
 from quietarm.service.access import Secrets, Tokens
 from quietarm.service.call_routes import call_routes

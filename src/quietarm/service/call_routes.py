@@ -9,13 +9,13 @@ from fastapi import Request, Response
 from pydantic import BaseModel, Field, create_model
 
 from quietarm.errors import InvalidInput
-from quietarm.live.names import LONGEST_NAME, Name
 from quietarm.service.arguments import ARGUMENTS, ROW_ARGUMENTS, Argument
 from quietarm.service.calls import CALLS, Call
 from quietarm.service.campaign import ServedCampaign
 from quietarm.service.messages import Body
 from quietarm.service.refusals import BatchTooLarge
 from quietarm.service.routing import Route
+from quietarm.store.names import LONGEST_NAME, Name
 
 # Stores hold digests of these calls' bodies, made without their names.
 _FIRST_KEYED = ("add_arms", "top_up")

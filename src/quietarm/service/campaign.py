@@ -14,13 +14,13 @@ from starlette.requests import Request
 from quietarm.errors import Conflict, QuietarmError, StoreError
 from quietarm.live.results import Readout
 from quietarm.live.status import Status, status_of
-from quietarm.live.tracker import Name
 from quietarm.report.status import COPY_WARNING, status_warnings
 from quietarm.service.access import ANYONE, Tokens
 from quietarm.service.history import History, Snapshot, snapshot_of, snapshots_up_to, stored_history
 from quietarm.service.metrics import DecideMetrics
 from quietarm.service.worker import STOP_WAIT, Worker
 from quietarm.spec.service import ServiceSection
+from quietarm.store.tracker import Name
 
 PROBE_SECONDS = 3.0  # the longest that health, metrics and the list of campaigns wait for a store
 

@@ -14,10 +14,10 @@ from pydantic import BaseModel, ValidationError
 
 from quietarm import __version__
 from quietarm.errors import InvalidInput, StoreError
-from quietarm.live.names import LONGEST_NAME
 from quietarm.service import refusals
 from quietarm.service.access import Gate, Tokens
 from quietarm.service.guards import BodyLimit
+from quietarm.store.names import LONGEST_NAME
 
 # Traces and request metrics would record when feedback arrives.
 NO_TELEMETRY: Any = dict.fromkeys(("tracing", "metrics", "logs", "auto_configure"), False)

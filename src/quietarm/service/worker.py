@@ -9,7 +9,7 @@ from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
 from quietarm.errors import LimitReached, QuietarmError, StoreError
-from quietarm.live.tracker import DecisionTracker
+from quietarm.store.tracker import DecisionTracker
 
 MOST_WAITING = 2048
 STOP_WAIT = 2.0  # seconds

@@ -22,8 +22,8 @@ def confirm(
     ] = False,
 ) -> None:
     """Tell a store that a jump of the clock, or a move, was meant."""
-    from quietarm.live.clock import dated
     from quietarm.live.status import open_for_reading
+    from quietarm.store.clock import dated
 
     if not (clock or moved):
         raise InvalidInput("Say what to confirm: --clock or --moved.")

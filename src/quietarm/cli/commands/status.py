@@ -71,8 +71,8 @@ def _from_store(
     source: str, operator: bool, log: Path | None, backup: bool
 ) -> tuple["Status", list[Any], list[str]]:
     from quietarm.live.status import open_for_reading, status_of
-    from quietarm.live.store.opening import read_ledger
     from quietarm.report.status import COPY_WARNING
+    from quietarm.store.opening import read_ledger
 
     store = store_named(source)
     with open_for_reading(store) as bandit, warnings.catch_warnings():

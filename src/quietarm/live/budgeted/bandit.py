@@ -20,7 +20,6 @@ from quietarm.live.results import (
     BudgetedOperatorView,
     BudgetedProgress,
 )
-from quietarm.live.tracker import Name, Store
 from quietarm.policies.budgeted.registry import POLICIES
 from quietarm.privacy.noise import Noise, SecureNoise
 from quietarm.privacy.settings import LocalPrivacy, Privacy
@@ -28,6 +27,7 @@ from quietarm.releases.arms import COST, REWARD
 from quietarm.settings.budgeted import BudgetedSettings, checked_constraint
 from quietarm.settings.costs import both_ends, costs_of
 from quietarm.settings.ranges import Range, range_ends
+from quietarm.store.tracker import Name, Store
 
 if TYPE_CHECKING:
     import polars as pl

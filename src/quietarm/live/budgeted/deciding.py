@@ -15,7 +15,7 @@ from quietarm.live.budgeted.engine import BudgetedEngine
 from quietarm.live.budgeted.issuing import Crowd, check_allowed, issue, issue_one
 from quietarm.live.engine import HELD_OUT
 from quietarm.live.results import HeldOutSetDecision, SetDecision
-from quietarm.live.tracker import Name
+from quietarm.store.tracker import Name
 
 _new: Any = tuple.__new__  # a third of the time of a NamedTuple's own constructor
 

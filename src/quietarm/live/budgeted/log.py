@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from quietarm.live.engine import HELD_OUT
-from quietarm.live.store.records import Entry
+from quietarm.store.records import Entry
 
 if TYPE_CHECKING:
     import polars as pl

@@ -33,13 +33,13 @@ from quietarm.live.results import (
     Interval,
     WeightEstimate,
 )
-from quietarm.live.tracker import Name, Store
 from quietarm.policies.contextual.registry import POLICIES
 from quietarm.privacy.noise import SLOW_DRAW, Noise, SecureNoise
 from quietarm.privacy.settings import Privacy
 from quietarm.releases.moments import Costs
 from quietarm.settings.contextual import ContextualSettings
 from quietarm.settings.ranges import Range
+from quietarm.store.tracker import Name, Store
 
 if TYPE_CHECKING:
     import polars as pl

@@ -8,7 +8,6 @@ import numpy as np
 from quietarm._checks import number
 from quietarm._values import identifier, labelled_flags, listed, number_column, people_of
 from quietarm.errors import InvalidInput
-from quietarm.live.batches import checked_ids
 from quietarm.live.contextual import views
 from quietarm.live.contextual.capping import within_caps
 from quietarm.live.contextual.engine import OUTCOME, ContextualEngine
@@ -18,9 +17,10 @@ from quietarm.live.contextual.steps import ACTION, COVERED, PROBABILITY
 from quietarm.live.engine import HELD_OUT
 from quietarm.live.packing import from_rows, to_rows
 from quietarm.live.results import Decision, Decisions, HeldOutDecision
-from quietarm.live.store.tags import tag_of
-from quietarm.live.tracker import Name
 from quietarm.settings.predictions import checked_predictions
+from quietarm.store.batches import checked_ids
+from quietarm.store.tags import tag_of
+from quietarm.store.tracker import Name
 
 # In place of the arm, with which a ticket starts, if the ticket has been deleted.
 _DELETED = OUTCOME.pack(-1)

@@ -7,11 +7,11 @@ import numpy as np
 from quietarm._values import identifier
 from quietarm.errors import InvalidInput
 from quietarm.live.bandit import Bandit
-from quietarm.live.batches import checked_ids
 from quietarm.live.contextual.engine import ContextualEngine
 from quietarm.live.results import PersonalData
-from quietarm.live.store.tags import ERASED, tag_of
-from quietarm.live.tracker import Name
+from quietarm.store.batches import checked_ids
+from quietarm.store.tags import ERASED, tag_of
+from quietarm.store.tracker import Name
 
 
 class Erasing(Bandit):

@@ -12,7 +12,7 @@ from quietarm.federation.sharing import Sharing
 from quietarm.learners.contextual.synced import SyncedLearner
 from quietarm.live.contextual.bandit import ContextualBandit
 from quietarm.live.contextual.engine import ContextualEngine
-from quietarm.live.tracker import DecisionTracker
+from quietarm.store.tracker import DecisionTracker
 
 
 class SiteSums:

@@ -11,8 +11,8 @@ from quietarm.live.contextual.engine import ContextualEngine
 from quietarm.live.contextual.steps import COVERED, PROBABILITY
 from quietarm.live.engine import HELD_OUT
 from quietarm.live.results import WeightEstimate
-from quietarm.live.store.records import Entry
 from quietarm.settings.inputs import Inputs
+from quietarm.store.records import Entry
 
 if TYPE_CHECKING:
     import polars as pl

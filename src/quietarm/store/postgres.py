@@ -11,10 +11,10 @@ from psycopg.conninfo import conninfo_to_dict
 from sqlalchemy.dialects import postgresql
 
 from quietarm.errors import InvalidInput, StoreError
-from quietarm.live.store import records as limits
-from quietarm.live.store.database import Database, compiled
-from quietarm.live.store.pipeline import Pipeline, Statement
-from quietarm.live.store.schema import VERSION_TABLE
+from quietarm.store import records as limits
+from quietarm.store.database import Database, compiled
+from quietarm.store.pipeline import Pipeline, Statement
+from quietarm.store.schema import VERSION_TABLE
 
 # The server ends the transaction of a process that has been silent for this many seconds.
 FROZEN_AFTER = 15.0

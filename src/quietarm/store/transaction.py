@@ -17,8 +17,8 @@ from functools import partial
 from typing import Any, Generic, Self, TypeVar
 
 from quietarm.errors import QuietarmError, StoreError, UnsafeUse
-from quietarm.live.store import records as limits
-from quietarm.live.store.records import Records
+from quietarm.store import records as limits
+from quietarm.store.records import Records
 
 CHANGE, READING, UNTIMED = range(3)
 # What an unexpected error would now interrupt: nothing, a bandit's change, or the tracker's own.

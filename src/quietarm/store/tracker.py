@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from itertools import compress, repeat
 from operator import is_not
-from typing import Any, Self
+from typing import Any
 
 from quietarm._checks import positive, shown, whole
 from quietarm.errors import (
@@ -15,13 +15,13 @@ from quietarm.errors import (
     LimitReached,
     UnknownDecision,
 )
-from quietarm.live.batches import checked_id, checked_ids, partial_refusal, sort_out
-from quietarm.live.names import Name as Name
-from quietarm.live.names import Recognising
-from quietarm.live.store.memory import MemoryRecords
-from quietarm.live.store.records import NO_ANSWER, WINDOW, Engine, Entry, Records, Upgrade
-from quietarm.live.store.tags import ERASED, untagged
-from quietarm.live.transaction import RECORDING
+from quietarm.store.batches import checked_id, checked_ids, partial_refusal, sort_out
+from quietarm.store.memory import MemoryRecords
+from quietarm.store.names import Name as Name
+from quietarm.store.names import Recognising
+from quietarm.store.records import NO_ANSWER, WINDOW, Engine, Entry, Records, Upgrade
+from quietarm.store.tags import ERASED, untagged
+from quietarm.store.transaction import RECORDING
 
 MAX_OPEN = 1_000_000
 
@@ -105,7 +105,7 @@ class DecisionTracker(Recognising):
         if store is None:
             records = MemoryRecords(window)
         else:
-            from quietarm.live.store.sql import SqlRecords
+            from quietarm.store.sql import SqlRecords
 
             records = SqlRecords(store, engine, self.settings, window, upgrade)
         self.records, private = records, visits is not None
@@ -322,47 +322,10 @@ class DecisionTracker(Recognising):
         raise Conflict(f"Decision {id} {cause}, and cannot be changed.")
 
 
-class Tracked:
-    """What bandits with a tracker have in common."""
-
-    tracker: DecisionTracker
-
-    def cancel(self, id: int) -> None:
-        """Settle a decision that will get no answer to the declared default.
-
-        Args:
-            id: The decision's id.
-        """
-        with self.tracker.untimed:
-            self.tracker.cancel(id)
-
-    def confirm_clock(self) -> None:
-        """Declare that this machine's clock is right, and make it the campaign's time.
-
-        This is the way on after `WrongClock`, and the way back after a clock has run fast. Overdue
-        decisions close, and none stays open for longer than one deadline from now.
-        """
-        self.tracker.confirm_clock()
-
-    def close(self) -> None:
-        """Let go of the store, if there is one. Everything acknowledged is already in it."""
-        self.tracker.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        self.close()
-
-    def __reduce_ex__(self, protocol: Any) -> Any:
-        self.tracker.check_copy()
-        return super().__reduce_ex__(protocol)
-
-
 def stored_settings(store: Store | None) -> dict[str, Any] | None:
     """The `settings` that a store was made with, or None if it has not been made yet."""
     if store is None:
         return None
-    from quietarm.live.store.opening import read_settings
+    from quietarm.store.opening import read_settings
 
     return read_settings(store)

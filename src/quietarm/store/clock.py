@@ -8,8 +8,8 @@ from datetime import UTC, datetime
 
 from quietarm._checks import number
 from quietarm.errors import QuietarmWarning, WrongClock
-from quietarm.live.store.records import Records
-from quietarm.live.transaction import CHANGE, CHANGING, RECORDING, Transactional
+from quietarm.store.records import Records
+from quietarm.store.transaction import CHANGE, CHANGING, RECORDING, Transactional
 
 DAY = 86_400.0
 LONGEST_JUMP = 180 * DAY

@@ -6,8 +6,8 @@ from numbers import Integral
 from typing import Any
 
 from quietarm.errors import Conflict, InvalidInput
-from quietarm.live.clock import Timekeeping
-from quietarm.live.store.tags import ERASED
+from quietarm.store.clock import Timekeeping
+from quietarm.store.tags import ERASED
 
 LONGEST_NAME = 256
 

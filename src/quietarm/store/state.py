@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from quietarm.errors import StoreError
-from quietarm.live.store import statements
-from quietarm.live.store.database import Database
-from quietarm.live.store.schema import arrays
+from quietarm.store import statements
+from quietarm.store.database import Database
+from quietarm.store.schema import arrays
 
 # Two fit in a page of SQLite, and PostgreSQL keeps one inside its row.
 PAGE = 1920

@@ -2,7 +2,7 @@
 
 from alembic import context
 
-from quietarm.live.store.schema import VERSION_TABLE
+from quietarm.store.schema import VERSION_TABLE
 
 # Alembic loads this file under a name of its own; tools that import every module must not run it.
 if not __name__.startswith("quietarm."):

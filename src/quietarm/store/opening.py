@@ -18,12 +18,12 @@ import sqlalchemy as sa
 
 from quietarm._checks import shown
 from quietarm.errors import InvalidInput, StoreError
-from quietarm.live.store import records as limits
-from quietarm.live.store import schema
-from quietarm.live.store.address import database_at
-from quietarm.live.store.database import Database
-from quietarm.live.store.records import Upgrade
-from quietarm.live.store.sqlite import SqliteFile
+from quietarm.store import records as limits
+from quietarm.store import schema
+from quietarm.store.address import database_at
+from quietarm.store.database import Database
+from quietarm.store.records import Upgrade
+from quietarm.store.sqlite import SqliteFile
 
 SECRET_VARIABLE = "QUIETARM_SECRET"
 

@@ -3,7 +3,7 @@
 import sqlalchemy as sa
 from sqlalchemy import bindparam as given
 
-from quietarm.live.store.schema import (
+from quietarm.store.schema import (
     arrays,
     blobs,
     decisions,

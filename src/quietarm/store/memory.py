@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from itertools import compress, count, repeat
 from typing import Any
 
-from quietarm.live.store.closed import Closed
-from quietarm.live.store.records import NO_ANSWER, Entry
+from quietarm.store.closed import Closed
+from quietarm.store.records import NO_ANSWER, Entry
 
 
 class MemoryRecords:

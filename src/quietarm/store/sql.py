@@ -9,13 +9,13 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from quietarm.errors import StoreError
-from quietarm.live.store import records as limits
-from quietarm.live.store import schema, statements
-from quietarm.live.store.address import database_at
-from quietarm.live.store.database import Database
-from quietarm.live.store.opening import open_store
-from quietarm.live.store.records import NO_ANSWER, Engine, Entry, Upgrade
-from quietarm.live.store.state import StoredState
+from quietarm.store import records as limits
+from quietarm.store import schema, statements
+from quietarm.store.address import database_at
+from quietarm.store.database import Database
+from quietarm.store.opening import open_store
+from quietarm.store.records import NO_ANSWER, Engine, Entry, Upgrade
+from quietarm.store.state import StoredState
 
 SCRUB_EVERY = 60.0  # seconds
 _FORGET_EVERY = 512  # decisions

@@ -12,7 +12,7 @@ from typing import Any
 from sqlalchemy.dialects import sqlite
 
 from quietarm.errors import StoreError
-from quietarm.live.store.database import Database, compiled
+from quietarm.store.database import Database, compiled
 
 _SETUP = ("PRAGMA synchronous = FULL", "PRAGMA fullfsync = ON", "PRAGMA secure_delete = ON")
 _NOTE = struct.Struct("<qq")  # a store's identity, and its number of commits

@@ -10,8 +10,8 @@ from quietarm._addresses import is_database_address
 from quietarm._checks import shown
 from quietarm._extras import require
 from quietarm.errors import InvalidInput
-from quietarm.live.store.database import Database
-from quietarm.live.store.sqlite import SqliteFile
+from quietarm.store.database import Database
+from quietarm.store.sqlite import SqliteFile
 
 
 def database_at(store: object) -> Database:
@@ -27,7 +27,7 @@ def database_at(store: object) -> Database:
             )
         if not scheme or scheme[1] in ("postgresql", "postgres"):
             require("psycopg", "postgres")
-            from quietarm.live.store.postgres import PostgresDatabase
+            from quietarm.store.postgres import PostgresDatabase
 
             return PostgresDatabase(text)
         if scheme[1] != "sqlite":

@@ -1,0 +1,1 @@
+"""A bandit's decision tracker, and its records: in memory, or in SQLite or PostgreSQL."""
