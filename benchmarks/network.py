@@ -75,7 +75,7 @@ class Rig:
         ]
 
     def _connect(self, party: Any) -> Callable[[bytes], bytes]:
-        connection = https.Connection(party, largest_page(self.hub.codec))
+        connection = https.HttpsConnection(party, largest_page(self.hub.codec))
         self._running.callback(connection.close)
 
         def send(raw: bytes) -> bytes:

@@ -1,11 +1,11 @@
 """The full privacy audit as a table: each bound, and the cut in noise that the check notices."""
 
 from benchmarks.common import print_table
-from quietarm.audit.privacy.checks import Outcome
+from quietarm.audit.privacy.checks import CheckOutcome
 from quietarm.audit.privacy.suite import EPSILONS, built_in_checks, run_audit
 
 
-def cell(outcome: Outcome) -> str:
+def cell(outcome: CheckOutcome) -> str:
     text = f"{outcome.epsilon_lower_bound / outcome.epsilon_claimed:.0%}"
     if outcome.epsilon_if_gaussian is not None:
         text += f" ({outcome.epsilon_if_gaussian / outcome.epsilon_claimed:.0%})"

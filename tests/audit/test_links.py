@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from quietarm.audit.links import MessageLog, audit_links, correlate, relayed_conversations
-from quietarm.audit.links.correlate import Features
+from quietarm.audit.links.correlate import TrafficFeatures
 from quietarm.audit.links.findings import BY_SIZE, COLD, PLAIN
 from quietarm.audit.links.traffic import defended
 from quietarm.audit.links.wavelets import entropy_depth, signals_of, weighted_levels
@@ -29,7 +29,9 @@ def test_sparse_cold_equals_a_dense_transform(depth, messages):
     stretched = [np.repeat(approximation, 2 ** (depth - 1), axis=1)] + [
         np.repeat(detail, 2 ** (depth - j), axis=1) for j, detail in enumerate(details, 1)
     ]
-    features = Features(weighted_levels(signals_of(MessageLog.of(who, slot, size), 1.0), depth))
+    features = TrafficFeatures(
+        weighted_levels(signals_of(MessageLog.of(who, slot, size), 1.0), depth)
+    )
     assert features.correlations(slice(None)) == pytest.approx(np.corrcoef(np.hstack(stretched)))
 
 

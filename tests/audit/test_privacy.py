@@ -9,14 +9,14 @@ from dp_accounting import get_epsilon_gaussian
 from scipy.special import ndtr
 
 from quietarm._random import new_stream
+from quietarm.algorithms.budgeted import calibration
+from quietarm.algorithms.budgeted.arm_sums import GRID
+from quietarm.algorithms.linear.learner import ToeplitzLearner
 from quietarm.audit.privacy import bounds, budgeted_live, contextual, devices, suite
-from quietarm.audit.privacy.bounds import Evidence, distinguish
+from quietarm.audit.privacy.bounds import AttackRates, distinguish
 from quietarm.audit.privacy.checks import AuditNoise, run_check, run_with_power
 from quietarm.audit.privacy.leaks import known_leaks
 from quietarm.audit.privacy.samplers import SCALES, check_sampler
-from quietarm.learners.budgeted import calibration
-from quietarm.learners.budgeted.arm_sums import GRID
-from quietarm.learners.contextual.toeplitz import ToeplitzLearner
 from quietarm.live.budgeted.choosing import Chooser
 from quietarm.network.trial import write_federation
 from quietarm.privacy.settings import Privacy
@@ -27,11 +27,11 @@ DEFAULTS = {check.name: check for check in suite.default_checks(1.0)}
 
 
 def test_the_bound_inverts_the_definition():
-    assert Evidence(0.5, 0.1).epsilon(0.1) == pytest.approx(math.log(4))
-    assert Evidence(0.8, 0.1).epsilon(0, people=3) == pytest.approx(math.log(2))
-    assert Evidence(0.43, 0.1).epsilon(0.01, people=2) == pytest.approx(math.log(2))
-    assert Evidence(0.1, 0.5).epsilon(0) == Evidence(0.1, 0.5).gaussian_epsilon(1e-6) == 0
-    found = Evidence(ndtr(0.5), ndtr(-1)).gaussian_epsilon(1e-6, people=3)
+    assert AttackRates(0.5, 0.1).epsilon(0.1) == pytest.approx(math.log(4))
+    assert AttackRates(0.8, 0.1).epsilon(0, people=3) == pytest.approx(math.log(2))
+    assert AttackRates(0.43, 0.1).epsilon(0.01, people=2) == pytest.approx(math.log(2))
+    assert AttackRates(0.1, 0.5).epsilon(0) == AttackRates(0.1, 0.5).gaussian_epsilon(1e-6) == 0
+    found = AttackRates(ndtr(0.5), ndtr(-1)).gaussian_epsilon(1e-6, people=3)
     assert found == pytest.approx(get_epsilon_gaussian(2.0, 1e-6), rel=1e-6)
 
 

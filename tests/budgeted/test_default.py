@@ -9,7 +9,7 @@ from scipy.optimize import linprog
 
 import quietarm as qa
 from quietarm._random import new_stream
-from quietarm.policies.budgeted.plans import SetSearch
+from quietarm.algorithms.planned_index.policy.plans import SetSearch
 from quietarm.privacy.seeded import SeededNoise
 from quietarm.simulate.budgeted.problems import chapter_problem, table_problem
 from quietarm.simulate.budgeted.run import run_once

@@ -8,11 +8,10 @@ from hypothesis import strategies as st
 from scipy.optimize import linprog
 
 import quietarm as qa
-from quietarm.learners.budgeted import arm_sums
-from quietarm.learners.budgeted.arm_sums import GRID, Schedule
+from quietarm.algorithms.budgeted import arm_sums, hybrid
+from quietarm.algorithms.budgeted.arm_sums import GRID, Schedule
+from quietarm.algorithms.thompson.pacing import new_pacer, paced_set
 from quietarm.money import meter
-from quietarm.policies.budgeted.pacing import new_pacer, paced_set
-from quietarm.privacy import hybrid
 from quietarm.releases.arms import no_releases
 from quietarm.simulate.budgeted.problems import chapter_problem
 from quietarm.simulate.budgeted.run import run_once

@@ -6,10 +6,10 @@ import pytest
 
 import quietarm as qa
 from quietarm._random import new_stream
+from quietarm.algorithms.leaky import learner as published
+from quietarm.algorithms.linear.learner import ToeplitzLearner
+from quietarm.algorithms.linear.sums import SENSITIVITY
 from quietarm.errors import UnsafeUse
-from quietarm.learners.contextual import published
-from quietarm.learners.contextual.toeplitz import ToeplitzLearner
-from quietarm.privacy.linear_sums import SENSITIVITY
 from quietarm.privacy.seeded import SeededNoise
 from quietarm.simulate.contextual.loop import meet
 from quietarm.simulate.contextual.problems import Sphere

@@ -8,7 +8,7 @@ import pytest
 
 import quietarm as qa
 from quietarm._random import new_stream
-from quietarm.privacy.linear_sums import SENSITIVITY
+from quietarm.algorithms.linear.sums import SENSITIVITY
 from quietarm.privacy.seeded import SeededNoise
 from quietarm.settings.inputs import Inputs
 from quietarm.simulate.contextual import summaries

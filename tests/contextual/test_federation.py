@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 
 import quietarm as qa
 from quietarm._random import new_stream
+from quietarm.algorithms.contextual.schedule import sync_counts
 from quietarm.errors import UnsafeUse
 from quietarm.federation import masks
 from quietarm.federation.topology import Topology
-from quietarm.learners.contextual.schedule import sync_counts
 from quietarm.live.contextual.remote import RemoteSite
 from quietarm.privacy.seeded import SeededNoise
 from quietarm.simulate.contextual.problems import Sphere

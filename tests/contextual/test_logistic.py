@@ -5,11 +5,11 @@ import pytest
 
 import quietarm as qa
 from benchmarks.populations import arrivals, lift, seeded, serve
-from quietarm.policies.contextual.evidence import add_up
-from quietarm.policies.contextual.logistic import _chance
-from quietarm.policies.contextual.pooling import Prior, _solved, expit
-from quietarm.privacy.moment_sums import blocks_for
-from quietarm.releases.moments import UNIT, Batches
+from quietarm.algorithms.logistic.policy.evidence import add_up
+from quietarm.algorithms.logistic.policy.pooling import Prior, _solved, expit
+from quietarm.algorithms.logistic.policy.voters import _chance
+from quietarm.algorithms.logistic.releases import UNIT, Batches
+from quietarm.algorithms.logistic.sums import blocks_for
 from quietarm.simulate.contextual.generators import COUPON_WORTHS, coupon_budget, coupons, messages
 
 SEGMENTS = {"segment": ["a", "b"]}

@@ -7,11 +7,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from quietarm.leaky import feducb, zhou_chowdhury
-from quietarm.learners.contextual.kernels import pick
+from quietarm.algorithms.contextual.kernels import pick
+from quietarm.algorithms.leaky import feducb, zhou_chowdhury
+from quietarm.algorithms.leaky.linucb import most_optimistic, regress
+from quietarm.algorithms.linear.policy import VOTERS, Voting
 from quietarm.policies.contextual.interface import chances as policy_chances
-from quietarm.policies.contextual.linucb import most_optimistic, regress
-from quietarm.policies.contextual.voting import VOTERS, Voting, fit
+from quietarm.policies.contextual.ridge import fit
 from quietarm.privacy.settings import Privacy
 from quietarm.releases.linear import LinearReleases
 from quietarm.simulate.contextual.problems import Sphere

@@ -10,12 +10,12 @@ from hypothesis.extra.numpy import arrays
 
 import quietarm as qa
 from quietarm._random import new_stream
+from quietarm.algorithms.leaky.tree import tree_depth, tree_noise
+from quietarm.algorithms.linear.noise import LEADING, LONGEST_EPOCH, calibrate, coefficients
+from quietarm.algorithms.linear.sums import SENSITIVITY, add_record, scale_rows, scaling_for, unpack
 from quietarm.privacy.calibration import zcdp_rho
-from quietarm.privacy.linear_sums import SENSITIVITY, add_record, scale_rows, scaling_for, unpack
 from quietarm.privacy.seeded import SeededNoise
-from quietarm.privacy.toeplitz import LEADING, LONGEST_EPOCH, calibrate, coefficients
-from quietarm.privacy.tree import tree_depth, tree_noise
-from quietarm.releases.linear import Shape
+from quietarm.releases.linear import ModelShape
 
 ANY = st.floats(allow_nan=False, allow_infinity=False)
 RECORD = st.tuples(
@@ -26,7 +26,7 @@ RECORD = st.tuples(
 def sums_of(model, raw, reward, max_norm=1.0, constant=0.0):
     rows = np.empty((1, len(raw) + (constant > 0)))
     assert scale_rows(np.array([raw], float), max_norm, constant, rows)
-    sums = np.zeros(Shape(2, rows.shape[1]).size, np.int64)
+    sums = np.zeros(ModelShape(2, rows.shape[1]).size, np.int64)
     add_record(sums, model, rows[0], reward)
     return sums
 
@@ -51,7 +51,7 @@ def test_sums_match_plain_products():
     generator = np.random.default_rng(0)
     rows, rewards = generator.uniform(-0.5, 0.5, (50, 4)), generator.uniform(-1, 1, 50)
     sums = sum(sums_of(1, row, reward) for row, reward in zip(rows, rewards, strict=True))
-    gram, moment, _ = unpack(sums, Shape(2, 4), 0.0)
+    gram, moment, _ = unpack(sums, ModelShape(2, 4), 0.0)
     assert not gram[0].any() and not moment[0].any()
     np.testing.assert_allclose(gram[1], rows.T @ rows, atol=0.02)
     np.testing.assert_allclose(moment[1], rows.T @ rewards, atol=0.02)

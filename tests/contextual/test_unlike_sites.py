@@ -8,9 +8,9 @@ from scipy.stats import multivariate_normal
 
 import quietarm as qa
 from quietarm._random import new_stream
+from quietarm.algorithms.contextual.weighting import WHOLE, weighted
 from quietarm.policies.contextual import departure as weighing
 from quietarm.privacy.seeded import SeededNoise
-from quietarm.privacy.weighting import WHOLE, weighted
 
 SIGNS = [-1, 1, 1, 1, 1]
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import quietarm as qa
-from quietarm.policies.contextual.registry import POLICIES
+from quietarm.algorithms.contextual.registry import POLICIES
 
 PAGE = Path(__file__).parents[2] / "docs/reference/policies.md"
 

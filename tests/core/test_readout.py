@@ -11,10 +11,10 @@ from dp_accounting import pld
 import quietarm as qa
 from quietarm._random import new_stream
 from quietarm.errors import QuietarmWarning
-from quietarm.learners.totals import GRID, Total
 from quietarm.live.readout import chances_of_best
 from quietarm.live.results import Interval
 from quietarm.privacy.seeded import SeededNoise
+from quietarm.privacy.totals import GRID, Total
 
 ARMS, PRICES = ["none", "five", "ten"], {"five": 5.0, "ten": 10.0}
 RATES = {"none": 0.1, "five": 0.3, "ten": 0.32}

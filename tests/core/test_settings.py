@@ -8,9 +8,9 @@ import pytest
 
 import quietarm as qa
 from quietarm._checks import whole
-from quietarm.learners.budgeted.clipped import ClippedLearner
-from quietarm.policies.budgeted import registry as budgeted_registry
-from quietarm.policies.contextual import registry as contextual_registry
+from quietarm.algorithms.budgeted import registry as budgeted_registry
+from quietarm.algorithms.contextual import registry as contextual_registry
+from quietarm.algorithms.planned_index.learner import ClippedLearner
 from quietarm.settings.base import setting
 
 PRIVATE = qa.Privacy(1.0)

@@ -18,7 +18,7 @@ def test_bad_messages_are_refused_and_logged(new_world, caplog):
     hub = new_world()["hub"]
     with (
         https.listener(hub.codec, hub.handle),
-        closing(https.Connection(hub.codec.me, 999)) as send,
+        closing(https.HttpsConnection(hub.codec.me, 999)) as send,
     ):
         for raw, status in ((b"hello", 400), (bytes(244), 413), (b"", 400)):
             with pytest.raises(Refused) as refusal:
@@ -33,7 +33,7 @@ def test_a_server_with_another_certificate_gets_nothing(new_world):
     hub = world.manifest.coordinator
     with (
         https.listener(world.codec("a"), received.append, hub.address),
-        closing(https.Connection(hub, 999)) as send,
+        closing(https.HttpsConnection(hub, 999)) as send,
         pytest.raises(Unreachable, match="lacks the manifest's certificate"),
     ):
         send(b"secret")
@@ -44,7 +44,7 @@ def test_an_oversized_reply_is_cut_off(new_world):
     codec = new_world().codec("hub")
     with (
         https.listener(codec, lambda raw: bytes(1000)),
-        closing(https.Connection(codec.me, 999)) as send,
+        closing(https.HttpsConnection(codec.me, 999)) as send,
         pytest.raises(Unreachable, match="too large"),
     ):
         send(b"")

@@ -42,7 +42,7 @@ def take_part_until(phase, manifest, store, now):
         manifest, "a", store=store, background=False, clock=lambda: now, _noise=NoNoise()
     )
     held = len(site._participant.messages.in_order)
-    plain_send, https.Connection.__call__ = https.Connection.__call__, send
+    plain_send, https.HttpsConnection.__call__ = https.HttpsConnection.__call__, send
     plain_commit, SqlRecords.commit = SqlRecords.commit, commit
     while True:
         site.sync()

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import quietarm as qa
-from quietarm.learners.contextual.schedule import sync_counts
+from quietarm.algorithms.contextual.schedule import sync_counts
 from quietarm.network.messages import Kind
 from quietarm.privacy.noise import SecureNoise
 from tests.network.world import LINE, MODEL, NAMES, RING, START, each_layout, kind_of, totals

@@ -7,10 +7,10 @@ import pytest
 
 from quietarm import InvalidInput, Matroid, Privacy, Uniform
 from quietarm._random import new_stream
+from quietarm.algorithms.budgeted.registry import POLICIES, policy_named
+from quietarm.algorithms.planned_index.releases import ArmEvidence
 from quietarm.policies.budgeted.interface import choose
-from quietarm.policies.budgeted.registry import POLICIES, policy_named
 from quietarm.releases.arms import ArmReleases, Campaign, no_releases
-from quietarm.releases.evidence import Evidence
 from quietarm.simulate.budgeted.problems import table_problem
 from quietarm.simulate.budgeted.run import run_once
 from tests.constraints.brute_force import KINDS, random_constraint
@@ -43,7 +43,7 @@ def evidence_of(releases):
         np.multiply.outer(x / counts, np.eye(2)) for x in (releases.noise_variance / counts, 0.25)
     )
     seen = releases.counts, releases.pulls, releases.pulls - releases.counts
-    return Evidence((releases.sums / counts).T, noise, sampling, *seen, 1.0, 2.0, np.inf)
+    return ArmEvidence((releases.sums / counts).T, noise, sampling, *seen, 1.0, 2.0, np.inf)
 
 
 def decide(state, constraint, campaign, releases, seed=0, policy=None):

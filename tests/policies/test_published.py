@@ -8,10 +8,10 @@ from scipy import optimize, special, stats
 
 from quietarm import Graphic, InvalidInput, Uniform
 from quietarm._random import new_stream
+from quietarm.algorithms.budgeted.registry import POLICIES
+from quietarm.algorithms.published import beta_thompson, dp_imed, mrcb, opbm
+from quietarm.algorithms.published.opbm_search import fast_search, parametric_search
 from quietarm.constraints.linear_program import best_ratio_by_lp
-from quietarm.policies.budgeted import beta_thompson, dp_imed, mrcb, opbm
-from quietarm.policies.budgeted.opbm_search import fast_search, parametric_search
-from quietarm.policies.budgeted.registry import POLICIES
 from quietarm.releases.arms import ArmReleases, Campaign
 from tests.constraints.brute_force import KINDS, random_constraint, ratio
 from tests.policies.test_battery import ARMS, decide

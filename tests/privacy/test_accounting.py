@@ -18,18 +18,19 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import quietarm as qa
+from quietarm.algorithms.budgeted.arm_sums import GRID
+from quietarm.algorithms.contextual.setup import Setup
+from quietarm.algorithms.contextual.start import start_learner
+from quietarm.algorithms.leaky import feducb, zhou_chowdhury
+from quietarm.algorithms.leaky.tree import tree_depth
+from quietarm.algorithms.linear import sums as linear_sums
 from quietarm.audit.privacy.budgeted_live import new_bandit
 from quietarm.federation.sharing import Sharing
-from quietarm.leaky import feducb, zhou_chowdhury
-from quietarm.learners.budgeted.arm_sums import GRID
-from quietarm.learners.contextual.setup import Setup
-from quietarm.learners.contextual.start import start_learner
 from quietarm.money import meter
-from quietarm.privacy import calibration, linear_sums, local
+from quietarm.privacy import calibration, local
 from quietarm.privacy.guarantee import NO_PRIVACY
 from quietarm.privacy.settings import LocalPrivacy
-from quietarm.privacy.tree import tree_depth
-from quietarm.releases.linear import Shape
+from quietarm.releases.linear import ModelShape
 from quietarm.sensing import Ledger, Sensor, Task
 
 dp.enable_features("contrib")
@@ -246,7 +247,7 @@ def test_a_budgeted_warm_start(visits):
 
 
 def record(features, reward, model=0):
-    rows, sums = np.empty((1, 3)), np.zeros(Shape(2, 3).size, np.int64)
+    rows, sums = np.empty((1, 3)), np.zeros(ModelShape(2, 3).size, np.int64)
     linear_sums.scale_rows(np.array([features], float), 1.0, 0.0, rows)
     linear_sums.add_record(sums, model, rows[0], reward)
     return sums
@@ -278,7 +279,11 @@ def test_all_syncs_of_a_site(privacy, decisions, sharing, honest):
     # A site's own release splits the guarantee, and is checked in test_own_releases.py.
     options = {"own_evidence": 0}
     plan = Setup(
-        shape=Shape(1, 1), privacy=privacy, decisions=decisions, sharing=sharing, options=options
+        shape=ModelShape(1, 1),
+        privacy=privacy,
+        decisions=decisions,
+        sharing=sharing,
+        options=options,
     )
 
     def observe(noise):

@@ -10,9 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import quietarm as qa
+from quietarm.algorithms.planned_index import sums as clipped_sums
+from quietarm.algorithms.planned_index.releases import Request
 from quietarm.audit.privacy.budgeted_live import design_of, new_bandit, play
-from quietarm.learners.budgeted import clipped_sums
-from quietarm.releases.evidence import Request
 from tests.privacy.test_accounting import Script
 
 TIED = {"cost_range": None, "cost_per_reward": 2.0}
@@ -36,8 +36,8 @@ def added(design, request, arms, values, size=0.4):
     """All the integers that one person adds."""
     learner = design.learner(Script())
     learner.follow(request)
-    dials, _, _, pending = learner.arrays
-    dials[clipped_sums.SIZE] = size
+    parameters, _, _, pending = learner.arrays
+    parameters[clipped_sums.SIZE] = size
     clipped_sums.add_person(*learner.arrays, arms, len(arms), np.ascontiguousarray(values))
     return pending.ravel()
 

@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 
 import quietarm as qa
 from quietarm._random import new_stream
+from quietarm.algorithms.logistic.noise import LONGEST_RUN, STEPS, calibrate
+from quietarm.algorithms.logistic.releases import UNIT
+from quietarm.algorithms.logistic.sums import add_moments, blocks_for, sensitivity
 from quietarm.audit.privacy import logistic
-from quietarm.privacy.carried import LONGEST_RUN, STEPS, calibrate
-from quietarm.privacy.moment_sums import add_moments, blocks_for, sensitivity
 from quietarm.privacy.seeded import SeededNoise
-from quietarm.releases.moments import UNIT
 
 ARMS = 3
 outcomes = st.sampled_from([0.0, 1.0, -5.0, 7.0, math.nan]) | st.floats(0, 1)

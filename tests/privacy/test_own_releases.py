@@ -7,12 +7,13 @@ import numpy as np
 import pytest
 
 import quietarm as qa
+from quietarm.algorithms.contextual.setup import Setup
+from quietarm.algorithms.contextual.start import start_learner
+from quietarm.algorithms.contextual.weighting import room
+from quietarm.algorithms.linear import sums as linear_sums
+from quietarm.algorithms.logistic import sums as moment_sums
 from quietarm.audit.privacy.contextual import _record
 from quietarm.federation.sharing import Sharing
-from quietarm.learners.contextual.setup import Setup
-from quietarm.learners.contextual.start import start_learner
-from quietarm.privacy import linear_sums, moment_sums
-from quietarm.privacy.weighting import room
 from quietarm.settings.inputs import Inputs
 from tests.network.world import NoNoise
 

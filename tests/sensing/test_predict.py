@@ -7,7 +7,7 @@ from quietarm.errors import InvalidInput
 from quietarm.privacy.local import STEPS, noised
 from quietarm.privacy.seeded import SeededNoise
 from quietarm.sensing import Sensor
-from quietarm.sensing.trial import Trial
+from quietarm.sensing.trial import SensingTrial
 
 
 def respond(sensor, readings, seed=0):
@@ -17,7 +17,7 @@ def respond(sensor, readings, seed=0):
 @pytest.mark.parametrize("epsilon", [0.2, 2.0, 12.0])
 def test_predicted_errors_match_measured_ones(epsilon):
     skewed = 10 + 5 * np.random.default_rng(0).beta(0.3, 2, (400, 1))
-    (row,) = Trial({"x": (10, 15)}, skewed).errors(epsilon, bins=8, repeats=1500)
+    (row,) = SensingTrial({"x": (10, 15)}, skewed).errors(epsilon, bins=8, repeats=1500)
     assert row["average_measured"] == pytest.approx(row["average_predicted"], rel=0.07)
     assert row["histogram_measured"] == pytest.approx(row["histogram_predicted"], rel=0.07)
 
@@ -86,7 +86,7 @@ def test_accuracy_falls_as_the_distance_ratio_grows():
     readings = (
         0.3 + 0.4 * labels[:, np.newaxis] + np.random.default_rng(0).normal(0, 0.03, (300, 2))
     )
-    trial = Trial({"x": (0, 1), "y": (0, 1)}, readings, labels)
+    trial = SensingTrial({"x": (0, 1), "y": (0, 1)}, readings, labels)
     assert trial.class_distance() == pytest.approx(0.4 * 2**0.5, rel=0.03)
     clear, drowned = trial.accuracy(16), trial.accuracy(0.02)
     assert clear["distance_ratio"] == pytest.approx(2 / 16 / trial.class_distance())

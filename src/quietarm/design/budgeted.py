@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from quietarm._checks import one_of, shown
+from quietarm.algorithms.budgeted import calibration
+from quietarm.algorithms.budgeted.calibration import Calibration, Exposure, Split
+from quietarm.algorithms.budgeted.learner import ArmLearner
+from quietarm.algorithms.planned_index.learner import ClippedLearner
+from quietarm.algorithms.planned_index.planner import Planner
 from quietarm.constraints import Constraint
 from quietarm.errors import InvalidInput
-from quietarm.learners.budgeted import calibration
-from quietarm.learners.budgeted.calibration import Calibration, Exposure, Split
-from quietarm.learners.budgeted.clipped import ClippedLearner
-from quietarm.learners.budgeted.learner import ArmLearner
 from quietarm.money.stop import STOPS, private_stop, stop_share
 from quietarm.money.terms import BudgetTerms, budget_terms
 from quietarm.policies.interface import Policy
@@ -138,3 +139,10 @@ def design_campaign(
     return Design(
         constraint, low, high, horizon, privacy, stop, *chosen, terms, noise, exposure, split
     )
+
+
+def planner_for(design: Design, learner: AnyArmLearner) -> Planner | None:
+    """The planner, if the design's policy plans."""
+    if isinstance(learner, ClippedLearner):
+        return Planner(design.policy, design.options, learner)
+    return None

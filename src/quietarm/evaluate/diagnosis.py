@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from quietarm.evaluate.estimators import Weighted
+from quietarm.evaluate.estimators import WeightedLog
 from quietarm.evaluate.intervals import Terms, mean_interval, parts
 from quietarm.tables.table import counted
 
@@ -10,7 +10,7 @@ FEWEST_ROWS, FEW_ROWS = 30, 100
 FEWEST_EVENTS, FEW_EVENTS = 3, 10
 
 
-def _coverage(weighted: Weighted) -> str | None:
+def _coverage(weighted: WeightedLog) -> str | None:
     """Weights average 1 if the propensities are right and the log tries all the target does."""
     mean, log = weighted.mean_weight, weighted.log
     if abs(mean - 1) <= 0.02:
@@ -39,7 +39,7 @@ def _coverage(weighted: Weighted) -> str | None:
     )
 
 
-def _events(weighted: Weighted) -> float:
+def _events(weighted: WeightedLog) -> float:
     """How many equal rows, such as clicks, those with other than the usual reward are worth."""
     rewards, total, squares = weighted.log.rewards, 0.0, 0.0
     usual = np.quantile(rewards[:: max(len(rewards) // 1000, 1)], 0.5, method="lower")
@@ -49,7 +49,7 @@ def _events(weighted: Weighted) -> float:
     return total**2 / squares if squares else 0.0
 
 
-def diagnose(weighted: Weighted) -> tuple[bool, list[str]]:
+def diagnose(weighted: WeightedLog) -> tuple[bool, list[str]]:
     """Whether the estimates can be relied on, and the warnings to show."""
     log, effective = weighted.log, weighted.effective_rows
     worth = f"for this target it is worth about {counted(round(effective), 'row')}, of {log.rows:,}"

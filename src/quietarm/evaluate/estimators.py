@@ -19,7 +19,7 @@ ESTIMATORS = {
 _UNKNOWN = Estimate(math.nan, -math.inf, math.inf)
 
 
-class Weighted:
+class WeightedLog:
     """A log weighted towards a target. Each estimator is the method of its name."""
 
     def __init__(self, log: Log, target: Target, *, level: float, seed: int) -> None:

@@ -10,7 +10,7 @@ from quietarm._checks import interval, number, one_of, positive, shown, whole
 from quietarm._values import listed
 from quietarm.errors import InvalidInput
 from quietarm.evaluate.diagnosis import diagnose
-from quietarm.evaluate.estimators import ESTIMATORS, Weighted
+from quietarm.evaluate.estimators import ESTIMATORS, WeightedLog
 from quietarm.evaluate.intervals import parts
 from quietarm.evaluate.logs import LARGEST_REWARD, Log, read_log
 from quietarm.evaluate.private import PrivateSums, private_ips
@@ -97,7 +97,7 @@ def evaluate(
         decisions, judged = learnt_target(decisions, target)
     else:
         judged = _fixed_target(decisions, target, actions, private=False)
-    return _exact(Weighted(decisions, judged, level=level, seed=seed), wanted, level)
+    return _exact(WeightedLog(decisions, judged, level=level, seed=seed), wanted, level)
 
 
 def _privacy(privacy: Privacy | None, epsilon: float | None, visits: int) -> Privacy | None:
@@ -156,7 +156,7 @@ def _private_target(log: Log, target: Any, actions: int | None, sums: PrivateSum
     return _fixed_target(log, target, actions, private=True)
 
 
-def _by_action(weighted: Weighted) -> pl.DataFrame:
+def _by_action(weighted: WeightedLog) -> pl.DataFrame:
     log = weighted.log
     sums = np.zeros((3, len(log.actions)))
     for part in parts(log.rows):
@@ -175,7 +175,7 @@ def _by_action(weighted: Weighted) -> pl.DataFrame:
     return pl.DataFrame(columns).fill_nan(None).sort("rows", descending=True, maintain_order=True)
 
 
-def _exact(weighted: Weighted, wanted: list[str], level: float) -> Evaluation:
+def _exact(weighted: WeightedLog, wanted: list[str], level: float) -> Evaluation:
     log, wanted = weighted.log, wanted or list(ESTIMATORS)
     estimates = {name: getattr(weighted, name)() for name in wanted}
     reliable, warnings = diagnose(weighted)

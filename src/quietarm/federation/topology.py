@@ -1,4 +1,4 @@
-"""Who hears whom, and how many messages that takes."""
+"""Who sends to whom, and how many messages that takes."""
 
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -62,7 +62,7 @@ class Topology:
         return cliques
 
     def sends(self, members: np.ndarray | None = None, origin: int | None = None) -> Sends:
-        """The messages by which `members` (or all sites) hear from each other, or from `origin`."""
+        """The messages that reach `members` (or all sites) from each other, or from `origin`."""
         members = np.arange(self.sites) if members is None else members
         origins = members if origin is None else np.array([origin])
         if len(members) == 1:

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from quietarm._values import Arm
+from quietarm.algorithms.base import Learner
 from quietarm.errors import CampaignFinished, VisitsUsed
-from quietarm.learners.base import Learner
 from quietarm.live.holdout import Holdout
 from quietarm.live.limits import Limits
 from quietarm.live.results import Interval

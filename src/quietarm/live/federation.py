@@ -9,11 +9,11 @@ import numpy as np
 
 from quietarm._checks import positive, whole
 from quietarm._values import Arm, listed
+from quietarm.algorithms.contextual.synced import SyncedLearner
 from quietarm.errors import InvalidInput
 from quietarm.federation.sharing import Sharing
 from quietarm.federation.topology import Topology
 from quietarm.federation.traffic import Traffic
-from quietarm.learners.contextual.synced import SyncedLearner
 from quietarm.live.contextual.bandit import ContextualBandit, start_shared
 from quietarm.privacy.guarantee import Guarantee
 from quietarm.privacy.noise import Noise

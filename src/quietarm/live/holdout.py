@@ -12,10 +12,10 @@ import numpy as np
 
 from quietarm._jit import lean
 from quietarm._random import scramble
-from quietarm.learners.totals import Mean, Total, total_mechanism
 from quietarm.privacy.composition import Clause
 from quietarm.privacy.noise import Noise
 from quietarm.privacy.settings import Privacy
+from quietarm.privacy.totals import Mean, Total, total_mechanism
 from quietarm.settings.base import Settings
 
 CAMPAIGN, HELD = range(2)

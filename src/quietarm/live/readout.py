@@ -7,9 +7,9 @@ from statistics import NormalDist
 import numpy as np
 
 from quietarm._values import Arm
-from quietarm.learners.totals import Mean
 from quietarm.live.holdout import HELD, Holdout
 from quietarm.live.results import ArmResult, Interval, Readout
+from quietarm.privacy.totals import Mean
 
 LEAST_PEOPLE = 30  # in each group, for the normal approximation
 _ALPHA = 0.05

@@ -4,9 +4,9 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from quietarm.algorithms.contextual.schedule import PRIVATE_SYNCS
 from quietarm.errors import InvalidInput
 from quietarm.federation.sharing import default_quorum
-from quietarm.learners.contextual.schedule import PRIVATE_SYNCS
 from quietarm.network.agreement import AMENDABLE, check_same_terms
 from quietarm.network.keys import read_public_keys
 from quietarm.network.manifest import Amendment, Manifest, ManifestFields

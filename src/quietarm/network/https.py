@@ -28,7 +28,7 @@ def pinned_to(party: Party) -> ssl.SSLContext:
     return context
 
 
-class Connection:
+class HttpsConnection:
     """Sends to one party, through HTTPS_PROXY if that is set. Reads at most `limit` bytes."""
 
     def __init__(self, party: Party, limit: int) -> None:

@@ -6,9 +6,9 @@ from typing import Any, Self
 import numpy as np
 from pydantic import field_serializer, model_validator
 
+from quietarm.algorithms.contextual.setup import Setup
+from quietarm.algorithms.logistic.releases import CostModel
 from quietarm.errors import InvalidInput
-from quietarm.learners.contextual.setup import Setup
-from quietarm.releases.moments import Costs
 from quietarm.settings.inputs import Inputs
 from quietarm.settings.ranges import cost_ends
 from quietarm.spec.common import Count, Name, Pair, Positive
@@ -63,6 +63,6 @@ class ModelSection(Spec):
             if not inputs.arms:
                 raise InvalidInput("cost_range says what arms cost. Add arms.")
             low, high = cost_ends(inputs.arms, self.cost_range)
-            costs = Costs(low, np.zeros_like(low), high - low)
+            costs = CostModel(low, np.zeros_like(low), high - low)
         public: dict[str, Any] = {"privacy": None, "decisions": None, "remote": True}
         return Setup(shape=inputs.shape, layout=inputs.layout, policy=policy, costs=costs, **public)

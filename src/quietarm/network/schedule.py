@@ -9,8 +9,8 @@ from typing import Literal, Self
 
 from pydantic import AwareDatetime, field_validator, model_validator
 
+from quietarm.algorithms.contextual.schedule import PRIVATE_SYNCS
 from quietarm.errors import InvalidInput
-from quietarm.learners.contextual.schedule import PRIVATE_SYNCS
 from quietarm.spec.common import Count, Positive
 from quietarm.spec.load import Spec
 

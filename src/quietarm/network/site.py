@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from quietarm._checks import shown, suggestion
+from quietarm.algorithms.contextual.registry import DEFAULT
 from quietarm.errors import InvalidInput, QuietarmError, StoreError, UnsafeUse
 from quietarm.live.contextual.remote import RemoteSite
 from quietarm.live.results import SiteProgress
@@ -23,7 +24,6 @@ from quietarm.network.message_store import MessageStore, log
 from quietarm.network.messages import Codec
 from quietarm.network.participant import THIS_SITE, Participant
 from quietarm.network.parties import Party
-from quietarm.policies.contextual.registry import DEFAULT
 from quietarm.privacy.guarantee import Guarantee
 from quietarm.privacy.noise import SecureNoise
 from quietarm.privacy.settings import Privacy, checked_privacy
@@ -112,7 +112,7 @@ class Site(RemoteSite):
             self._join()
 
             def connect(party: Party) -> Send:
-                connection = https.Connection(party, largest_page(codec))
+                connection = https.HttpsConnection(party, largest_page(codec))
                 opened.callback(connection.close)
                 return connection
 

@@ -1,1 +1,1 @@
-"""Rules for choosing, each a function of releases and the current context."""
+"""What every policy is written against. The built-in ones are in `quietarm.algorithms`."""

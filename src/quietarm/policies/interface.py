@@ -5,6 +5,7 @@ import pkgutil
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from importlib import import_module
+from types import ModuleType
 from typing import Any
 
 from quietarm._checks import not_negative, one_of, shown, suggestion, whole
@@ -83,15 +84,18 @@ def _check_like(default: Any) -> Check:
 
 
 class Registry(dict[str, Policy]):
-    """The policies in one package's folder. A file adds one as `POLICY`, or some as `POLICIES`."""
+    """The policies of the `built_in` modules, and of any files that a user puts in `package`.
 
-    def __init__(self, package: str, default: str) -> None:
+    A module adds one policy as `POLICY`, or several as `POLICIES`.
+    """
+
+    def __init__(self, built_in: list[ModuleType], package: str, default: str) -> None:
         self.default = default
-        for found in pkgutil.iter_modules(import_module(package).__path__):
-            if found.name != "registry":
-                names = vars(import_module(f"{package}.{found.name}"))
-                own = [names["POLICY"]] if "POLICY" in names else names.get("POLICIES", ())
-                self.update({policy.name: policy for policy in own})
+        files = pkgutil.iter_modules(import_module(package).__path__)
+        for module in built_in + [import_module(f"{package}.{file.name}") for file in files]:
+            names = vars(module)
+            own = [names["POLICY"]] if "POLICY" in names else names.get("POLICIES", ())
+            self.update({policy.name: policy for policy in own})
 
     def named(self, name: str) -> Policy:
         """The policy of this name, where "auto" is the default."""

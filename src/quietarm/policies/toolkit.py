@@ -6,7 +6,7 @@ from quietarm._random import below, normal, uniform
 from quietarm.policies.budgeted.common import best_scaled_ratio, noisy_mean, try_unseen
 from quietarm.policies.budgeted.interface import choose
 from quietarm.policies.contextual.interface import chances
-from quietarm.policies.contextual.voting import fit
+from quietarm.policies.contextual.ridge import fit
 from quietarm.policies.interface import Policy
 from quietarm.releases.arms import COST, REWARD, ArmReleases, Campaign
 from quietarm.releases.linear import LinearReleases

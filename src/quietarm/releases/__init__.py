@@ -1,1 +1,1 @@
-"""The noisy, public statistics that policies read, as plain data."""
+"""The noisy, public statistics that any policy may read, as plain data."""

@@ -41,3 +41,9 @@ def no_releases(arms: int) -> ArmReleases:
     """The releases before anything has been observed."""
     pulls, counts, updates = (np.zeros(arms, np.int64) for _ in range(3))
     return ArmReleases(pulls, counts, updates, np.zeros((2, arms)), np.zeros(arms))
+
+
+def largest_variance(means: np.ndarray, doubt: np.ndarray | float) -> np.ndarray:
+    """A value with mean m varies by at most m(1 - m). Here m is known only to within `doubt`."""
+    nearer = np.minimum(np.maximum(np.minimum(means, 1 - means), 0) + doubt, 0.5)
+    return nearer * (1 - nearer)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 
-class Shape(NamedTuple):
+class ModelShape(NamedTuple):
     """How many linear models there are, and how many weights each has."""
 
     models: int

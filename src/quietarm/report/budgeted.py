@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from quietarm.policies.budgeted.registry import policy_named
+from quietarm.algorithms.budgeted.registry import policy_named
 from quietarm.report import budgeted_plots as plots
 from quietarm.report.budgeted_plots import label
 from quietarm.report.formats import figure, percent

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
-from quietarm.policies.budgeted.registry import policy_named
+from quietarm.algorithms.budgeted.registry import policy_named
 from quietarm.report.formats import compact
 from quietarm.simulate.budgeted.compare import Comparison, Setting
 from quietarm.simulate.budgeted.run import CURVE_POINTS

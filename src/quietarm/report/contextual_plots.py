@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from quietarm.policies.contextual.registry import LABELS
+from quietarm.algorithms.contextual.registry import LABELS
 from quietarm.privacy.guarantee import Guarantee
 from quietarm.report.figures import COLOURS, GREY, INK, Line, canvas, lines, shortened
 from quietarm.simulate.contextual.study import ALONE, PLAIN, SECURE, Case, FederationRuns

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from quietarm.audit.privacy.bounds import FALSE_ALARM
-from quietarm.audit.privacy.checks import CUTS, Outcome
+from quietarm.audit.privacy.checks import CUTS, CheckOutcome
 from quietarm.audit.privacy.samplers import LEAST_P_VALUE
 from quietarm.audit.privacy.suite import Audit
 from quietarm.report.figures import COLOURS, INK, bars
@@ -19,7 +19,7 @@ _LIMIT = (
 )
 
 
-def outcome_line(outcome: Outcome) -> str:
+def outcome_line(outcome: CheckOutcome) -> str:
     """One check in one line, for the terminal."""
     gaussian = outcome.epsilon_if_gaussian
     return (
@@ -29,7 +29,7 @@ def outcome_line(outcome: Outcome) -> str:
     )
 
 
-def _verdict(outcome: Outcome) -> str:
+def _verdict(outcome: CheckOutcome) -> str:
     if outcome.expected == "leak":
         return "caught" if outcome.refuted else "MISSED"
     return "REFUTED" if outcome.refuted else "passed"
@@ -79,7 +79,7 @@ def audit_report(audit: Audit, notes: Sequence[str] = ()) -> Report:
     )
 
 
-def _section(report: Report, outcomes: Sequence[Outcome], *, powers: bool) -> None:
+def _section(report: Report, outcomes: Sequence[CheckOutcome], *, powers: bool) -> None:
     claimed = np.array([each.epsilon_claimed for each in outcomes])
     shown = np.array(
         [[each.epsilon_lower_bound, each.epsilon_if_gaussian or 0] for each in outcomes]

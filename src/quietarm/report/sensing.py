@@ -10,7 +10,7 @@ from quietarm.report.figures import COLOURS, GREY, Line, lines
 from quietarm.report.formats import percent
 from quietarm.report.page import Report
 from quietarm.sensing.predict import epsilon_for_average, epsilon_for_classes, epsilon_for_histogram
-from quietarm.sensing.trial import SPLITS, Trial
+from quietarm.sensing.trial import SPLITS, SensingTrial
 
 Rows = Sequence[Mapping[str, Any]]
 _RAW = "These figures are computed from raw data with seeded noise, so they are not private."
@@ -20,7 +20,7 @@ _TOLERATED_LOSS = 0.05
 
 
 def sensing_report(
-    trial: Trial, errors: Rows, accuracy: Rows, *, wanted: float, warnings: Sequence[str]
+    trial: SensingTrial, errors: Rows, accuracy: Rows, *, wanted: float, warnings: Sequence[str]
 ) -> Report:
     """`accuracy` is empty, or starts with the row without noise. `wanted` is a share of a range."""
     frame, people = pl.DataFrame(errors), trial.people
@@ -69,7 +69,7 @@ def _verdict(accuracy: Rows, epsilon: float, sensors: int) -> str:
     )
 
 
-def _errors(report: Report, frame: pl.DataFrame, trial: Trial) -> None:
+def _errors(report: Report, frame: pl.DataFrame, trial: SensingTrial) -> None:
     widths = {name: high - low for name, (low, high) in trial.ranges.items()}
     width = pl.col("sensor").replace_strict(widths, return_dtype=pl.Float64)
     shares = frame.with_columns(pl.col("^average_.*$", "reconstruction") / width)

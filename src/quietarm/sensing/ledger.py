@@ -16,7 +16,7 @@ from quietarm.errors import Conflict, InvalidInput, LimitReached
 from quietarm.privacy.guarantee import Guarantee
 from quietarm.privacy.noise import Noise, SecureNoise
 from quietarm.sensing.predict import reconstruction_error
-from quietarm.sensing.records import Records
+from quietarm.sensing.records import LedgerRecords
 from quietarm.sensing.tasks import Sensor, Task
 
 _STREAM = "person = ? AND task = ? AND sensor = ?"
@@ -81,7 +81,7 @@ class Ledger:
             limit = not_negative(limit, f"The limit of {shown(name)}")
             # Decimal arithmetic, so that three tasks at 0.1 fit a limit of 0.3.
             self._limits[name] = Fraction(repr(limit))
-        self._person, self._records = str(person), Records(path)
+        self._person, self._records = str(person), LedgerRecords(path)
 
     def spent(self) -> dict[str, float]:
         """The ε granted so far, by sensor. The sum covers the person as a whole."""
@@ -172,7 +172,7 @@ def _terms(sensor: Sensor) -> str:
 class Perturber:
     """Turns readings into the reports of one joined task. `Ledger.join` makes one."""
 
-    def __init__(self, task: Task, person: str, records: Records) -> None:
+    def __init__(self, task: Task, person: str, records: LedgerRecords) -> None:
         # A copy, so that nothing can change the terms that were paid for.
         self._task, self._person, self._records = replace(task), person, records
         self._noise: Noise = SecureNoise()

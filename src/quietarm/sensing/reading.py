@@ -6,7 +6,7 @@ import numpy as np
 
 from quietarm._checks import interval, shown, whole
 from quietarm.errors import InvalidInput
-from quietarm.sensing.trial import Trial
+from quietarm.sensing.trial import SensingTrial
 from quietarm.tables import Table
 
 
@@ -18,7 +18,7 @@ def trial_from(
     ranges: Mapping[str, tuple[float, float]] | None = None,
     people: int = 10_000,
     seed: int = 0,
-) -> tuple[Trial, list[str]]:
+) -> tuple[SensingTrial, list[str]]:
     """A trial on at most `people` random rows, and warnings about what had to be assumed.
 
     Without `columns`, every numeric column but the label is a sensor.
@@ -60,4 +60,4 @@ def trial_from(
     rows = random.permutation(table.rows)[: whole(people, "people")]
     readings = np.column_stack([table.numbers(name)[rows] for name in bounds])
     labels = table.categories(label)[1][rows] if label else None
-    return Trial(bounds, readings, labels, seed), [*table.notes, *warnings]
+    return SensingTrial(bounds, readings, labels, seed), [*table.notes, *warnings]

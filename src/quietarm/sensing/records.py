@@ -19,7 +19,7 @@ CREATE TABLE IF NOT EXISTS sensing_streams (
 """
 
 
-class Records:
+class LedgerRecords:
     """One SQLite table, in a file or in memory. It never holds a true reading."""
 
     def __init__(self, path: str | os.PathLike[str] | None) -> None:

@@ -28,7 +28,7 @@ _FEWEST_FLIPS = 100
 
 
 @dataclass(frozen=True)
-class Trial:
+class SensingTrial:
     """The people of a trial: a column of `readings` for each of the named `ranges`."""
 
     ranges: Mapping[str, tuple[float, float]]

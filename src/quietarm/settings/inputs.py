@@ -7,10 +7,10 @@ import numpy as np
 
 from quietarm._checks import flag, interval, positive, whole
 from quietarm._values import arm_names, listed, numbers
+from quietarm.algorithms.linear.sums import scale_rows, scaling_for
+from quietarm.algorithms.logistic.releases import RowLayout
 from quietarm.errors import InvalidInput
-from quietarm.privacy.linear_sums import scale_rows, scaling_for
-from quietarm.releases.linear import Shape
-from quietarm.releases.moments import Layout
+from quietarm.releases.linear import ModelShape
 from quietarm.settings.features import Features
 from quietarm.settings.layout import layout_of
 
@@ -42,11 +42,11 @@ class Inputs:
             positive(max_norm, "max_norm"),
             self.intercept,
         )
-        self.shape = Shape(len(self.arms or [0]), self.dim + self.intercept)
+        self.shape = ModelShape(len(self.arms or [0]), self.dim + self.intercept)
         self.predictions, self.unknown_categories = predictions, unknown_categories
 
     @cached_property
-    def layout(self) -> Layout:
+    def layout(self) -> RowLayout:
         """What a learner needs to know of all this."""
         per_arm, predictions = self.arms is not None, self.predictions
         return layout_of(

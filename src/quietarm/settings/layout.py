@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from quietarm.privacy.linear_sums import Scaling
-from quietarm.releases.moments import Layout
+from quietarm.algorithms.linear.sums import Scaling
+from quietarm.algorithms.logistic.releases import RowLayout
 from quietarm.settings.features import Features
 
 # Up to this many combinations of categories are counted one by one.
@@ -19,12 +19,12 @@ def layout_of(
     *,
     per_arm: bool = True,
     predictions: bool = False,
-) -> Layout:
+) -> RowLayout:
     """The layout of `dim` features, not counting an intercept, once `scaling` is applied."""
     low, high = scaling.rewards(np.array([scaling.low, scaling.high])).tolist()
     rewards = low, high if high > low else low + 1
     length = math.sqrt(1 - scaling.constant**2)
-    layout = Layout(np.zeros(dim), length, scaling.constant, predictions, rewards, per_arm)
+    layout = RowLayout(np.zeros(dim), length, scaling.constant, predictions, rewards, per_arm)
     if features is None:
         return layout
     factor, (centre, length) = scaling.feature_factor, features.even_spread()

@@ -5,9 +5,9 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from quietarm._checks import one_of
+from quietarm.algorithms.contextual.registry import LABELS, LINEAR
 from quietarm.errors import InvalidInput
 from quietarm.federation.sharing import default_quorum
-from quietarm.policies.contextual.registry import LABELS, LINEAR
 from quietarm.settings.contextual import AGREED, ContextualSettings
 from quietarm.spec.campaign import bandit_keys
 from quietarm.spec.common import Count, DataSection, Name, OneOrMore, Positive, TableColumns

@@ -7,10 +7,10 @@ from functools import partial
 from typing import Any
 
 from quietarm._checks import one_of
+from quietarm.algorithms.budgeted.registry import POLICIES as BUDGETED
+from quietarm.algorithms.contextual.registry import POLICIES as CONTEXTUAL
 from quietarm.errors import InvalidInput
 from quietarm.live.rehearsal import rehearse, usual_shapes
-from quietarm.policies.budgeted.registry import POLICIES as BUDGETED
-from quietarm.policies.contextual.registry import POLICIES as CONTEXTUAL
 from quietarm.study import Study
 
 _ARMS = ["a", "b", "c"]

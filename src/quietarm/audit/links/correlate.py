@@ -10,7 +10,7 @@ from scipy import sparse
 _CELLS = 8_000_000
 
 
-class Features:
+class TrafficFeatures:
     """A vector a member, given in parts: (sparse columns, times each counts, length with zeros)."""
 
     def __init__(self, parts: Iterable[tuple[sparse.csr_array, float, int]]) -> None:
@@ -59,7 +59,7 @@ class Ranking:
         return float(np.mean(np.clip((top - self.ahead) / self.tied, 0, 1)))
 
 
-def rank(features: Features, top: int, pairs: np.ndarray) -> Ranking:
+def rank(features: TrafficFeatures, top: int, pairs: np.ndarray) -> Ranking:
     """Rank every other member by absolute correlation, a block of members at a time."""
     members, shuffler = features.members, np.random.default_rng(0)
     step = max(_CELLS // (4 * members), 1)

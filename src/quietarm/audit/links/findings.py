@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from quietarm._checks import positive, whole
-from quietarm.audit.links.correlate import Features, Ranking, rank
+from quietarm.audit.links.correlate import Ranking, TrafficFeatures, rank
 from quietarm.audit.links.log import MessageLog
 from quietarm.audit.links.wavelets import (
     entropy_depth,
@@ -102,9 +102,9 @@ def audit_links(
     rankings, best_bins = {}, None
     if attack == BY_SIZE:
         by_size = signals_by_size(log, resolution, depth)
-        rankings[BY_SIZE] = rank(Features(weighted_levels(by_size, depth)), top, pairs)
+        rankings[BY_SIZE] = rank(TrafficFeatures(weighted_levels(by_size, depth)), top, pairs)
     if attack == COLD or len(pairs):
-        rankings[COLD] = rank(Features(weighted_levels(signals, depth)), top, pairs)
+        rankings[COLD] = rank(TrafficFeatures(weighted_levels(signals, depth)), top, pairs)
     if len(pairs):
         # The baseline may look at the truth to pick its bins, which flatters it.
         widths = resolution * 2.0 ** np.arange(0, signals.length.bit_length(), 2)
@@ -116,7 +116,7 @@ def audit_links(
 
 def _plain(log: MessageLog, width: float, top: int, pairs: np.ndarray) -> Ranking:
     signals = signals_of(log, width)
-    return rank(Features([(signals.values, 1.0, signals.length)]), top, pairs)
+    return rank(TrafficFeatures([(signals.values, 1.0, signals.length)]), top, pairs)
 
 
 def _echoes(log: MessageLog, windows: np.ndarray) -> float:

@@ -25,7 +25,7 @@ Merit = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
 @dataclass(frozen=True)
-class Evidence:
+class AttackRates:
     """Confidence bounds: some event has chance at least `likely`, and at most `unlikely`."""
 
     likely: float
@@ -55,8 +55,8 @@ class Evidence:
         return 0.0 if shift <= 0 or excess(0) <= 0 else brentq(excess, 0, shift * (shift + 40))
 
 
-def distinguish(first: np.ndarray, second: np.ndarray) -> tuple[Evidence, Evidence]:
-    """The best evidence for `Evidence.epsilon`, and the best for `Evidence.gaussian_epsilon`.
+def distinguish(first: np.ndarray, second: np.ndarray) -> tuple[AttackRates, AttackRates]:
+    """The best evidence for `AttackRates.epsilon`, and the best for `AttackRates.gaussian_epsilon`.
 
     Each input has a row a run, and a column for each thing observed.
     """
@@ -83,7 +83,7 @@ def distinguish(first: np.ndarray, second: np.ndarray) -> tuple[Evidence, Eviden
         hits = np.array([np.count_nonzero(sign * score(runs) >= sign * cut) for runs in held_out])
         # Each of the two tests rests on two one-sided bounds.
         low, high = _chances(hits, len(first) - half, FALSE_ALARM / 4)
-        evidence.append(Evidence(float(low[side]), float(high[1 - side])))
+        evidence.append(AttackRates(float(low[side]), float(high[1 - side])))
     return evidence[0], evidence[1]
 
 

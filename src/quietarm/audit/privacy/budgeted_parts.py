@@ -3,11 +3,11 @@
 import numpy as np
 
 from quietarm._jit import kernel
+from quietarm.algorithms.budgeted import arm_sums
+from quietarm.algorithms.budgeted.arm_sums import ArmSums, Schedule
 from quietarm.audit.privacy.checks import GAUSSIAN_GROUP, AuditNoise, Check, group_size
 from quietarm.audit.privacy.clipped import clipped_check
 from quietarm.design.budgeted import Design
-from quietarm.learners.budgeted import arm_sums
-from quietarm.learners.budgeted.arm_sums import ArmSums, Schedule
 from quietarm.money import meter
 from quietarm.money.meter import BUDGET, SCALE, WORST_ROUND, admit, draws_needed, reserve, settle
 from quietarm.money.units import cost_units

@@ -55,7 +55,7 @@ class Check:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Outcome:
+class CheckOutcome:
     """`caught_at` is the largest of CUTS at which the check fails when the noise is cut to it."""
 
     name: str
@@ -91,7 +91,9 @@ def checkpoint(engine: Any) -> Callable[[], None]:
     return lambda: engine.restore({name: array.copy() for name, array in saved.items()})
 
 
-def run_check(check: Check, *, effort: float = 1, seed: int = 0, noise: float = 1.0) -> Outcome:
+def run_check(
+    check: Check, *, effort: float = 1, seed: int = 0, noise: float = 1.0
+) -> CheckOutcome:
     """Run both inputs `effort` times as often as a quick audit does, with this share of noise."""
     runs, key = round(check.runs * effort), (seed, *f"{check.name} {check.epsilon:.3g}".encode())
     plain, gaussian = distinguish(
@@ -103,7 +105,7 @@ def run_check(check: Check, *, effort: float = 1, seed: int = 0, noise: float = 
         )
     )
     terms = check.delta, check.people
-    return Outcome(
+    return CheckOutcome(
         name=check.name,
         expected=check.expected,
         epsilon_claimed=check.epsilon,
@@ -116,7 +118,7 @@ def run_check(check: Check, *, effort: float = 1, seed: int = 0, noise: float = 
     )
 
 
-def run_with_power(check: Check, *, effort: float = 1, seed: int = 0) -> Outcome:
+def run_with_power(check: Check, *, effort: float = 1, seed: int = 0) -> CheckOutcome:
     """Run a check. If it passes, also find how far the noise must be cut for it to fail."""
     outcome = run_check(check, effort=effort, seed=seed)
     if check.expected == "private" and not outcome.refuted:

@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from quietarm.algorithms.planned_index.learner import ClippedLearner
+from quietarm.algorithms.planned_index.releases import Request
+from quietarm.algorithms.planned_index.sums import add_person
 from quietarm.audit.privacy.checks import GAUSSIAN_GROUP, AuditNoise, Check, group_size
 from quietarm.design.budgeted import Design
-from quietarm.learners.budgeted.clipped import ClippedLearner
-from quietarm.learners.budgeted.clipped_sums import add_person
 from quietarm.privacy.settings import Privacy
 from quietarm.releases.arms import COST
-from quietarm.releases.evidence import Request
 
 _COLUMNS = 8
 

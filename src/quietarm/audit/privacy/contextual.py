@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 
 from quietarm._random import new_stream
+from quietarm.algorithms.contextual.schedule import NEVER, PRIVATE_SYNCS, sync_counts
+from quietarm.algorithms.contextual.setup import Setup
+from quietarm.algorithms.contextual.start import start_learner
+from quietarm.algorithms.contextual.synced import SyncedLearner
+from quietarm.algorithms.linear.sums import add_record
 from quietarm.audit.privacy.checks import GAUSSIAN_GROUP, AuditNoise, Check, checkpoint, group_size
 from quietarm.audit.privacy.logistic import furthest_record
 from quietarm.federation.topology import Topology
 from quietarm.federation.traffic import Traffic
-from quietarm.learners.contextual.schedule import NEVER, PRIVATE_SYNCS, sync_counts
-from quietarm.learners.contextual.setup import Setup
-from quietarm.learners.contextual.start import start_learner
-from quietarm.learners.contextual.synced import SyncedLearner
 from quietarm.live.contextual.bandit import ContextualBandit
 from quietarm.live.federation import Federation
-from quietarm.privacy.linear_sums import add_record
 from quietarm.privacy.noise import Noise
 from quietarm.privacy.settings import Privacy
 

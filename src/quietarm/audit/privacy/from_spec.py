@@ -5,6 +5,10 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+from quietarm.algorithms.budgeted.registry import policy_named
+from quietarm.algorithms.contextual.registry import DEFAULT, LINEAR
+from quietarm.algorithms.contextual.setup import Setup
+from quietarm.algorithms.contextual.start import start_learner
 from quietarm.audit.privacy.budgeted_live import design_of
 from quietarm.audit.privacy.budgeted_parts import releases_check, stop_check
 from quietarm.audit.privacy.checks import Check
@@ -12,14 +16,10 @@ from quietarm.audit.privacy.contextual import messages_check
 from quietarm.design.budgeted import Design
 from quietarm.errors import InvalidInput, QuietarmWarning
 from quietarm.federation.sharing import Sharing
-from quietarm.learners.contextual.setup import Setup
-from quietarm.learners.contextual.start import start_learner
 from quietarm.live.budgeted.bandit import BudgetedBandit
 from quietarm.live.contextual.bandit import ContextualBandit
 from quietarm.live.contextual.model import Model
 from quietarm.live.contextual.remote import RemoteSite
-from quietarm.policies.budgeted.registry import policy_named
-from quietarm.policies.contextual.registry import DEFAULT, LINEAR
 from quietarm.privacy.noise import SecureNoise
 from quietarm.privacy.settings import Privacy
 from quietarm.simulate.budgeted import from_spec as budgeted

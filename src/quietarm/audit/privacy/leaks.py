@@ -6,6 +6,7 @@ from typing import Any, cast
 
 import numpy as np
 
+from quietarm.algorithms.linear import noise as toeplitz
 from quietarm.audit.privacy.budgeted_live import campaign_check, learning_check
 from quietarm.audit.privacy.campaigns import offers_check
 from quietarm.audit.privacy.checks import AuditNoise, Check
@@ -13,7 +14,6 @@ from quietarm.audit.privacy.replicas import Replicas
 from quietarm.audit.privacy.stored import handles_check
 from quietarm.live.contextual.bandit import ContextualBandit
 from quietarm.live.federation import Federation
-from quietarm.privacy import toeplitz
 from quietarm.privacy.settings import Privacy
 
 PRIVACY = Privacy(1.0)

@@ -5,17 +5,17 @@ from typing import Any
 
 import numpy as np
 
+from quietarm.algorithms.contextual.kernels import learn_records
+from quietarm.algorithms.contextual.setup import Setup
+from quietarm.algorithms.logistic.learner import LogisticLearner
+from quietarm.algorithms.logistic.releases import CostModel
 from quietarm.audit.privacy.checks import GAUSSIAN_GROUP, AuditNoise, Check, checkpoint, group_size
 from quietarm.constraints import Uniform
 from quietarm.federation.sharing import Sharing
 from quietarm.federation.traffic import Traffic
-from quietarm.learners.contextual.kernels import learn_records
-from quietarm.learners.contextual.logistic import LogisticLearner
-from quietarm.learners.contextual.setup import Setup
 from quietarm.live.contextual.bandit import ContextualBandit
 from quietarm.privacy.noise import SecureNoise
 from quietarm.privacy.settings import Privacy
-from quietarm.releases.moments import Costs
 from quietarm.settings.inputs import Inputs
 
 
@@ -39,7 +39,7 @@ def categories(privacy: Privacy) -> Setup:
 def sets(privacy: Privacy) -> Setup:
     """A campaign in which each person gets two arms, and their costs are learnt."""
     setup = vectors(privacy)
-    costs = Costs(np.zeros(2), np.zeros(2), np.ones(2))
+    costs = CostModel(np.zeros(2), np.zeros(2), np.ones(2))
     pair: dict[str, Any] = {"constraint": Uniform(range(2), size=2), "costs": costs}
     return replace(setup, shape=setup.shape._replace(models=2), **pair)
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from quietarm._random import new_stream
+from quietarm.algorithms.logistic.releases import UNIT
 from quietarm.audit.privacy.budgeted_live import first_batch, new_bandit
 from quietarm.audit.privacy.checks import GAUSSIAN_GROUP, AuditNoise, Check, Experiment, group_size
 from quietarm.audit.privacy.replicas import DEADLINE, FAST_BY, Replicas, replicas
@@ -16,7 +17,6 @@ from quietarm.errors import BudgetExhausted, BudgetReserved
 from quietarm.live.budgeted.bandit import BudgetedBandit
 from quietarm.live.contextual.bandit import ContextualBandit
 from quietarm.privacy.settings import Privacy
-from quietarm.releases.moments import UNIT
 
 # Each arm's reward and cost. The two good ones rank differently at different prices of money.
 _MEANS = {"big": (10.0, 5.0), "small": (4.0, 0.5), "junk": (0.5, 4.0)}

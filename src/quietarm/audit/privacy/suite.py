@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from quietarm._checks import whole
+from quietarm.algorithms.contextual.setup import Setup
 from quietarm.audit.privacy import (
     budgeted_live,
     campaigns,
@@ -15,14 +16,13 @@ from quietarm.audit.privacy import (
 )
 from quietarm.audit.privacy.budgeted_live import design_of, new_bandit
 from quietarm.audit.privacy.budgeted_parts import releases_check, stop_check
-from quietarm.audit.privacy.checks import Check, Outcome, run_check, run_with_power
+from quietarm.audit.privacy.checks import Check, CheckOutcome, run_check, run_with_power
 from quietarm.audit.privacy.leaks import known_leaks
 from quietarm.audit.privacy.samplers import SCALES, SamplerOutcome, check_sampler
 from quietarm.federation.sharing import Sharing
-from quietarm.learners.contextual.setup import Setup
 from quietarm.privacy.noise import SecureNoise
 from quietarm.privacy.settings import Privacy
-from quietarm.releases.linear import Shape
+from quietarm.releases.linear import ModelShape
 
 EPSILONS = (0.1, 1.0, 4.0)
 FULL_EFFORT = 4
@@ -35,7 +35,7 @@ def default_checks(epsilon: float) -> list[Check]:
     stopping = new_bandit(privacy, 2, budget=5_000 / epsilon)
 
     def plan(sharing: Sharing) -> Setup:
-        return Setup(shape=Shape(1, 2), privacy=privacy, decisions=100_000, sharing=sharing)
+        return Setup(shape=ModelShape(1, 2), privacy=privacy, decisions=100_000, sharing=sharing)
 
     return [
         devices.laplace_check(epsilon),
@@ -84,7 +84,7 @@ def built_in_checks(*, quick: bool) -> list[Check]:
 class Audit:
     """What an audit found. Only a full one measures each check's power."""
 
-    outcomes: list[Outcome]
+    outcomes: list[CheckOutcome]
     samplers: list[SamplerOutcome]
     quick: bool
 

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 from quietarm._checks import shown
 from quietarm._values import columns, people_of
+from quietarm.algorithms.budgeted.arm_sums import BATCHED, EXACT
+from quietarm.algorithms.budgeted.registry import POLICIES
 from quietarm.constraints import Arm, Constraint, constraint_from
 from quietarm.errors import InvalidInput, VisitsUsed
-from quietarm.learners.budgeted.arm_sums import BATCHED, EXACT
 from quietarm.live.budgeted import arguments
 from quietarm.live.budgeted.deciding import Deciding
 from quietarm.live.budgeted.engine import BudgetedEngine
@@ -20,7 +21,6 @@ from quietarm.live.results import (
     BudgetedOperatorView,
     BudgetedProgress,
 )
-from quietarm.policies.budgeted.registry import POLICIES
 from quietarm.privacy.noise import Noise, SecureNoise
 from quietarm.privacy.settings import LocalPrivacy, Privacy
 from quietarm.releases.arms import COST, REWARD

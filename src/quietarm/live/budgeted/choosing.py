@@ -5,17 +5,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from quietarm._jit import lean
+from quietarm.algorithms.budgeted.learner import ArmLearner
+from quietarm.algorithms.planned_index.planner import Planner
+from quietarm.algorithms.planned_index.policy.plans import SetPlan, draw_set, stand_in
 from quietarm.constraints import Arm
 from quietarm.constraints.structure import KIND, ORACLE
 from quietarm.design.budgeted import AnyArmLearner, Design
-from quietarm.design.planner import Planner
 from quietarm.errors import InvalidInput
-from quietarm.learners.budgeted.learner import ArmLearner
 from quietarm.live.budgeted.tickets import Tickets
 from quietarm.money.budget import Budget
 from quietarm.money.rounds import open_round
 from quietarm.policies.budgeted.interface import choose
-from quietarm.policies.budgeted.plans import Plan, draw_set, stand_in
 from quietarm.releases.arms import COST, Campaign
 
 
@@ -110,7 +110,7 @@ class PlanChooser(Chooser):
     def __init__(self, planner: Planner, *parts: Any) -> None:
         super().__init__(*parts)
         self._planner, self._drawn = planner, np.zeros(1, np.int64)
-        self._listed: Plan | None = None
+        self._listed: SetPlan | None = None
         self._choices: list[Choice] = []
 
     def drop_cache(self) -> None:
@@ -139,20 +139,20 @@ class PlanChooser(Chooser):
             chances[self._allowed(plan, number, mask)] += chance
         return np.minimum(chances, 1.0)
 
-    def _allowed(self, plan: Plan, number: int, mask: np.ndarray | None) -> np.ndarray:
+    def _allowed(self, plan: SetPlan, number: int, mask: np.ndarray | None) -> np.ndarray:
         arms = plan.arms(number)
         if mask is None or mask[arms].all():
             return arms
         return stand_in(plan, arms, self.structure, self.campaign.active & mask)
 
-    def _plan(self, round_number: int) -> Plan:
+    def _plan(self, round_number: int) -> SetPlan:
         plan = self._planner.current(self.structure, self.campaign, round_number)
         if plan is not self._listed:
             self._choices = [self._choice(plan.arms(number)) for number in range(len(plan.sets))]
             self._listed = plan
         return plan
 
-    def _draw(self, plan: Plan, stream: np.ndarray, drawn: np.ndarray) -> int:
+    def _draw(self, plan: SetPlan, stream: np.ndarray, drawn: np.ndarray) -> int:
         meter, pulls = self._budget.meter, self._learner.pulls
         return _draw_rounds(plan.sets, plan.bounds, stream, meter, pulls, self._largest, drawn)
 

@@ -12,15 +12,15 @@ import numpy as np
 
 from quietarm._checks import shown
 from quietarm._random import new_stream
+from quietarm.algorithms.budgeted.calibration import Exposure, Split
+from quietarm.algorithms.budgeted.learner import widened
+from quietarm.algorithms.budgeted.registry import policy_named
+from quietarm.algorithms.budgeted.warm_start import past_rows_clause, past_rows_mechanism
 from quietarm.constraints import Arm, Constraint, constraint_from
 from quietarm.constraints.structure import ARM
-from quietarm.design.budgeted import AnyArmLearner, Design, design_campaign
-from quietarm.design.planner import planner_for
+from quietarm.design.budgeted import AnyArmLearner, Design, design_campaign, planner_for
 from quietarm.design.shares import Shares, holdout_share
 from quietarm.errors import HorizonReached, InvalidInput
-from quietarm.learners.budgeted.calibration import Exposure, Split
-from quietarm.learners.budgeted.learner import widened
-from quietarm.learners.budgeted.warm_start import past_rows_clause, past_rows_mechanism
 from quietarm.live.budgeted.choosing import Chooser, PlanChooser
 from quietarm.live.budgeted.tickets import Tickets, outcome_table
 from quietarm.live.budgeted.views import interval_of, spend_bound
@@ -31,7 +31,6 @@ from quietarm.live.results import Interval
 from quietarm.money.budget import Budget
 from quietarm.money.outlook import Usage
 from quietarm.money.rounds import close_rounds
-from quietarm.policies.budgeted.registry import policy_named
 from quietarm.privacy.composition import Clause
 from quietarm.privacy.noise import Noise
 from quietarm.privacy.settings import LocalPrivacy, Privacy

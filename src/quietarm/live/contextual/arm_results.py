@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from quietarm.learners.contextual.base import ContextualLearner
+from quietarm.algorithms.contextual.base import ContextualLearner
+from quietarm.algorithms.linear.sums import Scaling
 from quietarm.live.results import Interval
-from quietarm.privacy.linear_sums import Scaling
 
 
 def arm_means(

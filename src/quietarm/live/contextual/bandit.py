@@ -10,15 +10,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from quietarm._values import Arm, arm_names, people_of
+from quietarm.algorithms.contextual.registry import POLICIES
+from quietarm.algorithms.contextual.schedule import NEVER
+from quietarm.algorithms.contextual.setup import Setup
+from quietarm.algorithms.contextual.start import start_learner
+from quietarm.algorithms.contextual.synced import SyncedLearner
+from quietarm.algorithms.contextual.weighing import Weighing
+from quietarm.algorithms.logistic.releases import CostModel
 from quietarm.constraints import Constraint
 from quietarm.design.shares import contextual_shares
 from quietarm.errors import InvalidInput, UnsafeUse
 from quietarm.federation.sharing import Sharing
-from quietarm.learners.contextual.schedule import NEVER
-from quietarm.learners.contextual.setup import Setup
-from quietarm.learners.contextual.sites.weighing import Weighing
-from quietarm.learners.contextual.start import start_learner
-from quietarm.learners.contextual.synced import SyncedLearner
 from quietarm.live.contextual import views
 from quietarm.live.contextual.choosing import Shared
 from quietarm.live.contextual.deciding import Deciding
@@ -33,10 +35,8 @@ from quietarm.live.results import (
     Interval,
     WeightEstimate,
 )
-from quietarm.policies.contextual.registry import POLICIES
 from quietarm.privacy.noise import SLOW_DRAW, Noise, SecureNoise
 from quietarm.privacy.settings import Privacy
-from quietarm.releases.moments import Costs
 from quietarm.settings.contextual import ContextualSettings
 from quietarm.settings.ranges import Range
 from quietarm.store.tracker import Name, Store
@@ -360,10 +360,18 @@ def start_shared(
     return Shared(start_learner(setup, noise or SecureNoise(), seed), shares)
 
 
-def _known_costs(settings: ContextualSettings) -> Costs | None:
+def _known_costs(settings: ContextualSettings) -> CostModel | None:
     """What the settings say of each arm's cost, for outcomes that run from 0 to 1."""
     if (costs := settings.costs) is None:
         # Sets are compared by expected rewards, which the policy works out along with costs.
-        return Costs(*np.zeros((3, len(settings.constraint.arms)))) if settings.constraint else None
+        return (
+            CostModel(*np.zeros((3, len(settings.constraint.arms))))
+            if settings.constraint
+            else None
+        )
     span, none = costs.high - costs.low, np.zeros(len(costs.low))
-    return Costs(costs.low, none, span) if costs.prices is None else Costs(costs.low, span, none)
+    return (
+        CostModel(costs.low, none, span)
+        if costs.prices is None
+        else CostModel(costs.low, span, none)
+    )

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from quietarm._values import Arm, allowed_mask
+from quietarm.algorithms.contextual.base import ContextualLearner
+from quietarm.algorithms.logistic.learner import LogisticLearner
+from quietarm.algorithms.logistic.pacing import spending_factor
 from quietarm.design.shares import Shares, contextual_terms
 from quietarm.errors import InvalidInput
-from quietarm.learners.contextual.base import ContextualLearner
-from quietarm.learners.contextual.logistic import LogisticLearner
-from quietarm.learners.contextual.pacing import hurry
 from quietarm.live.contextual.capping import ChooseAgain, caps_of, count_uses
 from quietarm.live.contextual.funding import Funding
 from quietarm.live.contextual.spending import Spending
@@ -90,15 +90,15 @@ class ChoosingEngine(Engine):
         if self.funding and isinstance(learner := self.learner, LogisticLearner):
             spending, budget = self.funding.spending, self.funding.budget
             target = spending.target(self._paced.item(0))
-            if not learner.heard:
+            if not learner.received:
                 target *= self.funding.thrift
             if self.settings.reserve == "worst":
                 left = budget.spendable - (spending.estimate().value or 0.0)
-                target *= hurry(left, budget.terms.coins(self._paced.item(2)))
+                target *= spending_factor(left, budget.terms.coins(self._paced.item(2)))
             with self.shared.lock:
                 learner.pace(self.site, target, spending.report(), self._available)
-                spending.plan(*learner.pacer.plan(self.site))  # type: ignore[union-attr]
-                self._paced[1:] = learner.heard, self._paced[2] // 2
+                spending.plan(*learner.pricer.plan(self.site))  # type: ignore[union-attr]
+                self._paced[1:] = learner.received, self._paced[2] // 2
 
     def usage(self) -> Usage:
         """The funded decisions so far, and what releases say of their costs."""

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from quietarm.learners.contextual.synced import SyncedLearner
+from quietarm.algorithms.contextual.synced import SyncedLearner
 from quietarm.live.contextual.arm_results import arm_means
 from quietarm.live.contextual.choosing import ChoosingEngine
 from quietarm.live.contextual.steps import (
@@ -74,7 +74,7 @@ class ContextualEngine(ChoosingEngine):
             funding.budget.settle_alike(funding.budget.meter, costs)
             reported = funding.spending.add(costs, self.learner.noise)
             self._learn(row, np.array([learnt]))
-            if reported or self._paced.item(1) != self.learner.heard:
+            if reported or self._paced.item(1) != self.learner.received:
                 self.repace()
 
     def _unpacked(self, tickets: Sequence[bytes], outcomes: Sequence[bytes]) -> Absorbed:
@@ -105,7 +105,7 @@ class ContextualEngine(ChoosingEngine):
                 self.holdout.add(HELD, rewards[roles == HELD_OUT])
                 self.holdout.release_if_due(noise)
             self._learn(table, learnt)
-            if reported or self._paced.item(1) != self.learner.heard:
+            if reported or self._paced.item(1) != self.learner.received:
                 self.repace()
             if self.finished:
                 self._count_closed(len(table))

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from quietarm.algorithms.logistic.policy.fitting import FIRST_RATE
 from quietarm.errors import InvalidInput
 from quietarm.live.contextual.spending import Spending
 from quietarm.live.limits import Limits
 from quietarm.money import meter
 from quietarm.money.budget import Budget
 from quietarm.money.outlook import Usage
-from quietarm.policies.contextual.fitting import FIRST_RATE
 from quietarm.privacy.noise import Noise
 from quietarm.settings.costs import Costs
 

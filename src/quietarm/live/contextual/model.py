@@ -8,8 +8,8 @@ import numpy as np
 
 from quietarm._display import Displayed, Summary
 from quietarm._values import Arm, numbers
+from quietarm.algorithms.logistic.policy.pooling import expit
 from quietarm.errors import InvalidInput
-from quietarm.policies.contextual.pooling import expit
 from quietarm.settings.inputs import Inputs
 from quietarm.settings.predictions import checked_predictions
 

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from quietarm._values import listed, number_column, place_of
+from quietarm.algorithms.contextual.synced import PastRecords
 from quietarm.errors import InvalidInput
-from quietarm.learners.contextual.synced import Records
 from quietarm.live.contextual.engine import ContextualEngine
 from quietarm.settings.predictions import checked_predictions
 
@@ -19,7 +19,7 @@ def past_records(
     actions: Any,
     costs: Any,
     predicted: Any,
-) -> Records:
+) -> PastRecords:
     """The arguments of `warm_start`, as a learner takes them."""
     inputs, rewards = engine.inputs, number_column(rewards, "rewards")
     raw = inputs.rows(inputs.given(contexts, actions, "contexts"), "The past rows")
@@ -41,7 +41,7 @@ def past_records(
         mean = odds.mean(axis=1)
         rows = np.column_stack([rows, mean, odds[np.arange(len(rows)), places] - mean])
     outcomes = engine.outcomes(places, rewards, _costs(engine, costs, len(rows)))
-    return Records(places, rows, outcomes[:, 0].copy(), outcomes[:, -1].copy())
+    return PastRecords(places, rows, outcomes[:, 0].copy(), outcomes[:, -1].copy())
 
 
 def _costs(engine: ContextualEngine, costs: Any, rows: int) -> np.ndarray | None:

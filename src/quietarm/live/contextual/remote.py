@@ -7,9 +7,9 @@ import numpy as np
 
 from quietarm._checks import shown, whole
 from quietarm._values import Arm
+from quietarm.algorithms.contextual.synced import SyncedLearner
 from quietarm.errors import InvalidInput
 from quietarm.federation.sharing import Sharing
-from quietarm.learners.contextual.synced import SyncedLearner
 from quietarm.live.contextual.bandit import ContextualBandit
 from quietarm.live.contextual.engine import ContextualEngine
 from quietarm.store.tracker import DecisionTracker
@@ -62,7 +62,7 @@ class SiteSums:
         known = np.frombuffer(self._tracker.blob(f"sum/{sync}") or bytes(8), "<i8")
         if known[0] >= sites:
             return False
-        self.learner.hear(sync, self.padded(total) - self.padded(known[1:]), sites)
+        self.learner.receive(sync, self.padded(total) - self.padded(known[1:]), sites)
         self._tracker.put_blob(f"sum/{sync}", np.append(sites, total).astype("<i8").tobytes())
         return True
 

@@ -13,22 +13,23 @@ import numpy as np
 from quietarm._checks import number, shown
 from quietarm._jit import kernel
 from quietarm._values import Arm, allowed_mask, by_arm, is_mapping
+from quietarm.algorithms.contextual.kernels import add_predictions, pick
+from quietarm.algorithms.linear.sums import scale_rows
+from quietarm.algorithms.logistic.kernels import LogisticArrays
+from quietarm.algorithms.logistic.policy.sets import mark_best, share_of
+from quietarm.algorithms.logistic.policy.voters import score_actions
 from quietarm.errors import InvalidInput
-from quietarm.learners.contextual.kernels import Weighted, add_predictions, pick
 from quietarm.live.contextual.choosing import Shared
 from quietarm.live.contextual.engine import Absorbed, ContextualEngine
 from quietarm.live.contextual.steps import ACTION, COVERED, FEATURES, PROBABILITY, learn_rows
 from quietarm.live.packing import from_rows
-from quietarm.policies.contextual.logistic import score_actions
-from quietarm.policies.contextual.sets import mark_best, share_of
 from quietarm.policies.contextual.votes import VOTERS
-from quietarm.privacy.linear_sums import scale_rows
 from quietarm.settings.contextual import ContextualSettings
 
 
 @kernel
 def _decide_sets(
-    state: Weighted,
+    state: LogisticArrays,
     choice: tuple[Any, np.ndarray, float, int],
     draw: tuple[int, int, int],
     settings: tuple[float, float, float, bool],

@@ -9,11 +9,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from quietarm.learners.totals import Total, total_mechanism
 from quietarm.live.results import Interval
 from quietarm.money.budget import Budget
 from quietarm.privacy.composition import Clause
 from quietarm.privacy.noise import Noise
+from quietarm.privacy.totals import Total, total_mechanism
 from quietarm.settings.contextual import ContextualSettings
 
 # When the spend is released, as shares of the people who are expected to be given money.

@@ -5,9 +5,15 @@ from typing import Any
 import numpy as np
 
 from quietarm._jit import kernel
-from quietarm.learners.contextual.kernels import add_predictions, chances, learn, mix_uniform, pick
+from quietarm.algorithms.contextual.kernels import (
+    add_predictions,
+    chances,
+    learn,
+    mix_uniform,
+    pick,
+)
+from quietarm.algorithms.linear.sums import scale_rows
 from quietarm.policies.contextual.interface import WORK
-from quietarm.privacy.linear_sums import scale_rows
 
 # A ticket is a row of floats: these fields, and then the chosen action's scaled features.
 ACTION, PROBABILITY, COVERED, FEATURES = range(4)

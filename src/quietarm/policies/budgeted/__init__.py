@@ -1,1 +1,1 @@
-"""Policies that choose a set of arms under a budget."""
+"""What budgeted policies share. A file here that defines `POLICY` adds one."""

@@ -1,1 +1,1 @@
-"""Policies that choose one action for a context."""
+"""What contextual policies share. A file here that defines `POLICY` adds one."""

@@ -3,7 +3,7 @@
     feedback -> private sums -> release -> start(releases, generator) -> state
                                               context -> chances(state, ...) -> a drawn action
 
-`start` runs after each release, and gives a NamedTuple of arrays. Sites on a graph hear different
+`start` runs after each release, and gives a NamedTuple of arrays. Sites on a graph get different
 releases, so each array then gets a first axis, with one *view* for each set of releases.
 """
 

@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 
 from quietarm._checks import positive, whole
+from quietarm.algorithms.budgeted.registry import POLICIES, policy_named
 from quietarm.errors import InvalidInput
-from quietarm.policies.budgeted.registry import POLICIES, policy_named
 from quietarm.privacy.settings import Privacy, checked_privacy
 from quietarm.simulate.baselines import Gains, gains_of
 from quietarm.simulate.budgeted.gains import paced, scores, with_control

@@ -5,13 +5,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from quietarm._jit import generic, kernel, lean
+from quietarm.algorithms.budgeted import (
+    arm_sums,
+    registry,  # noqa: F401  (its policies key this loop's cache)
+)
+from quietarm.algorithms.budgeted.arm_sums import GRID, ArmSums, Schedule
+from quietarm.algorithms.planned_index.sums import add_person
 from quietarm.constraints.structure import Structure
-from quietarm.learners.budgeted import arm_sums
-from quietarm.learners.budgeted.arm_sums import GRID, ArmSums, Schedule
-from quietarm.learners.budgeted.clipped_sums import add_person
 from quietarm.money.meter import SCALE, admit, draws_needed
 from quietarm.money.rounds import close_round, open_round
-from quietarm.policies.budgeted import registry  # noqa: F401  (its policies key this loop's cache)
 from quietarm.policies.budgeted.interface import choose
 from quietarm.privacy.seeded import discrete_gaussian, discrete_laplace
 from quietarm.releases.arms import ArmReleases, Campaign
@@ -23,7 +25,7 @@ STOPPED, REACHED, RELEASE_DUE = range(3)
 class ClippedSums(NamedTuple):
     """The arrays of a `ClippedLearner`, which makes its releases in Python."""
 
-    dials: np.ndarray
+    parameters: np.ndarray
     shapes: np.ndarray
     tallies: np.ndarray
     pending: np.ndarray
@@ -70,8 +72,8 @@ def _learn(
 def _add_clipped(
     sums: Any, books: Books, campaign: Campaign, releases: ArmReleases, scratch: Scratch, count: int
 ) -> bool:
-    dials, shapes, tallies, pending = sums
-    return add_person(dials, shapes, tallies, pending, scratch.chosen, count, scratch.outcomes)
+    parameters, shapes, tallies, pending = sums
+    return add_person(parameters, shapes, tallies, pending, scratch.chosen, count, scratch.outcomes)
 
 
 @_learn.register(ArmSums)

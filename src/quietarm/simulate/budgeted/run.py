@@ -9,10 +9,9 @@ import numpy as np
 
 from quietarm._checks import whole
 from quietarm._random import new_stream
-from quietarm.design.budgeted import Design, design_campaign
-from quietarm.design.planner import planner_for
-from quietarm.learners.budgeted.clipped import ClippedLearner
-from quietarm.policies.budgeted.registry import policy_named
+from quietarm.algorithms.budgeted.registry import policy_named
+from quietarm.algorithms.planned_index.learner import ClippedLearner
+from quietarm.design.budgeted import Design, design_campaign, planner_for
 from quietarm.privacy.guarantee import Guarantee
 from quietarm.privacy.seeded import SeededNoise
 from quietarm.privacy.settings import LocalPrivacy, Privacy

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from quietarm.policies.budgeted.registry import policy_named
+from quietarm.algorithms.budgeted.registry import policy_named
 from quietarm.privacy.settings import Privacy
 from quietarm.simulate.budgeted.compare import (
     Comparison,

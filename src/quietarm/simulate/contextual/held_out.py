@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from quietarm._jit import kernel
+from quietarm.algorithms.contextual.kernels import chances, mix_uniform
 from quietarm.constraints import Uniform
-from quietarm.learners.contextual.kernels import chances, mix_uniform
 from quietarm.policies.contextual.interface import WORK
 from quietarm.simulate.baselines import Alternatives, halves, sampling_variance
 from quietarm.simulate.contextual.loop import BEST, CHANCE, DECISIONS, EARNED, World

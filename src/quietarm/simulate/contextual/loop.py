@@ -6,7 +6,7 @@ import numpy as np
 
 from quietarm._jit import kernel
 from quietarm._random import scramble
-from quietarm.learners.contextual.kernels import chances, learn, mix_uniform, pick
+from quietarm.algorithms.contextual.kernels import chances, learn, mix_uniform, pick
 from quietarm.policies.contextual.interface import WORK
 
 # The rows of a tally, which has a column for each site.

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from quietarm._checks import whole
+from quietarm.algorithms.contextual.registry import LINEAR
+from quietarm.algorithms.contextual.setup import Setup
+from quietarm.algorithms.linear.sums import Scaling, scaling_for
+from quietarm.algorithms.logistic.releases import RowLayout
 from quietarm.errors import InvalidInput
 from quietarm.federation.sharing import MOST_SITES
-from quietarm.learners.contextual.setup import Setup
-from quietarm.policies.contextual.registry import LINEAR
-from quietarm.privacy.linear_sums import Scaling, scaling_for
-from quietarm.releases.linear import Shape
-from quietarm.releases.moments import Layout
+from quietarm.releases.linear import ModelShape
 from quietarm.simulate.contextual.loop import World
 
 MOST_DECISIONS = 500_000_000
@@ -41,7 +41,7 @@ class Problem(ABC):
     site_names: tuple[str, ...] = ()
     labelled: bool = False  # whether the reward is 1 for the right label, and so an accuracy
     notes: tuple[str, ...] = ()
-    layout: Layout | None = None  # of the declared features, if there are any
+    layout: RowLayout | None = None  # of the declared features, if there are any
 
     def __post_init__(self) -> None:
         decisions = whole(self.sites, "sites") * whole(self.horizon, "horizon")
@@ -78,7 +78,7 @@ class Problem(ABC):
 
     @property
     @abstractmethod
-    def shape(self) -> Shape:
+    def shape(self) -> ModelShape:
         """The linear models to learn."""
 
     @abstractmethod
@@ -100,9 +100,9 @@ class Sphere(Problem):
             raise InvalidInput(f"The sphere takes a dim of up to 1,000 and {_POOL:,} actions.")
 
     @property
-    def shape(self) -> Shape:
+    def shape(self) -> ModelShape:
         """One model for all actions."""
-        return Shape(1, self.dim)
+        return ModelShape(1, self.dim)
 
     def world(self, seed: int) -> World:
         """New weights and a new pool of actions for each seed."""
@@ -129,9 +129,9 @@ class Tabular(Problem):
     coin: bool = False  # whether `rewards` are the means of rewards that are ±1
 
     @property
-    def shape(self) -> Shape:
+    def shape(self) -> ModelShape:
         """One model an arm."""
-        return Shape(len(self.arms), self.rows.shape[1])
+        return ModelShape(len(self.arms), self.rows.shape[1])
 
     def means(self) -> np.ndarray:
         """Each arm's mean scaled reward, over the people who come."""

@@ -8,13 +8,13 @@ import numpy as np
 
 from quietarm._checks import whole
 from quietarm._random import new_stream
+from quietarm.algorithms.contextual.base import ContextualLearner
+from quietarm.algorithms.contextual.registry import LINEAR
+from quietarm.algorithms.contextual.setup import Setup
+from quietarm.algorithms.contextual.start import start_learner
 from quietarm.federation.sharing import Sharing
 from quietarm.federation.topology import Topology
 from quietarm.federation.traffic import Traffic
-from quietarm.learners.contextual.base import ContextualLearner
-from quietarm.learners.contextual.setup import Setup
-from quietarm.learners.contextual.start import start_learner
-from quietarm.policies.contextual.registry import LINEAR
 from quietarm.privacy.guarantee import Guarantee
 from quietarm.privacy.seeded import SeededNoise
 from quietarm.privacy.settings import Privacy

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from quietarm.algorithms.contextual.registry import DEFAULT, LINEAR
 from quietarm.federation.sharing import no_gain_note
 from quietarm.federation.topology import Topology
-from quietarm.policies.contextual.registry import DEFAULT, LINEAR
 from quietarm.privacy.guarantee import Guarantee
 from quietarm.privacy.settings import Privacy
 from quietarm.simulate.contextual.from_spec import problem_from, setting_from

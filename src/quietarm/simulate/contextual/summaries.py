@@ -8,13 +8,13 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from pydantic import BaseModel, ValidationError
 
+from quietarm.algorithms.linear.noise import calibrate
+from quietarm.algorithms.linear.sums import add_record, unpack
 from quietarm.errors import InvalidInput
-from quietarm.policies.contextual.voting import likelihood
+from quietarm.policies.contextual.ridge import likelihood
 from quietarm.privacy.guarantee import Guarantee
-from quietarm.privacy.linear_sums import add_record, unpack
 from quietarm.privacy.noise import Noise, SecureNoise
 from quietarm.privacy.settings import Privacy
-from quietarm.privacy.toeplitz import calibrate
 from quietarm.releases.linear import LinearReleases
 from quietarm.settings.inputs import Inputs
 

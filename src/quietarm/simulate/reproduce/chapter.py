@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from quietarm.algorithms.budgeted.registry import policy_named
 from quietarm.constraints import Constraint, Graphic, Partition, Transversal, Uniform
-from quietarm.policies.budgeted.registry import policy_named
 from quietarm.privacy.settings import Privacy
 from quietarm.simulate.budgeted.problems import chapter_problem
 from quietarm.simulate.budgeted.run import run_once

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import networkx as nx
 import numpy as np
 
+from quietarm.algorithms.leaky import feducb
 from quietarm.federation.topology import Topology
-from quietarm.leaky import feducb
 from quietarm.privacy.settings import Privacy
 from quietarm.simulate.contextual.problems import Sphere
 from quietarm.simulate.contextual.run import run_once

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from quietarm._random import new_stream
+from quietarm.algorithms.budgeted.registry import policy_named
 from quietarm.constraints import Uniform
 from quietarm.policies.budgeted.interface import choose
-from quietarm.policies.budgeted.registry import policy_named
 from quietarm.releases.arms import COST, ArmReleases, Campaign
 from quietarm.simulate.budgeted.problems import chapter_problem
 from quietarm.simulate.reproduce.effort import TABLE_SIZES

@@ -1,0 +1,1 @@
+"""What budgeted algorithms share: calibration, a warm start, and plain sums for each arm."""

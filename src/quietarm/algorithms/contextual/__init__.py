@@ -1,0 +1,1 @@
+"""What contextual algorithms share: their settings, their syncs and their compiled steps."""

@@ -1,0 +1,10 @@
+"""Every contextual policy by name."""
+
+from quietarm.algorithms.leaky import policy as leaky
+from quietarm.algorithms.linear import policy as linear
+from quietarm.algorithms.logistic.policy import voters as logistic
+from quietarm.policies.interface import Registry
+
+DEFAULT, LINEAR = logistic.POLICY.name, linear.POLICY.name
+POLICIES = Registry([logistic, leaky, linear], "quietarm.policies.contextual", DEFAULT)
+LABELS = {name: policy.label for name, policy in POLICIES.items()}

@@ -1,0 +1,1 @@
+"""Published contextual algorithms that act on raw data. They are kept for comparison only."""

@@ -1,0 +1,296 @@
+"""The default protocol: weighted moments, noise that is carried over, and a pooled logistic fit."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from quietarm.algorithms.contextual.kernels import learn_records
+from quietarm.algorithms.contextual.setup import Setup
+from quietarm.algorithms.contextual.synced import PastRecords, SyncedLearner
+from quietarm.algorithms.logistic.kernels import LogisticArrays
+from quietarm.algorithms.logistic.noise import calibrate
+from quietarm.algorithms.logistic.pacing import Pricer, Report
+from quietarm.algorithms.logistic.policy import least_squares as linear
+from quietarm.algorithms.logistic.policy.drift import changed_batches
+from quietarm.algorithms.logistic.policy.fitting import LogisticFit, fit
+from quietarm.algorithms.logistic.policy.frames import better_frame, first_frame
+from quietarm.algorithms.logistic.releases import CLOSED, FRAME, UNIT, Batches, MomentReleases
+from quietarm.algorithms.logistic.schedule import GrowingSchedule
+from quietarm.algorithms.logistic.sums import sensitivity
+from quietarm.privacy.guarantee import Mechanism
+from quietarm.privacy.noise import Noise
+
+_MOST_FRAMES = 8
+# How much of the batches before a change is still believed.
+AFTER_CHANGE = 0.01
+# Of a long warm start, the rows at every so many places are released first, to find a frame.
+_PILOTS, _LEAST_PILOT = (20, 7), 500
+
+
+class LogisticLearner(SyncedLearner):
+    """Each circle keeps its released batches, and fits its model afresh from them at every sync.
+
+    Where all sites receive the same at once, releases also choose the frame of the features.
+    `changes` has the count of closed decisions from which each change of the rewards was seen.
+    """
+
+    def __init__(self, setup: Setup, noise: Noise, seed: int) -> None:
+        super().__init__(setup, noise, seed)
+        topology, self.layout = setup.topology, setup.layout_or_plain
+        self.blocks = setup.blocks
+        self._calibrate()
+        self.frames = first_frame(self.layout)[None]
+        self.batches = [Batches.empty(self.blocks.size)] * len(topology.circles)
+        self.owed = np.zeros((topology.sites, self.blocks.size), np.int64)
+        self.carried = self.carried_before = self.released_at = 0
+        self.changes: list[int] = []
+        self.pricer = setup.costs and Pricer(setup.costs, topology.sites, setup.constraint)
+        self._adapts = len(topology.circles) == 1 and not setup.remote and self.blocks.dim > 0
+        scale = self.stream.mechanism.scale / UNIT if self.stream else 0.0
+        adding = min(len(topology.circles[0]), setup.sharing.sites)
+        scale *= np.sqrt(adding / setup.sharing.shares) / self.blocks.play
+        self._schedule = GrowingSchedule(setup, scale * self.blocks.models)
+        self.guarantee = self._guarantee()
+        self._refit(np.zeros_like(self.owed))
+        self.next_sync = self._next_sync()
+
+    def _calibrate(self) -> None:
+        setup = self.setup
+        bounds, shares = sensitivity(self.blocks, setup.plays, setup.norm), setup.sharing.shares
+        self.stream, self._past = (
+            calibrate(setup.privacy, *bounds, norm=setup.norm, shares=each)
+            if setup.privacy
+            else None
+            for each in (shares, 1)
+        )
+
+    def _restart_noise(self) -> None:
+        self.owed, self.carried = np.zeros_like(self.owed), 0
+
+    def _next_sync(self) -> int:
+        return self._schedule.after(self.released_at, self.changes[-1] if self.changes else 0)
+
+    def _steps(self, sync: int) -> int:
+        """How much the batch that ends at this sync carries over."""
+        if not self.stream:
+            return 0
+        since, rate = self.changes[-1] if self.changes else 0, self.fits[0].evidence[0].rate
+        wanted = self._schedule.carry(sync, self._next_sync(), since, rate)
+        return self.stream.steps(wanted, self.closed + 1)
+
+    def _coming(self, records: int) -> tuple[float, int]:
+        if not self.stream or self.stream.mechanism.noise != "gaussian":
+            return 0.0, 0
+        scale = self.stream.scale(self._steps(max(self.closed, self.received) + 1))
+        return scale, int(self.seen + records >= self.next_sync)
+
+    def _batch_noise(self, sync: int, last: bool) -> Any:
+        self.carried_before, self.carried = self.carried, 0 if last else self._steps(sync)
+        self.released_at = self.seen
+        if not self.stream:
+            return 0
+        noise, self.owed = self.stream.draw(self.owed, self.carried, self.noise)
+        return noise
+
+    def receive(self, sync: int, sums: np.ndarray, contributors: np.ndarray | int) -> None:
+        """Add each circle's sum of vectors to its releases, and draw the policy again."""
+        noises = np.outer(np.broadcast_to(contributors, len(self.batches)), self._noise_at(sync))
+        self.batches = [
+            self._with(circle, sync, row, tuple(noises[circle]))
+            for circle, row in enumerate(np.atleast_2d(sums))
+        ]
+        self.received = max(self.received, sync)
+        self._refit(self.arrays.unsent)
+        self._reframe()
+
+    def _noise_at(self, sync: int) -> tuple[float, float]:
+        """The variance of one site's noise at a sync, and its covariance with the sync before."""
+        if not self.stream:
+            return 0.0, 0.0
+        steps = self.carried, self.carried_before
+        if self.setup.remote:
+            wanted = [self._schedule.carry(at, 0, 0, 0.5) for at in (sync, sync - 1)]
+            steps = self.stream.steps(wanted[0], sync), self.stream.steps(wanted[1], sync - 1)
+        return self.stream.moments(*steps)
+
+    def _with(self, circle: int, sync: int, sums: np.ndarray, noise: Any) -> Batches:
+        """A circle's batches with one more, and with less belief in those that are out of date."""
+        batches = self.batches[circle]
+        if self.setup.half_life and len(batches):
+            age = (self.seen - batches.facts[-1, CLOSED]) / self.setup.half_life
+            batches = batches.discounted(0.5 ** min(age, 50))
+        batches = batches.add(sums, sync, self.seen, len(self.frames) - 1, noise)
+        if sync <= self.received or not (new := changed_batches(self._reading(batches))):
+            return batches
+        if (since := int(batches.facts[-new - 1, CLOSED])) > max(self.changes, default=-1):
+            self.changes = [*self.changes, since]
+        old = np.arange(len(batches)) < len(batches) - new
+        return batches.discounted(np.where(old, AFTER_CHANGE, 1))
+
+    def _reframe(self) -> None:
+        """Begin a better frame, if there is one and no record waits in the old one."""
+        if not self._adapts or self.seen > self.released_at:
+            return
+        if (frame := better_frame(self.frames[-1], self.fits[0].spread)) is None:
+            return
+        self.frames = np.concatenate([self.frames, frame[None]])
+        # Noise from another frame would cancel nothing. Leaving it out only spends less privacy.
+        self._restart_noise()
+        if len(self.frames) > _MOST_FRAMES:
+            kept = self.batches[0].rows(self.batches[0].facts[:, FRAME] > 0)
+            kept.facts[:, FRAME] -= 1
+            self.frames, self.batches = self.frames[1:], [kept]
+            self._refit(self.arrays.unsent)
+        self.arrays = self.arrays._replace(frame=self._row_frame())
+
+    def _release_past(self, records: PastRecords) -> None:
+        left = np.ones(len(records.models), bool)
+        pilots = [step for step in _PILOTS if self._adapts and len(left) >= step * _LEAST_PILOT]
+        for sync, step in enumerate([*pilots, 1], -len(pilots)):
+            part = left & (np.arange(len(left)) % step == 0)
+            left &= ~part
+            sums, variance = np.zeros((1, self.size), np.int64), 0.0
+            learn_records(self.arrays._replace(unsent=sums), *(each[part] for each in records))
+            if self._past:
+                sums += self._past.draw(np.zeros_like(sums), 0, self.noise)[0]
+                variance = self._past.moments(0, 0)[0]
+            frame = len(self.frames) - 1
+            self.batches = [self.batches[0].add(sums[0], sync, 0, frame, (variance, 0.0))]
+            self._refit(self.arrays.unsent)
+            self._reframe()
+
+    def _mechanisms(self) -> tuple[Mechanism, Mechanism]:
+        assert self.stream is not None
+        assert self._past is not None
+        return self.stream.mechanism, self._past.mechanism
+
+    def add_models(self, count: int) -> None:
+        """Make room for more arms. Their sums begin at the next batch."""
+        added = self.blocks._replace(models=count).size
+        self.shape = self.shape._replace(models=self.shape.models + count)
+        self.blocks = self.blocks._replace(models=self.shape.models)
+        self.batches = [batches.widened(added) for batches in self.batches]
+        self.owed, unsent = (
+            np.pad(x, ((0, 0), (0, added))) for x in (self.owed, self.arrays.unsent)
+        )
+        self._refit(unsent)
+
+    def pace(self, site: int, target: float, spend: Report, active: np.ndarray) -> None:
+        """Have a site spend `target` a person on its `active` arms.
+
+        `spend` is its released spend so far, with the decisions and the plans behind it.
+        """
+        assert self.pricer
+        self.pricer.aim(site, target, spend, active)
+        self._reprice([site])
+
+    def _reprice(self, sites: Iterable[int]) -> None:
+        if self.pricer is None:
+            return
+        for site in sites:
+            view = self.arrays.circle_of[site]
+            self.pricer.reprice(site, view, self.fit_of(site), self.arrays.voters[view], self.seed)
+
+    def releases(self, site: int) -> MomentReleases:
+        """The batches that the site has received."""
+        return self._reading(self.batches[self.setup.topology.circle_of[site]])
+
+    def _reading(self, batches: Batches) -> MomentReleases:
+        return MomentReleases(batches, self.blocks, self.frames, self.layout, self.setup.costs)
+
+    def linear_weights(self, site: int) -> tuple[np.ndarray, np.ndarray]:
+        """Each model's linear weights of a scaled row, and their standard errors."""
+        return linear.row_weights(self.releases(site))
+
+    def average_rewards(self, site: int) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
+        """Each model's people, its scaled reward for the average person, and that one's error."""
+        return linear.average_rewards(self.fit_of(site))
+
+    def scorer(self, site: int) -> tuple[str, np.ndarray]:
+        """The link, and each model's likeliest weights of a scaled row and its offset."""
+        weights = np.zeros((self.blocks.models, self.layout.width + 1))
+        weights[:, [-1, *self.layout.columns]] = self.fit_of(site).weights[0]
+        return "logistic", weights
+
+    def fit_of(self, site: int) -> LogisticFit:
+        """What a site believes."""
+        return self.fits[self.setup.topology.circle_of[site]]
+
+    def _row_frame(self) -> np.ndarray:
+        frame = np.zeros((self.blocks.dim, self.layout.width + 1))
+        frame[:, [-1, *self.layout.columns]] = self.frames[-1, 1 : 1 + self.blocks.dim]
+        return frame
+
+    def _refit(self, unsent: np.ndarray) -> None:
+        setup, layout, blocks = self.setup, self.layout, self.blocks
+        self.fits: list[LogisticFit] = [fit(self._reading(batches)) for batches in self.batches]
+        seeds = ([self.seed, self.received, circle] for circle in range(len(self.fits)))
+        voters = [
+            setup.record.start(
+                fitted, np.random.default_rng(seed), **self._policy_options()
+            ).weights
+            for fitted, seed in zip(self.fits, seeds, strict=True)
+        ]
+        self.arrays = LogisticArrays(
+            circle_of=setup.topology.circle_of,
+            voters=np.array(voters),
+            costs=np.column_stack(setup.costs) if setup.costs else np.zeros((0, 3)),
+            prices=self.pricer.prices if self.pricer else np.zeros((setup.topology.sites, 0)),
+            unsent=unsent,
+            frame=self._row_frame(),
+            strides=np.zeros(0) if blocks.dim or layout.strides is None else layout.strides,
+            weights=np.array(blocks.outcomes),
+            scratch=np.zeros(2 + blocks.dim),
+            rewards=layout.rewards,
+            play=blocks.play,
+            cells=blocks.cells,
+            block_size=blocks.block_size,
+        )
+        self._reprice(range(setup.topology.sites))
+
+    def state(self) -> dict[str, np.ndarray]:
+        """Everything that changes. What the noise still owes is as secret as the raw sums."""
+        counters = [
+            self.seed,
+            self.received,
+            self.warmth,
+            self.shape.models,
+            self.seen,
+            self.closed,
+        ]
+        counters += [self.carried, self.carried_before, self.released_at]
+        fixed = {"owed": self.owed, "frames": self.frames}
+        for circle, batches in enumerate(self.batches):
+            fixed |= {f"batches/{circle}": batches.sums, f"facts/{circle}": batches.facts}
+        # These are replaced at a sync and never changed, so a store need not look at them again.
+        for array in fixed.values():
+            array.flags.writeable = False
+        changing = {"counters": np.array(counters), "changes": np.array(self.changes, np.int64)}
+        money = self.pricer.state() if self.pricer else {}
+        return super().state() | fixed | changing | money
+
+    def restore(self, state: dict[str, np.ndarray]) -> None:
+        """Take on what `state` gave."""
+        before, counters = self.state(), state["counters"].tolist()
+        self.seed, self.received, self.warmth, models, self.seen, self.closed = counters[:6]
+        self.carried, self.carried_before, self.released_at = counters[6:]
+        self.shape = self.shape._replace(models=models)
+        self.blocks = self.blocks._replace(models=models)
+        self.owed, self.frames = state["owed"], state["frames"]
+        self.changes = state["changes"].tolist()
+        self.batches = [
+            Batches(state[f"batches/{circle}"], state[f"facts/{circle}"])
+            for circle in range(len(self.batches))
+        ]
+        self.next_sync, self.traffic.syncs = self._next_sync(), self.closed
+        released = [name for name in before if "/" in name or name == "frames"]
+        super().restore(state)
+        if before["counters"].tolist()[:4] != counters[:4] or not all(
+            before[name] is state[name] or np.array_equal(before[name], state[name])
+            for name in released
+        ):
+            self.guarantee = self._guarantee()
+            self._refit(state["unsent"])
+        if self.pricer:
+            self.pricer.restore(state)

@@ -1,0 +1,1 @@
+"""From released moments to a choice. Start with `voters`, and then `fitting`."""

@@ -1,0 +1,127 @@
+"""From releases to a posterior to act on."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from quietarm.algorithms.logistic.policy.evidence import (
+    Totals,
+    WeightEvidence,
+    add_up,
+    joined,
+    weigh,
+)
+from quietarm.algorithms.logistic.policy.frames import (
+    LENGTH,
+    Spread,
+    first_frame,
+    frame_of,
+    spread_of,
+    whitening,
+)
+from quietarm.algorithms.logistic.policy.pooling import Posterior, Prior, pool
+from quietarm.algorithms.logistic.releases import FRAME, MomentReleases
+
+# Until the first release, money is spent as if outcomes had these log odds.
+_FIRST_GUESS = -1.4
+FIRST_RATE = 1 / (1 + math.exp(-_FIRST_GUESS))
+
+
+class LogisticFit(NamedTuple):
+    """A posterior for the reward, and one for the cost if that is learnt.
+
+    Their weights apply to `basis` times (1, features). `evidence` is what they rest on.
+    """
+
+    posteriors: tuple[Posterior, ...]
+    evidence: tuple[WeightEvidence, ...]
+    basis: np.ndarray
+    spread: Spread
+    releases: MomentReleases
+
+    @property
+    def weights(self) -> np.ndarray:
+        """(outcomes, models, 1 + features): the likeliest weights of (1, features)."""
+        return np.array([posterior.mean for posterior in self.posteriors]) @ self.basis
+
+
+def fit(releases: MomentReleases) -> LogisticFit:
+    """Read the releases."""
+    totals = _totals(releases, 0)
+    spread = _spread(releases, totals[-1][0])
+    basis = _basis(releases, spread)
+    evidence = [joined([weigh(each, maps @ basis.T) for each, maps in totals])]
+    evidence += [evidence_of(releases, basis, 1)] if len(releases.blocks.outcomes) > 1 else []
+    return refit(LogisticFit((), (), basis, spread, releases), tuple(evidence))
+
+
+def refit(fitted: LogisticFit, evidence: tuple[WeightEvidence, ...]) -> LogisticFit:
+    """The same kind of fit, from other evidence in its basis."""
+    posteriors = (pool(each, _prior(fitted, each, i)) for i, each in enumerate(evidence))
+    return fitted._replace(posteriors=tuple(posteriors), evidence=evidence)
+
+
+def evidence_of(
+    releases: MomentReleases, basis: np.ndarray, outcome: int = 0, *, wary: bool = False
+) -> WeightEvidence:
+    """The likelihood of an outcome's linear weights on `basis` times (1, features)."""
+    totals = _totals(releases, outcome)
+    evidence = joined([weigh(each, maps @ basis.T, wary=wary) for each, maps in totals])
+    if outcome and releases.costs:
+        # An arm whose cost is known says nothing about the others'.
+        told = releases.costs.span > 0
+        evidence = evidence._replace(
+            precision=evidence.precision * told[:, None, None],
+            pull=evidence.pull * told[:, None],
+            people=evidence.people * told,
+            rewards=evidence.rewards * told,
+        )
+    return evidence
+
+
+def _totals(releases: MomentReleases, outcome: int) -> list[tuple[Totals, np.ndarray]]:
+    """Each frame's totals, with the maps from weights on (1, features) to its groups' own."""
+    batches, blocks, cells = releases.batches, releases.blocks, releases.layout.cells
+    if not len(batches):
+        batches = batches.add(np.zeros(blocks.size, np.int64), 0, 0, 0, (0.0, 0.0))
+    if cells is not None:
+        return [(add_up(batches, blocks, outcome), np.insert(cells, 0, 1, axis=1)[:, None])]
+    numbers, maps = batches.facts[:, FRAME].astype(int), np.linalg.inv(releases.frames).mT
+    return [
+        (add_up(batches.rows(numbers == number), blocks, outcome), maps[number, None])
+        for number in sorted(set(numbers.tolist()))
+    ]
+
+
+def _spread(releases: MomentReleases, latest: Totals) -> Spread:
+    layout = releases.layout
+    if layout.cells is not None:
+        dim = len(layout.centre)
+        return Spread(layout.centre, np.eye(dim) * layout.length**2 / dim, 1.0)
+    frame = int(releases.batches.facts[:, FRAME].max(initial=0))
+    return spread_of(latest).before(releases.frames[frame])
+
+
+def _basis(releases: MomentReleases, spread: Spread) -> np.ndarray:
+    """Coordinates in which features are centred and vary alike. Predictions keep their units."""
+    count, stretch = len(releases.layout.centre), np.eye(len(spread.mean))
+    first = first_frame(releases.layout)[1 : 1 + count, 1 : 1 + count] / LENGTH
+    stretch[:count, :count] = whitening(first @ spread.covariance[:count, :count] @ first) @ first
+    # An arm's advantage over the others is measured from zero, so its weight scales it.
+    return frame_of(spread.mean * (np.arange(len(stretch)) != count + 1), stretch)
+
+
+def _prior(fitted: LogisticFit, evidence: WeightEvidence, outcome: int) -> Prior:
+    releases, mean = fitted.releases, np.zeros(len(fitted.basis))
+    predicted = 2 * releases.layout.predictions
+    mean[0] = math.log(evidence.rate / (1 - evidence.rate))
+    if predicted and not outcome:
+        mean[0], mean[-2:] = fitted.spread.mean[-2], 1
+    elif releases.costs and not len(releases.batches):
+        mean[0] = _FIRST_GUESS
+    loadings = np.ones((releases.blocks.models, 1))
+    if releases.costs and np.ptp(worth := np.sum(releases.costs, axis=0)):
+        # Offers of like worth tend to work alike.
+        loadings = np.column_stack([loadings, (worth - worth.mean()) / np.ptp(worth)])
+    return Prior(mean, predicted, loadings)

@@ -1,0 +1,176 @@
+"""A logistic model for each arm, which departs from what all arms share as far as evidence asks.
+
+An arm's weights are shared weights, plus its own. How large each kind of weight tends to be is
+unknown, and is estimated from the marginal likelihood. While the arms' own slopes seem small, the
+policy acts as one that ignores features. A user's predictions are two more features, whose weights
+start at 1 while every other correction starts near 0.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from quietarm.algorithms.logistic.policy.evidence import WeightEvidence
+
+# The kinds of weight whose size is estimated. Sizes are standard deviations in log odds.
+OWN_LEVEL, OWN_SLOPES, SHARED_SLOPES, BY_WORTH, DISTRUST = range(5)
+_SIZES = np.log(np.geomspace(0.02, 8, 10))
+_USUAL = np.log([0.24, 0.35, 0.5, 0.5, 0.5])
+_USUAL_WITH_WORTHS = np.log([0.1, 0.1, 0.5, 0.6, 0.5])
+_USUAL_WITH_PREDICTIONS = np.log([0.02, 0.02, 0.1, 0.02, 0.05])
+_TAIL, _TAIL_WITH_PREDICTIONS = 2.5, 13.0
+_DISTRUSTED = np.log([0.15, 0.5])
+# Larger slopes are put down to each arm, or an arm that is seldom played would be taken to share
+# them, and would never be tried where the others do badly.
+_MOST_SHARED = np.log(0.6)
+_MOST_STEPS = 5
+_NODES, _NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(11)
+_NODE_WEIGHTS /= _NODE_WEIGHTS.sum()
+
+
+class Prior(NamedTuple):
+    """What is known before any evidence, in coordinates where features have variance 1 in all."""
+
+    mean: np.ndarray  # (dim,)
+    predicted: int  # how many of the last coordinates are predictions
+    loadings: np.ndarray  # (models, factors): ones, and each arm's relative worth if it has one
+
+    @property
+    def follows(self) -> bool:
+        """Whether it starts from a user's predictions."""
+        return bool(self.predicted and self.mean[-1])
+
+
+class Posterior(NamedTuple):
+    """Weights are `mean`, plus `shared` and `own` times independent standard normal vectors."""
+
+    mean: np.ndarray  # (models, dim)
+    shared: np.ndarray  # (models, dim, factors × dim)
+    own: np.ndarray  # (models, dim, dim)
+    sizes: np.ndarray
+
+    def draw(self, widths: np.ndarray, generator: np.random.Generator) -> np.ndarray:
+        """(models, dim, draws), in mirrored pairs. `widths` scales each weight's spread in each."""
+        pairs = widths.shape[-1]
+        offsets = self.shared @ generator.standard_normal((self.shared.shape[2], pairs))
+        offsets += self.own @ generator.standard_normal((*self.mean.shape, pairs))
+        return self.mean[:, :, None] + np.concatenate([widths * offsets, -widths * offsets], axis=2)
+
+
+def expit(logits: np.ndarray) -> np.ndarray:
+    """Chances from log odds."""
+    return 0.5 + 0.5 * np.tanh(0.5 * logits)
+
+
+def pool(evidence: WeightEvidence, prior: Prior) -> Posterior:
+    """The posterior of every model's logistic weights."""
+    worths = prior.loadings.shape[1] > 1
+    unaided = _USUAL_WITH_WORTHS if worths else _USUAL
+    usual, tail = (
+        (_USUAL_WITH_PREDICTIONS, _TAIL_WITH_PREDICTIONS) if prior.follows else (unaided, _TAIL)
+    )
+    sizes, start = usual.copy(), np.tile(prior.mean, (len(prior.loadings), 1))
+    posterior, precision, pull = _improved(evidence, prior, sizes, start)
+    kinds = [DISTRUST] * bool(prior.predicted) + [SHARED_SLOPES] + [BY_WORTH] * worths
+    for kind in [*kinds, OWN_LEVEL, OWN_SLOPES]:
+        trials = np.tile(sizes, (len(_SIZES), 1))
+        trials[:, kind] = _SIZES
+        scores = _eliminated(precision, pull, prior, np.exp(trials))[0]
+        # The tail is a power's, so strong evidence soon overrules what is usual.
+        scores -= tail * np.log1p((_SIZES - usual[kind]) ** 2 / 4)
+        chances = np.exp(scores - scores.max())
+        sizes[kind] = 2 * np.log(chances @ np.exp(_SIZES / 2) / chances.sum())
+        sizes[SHARED_SLOPES] = min(sizes[SHARED_SLOPES], _MOST_SHARED)
+        if kind == DISTRUST and prior.follows:
+            # The further predictions are seen to be off, the less else they are trusted for.
+            doubt = np.interp(sizes[kind], _DISTRUSTED, (0, 1))
+            usual, tail = usual + doubt * (unaided - usual), tail + doubt * (_TAIL - tail)
+            sizes[:DISTRUST] = usual[:DISTRUST]
+    return _improved(evidence, prior, sizes, posterior.mean)[0]
+
+
+def _improved(
+    evidence: WeightEvidence, prior: Prior, sizes: np.ndarray, weights: np.ndarray
+) -> tuple[Posterior, np.ndarray, np.ndarray]:
+    """Damped Gauss-Newton steps from `weights`. Gives the last step's likelihood too."""
+    for _ in range(_MOST_STEPS):
+        precision, pull = linearised(evidence, weights, prior.mean)
+        posterior = _solved(precision, pull, prior, np.exp(sizes))
+        step = posterior.mean - weights
+        lengths = np.linalg.norm(step, axis=1, keepdims=True)
+        weights = weights + step / np.sqrt(np.maximum(lengths, 1))
+        if lengths.max() < 0.15:
+            break
+    return posterior._replace(mean=weights), precision, pull
+
+
+def linearised(
+    evidence: WeightEvidence, weights: np.ndarray, start: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each model's likelihood of its logistic weights less `start`, near `weights`.
+
+    Among people with Gaussian features, the best linear fit to a logistic model has the same mean,
+    and the logistic slopes times the mean steepness of the curve (Stein's lemma).
+    """
+    local = weights @ evidence.maps.mT
+    centre = (evidence.mean * local).sum(axis=-1)
+    variance = (local[..., None, :] @ evidence.covariance @ local[..., None])[..., 0]
+    chances = expit(centre[..., None] + np.sqrt(np.clip(variance, 0, 9)) * _NODES)
+    steepness = (chances * (1 - chances)) @ _NODE_WEIGHTS + 1e-12
+    linear = steepness[..., None] * (evidence.maps @ start)[:, None]
+    linear[..., 0] += chances @ _NODE_WEIGHTS - steepness * centre
+    pull = evidence.pull - (evidence.precision @ linear[..., None])[..., 0]
+    return evidence.combined(steepness, pull)
+
+
+def _deviations(prior: Prior, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The prior standard deviation of each own weight and each shared one, for rows of `sizes`."""
+    slopes = len(prior.mean) - 1 - prior.predicted
+    padded = np.column_stack([sizes, np.zeros(len(sizes)), np.ones(len(sizes))])
+    none, wide = -2, -1
+    own = [OWN_LEVEL, *[OWN_SLOPES] * slopes, *[none] * prior.predicted]
+    shared = [wide, *[SHARED_SLOPES] * slopes, *[DISTRUST] * prior.predicted]
+    if prior.loadings.shape[1] > 1:
+        shared += [*[BY_WORTH] * (1 + slopes), *[none] * prior.predicted]
+    deviations = padded[:, shared]
+    if prior.follows:
+        # Rewards that fall short are more likely due to a wrong ranking than to a wrong level.
+        deviations[:, [0, len(prior.mean) - 1]] = sizes[:, [DISTRUST]] * [0.6, 2]
+    return padded[:, own], deviations
+
+
+def _update(
+    precision: np.ndarray, pull: np.ndarray, deviations: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """A root of the posterior covariance under independent priors, and the log evidence."""
+    inner = precision * deviations[..., :, None] * deviations[..., None, :]
+    inner += np.eye(pull.shape[-1]) * (1 + 1e-9 * np.abs(inner).max(axis=(-2, -1), keepdims=True))
+    lower = np.linalg.cholesky(inner)
+    root = deviations[..., :, None] * np.linalg.inv(lower).mT
+    fit = ((pull[..., None, :] @ root) ** 2).sum(axis=(-2, -1)) / 2
+    return root, fit - np.log(np.diagonal(lower, axis1=-2, axis2=-1)).sum(axis=-1)
+
+
+def _eliminated(
+    precision: np.ndarray, pull: np.ndarray, prior: Prior, sizes: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """For each row of `sizes`: the log evidence, both roots, and the shared weights' pull."""
+    own_deviations, shared_deviations = _deviations(prior, sizes)
+    own, scores = _update(precision, pull, own_deviations[:, None])
+    half = precision @ own
+    left = precision - half @ half.mT
+    left_pull = pull - (half @ (own.mT @ pull[..., None]))[..., 0]
+    loadings, width = prior.loadings, shared_deviations.shape[1]
+    joint = np.einsum("mpq,tmij->tpiqj", loadings[:, :, None] * loadings[:, None], left)
+    joint_pull = (loadings.T @ left_pull).reshape(-1, width)
+    shared, score = _update(joint.reshape(-1, width, width), joint_pull, shared_deviations)
+    return scores.sum(axis=1) + score, own, shared, joint_pull
+
+
+def _solved(precision: np.ndarray, pull: np.ndarray, prior: Prior, sizes: np.ndarray) -> Posterior:
+    _, own, shared, joint_pull = (x[0] for x in _eliminated(precision, pull, prior, sizes[None]))
+    dim, gain = len(prior.mean), own @ own.mT
+    loaded = np.einsum("mp,pij->mij", prior.loadings, shared.reshape(-1, dim, len(shared)))
+    through = loaded - gain @ precision @ loaded
+    mean = prior.mean + through @ (joint_pull @ shared) + (gain @ pull[..., None])[..., 0]
+    return Posterior(mean, through, own, sizes)

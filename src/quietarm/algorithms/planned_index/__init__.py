@@ -1,0 +1,1 @@
+"""The default budgeted algorithm: clipped sums in batches, and a plan after each release."""

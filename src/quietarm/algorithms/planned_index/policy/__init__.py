@@ -1,0 +1,1 @@
+"""Planning the next rounds from the releases. Start with `index`."""

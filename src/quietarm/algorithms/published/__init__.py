@@ -1,0 +1,1 @@
+"""Published budgeted policies, and choice at random, to compare the default with."""

@@ -1,1 +1,0 @@
-"""Published algorithms that break the privacy contract, kept for comparison."""

@@ -1,1 +1,0 @@
-"""Private sums, their noise, and the times of their release."""

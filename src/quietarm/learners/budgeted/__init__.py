@@ -1,1 +1,0 @@
-"""Learning each arm's mean reward and cost."""

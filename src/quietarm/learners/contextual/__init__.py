@@ -1,1 +1,0 @@
-"""Learning a model of features, at one site or at several."""
