@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from quietarm.service.client import Client
     from quietarm.study import Study
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "AnyOf",

@@ -4,7 +4,12 @@ from contextlib import closing
 
 import pytest
 
-from tests.released.interface import RECORDED
+from tests.released.interface import RECORDED, RELEASES
+
+
+@pytest.fixture(params=RELEASES)
+def release(request):
+    return request.param
 
 
 @pytest.fixture

@@ -10,13 +10,29 @@ import typer.main
 
 import quietarm as qa
 
-RECORDED = Path(__file__).with_name("v0.1.0")
-PACKAGES = ["", ".errors", ".constraints", ".sensing", ".evaluate", ".tables", ".audit.links"]
+RECORDED = Path(__file__).parent
+RELEASES = {"v0.1.0": "ba31400", "v0.2.0": "484dd37"}  # each folder, and its commit
+PACKAGES = [
+    "",
+    ".errors",
+    ".constraints",
+    ".sensing",
+    ".evaluate",
+    ".tables",
+    ".audit.links",
+    ".policies.toolkit",
+]
+_RESULTS = """ArmEstimate ArmResult BudgetedOperatorView BudgetedProgress ContextualOperatorView
+ContextualProgress ContextualSetDecision Decision Decisions Interval PersonalData Readout
+SetDecision SiteProgress WeightEstimate"""
 IN_THE_MANUAL = [
     "_checks:whole",
     "_jit:kernel",
     "_jit:lean",
     "_random:uniform",
+    *(f"live.results:{name}" for name in _RESULTS.split()),
+    "privacy.guarantee:Guarantee",
+    "study.result:Result",
     "policies.budgeted.common:best_scaled_ratio",
     "policies.budgeted.common:noisy_mean",
     "policies.budgeted.interface:Policy",
@@ -33,7 +49,9 @@ IN_THE_MANUAL = [
 
 
 def recorded(name):
-    return json.loads((RECORDED / f"{name}.json").read_text(encoding="utf-8"))
+    """{release: what it recorded under a name}, for each release that did."""
+    paths = {release: RECORDED / release / f"{name}.json" for release in RELEASES}
+    return {key: json.loads(path.read_bytes()) for key, path in paths.items() if path.exists()}
 
 
 def public_names():
@@ -109,6 +127,10 @@ def routes():
     bandits = {
         "budgeted": qa.BudgetedBandit(qa.Uniform(["a"]), budget=100, privacy=None, **ranges),
         "contextual": qa.ContextualBandit(dim=1, arms=["a", "b"], privacy=None),
+        "sets": qa.ContextualBandit(dim=1, constraint=qa.Uniform(["a", "b"]), privacy=None),
+        "offers": qa.ContextualBandit(
+            dim=1, arms=["a", "b"], privacy=None, budget=100, cost_range=(0, 1)
+        ),
     }
     found = {}
     for kind, bandit in bandits.items():
@@ -155,4 +177,6 @@ def keys_of(value, prefix=""):
 
 def lost_keys(name, printed):
     """The keys that a command's --json had when it was released, and now lacks."""
-    return sorted(set(recorded("json")[name]) - keys_of(printed))
+    then = {key for keys in recorded("json").values() for key in keys.get(name, ())}
+    assert then, f"no release recorded {name}"
+    return sorted(then - keys_of(printed))

@@ -6,6 +6,7 @@ from tests.released import interface
 from tests.released.interface import RECORDED, recorded
 
 THEN = recorded("interface")
+SPECS = sorted(RECORDED.glob("*/specs/*.toml"))
 
 
 def breaks(then, now):
@@ -34,9 +35,9 @@ def test_the_comparison_sees_each_kind_of_break():
     assert len(list(breaks(then, now))) == 4
 
 
-def test_names_and_arguments_are_kept():
+def test_names_and_arguments_are_kept(release):
     found = []
-    for name, then in THEN["names"].items():
+    for name, then in THEN[release]["names"].items():
         try:
             now = interface.parameters(interface.look_up(name))
         except (AttributeError, ImportError):
@@ -46,22 +47,24 @@ def test_names_and_arguments_are_kept():
     assert not found
 
 
-def test_commands_and_flags_are_kept():
+def test_commands_and_flags_are_kept(release):
     now = interface.flags()
-    lost = {name: set(flags) - set(now.get(name, ())) for name, flags in THEN["flags"].items()}
+    lost = {
+        name: set(flags) - set(now.get(name, ())) for name, flags in THEN[release]["flags"].items()
+    }
     assert not any(lost.values()), lost
 
 
-def test_routes_are_kept():
+def test_routes_are_kept(release):
     routes = interface.routes()
-    for name, then in THEN["routes"].items():
+    for name, then in THEN[release]["routes"].items():
         now = routes[name]
         assert set(then["takes"]) <= set(now["takes"]), name
         assert set(then["gives"]) <= set(now["gives"]), name
         assert set(now["needs"]) <= set(then["needs"]), name
 
 
-@pytest.mark.parametrize("path", sorted((RECORDED / "specs").iterdir()), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", SPECS, ids=lambda path: f"{path.parts[-3]}-{path.stem}")
 def test_specs_still_load(path, request, tmp_path):
     from quietarm.spec.budgeted import BudgetedSpec
     from quietarm.spec.contextual import ContextualSpec

@@ -34,10 +34,10 @@ def check_same(now, then):
     assert as_then(now, then) == then
 
 
-@pytest.mark.parametrize("file", STORES)
-def test_a_store_carries_on(file, unpack):
-    name, then, now = file.partition(".")[0], dict(STORES[file]), [NOW]
-    store = unpack(f"stores/{file}")
+@pytest.mark.parametrize("file", STORES["v0.1.0"])
+def test_a_store_carries_on(release, file, unpack):
+    name, then, now = file.partition(".")[0], dict(STORES[release][file]), [NOW]
+    store = unpack(f"{release}/stores/{file}")
     with open_campaign(name, store, lambda: now[0]) as bandit:
         facts = facts_of(bandit)
         waiting = ask(bandit, key="waiting")
@@ -63,9 +63,11 @@ def test_a_store_carries_on(file, unpack):
     assert isinstance(again, qa.BudgetedBandit) == name.startswith("budgeted")
 
 
-def test_a_sensing_ledger_carries_on(unpack):
-    then = recorded("ledger")
-    ledger = sensing.Ledger({"pulse": 5.0}, path=unpack("stores/ledger.db"), person="ann")
+def test_a_sensing_ledger_carries_on(release, unpack):
+    then = recorded("ledger")[release]
+    ledger = sensing.Ledger(
+        {"pulse": 5.0}, path=unpack(f"{release}/stores/ledger.db"), person="ann"
+    )
     perturber = ledger.join(sensing.Task(**then["task"]))
     assert ledger.remaining() == {"pulse": 3.0}
     assert [perturber.report({"pulse": 150}) for _ in range(2)] == [then["report"]] * 2
