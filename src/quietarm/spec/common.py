@@ -17,6 +17,7 @@ from quietarm.constraints import AnyOf, Constraint, Graphic, Partition, Transver
 from quietarm.errors import InvalidInput
 from quietarm.privacy.settings import Privacy
 from quietarm.spec.load import Spec, SpecPath
+from quietarm.spec.rows import RowRules
 from quietarm.tables.options import ReadOptions
 
 if TYPE_CHECKING:
@@ -105,13 +106,12 @@ class PrivacySweep(_Protection):
         return [self.at(epsilon) for epsilon in self.epsilon]
 
 
-class TableColumns(Spec):
+class TableColumns(RowRules):
     """What a table problem of either job may say. Its ranges may stand at the top instead."""
 
     kind: Literal["table"]
     cost: Cost | None = None
     cap_costs: bool = False
-    propensity: str | None = None
     date: str | None = None
     in_order: bool = False
     delay: str | None = None
@@ -138,6 +138,10 @@ class DataSection(Spec, ReadOptions):
     def source(self) -> Any:
         """The frame or the path to read."""
         return self.path if self._given is None else self._given
+
+    def sources(self) -> list[Any]:
+        """Each table's frame or path."""
+        return [self.source()]
 
     def read(self) -> "Table":
         """The table."""

@@ -75,6 +75,11 @@ class Converter:
                 marks |= readings(column.unique()).marks()
         return marks.pop() if len(marks) == 1 else None
 
+    def text(self, cells: pl.Series) -> pl.Series:
+        """The cells as a file of text would hold them."""
+        text = _as_text(cells)
+        return text.str.strip_suffix(".0") if cells.dtype.is_float() else text
+
     def gaps(self, cells: pl.Series) -> pl.Series:
         """Which cells say that they have no number."""
         return is_gap(_as_text(cells))

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -11,7 +12,7 @@ from quietarm.errors import InvalidInput
 from quietarm.tables.layout import Layout
 from quietarm.tables.numbers import readings, tidy
 from quietarm.tables.options import ReadOptions, setting
-from quietarm.tables.table import Table, counted
+from quietarm.tables.table import LeftOut, Table, counted
 
 TOTAL = re.compile(r"(?i)(grand |sub)?(totals?|totale|sum|summe|gesamt|totaal|somme)\s*:?")
 
@@ -136,7 +137,8 @@ def table_from_grid(grid: Grid, name: str, options: ReadOptions, notes: list[str
             f"set {setting('missing', 'skip')}."
         )
     kept &= ~ragged
-    left_out["with too many or too few cells"] = int(ragged.sum())
+    lost = LeftOut(int(ragged.sum()), int((kept | ragged).sum()), "with too many or too few cells")
+    left_out[lost.why] = lost.rows
     cells.columns = column_names(header)
     if kept[1:].all():  # Slicing copies nothing.
         cells, lines = cells[int(not kept[0]) :], grid.lines[int(not kept[0]) :]
@@ -145,4 +147,5 @@ def table_from_grid(grid: Grid, name: str, options: ReadOptions, notes: list[str
     if _ends_with_totals(cells):
         cells, lines, left_out["of totals"] = cells[:-1], lines[:-1], 1
     notes += [f"{name}: left out {counted(n, 'row')} {why}." for why, n in left_out.items() if n]
-    return Table(cells, name, options, lines=lines, notes=notes, usual_decimal=grid.usual_decimal)
+    origin: dict[str, Any] = {"lines": lines, "notes": notes, "left_out": [lost] * bool(lost.rows)}
+    return Table(cells, name, options, usual_decimal=grid.usual_decimal, **origin)

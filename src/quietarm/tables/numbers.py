@@ -1,12 +1,16 @@
 """Numbers as people write them: 1,234.5 and 1.234,5, $12, (3), 25%, yes."""
 
+import re
 from typing import NamedTuple
 
 import polars as pl
 
+# What databases and spreadsheets write for an empty cell, or for a look-up that found nothing.
+_BLANKS = ["", "na", "n/a", "n.a.", "nan", "null", "(null)", "[null]", "<na>", "\\n", "(not set)"]
+_BLANKS += ["(blank)", "-", "--", "–", "—", ".", "#n/a", "#nv", "#n/d", "#n/b", "#н/д"]
+_BLANK = rf"(?i)^[\s\u200b]*(?:{'|'.join(map(re.escape, _BLANKS))})\s*$"
 # What stands for "no value" in a column of numbers. In a column of names these stay names.
-GAPS = ["", "?", "na", "n/a", "n.a.", "nan", "null", "none", "nil", "-", "--", "–", "—", "."]
-GAPS += ["#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!", "<na>", "\\n"]
+GAPS = [*_BLANKS, "?", "none", "nil", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"]
 
 _WORDS = {"yes": 1.0, "no": 0.0, "true": 1.0, "false": 0.0}
 _LETTERS = {"y": 1.0, "n": 0.0, "t": 1.0, "f": 0.0}
@@ -40,6 +44,13 @@ def tidy(cells: pl.Series) -> pl.Series:
 def is_gap(cells: pl.Series) -> pl.Series:
     """Which cells say that there is no number."""
     return tidy(cells).str.to_lowercase().is_in(GAPS)
+
+
+def is_blank(cells: pl.Series) -> pl.Series:
+    """Which cells are empty, or hold what a program writes for that."""
+    if cells.dtype in (pl.String, pl.Categorical, pl.Enum):
+        return cells.cast(pl.String).str.contains(_BLANK).fill_null(True)
+    return cells.is_nan().fill_null(True) if cells.dtype.is_float() else cells.is_null()
 
 
 def _under(decimal: str, thousands: str) -> pl.Expr:

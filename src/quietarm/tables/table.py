@@ -2,22 +2,24 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
 from functools import cached_property
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from quietarm._checks import shown
+from quietarm._checks import shown, suggestion
 from quietarm.errors import InvalidInput
 from quietarm.tables.columns import CellError, Converter
 from quietarm.tables.files import check_shape
+from quietarm.tables.numbers import is_blank
 from quietarm.tables.options import ReadOptions, setting
 
 Kind = Literal["number", "name", "time"]
 EMPTY_NAME = "(empty)"
+MOST_LEFT_OUT = 0.03  # the share of rows that may go without a warning
 
 
 def counted(count: int, thing: str) -> str:
@@ -25,8 +27,24 @@ def counted(count: int, thing: str) -> str:
     return f"{count:,} {thing}{'s' * (count != 1)}"
 
 
+def renumbered(codes: np.ndarray) -> np.ndarray:
+    """Integers as their ranks among the distinct ones, from 0."""
+    codes = codes - codes.min()
+    if codes.max() > 4 * len(codes):
+        return np.unique(codes, return_inverse=True)[1]
+    return ((np.bincount(codes) > 0).cumsum() - 1)[codes]
+
+
 def _key(name: str) -> str:
     return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFKC", name)).casefold()
+
+
+class LeftOut(NamedTuple):
+    """Some rows of data that are not used, out of those that there were before."""
+
+    rows: int
+    of: int
+    why: str
 
 
 class Table:
@@ -54,6 +72,7 @@ class Table:
         lines: np.ndarray | range | None = None,
         notes: Iterable[str] = (),
         usual_decimal: str | None = ".",
+        left_out: Iterable[LeftOut] = (),
     ) -> None:
         if cells.is_empty():
             raise InvalidInput(f"{name} has no rows of data. Export it again.")
@@ -63,6 +82,7 @@ class Table:
         self._converter = Converter(cells, options, usual_decimal)
         self._converted: dict[tuple[str, Kind], pl.Series] = {}
         self._gaps_decided = options.missing != "skip"
+        self._left_out, self._warnings = tuple(left_out), tuple[str, ...]()
 
     @property
     def columns(self) -> list[str]:
@@ -78,6 +98,22 @@ class Table:
     def notes(self) -> list[str]:
         """What was left out, filled in or guessed so far."""
         return list(dict.fromkeys(self._in_use._notes + self._converter.notes))
+
+    @property
+    def left_out(self) -> tuple[LeftOut, ...]:
+        """The rows of data that were left out so far, by cause."""
+        return self._in_use._left_out
+
+    @property
+    def warnings(self) -> list[str]:
+        """What was done to the rows that may well change a result, and how."""
+        lost = 1 - float(np.prod([1 - each.rows / each.of for each in self.left_out]))
+        causes = "; ".join(f"{each.rows:,} {each.why}" for each in self.left_out)
+        loss = (
+            f"{self.name}: {lost:.0%} of the rows are left out ({causes}). Every figure describes "
+            "only the rest, and is biased if those left out did better or worse."
+        )
+        return [*self._in_use._warnings, *[loss] * (lost > MOST_LEFT_OUT)]
 
     @property
     def decimal(self) -> str | None:
@@ -149,17 +185,34 @@ class Table:
         ranks[stored] = np.arange(len(stored))
         return distinct.to_list(), ranks[names.to_physical().to_numpy()]
 
-    def times(self, column: str) -> np.ndarray:
+    def combinations(self, columns: Sequence[str]) -> tuple[list[tuple[str, ...]], np.ndarray]:
+        """The same for several columns taken together. An empty cell is "(empty)"."""
+        found, codes = [tuple[str, ...]()], np.zeros(self.rows, np.int64)
+        for column in columns:
+            names, own = self.categories(column, gaps=True)
+            pairs = codes * len(names) + own
+            codes = renumbered(pairs)
+            distinct = np.zeros(codes.max() + 1, np.int64)
+            distinct[codes] = pairs
+            found = [(*found[at // len(names)], names[at % len(names)]) for at in distinct.tolist()]
+        return found, codes
+
+    def times(self, column: str, *, gaps: bool = False) -> np.ndarray:
         """A column as seconds: since 1970 in UTC for dates, and as they stand for numbers.
 
         Args:
             column: Its name.
+            gaps: Whether a cell may have no value, which is then NaN.
         """
-        return self._in_use._values(column, "time", False).to_numpy(writable=True)
+        return self._in_use._values(column, "time", gaps).to_numpy(writable=True)
 
     def cells(self, column: str) -> pl.Series:
         """A column as it was read, for lists and other values that need no conversion."""
         return self._in_use._cells[self.column(column)]
+
+    def blanks(self, column: str) -> np.ndarray:
+        """Which cells are empty, or hold what a database writes for that, such as NULL."""
+        return is_blank(self.cells(column)).to_numpy()
 
     def complete(
         self, *, numbers: Iterable[str] = (), names: Iterable[str] = (), times: Iterable[str] = ()
@@ -171,9 +224,7 @@ class Table:
             names: Those that will be used as names.
             times: Those that will be used as times.
         """
-        table = copy(self)
-        table.__dict__.pop("_without_gaps", None)
-        table._gaps_decided, table._notes = True, list(self._notes)
+        table = self._copy()
         used: dict[Kind, Iterable[str]] = {"number": numbers, "name": names, "time": times}
         for kind, columns in used.items():
             for column in [self.column(column) for column in columns]:
@@ -193,20 +244,89 @@ class Table:
         """The table with only the `kept` rows. A note counts the rest, as "rows `why`"."""
         return self._in_use._where(kept, why)
 
+    def taken(self, rows: np.ndarray) -> "Table":
+        """The table of the rows at these indices, with no note."""
+        return self._in_use._taken(rows)
+
+    def replaced(self, columns: Mapping[str, pl.Series]) -> "Table":
+        """The table with these columns added, or put in place of those so named."""
+        table = self._in_use._copy()
+        table._cells = table._cells.with_columns(c.alias(name) for name, c in columns.items())
+        table._converted = {key: c for key, c in table._converted.items() if key[0] not in columns}
+        return table
+
+    def renamed(self, names: Sequence[str]) -> "Table":
+        """The table with these names for its columns, by position."""
+        if len(names) != len(self.columns):
+            raise InvalidInput(
+                f"{self.name} has {len(self.columns)} columns, but data.columns names "
+                f"{len(names)}. Name them all, in order."
+            )
+        table = self._copy()
+        table._cells = table._cells.rename(dict(zip(self.columns, names, strict=True)))
+        table._notes = [note for note in self._notes if "has no header" not in note]
+        table._converted = {}
+        return table
+
+    def filled(self, column: str, rows: np.ndarray, value: str | float) -> "Table":
+        """The table with a name or a number in the cells of a column that `rows` marks."""
+        column, kept = self.column(column), pl.Series(~rows)
+        text = pl.Series([value if isinstance(value, str) else f"{value:.15g}"])
+        table = self.replaced(
+            {column: self._converter.text(self.cells(column)).zip_with(kept, text)}
+        )
+        if not isinstance(value, str):  # Its text might not read alike beside "1,5" or "yes".
+            numbers = self._in_use._convert(column, "number")
+            table._converted[column, "number"] = numbers.zip_with(kept, pl.Series([float(value)]))
+        return table
+
+    def as_flag(self, column: str, values: Sequence[str] | None) -> "Table":
+        """The table with a column as 1 where it holds one of `values` (if None, anything)."""
+        if values is None:
+            return self.replaced({self.column(column): pl.Series(~self.blanks(column))})
+        names, codes = self.categories(column, gaps=True)
+        known, wanted = [name.casefold() for name in names], [each.casefold() for each in values]
+        if not (marked := np.isin(known, wanted)).any():
+            raise InvalidInput(
+                f"{self.name}: no row has {shown(list(values))} in column {shown(column)}. "
+                f"{suggestion(''.join(values[:1]), names)}"
+            )
+        return self.replaced({self.column(column): pl.Series(marked[codes])})
+
+    def noting(self, fact: str) -> "Table":
+        """The table with one more note."""
+        table = self._in_use._copy()
+        table._notes.append(f"{self.name}: {fact}")
+        return table
+
+    def warning(self, fact: str) -> "Table":
+        """The table with one more warning."""
+        table = self._in_use._copy()
+        table._warnings += (f"{self.name}: {fact}",)
+        return table
+
+    def _copy(self) -> "Table":
+        table = copy(self)
+        table.__dict__.pop("_without_gaps", None)
+        table._gaps_decided, table._notes = True, list(self._notes)
+        return table
+
+    def _taken(self, rows: np.ndarray) -> "Table":
+        table, lines, indices = self._copy(), self._lines, pl.Series(rows, dtype=pl.UInt32)
+        table._lines = rows + lines.start if isinstance(lines, range) else lines[rows]
+        table._cells = self._cells[indices]
+        table._converted = {key: values.gather(indices) for key, values in self._converted.items()}
+        return table
+
     def _where(self, kept: np.ndarray, why: str) -> "Table":
         if kept.all():
             return self
         if not kept.any():
             raise InvalidInput(f"{self.name} has no rows left without those {why}.")
-        table = copy(self)
-        lines = self._lines
-        lines = np.arange(lines.start, lines.stop) if isinstance(lines, range) else lines
-        table._cells, table._lines = self._cells.filter(kept), lines[kept]
-        table._converted = {key: values.filter(kept) for key, values in self._converted.items()}
-        dropped = counted(int((~kept).sum()), "row")
-        first = f"(the first is row {lines[kept.argmin()]})"
-        table._notes = [*self._notes, f"{self.name}: left out {dropped} {why} {first}."]
-        return table
+        table, dropped = self._taken(np.flatnonzero(kept)), int((~kept).sum())
+        table._left_out += (LeftOut(dropped, len(kept), why),)
+        first = f"(the first is row {self._lines[kept.argmin()]})"
+        return table.noting(f"left out {counted(dropped, 'row')} {why} {first}.")
 
     @property
     def _in_use(self) -> "Table":

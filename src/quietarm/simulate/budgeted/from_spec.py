@@ -33,6 +33,7 @@ from quietarm.spec.budgeted import (
 )
 from quietarm.spec.campaign import of_each_arm, with_arms_named
 from quietarm.spec.common import ConstraintSection, DataSection, TableColumns
+from quietarm.spec.rows import read_tables
 from quietarm.tables.table import Table
 
 
@@ -92,7 +93,8 @@ def _chapter(settings: ChapterProblem, section: ConstraintSection, limits: Any) 
 
 def read_rows(spec: Any) -> tuple[Stack, Outcomes, Constraint]:
     """The rows of a table problem that are in use, and the constraint on their arms."""
-    settings, stack = spec.section(), Stack([spec.data.read()])
+    settings = spec.section()
+    stack = Stack(read_tables(spec.data, settings))
     stack.complete(
         numbers=[settings.reward, settings.cost, settings.propensity],
         names=[*settings.arm, settings.group],

@@ -13,6 +13,7 @@ from quietarm.simulate.contextual.problems import Tabular
 from quietarm.simulate.outcomes import Outcomes, apply_ranges, arm_names, logged
 from quietarm.simulate.stack import Stack
 from quietarm.spec.contextual import SiteData, TableProblem
+from quietarm.spec.rows import read_tables
 
 if TYPE_CHECKING:
     from quietarm.tables import Table
@@ -76,9 +77,7 @@ def check_traffic(traffic: Any, sites: int) -> None:
 
 def read_rows(section: TableProblem, data: SiteData, declared: Mapping[str, Any]) -> Rows:
     """Read the tables. `declared` holds the bandit's own keywords."""
-    from quietarm.tables import read_table
-
-    stack = Stack([read_table(source, data) for source in data.sources()], data.columns)
+    stack = Stack(read_tables(data, section))
     predicted = section.predicted.values() if isinstance(section.predicted, dict) else ()
     names = [section.label, section.site, *(section.arm or ())]
     numbers = [*(section.rewards or ()), section.reward, section.cost, section.propensity]
