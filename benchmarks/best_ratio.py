@@ -8,10 +8,10 @@ import numpy as np
 from benchmarks.common import best_times, print_table
 from quietarm import Uniform
 from quietarm.constraints.linear_program import best_ratio_by_lp
+from quietarm.papers.effort import TABLE_SIZES
+from quietarm.papers.timing import chooser, sample_releases, settled_counts
 from quietarm.releases.arms import COST
 from quietarm.simulate.budgeted.problems import chapter_problem
-from quietarm.simulate.reproduce.effort import TABLE_SIZES
-from quietarm.simulate.reproduce.timing import chooser, sample_releases, settled_counts
 
 # The quick jobs get many different inputs, so that the processor cannot learn their branches.
 ROUNDS, LP_ROUNDS = 400, 8

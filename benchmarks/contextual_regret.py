@@ -16,7 +16,7 @@ import numpy as np
 from benchmarks.common import print_table
 from quietarm import Privacy
 from quietarm.simulate.contextual.problems import Sphere
-from quietarm.simulate.contextual.run import Run, run_once
+from quietarm.simulate.contextual.run import ContextualRun, run_once
 from quietarm.simulate.intervals import mean_of
 
 # For each number of sites, the runs to report and the runs to tune on.
@@ -29,12 +29,12 @@ SCHEDULES = {
 LEAST_SYNCS = 8
 
 
-def runs(sites: int, epsilon: float | None, seeds: range, **settings: Any) -> list[Run]:
+def runs(sites: int, epsilon: float | None, seeds: range, **settings: Any) -> list[ContextualRun]:
     privacy = None if epsilon is None else Privacy(epsilon, delta=1e-5)
     return [run_once(Sphere(sites=sites), privacy=privacy, seed=seed, **settings) for seed in seeds]
 
 
-def regret(results: list[Run]) -> float:
+def regret(results: list[ContextualRun]) -> float:
     return float(np.mean([run.regret for run in results]))
 
 

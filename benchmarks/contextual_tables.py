@@ -10,15 +10,15 @@ from benchmarks.common import data_file, print_table
 from quietarm import Privacy
 from quietarm.simulate.contextual.from_spec import problem_from
 from quietarm.simulate.contextual.from_table import table_problem
-from quietarm.simulate.contextual.problems import Problem
+from quietarm.simulate.contextual.problems import ContextualProblem
 from quietarm.simulate.contextual.run import run_once
-from quietarm.spec.contextual import ContextualSpec, SiteData, TableProblem
+from quietarm.spec.contextual import ContextualSpec, ContextualTable, SiteData
 from quietarm.spec.load import load_spec
 
 PRIVACY = Privacy(1.0)
 
 
-def accuracy(problem: Problem, **settings: Any) -> float:
+def accuracy(problem: ContextualProblem, **settings: Any) -> float:
     earned = [run_once(problem, seed=seed, **settings).expected_reward for seed in range(3)]
     return 100 * float(np.mean(earned)) / (problem.sites * problem.horizon)
 
@@ -27,7 +27,7 @@ def rows() -> Iterator[list[str]]:
     data_file("magic")
     magic = load_spec(Path(__file__).parents[1] / "examples" / "magic.toml", ContextualSpec)
     letter = table_problem(
-        TableProblem(kind="table", label="Letter", horizon=20_000),
+        ContextualTable(kind="table", label="Letter", horizon=20_000),
         SiteData(path=str(data_file("letter/letter-recognition.data").resolve())),
     )
     for name, problem, target in [("magic", problem_from(magic), "1"), ("letter", letter, "–")]:

@@ -9,10 +9,10 @@ import numpy as np
 
 import quietarm as qa
 from benchmarks.common import best_times
+from benchmarks.generators import COUPON_WORTHS, FEATURES, coupon_budget, coupons
 from benchmarks.populations import PRIVACY, Runs, arrivals, print_tables, seeded, serve, summary
 from quietarm._random import new_stream
 from quietarm.privacy.seeded import SeededNoise
-from quietarm.simulate.contextual.generators import COUPON_WORTHS, FEATURES, coupon_budget, coupons
 
 WORTHS = np.array(COUPON_WORTHS)
 OFFERS: dict[str, Any] = {"dim": FEATURES, "arms": range(4), "control": 0}

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.common import data_file
+from benchmarks.generators import FEATURES, clicks, messages
 from benchmarks.populations import (
     PRIVACY,
     Runs,
@@ -17,7 +18,6 @@ from benchmarks.populations import (
     serve,
     summary,
 )
-from quietarm.simulate.contextual.generators import FEATURES, clicks, messages
 from quietarm.tables import read_table
 
 LINEAR = "toeplitz-thompson"

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 
 import quietarm as qa
+from benchmarks.generators import COUPON_WORTHS, coupon_budget, coupons, messages
 from benchmarks.populations import arrivals, lift, seeded, serve
 from quietarm.algorithms.logistic.policy.evidence import add_up
 from quietarm.algorithms.logistic.policy.pooling import Prior, _solved, expit
 from quietarm.algorithms.logistic.policy.voters import _chance
 from quietarm.algorithms.logistic.releases import UNIT, Batches
 from quietarm.algorithms.logistic.sums import blocks_for
-from quietarm.simulate.contextual.generators import COUPON_WORTHS, coupon_budget, coupons, messages
 
 SEGMENTS = {"segment": ["a", "b"]}
 

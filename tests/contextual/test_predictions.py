@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 
 import quietarm as qa
+from benchmarks.generators import messages
 from benchmarks.populations import arrivals, lift, seeded, serve
 from quietarm.settings.features import Features
-from quietarm.simulate.contextual.generators import messages
 
 FEATURES = {
     "age": (20, 80),

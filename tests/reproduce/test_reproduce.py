@@ -4,12 +4,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from quietarm.simulate.intervals import Estimate
-from quietarm.simulate.reproduce import chapter, effort
-from quietarm.simulate.reproduce.chapter_claims import chapter_claims
-from quietarm.simulate.reproduce.federated import Setting, bound_factor
-from quietarm.simulate.reproduce.timing import PUBLISHED, Timing
-from quietarm.simulate.reproduce.verdicts import Claim, growth_rate, lower, within
+from quietarm.papers import chapter, effort
+from quietarm.papers.chapter_claims import chapter_claims
+from quietarm.papers.federated import SweepPoint, bound_factor
+from quietarm.papers.timing import PUBLISHED, Timing
+from quietarm.papers.verdicts import Claim, growth_rate, lower, within
+from quietarm.simulate.intervals import MeanEstimate
 from tests.released.interface import lost_keys
 
 
@@ -30,7 +30,7 @@ def test_verdicts_follow_the_checks(checks, verdict):
 
 
 def test_checks_are_left_open_by_wide_intervals():
-    assert [within(Estimate(2, 1, 3), high=high) for high in (4, 2.5, 1)] == [True, None, False]
+    assert [within(MeanEstimate(2, 1, 3), high=high) for high in (4, 2.5, 1)] == [True, None, False]
     luck = np.array([0.0, 100, 200, 300])
     assert lower(luck, luck + np.array([1, 1.1, 0.9, 1])) is True
     assert lower(luck, luck[::-1] + 1) is None
@@ -49,7 +49,7 @@ def test_random_matroids_have_the_chapters_rank(kind):
 
 
 def test_the_bound_counts_cliques_and_hops():
-    line = Setting(100, sites=16, graph="line")
+    line = SweepPoint(100, sites=16, graph="line")
     assert [bound_factor(line._replace(hops=hops)) for hops in (1, 3, 15)] == [8, 12, 15]
     assert bound_factor(line._replace(graph="complete", hops=4)) == 1
 
@@ -64,7 +64,7 @@ def made_up_cells(*, as_published):
                 ("Default", "OPBM", chapter.TUNED), good if as_published else bad
             )
             curves |= dict.fromkeys(("MRCB", "DP-UCB-INT"), bad if as_published else bad / 2)
-            entries = {p: chapter.Entry(True, c, c[:, -1] / 1e9) for p, c in curves.items()}
+            entries = {p: chapter.PolicyRuns(True, c, c[:, -1] / 1e9) for p, c in curves.items()}
             cells.append(chapter.Cell(panel, epsilon, 1e5, entries, 0.1))
     return cells
 

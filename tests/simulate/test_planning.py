@@ -2,15 +2,15 @@ import math
 
 import pytest
 
-from quietarm.simulate.intervals import Estimate
+from quietarm.simulate.intervals import MeanEstimate
 from quietarm.simulate.planning import Point, search
 
 
 def searched(curve, start=1.0, **options):
     def measure(x):
         if (kept := curve(x)) is None:
-            return Point(x, Estimate(0, 0, 0), math.nan, False, math.nan, "refused")
-        return Point(x, Estimate(kept, kept - 0.005, kept + 0.005), 0.5, True, 10 * x)
+            return Point(x, MeanEstimate(0, 0, 0), math.nan, False, math.nan, "refused")
+        return Point(x, MeanEstimate(kept, kept - 0.005, kept + 0.005), 0.5, True, 10 * x)
 
     return search(measure, start, (0.001, 1000), 0.95, **options)
 
@@ -38,7 +38,7 @@ def test_a_lucky_point_below_a_failure_is_not_the_answer():
 
 def test_sites_are_tried_in_whole_numbers():
     found = search(
-        lambda x: Point(x, Estimate(*[1 - 0.32 / x] * 3), 0, True, x), 10, (1, 99), 0.95, round
+        lambda x: Point(x, MeanEstimate(*[1 - 0.32 / x] * 3), 0, True, x), 10, (1, 99), 0.95, round
     )
     assert all(isinstance(point.x, int) for point in found.points)
     assert math.ceil(found.needed.mean) == 7

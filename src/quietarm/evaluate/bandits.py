@@ -16,7 +16,7 @@ from quietarm.evaluate.targets import Target
 from quietarm.live.contextual.bandit import ContextualBandit
 from quietarm.live.status import open_for_reading
 from quietarm.simulate.contextual.from_table import declared_features
-from quietarm.spec.contextual import TableProblem
+from quietarm.spec.contextual import ContextualTable
 from quietarm.spec.jobs import read_spec
 from quietarm.spec.load import job_of
 from quietarm.tables import Table
@@ -176,7 +176,7 @@ def _arguments(path: Path, log: Log) -> dict[str, Any]:
         raise InvalidInput(f"{path.name} joins a federation. Name its store as the target.")
     found: dict[str, Any] = {"arms": log.actions}
     if (problem := spec.problem) is not None:
-        if not isinstance(problem, TableProblem):
+        if not isinstance(problem, ContextualTable):
             raise InvalidInput(f'{path.name} cannot be a target. It needs kind = "table".')
         if "features" not in spec.declared():
             if not (features := problem.features or log.context):

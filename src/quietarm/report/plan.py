@@ -11,7 +11,7 @@ import polars as pl
 from quietarm.report.formats import figure, listing, percent
 from quietarm.report.page import Report, source_note
 from quietarm.report.study import BASELINES, add_method, gains_summary, spec_warnings
-from quietarm.simulate.planning import Plan, Search
+from quietarm.simulate.planning import Search, StudyPlan
 from quietarm.spec.campaign import PlanSection
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 _BAND = "The band is a 95% interval, and the upright line marks the answer."
 
 
-def plan_report(plan: Plan) -> Report:
+def plan_report(plan: StudyPlan) -> Report:
     """A sentence and a plot for each question."""
     spec, now = plan.spec, plan.now
     keep = spec.plan.keep
@@ -99,7 +99,7 @@ def _range(search: Search, show: Callable[[float], str]) -> str:
     return "" if start == end else f" ({start} to {end})"
 
 
-def _epsilon_answer(plan: Plan) -> str:
+def _epsilon_answer(plan: StudyPlan) -> str:
     search, goal = (
         plan.epsilon,
         f"{percent(plan.spec.plan.keep)} of the {plan.spec.plan.of} without privacy",
@@ -112,7 +112,7 @@ def _epsilon_answer(plan: Plan) -> str:
     return f"The smallest ε that keeps {goal} is about {needed}."
 
 
-def _size_answer(plan: Plan) -> str:
+def _size_answer(plan: StudyPlan) -> str:
     search, goal = plan.size, f"{percent(plan.spec.plan.keep)} at ε = {plan.now.x:g}"
     started, scale = [point for point in search.points if not point.refused], search.needed.mean
 
@@ -136,7 +136,7 @@ def _size_answer(plan: Plan) -> str:
     return f"Keeping {goal} takes about {people(scale)} people{_range(search, people)}: {means}."
 
 
-def _sites_answer(plan: Plan, search: Search) -> str:
+def _sites_answer(plan: StudyPlan, search: Search) -> str:
     opening, needed = "With the same number of people at each site,", search.needed.mean
     if math.isinf(needed):
         best = search.points[-1]
@@ -154,7 +154,7 @@ def _sites_answer(plan: Plan, search: Search) -> str:
     return f"{opening} it takes about {math.ceil(needed):,} sites{span}."
 
 
-def _too_small(plan: Plan) -> list[str]:
+def _too_small(plan: StudyPlan) -> list[str]:
     """The warning for a campaign that is not worthwhile, by the rule of `simulate`."""
     if (now := plan.now).worthwhile:
         return []

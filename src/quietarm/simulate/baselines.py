@@ -9,7 +9,7 @@ import numpy as np
 
 from quietarm.constraints import Constraint
 from quietarm.simulate.budgeted.optimum import Sets
-from quietarm.simulate.intervals import Estimate, mean_of
+from quietarm.simulate.intervals import MeanEstimate, mean_of
 
 TEST_SHARE = 0.2  # of the people and the money, which an A/B test spends before it picks
 # A campaign is worthwhile if it clearly beats each of these that applies.
@@ -82,7 +82,7 @@ class Gains(NamedTuple):
     people: float
     reward: float
     baselines: dict[str, float]
-    over: dict[str, Estimate]
+    over: dict[str, MeanEstimate]
 
     def beats(self, baseline: str) -> bool:
         """Whether the whole interval of the gain is above zero, by more than rounding."""

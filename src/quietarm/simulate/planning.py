@@ -14,7 +14,7 @@ from quietarm.errors import InvalidInput
 from quietarm.privacy.guarantee import Guarantee
 from quietarm.privacy.settings import Privacy
 from quietarm.simulate.baselines import Gains, gains_of
-from quietarm.simulate.intervals import Estimate, ratio_of
+from quietarm.simulate.intervals import MeanEstimate, ratio_of
 from quietarm.simulate.journal import Record
 from quietarm.spec.campaign import CampaignSpec
 
@@ -64,7 +64,7 @@ class Point(NamedTuple):
     """One place that was tried. `kept` and `random` are shares of what no privacy gets."""
 
     x: float
-    kept: Estimate
+    kept: MeanEstimate
     random: float
     beats_random: bool
     people: float
@@ -86,7 +86,7 @@ class Search:
     """
 
     points: list[Point]
-    needed: Estimate
+    needed: MeanEstimate
 
     def people_at(self, x: float) -> float:
         """The people met at `x`, read between the points that could start."""
@@ -95,7 +95,7 @@ class Search:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Plan:
+class StudyPlan:
     """The answers for one spec. `size` is in multiples of it, and `sites` in sites."""
 
     spec: CampaignSpec
@@ -118,7 +118,7 @@ def make_plan(
     sites_now: int = 1,
     notes: list[str],
     warnings: list[str],
-) -> Plan:
+) -> StudyPlan:
     """Plan for the spec's first policy and ε, unless it is one of the `noiseless` policies.
 
     `sites` holds the counts that the problem allows.
@@ -142,7 +142,7 @@ def make_plan(
         try:
             mine, plain = trial(privacy, size), trial(None, size)
         except CannotStart as error:
-            return Point(x, Estimate(0.0, 0.0, 0.0), math.nan, False, math.nan, str(error))
+            return Point(x, MeanEstimate(0.0, 0.0, 0.0), math.nan, False, math.nan, str(error))
         gains, best = gains_of(mine.runs), gains_of(plain.runs)
         base = plain.rewards(best.rival) * of_gain
         # Where even no privacy shows no gain, a share of it would be a share of noise.
@@ -162,7 +162,7 @@ def make_plan(
         by_sites = search(
             lambda x: point(x, privacy, Size(sites=x / sites_now)), sites_now, limits, keep, round
         )
-    return Plan(
+    return StudyPlan(
         spec=spec,
         now=now,
         guarantee=None if now.refused else trial(privacy, Size()).guarantee,
@@ -212,7 +212,7 @@ def search(
     ordered = [points[x] for x in sorted(points)]
     mean, low, high = np.nan_to_num([point.kept for point in ordered]).T
     # The top of the band crosses first, and so gives the low end of the answer.
-    return Search(ordered, Estimate(*(_crossing(ordered, y, keep) for y in (mean, high, low))))
+    return Search(ordered, MeanEstimate(*(_crossing(ordered, y, keep) for y in (mean, high, low))))
 
 
 def _crossing(points: list[Point], shares: np.ndarray, keep: float) -> float:

@@ -26,7 +26,7 @@ def _revenue(value: Any) -> float | dict[str, float]:
     return positive(value, "revenue")
 
 
-class TableProblem(TableColumns):
+class BudgetedTable(TableColumns):
     """Past records. Rows that agree in the `arm` columns make one arm."""
 
     arm: OneOrMore[str]
@@ -86,7 +86,7 @@ class BudgetedSpec(bandit_keys(BudgetedSettings)):  # type: ignore[misc]
     budget: OneOrMore[Positive]
     stop: Literal["private", "exact"] = "private"
     problem: (
-        TableProblem | RatesProblem | PricesProblem | NetworkProblem | ChapterProblem | None
+        BudgetedTable | RatesProblem | PricesProblem | NetworkProblem | ChapterProblem | None
     ) = Field(None, discriminator="kind")
     data: DataSection | None = None
 
@@ -103,7 +103,7 @@ class BudgetedSpec(bandit_keys(BudgetedSettings)):  # type: ignore[misc]
     def implied(self) -> dict[str, Any] | None:
         """The arguments that `[problem]` implies, or None if it must be built to find them."""
         section = self.constraint
-        if not (isinstance(self.problem, TableProblem) and section and section.lists_arms()):
+        if not (isinstance(self.problem, BudgetedTable) and section and section.lists_arms()):
             return None
         return self._implied_costs(section.build().arms)
 
@@ -119,7 +119,7 @@ class BudgetedSpec(bandit_keys(BudgetedSettings)):  # type: ignore[misc]
                 raise InvalidInput(f"problem.arms is past the limit of {MOST_ARMS:,}. Lower it.")
         elif self.data is None:
             raise InvalidInput(f'{kind} needs a file. Add [data], with path = "...".')
-        grouped = isinstance(problem, TableProblem) and problem.group is not None
+        grouped = isinstance(problem, BudgetedTable) and problem.group is not None
         if self.constraint is not None and (grouped or problem.kind in ("prices", "network")):
             source = "problem.group" if grouped else kind
             raise InvalidInput(f"{source} sets its own constraint. Remove [constraint].")

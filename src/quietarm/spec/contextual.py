@@ -28,7 +28,7 @@ class SphereProblem(Spec):
     actions: Count = 10
 
 
-class TableProblem(TableColumns):
+class ContextualTable(TableColumns):
     """A row is a person.
 
     It gives the `arm` that they got at random and its `reward`; or their `label`, the one choice
@@ -146,7 +146,7 @@ class ContextualSpec(bandit_keys(ContextualSettings)):  # type: ignore[misc]
 
     job: Literal["contextual"]
     runs: Count = 5
-    problem: SphereProblem | TableProblem | DeclaredProblem | None = Field(
+    problem: SphereProblem | ContextualTable | DeclaredProblem | None = Field(
         None, discriminator="kind"
     )
     data: SiteData | None = None
@@ -158,7 +158,7 @@ class ContextualSpec(bandit_keys(ContextualSettings)):  # type: ignore[misc]
 
     def undeclared(self) -> list[str]:
         """The keys that a live campaign needs, and that only the data could fill in."""
-        if not isinstance(self.problem, TableProblem) or self.site():
+        if not isinstance(self.problem, ContextualTable) or self.site():
             return []
         declared = self.declared()
         known = {
@@ -174,7 +174,7 @@ class ContextualSpec(bandit_keys(ContextualSettings)):  # type: ignore[misc]
         """The arguments that `[problem]` implies, or None if it must be built to find them."""
         if isinstance(self.problem, DeclaredProblem):
             return {}
-        if not isinstance(problem := self.problem, TableProblem):
+        if not isinstance(problem := self.problem, ContextualTable):
             return {"dim": getattr(problem, "dim", None), "reward_range": (-1.0, 1.0)}
         if self.constraint is not None:
             listed = self.constraint.lists_arms()
@@ -185,7 +185,7 @@ class ContextualSpec(bandit_keys(ContextualSettings)):  # type: ignore[misc]
     def policy_for(self, name: str) -> str:
         """Where one arm is right, "auto" is the linear policy, if that can serve the settings."""
         beyond = self.budget or self.constraint or self.declared().keys() & _BEYOND_LINEAR
-        labelled = isinstance(self.problem, TableProblem) and self.problem.label is not None
+        labelled = isinstance(self.problem, ContextualTable) and self.problem.label is not None
         return LINEAR if name == "auto" and labelled and not beyond else name
 
     def arguments(self, **found: Any) -> dict[str, Any]:
@@ -210,7 +210,7 @@ class ContextualSpec(bandit_keys(ContextualSettings)):  # type: ignore[misc]
             if not site and (self.dim is None) == (self.features is None):
                 raise InvalidInput("Give either dim = N for vectors, or [features] for named ones.")
             return self
-        if not isinstance(problem, TableProblem):
+        if not isinstance(problem, ContextualTable):
             if self.data is not None:
                 raise InvalidInput(
                     f'A problem of kind = "{problem.kind}" reads no data. Remove [data].'

@@ -19,7 +19,7 @@ from quietarm.simulate.campaign import from_spec as records
 from quietarm.simulate.campaign import study as campaign
 from quietarm.simulate.contextual import from_spec as contextual_spec
 from quietarm.simulate.contextual import study as contextual
-from quietarm.simulate.planning import Plan
+from quietarm.simulate.planning import StudyPlan
 from quietarm.simulate.runner import Runner
 from quietarm.spec.campaign import CampaignSpec
 from quietarm.study.driver import DRIVER
@@ -34,7 +34,7 @@ class Simulator(NamedTuple):
 
     notes: Callable[[Any], list[str]]
     simulate: Callable[[Any, Runner], Report]
-    plan: Callable[[Any, Runner], Plan]
+    plan: Callable[[Any, Runner], StudyPlan]
 
 
 class Job(NamedTuple):

@@ -175,7 +175,7 @@ def demo(
     from quietarm.network.demo import demonstrate
     from quietarm.report.network import demo_report
     from quietarm.simulate.contextual.from_table import table_problem
-    from quietarm.spec.contextual import SiteData, TableProblem
+    from quietarm.spec.contextual import ContextualTable, SiteData
     from quietarm.spec.load import validated
 
     if (table is None) != (label is None) or (feature and table is None):
@@ -186,7 +186,7 @@ def demo(
     else:
         data = SiteData(path=table, **reading.model_dump(exclude_unset=True))
     given = _DEMO_PROBLEM if table is None else {"label": label, "features": feature}
-    problem = table_problem(TableProblem.model_validate({"kind": "table", **given}), data)
+    problem = table_problem(ContextualTable.model_validate({"kind": "table", **given}), data)
     say("Starting a coordinator and four sites on loopback.", aside=True)
     with progress("Batches fed", syncs) as bar:
         shown = demonstrate(problem, epsilon=epsilon, syncs=syncs, gap=gap, on_batch=bar)

@@ -23,13 +23,14 @@ def reproduce(
     scheduler: Scheduler = None,
 ) -> None:
     """Rerun the papers' experiments and judge their claims. With the same --out, it resumes."""
-    from quietarm.report.reproduction import reproduction_report
-    from quietarm.simulate.reproduce import effort, study
+    from quietarm.papers import effort
+    from quietarm.papers.report import reproduction_report
+    from quietarm.papers.reproduce import reproduce as rerun
 
     chosen = effort.QUICK if quick else effort.FULL
     if runs is not None:
         chosen = chosen.with_runs(runs)
     with running(out, workers, scheduler) as runner:
-        result = study.reproduce(chosen, runner)
+        result = rerun(chosen, runner)
     verdicts = [f"{claim.source}: {claim.text} {claim.verdict.upper()}" for claim in result.claims]
     finish(reproduction_report(result), as_json=as_json, out=out, details=verdicts)

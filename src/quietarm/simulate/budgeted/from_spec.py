@@ -25,11 +25,11 @@ from quietarm.simulate.outcomes import (
 from quietarm.simulate.stack import Stack
 from quietarm.spec.budgeted import (
     BudgetedSpec,
+    BudgetedTable,
     ChapterProblem,
     NetworkProblem,
     PricesProblem,
     RatesProblem,
-    TableProblem,
 )
 from quietarm.spec.campaign import of_each_arm, with_arms_named
 from quietarm.spec.common import ConstraintSection, DataSection, TableColumns
@@ -48,7 +48,7 @@ class Source(NamedTuple):
 def problem_from(spec: Any) -> Source:
     """The spec's problem, at its first budget."""
     settings, limits = spec.section(), {"budget": spec.budget[0], "horizon": spec.horizon}
-    if isinstance(settings, TableProblem):
+    if isinstance(settings, BudgetedTable):
         source = _records(spec, limits)
     elif isinstance(settings, RatesProblem):
         source = _rates(spec, limits)

@@ -22,7 +22,7 @@ from quietarm.simulate.budgeted.from_spec import Source, problem_from
 from quietarm.simulate.budgeted.gains import scores
 from quietarm.simulate.budgeted.problems import Problem
 from quietarm.simulate.budgeted.run import Run
-from quietarm.simulate.planning import Outcome, Plan, Size, make_plan, starting
+from quietarm.simulate.planning import Outcome, Size, StudyPlan, make_plan, starting
 from quietarm.simulate.runner import Runner
 from quietarm.spec.budgeted import BudgetedSpec
 
@@ -58,7 +58,7 @@ def run_study(spec: BudgetedSpec, runner: Runner) -> BudgetedRuns:
     return BudgetedRuns(spec, source, asked, comparison)
 
 
-def plan_study(spec: BudgetedSpec, runner: Runner) -> Plan:
+def plan_study(spec: BudgetedSpec, runner: Runner) -> StudyPlan:
     """A larger campaign has more money and, in step, a longer horizon."""
     rules, seeds, policy = rules_of(spec), spec.all_seeds(), policy_named(spec.policy[0]).name
     problem, notes, warnings = problem_from(spec)

@@ -17,7 +17,7 @@ from quietarm.simulate.campaign.from_spec import Found, scenario_of
 from quietarm.simulate.campaign.scenario import Scenario, Variant
 from quietarm.simulate.contextual.study import NOISELESS
 from quietarm.simulate.journal import Record
-from quietarm.simulate.planning import Outcome, Plan, Size, make_plan, starting
+from quietarm.simulate.planning import Outcome, Size, StudyPlan, make_plan, starting
 from quietarm.simulate.runner import Runner
 from quietarm.spec.campaign import CampaignSpec
 
@@ -123,7 +123,7 @@ def run_study(spec: CampaignSpec, found: Found, driver: Driver, runner: Runner) 
     )
 
 
-def plan_study(spec: CampaignSpec, found: Found, driver: Driver, runner: Runner) -> Plan:
+def plan_study(spec: CampaignSpec, found: Found, driver: Driver, runner: Runner) -> StudyPlan:
     """A larger campaign has more people and more money on each of the same days."""
     scenario, main = scenario_of(spec, found), variants_of(spec)[0]
 

@@ -6,15 +6,15 @@ from typing import Any
 from quietarm.errors import InvalidInput
 from quietarm.simulate.contextual.declared import declared_problem
 from quietarm.simulate.contextual.from_table import check_traffic, table_problem
-from quietarm.simulate.contextual.problems import Problem, Sphere
-from quietarm.spec.contextual import ContextualSpec, TableProblem
+from quietarm.simulate.contextual.problems import ContextualProblem, Sphere
+from quietarm.spec.contextual import ContextualSpec, ContextualTable
 from quietarm.spec.declared import DeclaredProblem
 
 
-def problem_from(spec: Any) -> Problem:
+def problem_from(spec: Any) -> ContextualProblem:
     """The problem that a spec describes."""
     section = spec.section()
-    if isinstance(section, TableProblem):
+    if isinstance(section, ContextualTable):
         return table_problem(section, spec.data, **spec.declared())
     if isinstance(section, DeclaredProblem):
         return declared_problem(section, **spec.declared())

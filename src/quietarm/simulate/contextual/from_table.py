@@ -12,7 +12,7 @@ from quietarm.settings.inputs import Inputs
 from quietarm.simulate.contextual.problems import Tabular
 from quietarm.simulate.outcomes import Outcomes, apply_ranges, arm_names, logged
 from quietarm.simulate.stack import Stack
-from quietarm.spec.contextual import SiteData, TableProblem
+from quietarm.spec.contextual import ContextualTable, SiteData
 from quietarm.spec.rows import read_tables
 
 if TYPE_CHECKING:
@@ -57,7 +57,7 @@ class Rows(NamedTuple):
     origin: np.ndarray | None
     site_names: list[str]
 
-    def sites(self, section: TableProblem, usual: int) -> dict[str, Any]:
+    def sites(self, section: ContextualTable, usual: int) -> dict[str, Any]:
         """The number of sites, the decisions at each on average, and their shares."""
         sites = len(self.site_names) or section.sites or usual
         found = () if self.origin is None else np.bincount(self.origin).tolist()
@@ -75,7 +75,7 @@ def check_traffic(traffic: Any, sites: int) -> None:
         )
 
 
-def read_rows(section: TableProblem, data: SiteData, declared: Mapping[str, Any]) -> Rows:
+def read_rows(section: ContextualTable, data: SiteData, declared: Mapping[str, Any]) -> Rows:
     """Read the tables. `declared` holds the bandit's own keywords."""
     stack = Stack(read_tables(data, section))
     predicted = section.predicted.values() if isinstance(section.predicted, dict) else ()
@@ -98,7 +98,7 @@ def read_rows(section: TableProblem, data: SiteData, declared: Mapping[str, Any]
     return Rows(stack, outcomes, features, values, origin, sites)
 
 
-def table_problem(section: TableProblem, data: SiteData, **declared: Any) -> Tabular:
+def table_problem(section: ContextualTable, data: SiteData, **declared: Any) -> Tabular:
     """Read tables that hold every arm's reward, and encode them as a live bandit would."""
     table = read_rows(section, data, declared)
     outcomes, span = table.outcomes, table.outcomes.ranges["reward_range"]
@@ -121,7 +121,7 @@ def table_problem(section: TableProblem, data: SiteData, **declared: Any) -> Tab
 
 
 def _features(
-    stack: Stack, section: TableProblem, answers: list[str], others: list[str], notes: list[str]
+    stack: Stack, section: ContextualTable, answers: list[str], others: list[str], notes: list[str]
 ) -> Any:
     """The declaration. By default every column is a feature, but for `answers` and `others`."""
     first = stack.tables[0]
@@ -144,7 +144,7 @@ def _features(
     return declared_features(stack, names)
 
 
-def _outcomes(stack: Stack, section: TableProblem, declared: Mapping[str, Any]) -> Outcomes:
+def _outcomes(stack: Stack, section: ContextualTable, declared: Mapping[str, Any]) -> Outcomes:
     constraint, listed = declared.get("constraint"), declared.get("arms")
     if section.arm and section.reward:
         names = arm_names(stack, section.arm)
@@ -158,7 +158,7 @@ def _outcomes(stack: Stack, section: TableProblem, declared: Mapping[str, Any]) 
     return Outcomes(arms=listed or arms, given=None, rewards=rewards)
 
 
-def _rewards(stack: Stack, section: TableProblem) -> tuple[list[str], np.ndarray]:
+def _rewards(stack: Stack, section: ContextualTable) -> tuple[list[str], np.ndarray]:
     if section.label is None:
         arms = section.rewards or []
         return arms, np.column_stack([stack.numbers(arm) for arm in arms])

@@ -11,7 +11,7 @@ from quietarm.algorithms.contextual.kernels import chances, mix_uniform
 from quietarm.constraints import Uniform
 from quietarm.policies.contextual.interface import WORK
 from quietarm.simulate.baselines import Alternatives, halves, sampling_variance
-from quietarm.simulate.contextual.loop import BEST, CHANCE, DECISIONS, EARNED, World
+from quietarm.simulate.contextual.loop import BEST, CHANCE, DECISIONS, EARNED, ContextualWorld
 from quietarm.simulate.contextual.problems import Tabular
 
 
@@ -32,7 +32,7 @@ def split(problem: Tabular, seed: int) -> tuple[Tabular, Tabular]:
 @kernel
 def judge(
     state: Any,
-    world: World,
+    world: ContextualWorld,
     arrivals: np.ndarray,
     uniform: float,
     tally: np.ndarray,
@@ -67,7 +67,9 @@ def judge(
         scored[1, row] += earned
 
 
-def baselines(problem: Tabular, judged: World, scored: np.ndarray, seed: int) -> dict[str, Any]:
+def baselines(
+    problem: Tabular, judged: ContextualWorld, scored: np.ndarray, seed: int
+) -> dict[str, Any]:
     """What the plans that ignore features earn on the same rows, as `gains_of` takes it."""
     turns, earned = scored
     arms, people, scaling = len(problem.arms), turns.sum(), problem.scaling

@@ -13,7 +13,7 @@ from quietarm.policies.contextual.interface import WORK
 DECISIONS, EARNED, BEST, CHANCE = range(4)
 
 
-class World(NamedTuple):
+class ContextualWorld(NamedTuple):
     """Scaled features and mean rewards. What a person brings depends on seed, site and id alone.
 
     With one model an arm, a person is one row, and `means` has a column an arm. Otherwise each of
@@ -31,7 +31,7 @@ class World(NamedTuple):
 
 
 @kernel
-def meet(world: World, site: int, id: int, rows: np.ndarray, means: np.ndarray) -> float:
+def meet(world: ContextualWorld, site: int, id: int, rows: np.ndarray, means: np.ndarray) -> float:
     """Write one person's features and mean rewards. Gives their luck, which lies in [-1, 1)."""
     word = scramble(scramble(np.uint64(world.seed)) + np.uint64(world.first_site + site))
     word = scramble(word + np.uint64(id))
@@ -48,7 +48,7 @@ def meet(world: World, site: int, id: int, rows: np.ndarray, means: np.ndarray) 
 
 @kernel
 def play(
-    state: Any, world: World, arrivals: np.ndarray, uniform: float, tally: np.ndarray
+    state: Any, world: ContextualWorld, arrivals: np.ndarray, uniform: float, tally: np.ndarray
 ) -> tuple[int, int]:
     """Serve `arrivals` until a site asks for a sync. Gives how many, and that site or -1."""
     rows = np.empty((1 if world.per_arm else world.actions, world.rows.shape[1]))

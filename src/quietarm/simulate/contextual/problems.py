@@ -13,7 +13,7 @@ from quietarm.algorithms.logistic.releases import RowLayout
 from quietarm.errors import InvalidInput
 from quietarm.federation.sharing import MOST_SITES
 from quietarm.releases.linear import ModelShape
-from quietarm.simulate.contextual.loop import World
+from quietarm.simulate.contextual.loop import ContextualWorld
 
 MOST_DECISIONS = 500_000_000
 # The sphere's actions come from this many uniform points, which is far faster than fresh draws.
@@ -30,7 +30,7 @@ def apportioned(traffic: tuple[float, ...] | None, sites: int, each: int) -> np.
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Problem(ABC):
+class ContextualProblem(ABC):
     """`sites` that make `horizon` decisions each, on average. `traffic` gives their shares."""
 
     name: str
@@ -72,7 +72,7 @@ class Problem(ABC):
         times = np.concatenate([(np.arange(count) + 0.5) / max(count, 1) for count in horizons])
         return np.repeat(sites, horizons)[np.argsort(times, kind="stable")]
 
-    def drawn(self, seed: int) -> "Problem":
+    def drawn(self, seed: int) -> "ContextualProblem":
         """The problem of one run, where each has a truth of its own."""
         return self
 
@@ -82,12 +82,12 @@ class Problem(ABC):
         """The linear models to learn."""
 
     @abstractmethod
-    def world(self, seed: int) -> World:
+    def world(self, seed: int) -> ContextualWorld:
         """The people of one run."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Sphere(Problem):
+class Sphere(ContextualProblem):
     """True weights and each action's features are uniform on the unit sphere. Rewards are ±1."""
 
     name: str = "The sphere problem"
@@ -104,17 +104,17 @@ class Sphere(Problem):
         """One model for all actions."""
         return ModelShape(1, self.dim)
 
-    def world(self, seed: int) -> World:
+    def world(self, seed: int) -> ContextualWorld:
         """New weights and a new pool of actions for each seed."""
         points = np.random.default_rng([seed, 1]).standard_normal((_POOL + 1, self.dim))
         points /= np.linalg.norm(points, axis=1, keepdims=True)
         spans = np.tile([0, _POOL], (self.sites, 1))
         means = points[1:] @ points[0][:, None]
-        return World(points[1:], means, spans, self.actions, False, True, seed)
+        return ContextualWorld(points[1:], means, spans, self.actions, False, True, seed)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Tabular(Problem):
+class Tabular(ContextualProblem):
     """People are drawn, with replacement, from their site's rows of a table.
 
     `rows` and `rewards` are already scaled by `scaling`. `origin` gives each row's site, as a
@@ -145,7 +145,7 @@ class Tabular(Problem):
         """The standard deviation of each arm's scaled reward."""
         return np.sqrt(1 - self.means() ** 2) if self.coin else self.rewards.std(axis=0)
 
-    def world(self, seed: int) -> World:
+    def world(self, seed: int) -> ContextualWorld:
         """The table, sorted by site."""
         if self.origin is None:
             order = np.random.default_rng([seed, 1]).permutation(len(self.rows))
@@ -158,4 +158,4 @@ class Tabular(Problem):
             edges = np.append(0, np.bincount(self.origin).cumsum())
             spans = np.resize(np.column_stack([edges[:-1], edges[1:]]), (self.sites, 2))
         rows, rewards = self.rows[order], self.rewards[order]
-        return World(rows, rewards, spans, len(self.arms), True, self.coin, seed)
+        return ContextualWorld(rows, rewards, spans, len(self.arms), True, self.coin, seed)

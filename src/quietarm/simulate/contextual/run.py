@@ -19,14 +19,14 @@ from quietarm.privacy.guarantee import Guarantee
 from quietarm.privacy.seeded import SeededNoise
 from quietarm.privacy.settings import Privacy
 from quietarm.simulate.contextual.held_out import baselines, judge, split
-from quietarm.simulate.contextual.loop import BEST, CHANCE, DECISIONS, EARNED, World, play
-from quietarm.simulate.contextual.problems import Problem, Tabular
+from quietarm.simulate.contextual.loop import BEST, CHANCE, DECISIONS, EARNED, ContextualWorld, play
+from quietarm.simulate.contextual.problems import ContextualProblem, Tabular
 
 CURVE_POINTS = 100
 
 
 @dataclass(frozen=True)
-class Run:
+class ContextualRun:
     """Sums of mean rewards for each site, in the problem's units. They come from raw data."""
 
     guarantee: Guarantee
@@ -50,7 +50,7 @@ class Run:
 
 
 def run_once(
-    problem: Problem,
+    problem: ContextualProblem,
     *,
     privacy: Privacy | None,
     policy: str = "auto",
@@ -63,7 +63,7 @@ def run_once(
     quorum: int | None = None,
     options: Mapping[str, float] | None = None,
     held_out: bool = False,
-) -> Run:
+) -> ContextualRun:
     """Run the sites as a `Federation`, or `alone` as separate `ContextualBandit`s.
 
     Runs with one seed meet the same people. The policy "random" chooses uniformly. With
@@ -109,12 +109,12 @@ def run_once(
     others = {"baselines": dict.fromkeys(("random", "ab_test"), chance.sum()), "variances": {}}
     if table:
         others = baselines(table, worlds[1], scored, seed)
-    return Run(group.guarantee, horizons, earned, best, chance, curve, traffic, others)
+    return ContextualRun(group.guarantee, horizons, earned, best, chance, curve, traffic, others)
 
 
 def _serve(
     group: ContextualLearner,
-    worlds: list[World],
+    worlds: list[ContextualWorld],
     arrivals: np.ndarray,
     tally: np.ndarray,
     scored: np.ndarray,

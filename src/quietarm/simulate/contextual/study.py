@@ -11,10 +11,10 @@ from quietarm.federation.topology import Topology
 from quietarm.privacy.guarantee import Guarantee
 from quietarm.privacy.settings import Privacy
 from quietarm.simulate.contextual.from_spec import problem_from, setting_from
-from quietarm.simulate.contextual.problems import Problem
+from quietarm.simulate.contextual.problems import ContextualProblem
 from quietarm.simulate.contextual.run import run_once
 from quietarm.simulate.journal import Record
-from quietarm.simulate.planning import Outcome, Plan, Size, make_plan, starting
+from quietarm.simulate.planning import Outcome, Size, StudyPlan, make_plan, starting
 from quietarm.simulate.runner import Runner
 from quietarm.spec.contextual import ContextualSpec, FederationSection
 
@@ -72,7 +72,7 @@ class FederationRuns:
     """`main` is the case that the spec asks about. The other fields are lists of cases to show."""
 
     spec: ContextualSpec
-    problem: Problem
+    problem: ContextualProblem
     topology: Topology
     main: Case
     ways: list[Case]
@@ -96,7 +96,7 @@ def run_study(spec: ContextualSpec, runner: Runner | None = None) -> FederationR
     return study
 
 
-def plan_study(spec: ContextualSpec, runner: Runner) -> Plan:
+def plan_study(spec: ContextualSpec, runner: Runner) -> StudyPlan:
     """A federation can grow by the people at each site, or by more sites like its own."""
     problem, federation = problem_from(spec), spec.federation
 
@@ -140,14 +140,14 @@ def quorum_notes(spec: ContextualSpec, sites: int) -> list[str]:
     return [f"Secure aggregation is simulated with a quorum of {quorum}, which is {whose}."]
 
 
-def _topology(spec: ContextualSpec, problem: Problem) -> Topology:
+def _topology(spec: ContextualSpec, problem: ContextualProblem) -> Topology:
     setting = setting_from(spec, problem.sites, problem.site_names)
     return Topology(problem.sites, setting["graph"], setting["hops"])
 
 
 def _results(
     spec: ContextualSpec,
-    problem: Problem,
+    problem: ContextualProblem,
     topology: Topology,
     cases: list[Case],
     runner: Runner,
@@ -170,7 +170,7 @@ def _results(
     return results
 
 
-def _design(spec: ContextualSpec, problem: Problem, topology: Topology) -> FederationRuns:
+def _design(spec: ContextualSpec, problem: ContextualProblem, topology: Topology) -> FederationRuns:
     policies = list(dict.fromkeys(problem.policy_for(name) for name in spec.policy))
     policy = next((name for name in policies if name not in NOISELESS), problem.policy_for("auto"))
     privacy, sites, on_graph = spec.privacies()[0], problem.sites, topology.graph is not None
@@ -234,14 +234,14 @@ class _Fixed:
     options: dict[str, dict[str, float]]
 
     @staticmethod
-    def of(spec: ContextualSpec, problem: Problem, sites: int) -> "_Fixed":
+    def of(spec: ContextualSpec, problem: ContextualProblem, sites: int) -> "_Fixed":
         options = {problem.policy_for(policy): spec.options_of(policy) for policy in spec.policy}
         protection = spec.privacy.model_dump(exclude={"epsilon"}) if spec.privacy else {}
         joined = spec.federation.model_dump(include={"hops", "colluders", "quorum"})
         return _Fixed(protection, FederationSection(**joined), sites, options)
 
 
-def _run(shared: tuple[Problem, Any, _Fixed], task: tuple[Any, int]) -> dict[str, Any]:
+def _run(shared: tuple[ContextualProblem, Any, _Fixed], task: tuple[Any, int]) -> dict[str, Any]:
     (problem, links, fixed), case, graph = shared, Case(*task[0]), None
     if case.on_graph:
         import networkx as nx

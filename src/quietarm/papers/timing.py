@@ -9,10 +9,10 @@ import numpy as np
 from quietarm._random import new_stream
 from quietarm.algorithms.budgeted.registry import policy_named
 from quietarm.constraints import Uniform
+from quietarm.papers.effort import TABLE_SIZES
 from quietarm.policies.budgeted.interface import choose
 from quietarm.releases.arms import COST, ArmReleases, Campaign
 from quietarm.simulate.budgeted.problems import chapter_problem
-from quietarm.simulate.reproduce.effort import TABLE_SIZES
 
 # The chapter's milliseconds for OPBM and MRCB, on a Pentium G3250 with CPLEX.
 _OPBM, _MRCB = (0.11, 0.31, 0.48, 0.85, 1.14, 1.96), (2.85, 7.23, 11.77, 23.73, 34.42, 82.74)

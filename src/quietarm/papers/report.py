@@ -9,17 +9,17 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from quietarm.papers import federated
+from quietarm.papers.chapter import TUNED, Cell
+from quietarm.papers.chapter_claims import budget_growth
+from quietarm.papers.federated_claims import TOLERANCE
+from quietarm.papers.reproduce import Reproduction
+from quietarm.papers.timing import PUBLISHED, Timing
+from quietarm.papers.verdicts import Claim, growth_rate, lower
 from quietarm.report.figures import COLOURS, GREY, Line, lines
 from quietarm.report.formats import percent
 from quietarm.report.page import Report
 from quietarm.simulate.intervals import mean_of
-from quietarm.simulate.reproduce import federated
-from quietarm.simulate.reproduce.chapter import TUNED, Cell
-from quietarm.simulate.reproduce.chapter_claims import budget_growth
-from quietarm.simulate.reproduce.federated_claims import TOLERANCE
-from quietarm.simulate.reproduce.study import Reproduction
-from quietarm.simulate.reproduce.timing import PUBLISHED, Timing
-from quietarm.simulate.reproduce.verdicts import Claim, growth_rate, lower
 
 _COLOURS = {
     **dict(zip(("Default", "OPBM", TUNED, "MRCB", "DP-UCB-INT", "DP-IMED"), COLOURS, strict=False)),

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from quietarm.simulate.intervals import Estimate, mean_of
-from quietarm.simulate.reproduce.chapter import EPSILONS, TUNED, Cell
-from quietarm.simulate.reproduce.timing import Timing
-from quietarm.simulate.reproduce.verdicts import Claim, growth_rate, lower, span_of, within
+from quietarm.papers.chapter import EPSILONS, TUNED, Cell
+from quietarm.papers.timing import Timing
+from quietarm.papers.verdicts import Claim, growth_rate, lower, span_of, within
+from quietarm.simulate.intervals import MeanEstimate, mean_of
 
 # The highest tick on any regret axis of each figure, where the budget reaches 10⁵.
 _AXIS_ENDS = {"13.3": 2e4, "13.4": 1.5e5, "13.5": 1e4}
@@ -38,7 +38,7 @@ def chapter_claims(cells: Sequence[Cell], timings: Sequence[Timing]) -> list[Cla
     return [*claims, _speed(timings)]
 
 
-def budget_growth(curves: np.ndarray) -> Estimate:
+def budget_growth(curves: np.ndarray) -> MeanEstimate:
     """The power of the budget with which regret grows, from a tenth of the budget to all of it."""
     steps = np.arange(1, 11) * curves.shape[-1] // 10
     return growth_rate(steps, np.atleast_2d(curves)[:, steps - 1])

@@ -7,10 +7,10 @@ import numpy as np
 
 from quietarm.algorithms.budgeted.registry import policy_named
 from quietarm.constraints import Constraint, Graphic, Partition, Transversal, Uniform
+from quietarm.papers.effort import Effort
 from quietarm.privacy.settings import Privacy
 from quietarm.simulate.budgeted.problems import chapter_problem
 from quietarm.simulate.budgeted.run import run_once
-from quietarm.simulate.reproduce.effort import Effort
 from quietarm.simulate.runner import Runner
 
 EPSILONS = (1.0, 0.1)
@@ -55,7 +55,7 @@ PANELS = (
 
 
 @dataclass(frozen=True, eq=False)
-class Entry:
+class PolicyRuns:
     """One policy's runs in one cell."""
 
     private: bool  # whether its guarantee holds
@@ -75,7 +75,7 @@ class Cell:
     panel: Panel
     epsilon: float
     budget: float
-    entries: dict[str, Entry]
+    entries: dict[str, PolicyRuns]
     scale: float
 
     @property
@@ -164,7 +164,7 @@ def _cell(panel: Panel, epsilon: float, budget: float, records: list[dict[str, A
     entries, tuned = {}, {}
     for place, (policy, scale) in enumerate(_entrants(panel)):
         curves = np.array([record["curves"][place] for record in records])
-        entry = Entry(records[0]["private"][place], curves, curves[:, -1] / optima)
+        entry = PolicyRuns(records[0]["private"][place], curves, curves[:, -1] / optima)
         if scale:
             tuned[scale] = entry
         else:

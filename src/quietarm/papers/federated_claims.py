@@ -8,15 +8,15 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from quietarm.simulate.intervals import Estimate
-from quietarm.simulate.reproduce.federated import (
+from quietarm.papers.federated import (
     FEDUCB,
     GRAPHS,
     NOT_PRIVATE,
     Sweep,
     bound_factor,
 )
-from quietarm.simulate.reproduce.verdicts import Claim, growth_rate, lower, within
+from quietarm.papers.verdicts import Claim, growth_rate, lower, within
+from quietarm.simulate.intervals import MeanEstimate
 
 TOLERANCE = 0.15
 _PRIVATE = (FEDUCB,)
@@ -55,7 +55,7 @@ def federated_claims(sweeps: Mapping[str, Sweep]) -> list[Claim]:
     return [*central, decentralised, _few_syncs(sweeps["horizon"]), _more_syncs(sweeps["syncs"])]
 
 
-def _shown(rate: Estimate) -> str:
+def _shown(rate: MeanEstimate) -> str:
     return f"{rate.mean:z.2f} ({rate.low:z.2f} to {rate.high:z.2f})"
 
 

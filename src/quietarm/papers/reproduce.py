@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 
-from quietarm.simulate.reproduce.chapter import Cell, run_chapter
-from quietarm.simulate.reproduce.chapter_claims import chapter_claims
-from quietarm.simulate.reproduce.effort import Effort
-from quietarm.simulate.reproduce.federated import Sweep, run_federated
-from quietarm.simulate.reproduce.federated_claims import federated_claims
-from quietarm.simulate.reproduce.timing import Timing, time_size
-from quietarm.simulate.reproduce.verdicts import Claim
+from quietarm.papers.chapter import Cell, run_chapter
+from quietarm.papers.chapter_claims import chapter_claims
+from quietarm.papers.effort import Effort
+from quietarm.papers.federated import Sweep, run_federated
+from quietarm.papers.federated_claims import federated_claims
+from quietarm.papers.timing import Timing, time_size
+from quietarm.papers.verdicts import Claim
 from quietarm.simulate.runner import Runner
 
 

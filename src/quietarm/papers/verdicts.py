@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from quietarm.simulate.intervals import Estimate, mean_of
+from quietarm.simulate.intervals import MeanEstimate, mean_of
 
 # A check holds, fails, or (None) is left open by its 95% interval.
 Check = bool | None
@@ -49,7 +49,7 @@ class Claim:
         return self.if_missed if False in self.checks else ""
 
 
-def within(estimate: Estimate, low: float = -np.inf, high: float = np.inf) -> Check:
+def within(estimate: MeanEstimate, low: float = -np.inf, high: float = np.inf) -> Check:
     """Whether the interval lies between the limits, wholly outside them, or (None) across one."""
     if low < estimate.low and estimate.high < high:
         return True
@@ -61,7 +61,7 @@ def lower(first: np.ndarray, second: np.ndarray) -> Check:
     return within(mean_of(first - second), high=0)
 
 
-def growth_rate(x: Any, runs: np.ndarray) -> Estimate:
+def growth_rate(x: Any, runs: np.ndarray) -> MeanEstimate:
     """The power p in y ∝ x^p, fitted on log scales to each row of `runs`, taken as at least 1."""
     return mean_of(np.polyfit(np.log(x), np.log(np.maximum(runs, 1)).T, 1)[0])
 

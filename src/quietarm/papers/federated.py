@@ -8,10 +8,10 @@ import numpy as np
 
 from quietarm.algorithms.leaky import feducb
 from quietarm.federation.topology import Topology
+from quietarm.papers.effort import Effort
 from quietarm.privacy.settings import Privacy
 from quietarm.simulate.contextual.problems import Sphere
 from quietarm.simulate.contextual.run import run_once
-from quietarm.simulate.reproduce.effort import Effort
 from quietarm.simulate.runner import Runner
 
 DELTA = 1e-5
@@ -26,7 +26,7 @@ _POLICIES = {
 }
 
 
-class Setting(NamedTuple):
+class SweepPoint(NamedTuple):
     """One point of a sweep. `syncs` caps their number; 0 leaves it to the policy."""
 
     horizon: int
@@ -42,7 +42,7 @@ class Setting(NamedTuple):
 class Sweep:
     """Each policy's group regret and number of syncs, shaped (runs, settings)."""
 
-    settings: list[Setting]
+    settings: list[SweepPoint]
     values: np.ndarray  # of the setting that varies
     regret: dict[str, np.ndarray]
     syncs: dict[str, np.ndarray]
@@ -56,18 +56,18 @@ def graph_of(kind: str) -> nx.Graph:
     return next(filter(nx.is_connected, graphs))
 
 
-def _topology(setting: Setting) -> Topology:
+def _topology(setting: SweepPoint) -> Topology:
     graph = graph_of(setting.graph) if setting.graph else None
     return Topology(setting.sites, graph, setting.hops or None)
 
 
-def bound_factor(setting: Setting) -> int:
+def bound_factor(setting: SweepPoint) -> int:
     """γ times the cliques that cover G_γ, with γ cut down to the diameter as the protocol does."""
     topology = _topology(setting)
     return topology.hops * len(topology.cliques)
 
 
-def _options(label: str, setting: Setting, topology: Topology) -> dict[str, Any]:
+def _options(label: str, setting: SweepPoint, topology: Topology) -> dict[str, Any]:
     """What makes a policy sync about as often as the setting asks."""
     if not (syncs := setting.syncs):
         return {}
@@ -80,7 +80,7 @@ def _options(label: str, setting: Setting, topology: Topology) -> dict[str, Any]
 
 def play(_: None, task: tuple[tuple[Any, ...], int]) -> dict[str, Any]:
     """Run every policy once at one setting."""
-    setting, seed = Setting(*task[0]), task[1]
+    setting, seed = SweepPoint(*task[0]), task[1]
     problem = Sphere(sites=setting.sites, horizon=setting.horizon, dim=setting.dim)
     topology, privacy = _topology(setting), Privacy(setting.epsilon, delta=DELTA)
     runs = [
@@ -100,7 +100,7 @@ def play(_: None, task: tuple[tuple[Any, ...], int]) -> dict[str, Any]:
 
 def run_federated(effort: Effort, runner: Runner) -> dict[str, Sweep]:
     """A sweep for each of epsilon, sites, dim, horizon and syncs, and of hops on each graph."""
-    base = Setting(effort.horizon)
+    base = SweepPoint(effort.horizon)
     varied: dict[str, Any] = {
         "epsilon": (0.1, 0.3, 1.0, 3.0, 10.0),
         "sites": (3, 5, 10, 20, 40),
@@ -118,7 +118,7 @@ def run_federated(effort: Effort, runner: Runner) -> dict[str, Sweep]:
     tasks = [(tuple(setting), seed) for setting in distinct for seed in seeds]
     records = dict(zip(tasks, runner.map(play, None, tasks), strict=True))
 
-    def by_policy(settings: list[Setting], measure: str) -> dict[str, np.ndarray]:
+    def by_policy(settings: list[SweepPoint], measure: str) -> dict[str, np.ndarray]:
         table = np.array([[records[each, seed][measure] for each in settings] for seed in seeds])
         return {label: table[:, :, place] for place, label in enumerate(_POLICIES)}
 
