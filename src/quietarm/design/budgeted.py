@@ -143,6 +143,4 @@ def design_campaign(
 
 def planner_for(design: Design, learner: AnyArmLearner) -> Planner | None:
     """The planner, if the design's policy plans."""
-    if isinstance(learner, ClippedLearner):
-        return Planner(design.policy, design.options, learner)
-    return None
+    return learner.planner(design.policy, design.options)

@@ -9,7 +9,6 @@ import numpy as np
 
 from quietarm._checks import positive, whole
 from quietarm._values import Arm, listed
-from quietarm.algorithms.contextual.synced import SyncedLearner
 from quietarm.errors import InvalidInput
 from quietarm.federation.sharing import Sharing
 from quietarm.federation.topology import Topology
@@ -102,7 +101,7 @@ class Federation:
         decisions = None if horizons is None else sum(horizons)
         shared = start_shared(settings, decisions, _noise, topology=topology, sharing=sharing)
         self._learner = shared.learner
-        if aggregation == "secure" and isinstance(shared.learner, SyncedLearner):
+        if aggregation == "secure":
             shared.learner.add_up = _MaskedSum(sharing.sites)
         own = [
             replace(settings, horizon=people or None, budget=money)

@@ -7,6 +7,7 @@ Someone in the holdout is in no other sum, and spends their whole ε here.
 
 import hashlib
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -51,15 +52,21 @@ class Holdout:
 
     def clause(self) -> Clause:
         """What the holdout adds to the guarantee."""
-        parts = (self._interim[CAMPAIGN].mechanism, self._final[CAMPAIGN].mechanism)
-        if not (mechanisms := tuple(part for part in parts if part)):
+        mechanisms, held = (
+            tuple(total.mechanism for total in totals if total.mechanism)
+            for totals in zip(self._interim, self._final, strict=True)
+        )
+        if not mechanisms:
             return Clause()
         note = (
             "A coin that ignores their data puts people in the holdout. Their rewards reach its "
             "totals only, which get discrete Laplace noise for the whole ε."
         )
         epsilon = sum(part.epsilon for part in mechanisms)
-        return Clause(epsilon=epsilon, mechanisms=mechanisms, notes=(note,))
+        held = tuple(replace(x, purpose=x.purpose.replace("campaign", "holdout")) for x in held)
+        return Clause(
+            epsilon=epsilon, mechanisms=mechanisms, holdout_mechanisms=held, notes=(note,)
+        )
 
     def holds(self, first_id: int, count: int, people: list[str | int | None]) -> np.ndarray:
         """Who of `count` people is in the holdout. A named person stays in one group."""

@@ -105,6 +105,7 @@ def gaussian_shift(epsilon: float, delta: float) -> float:
     return low * (1 - 1e-9)
 
 
+@lru_cache(maxsize=256)
 def gaussian_epsilon(shift: float, delta: float) -> float:
     """The least ε at which a normal can be moved by this many deviations."""
     low, high = 0.0, zcdp_epsilon(shift**2 / 2, delta)  # which always holds

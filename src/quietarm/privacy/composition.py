@@ -1,22 +1,37 @@
-"""The one function that puts a campaign's guarantee together from its parts."""
+"""The one function that puts a campaign's guarantee together from its parts.
 
+A visit falls in one of three groups: the campaign, the holdout or a warm start's past rows. Each
+group's noise fits the ε that was asked for, however a person's visits are spread over the groups.
+Only someone who has all their visits in the past rows, and then as many again, pays more.
+docs/explanation/privacy-campaigns.md has the proof.
+"""
+
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from quietarm.privacy.guarantee import Guarantee, Mechanism
+from quietarm.privacy.calibration import gaussian_epsilon, gaussian_shift, zcdp_epsilon
+from quietarm.privacy.guarantee import ExactGaussian, Guarantee, Mechanism
 from quietarm.privacy.settings import LocalPrivacy, Privacy
+
+_JOINED = "mechanisms", "holdout_mechanisms", "past_mechanisms", "not_covered", "leaks", "notes"
+# The most ways of spreading a person's visits between the campaign and the holdout that are tried.
+_MOST_SPLITS = 16
 
 
 @dataclass(frozen=True, kw_only=True)
 class Clause:
     """What one part of a campaign adds to its learner's guarantee.
 
-    `epsilon` and `delta` are what it spends on the people whom the learner sees too.
+    `epsilon` and `delta` are what it spends on the people whom the learner sees too. The other
+    fields are those of `Guarantee`.
     """
 
     epsilon: float = 0.0
     delta: float = 0.0
     mechanisms: tuple[Mechanism, ...] = ()
+    holdout_mechanisms: tuple[Mechanism, ...] = ()
+    past_mechanisms: tuple[Mechanism, ...] = ()
     not_covered: tuple[str, ...] = ()
     leaks: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
@@ -26,28 +41,73 @@ class Clause:
 def compose(
     privacy: Privacy | LocalPrivacy | None, learning: Guarantee, clauses: Iterable[Clause]
 ) -> Guarantee:
-    """The whole guarantee. Parts that read the same people add up their ε and their δ."""
+    """The guarantee for the worst-placed person. Parts that read the same people add up."""
     if privacy is None:
         return learning
     whole = learning
     for clause in clauses:
+        joined = {name: getattr(whole, name) + getattr(clause, name) for name in _JOINED}
         whole = replace(
             whole,
             epsilon=whole.epsilon + clause.epsilon,
             delta=whole.delta + clause.delta,
-            mechanisms=whole.mechanisms + clause.mechanisms,
-            not_covered=whole.not_covered + clause.not_covered,
-            leaks=whole.leaks + clause.leaks,
-            notes=whole.notes + clause.notes,
             expected_unspent=clause.expected_unspent or whole.expected_unspent,
+            **joined,
+        )
+    others = (
+        sum(part.epsilon for part in parts)
+        for parts in (whole.holdout_mechanisms, whole.past_mechanisms)
+    )
+    epsilon, notes = max(whole.epsilon, *others), whole.notes
+    if whole.overlap:
+        epsilon = _epsilon_in_both(whole)
+    elif whole.past_mechanisms:
+        notes += (
+            "A warm start released past rows once, within the same ε and δ. They are taken to be "
+            f"about other people: someone in both gets ε = {_epsilon_in_both(whole):.3g}.",
         )
     # Shares of what was asked for add up to it again, but for rounding.
     delta = privacy.delta if isinstance(privacy, Privacy) else 0.0
     return replace(
         whole,
-        epsilon=privacy.epsilon if whole.epsilon < privacy.epsilon * (1 + 1e-13) else whole.epsilon,
+        epsilon=privacy.epsilon if epsilon < privacy.epsilon * (1 + 1e-13) else epsilon,
+        notes=notes,
         delta=delta if abs(whole.delta - delta) < 1e-13 * delta else whole.delta,
     )
+
+
+def _epsilon_in_both(whole: Guarantee) -> float:
+    """The ε of someone with all their visits in the past rows, and as many again afterwards."""
+    groups, steps = whole.groups(), min(whole.visits, _MOST_SPLITS)
+    # With more visits than steps, both shares are rounded up.
+    splits = [
+        (k / steps, min(1, (steps - k + (whole.visits > steps)) / steps)) for k in range(steps + 1)
+    ]
+    epsilons = []
+    for campaign, holdout in splits if "holdout" in groups else splits[-1:]:
+        shares = {"campaign": campaign, "holdout": holdout, "past": 1.0}
+        epsilons.append(
+            _epsilon([(part, shares[name]) for name in groups for part in groups[name]])
+        )
+    return max(epsilons)
+
+
+def _epsilon(uses: list[tuple[Mechanism, float]]) -> float:
+    """The ε of mechanisms, each of which reads some share of a person's visits.
+
+    Pure ε adds up. The Gaussians of one learner compose as one, at the δ that each has.
+    """
+    pure = sum(part.epsilon * share for part, share in uses if part.noise != "gaussian")
+    if not (
+        gaussians := [(part, share) for part, share in uses if part.noise == "gaussian" and share]
+    ):
+        return pure
+    first = gaussians[0][0]
+    if isinstance(first, ExactGaussian):
+        shifts = (share * gaussian_shift(part.epsilon, part.delta) for part, share in gaussians)
+        return pure + gaussian_epsilon(math.hypot(*shifts), first.delta)
+    rho = sum((share * part.ratio) ** 2 / 2 for part, share in gaussians)
+    return pure + zcdp_epsilon(rho, first.delta)
 
 
 def arrival_clause(privacy: Privacy | LocalPrivacy | None, *, deadline: bool) -> Clause:

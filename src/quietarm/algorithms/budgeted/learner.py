@@ -1,6 +1,6 @@
 """The live learner of each arm's reward and cost: the simulator's kernels, with secure noise."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -8,7 +8,9 @@ from quietarm.algorithms.base import Learner
 from quietarm.algorithms.budgeted import arm_sums
 from quietarm.algorithms.budgeted.arm_sums import ArmSums
 from quietarm.algorithms.budgeted.calibration import Calibration
-from quietarm.algorithms.budgeted.warm_start import release_past_rows
+from quietarm.algorithms.budgeted.warm_start import NO_WARM_START, release_past_rows
+from quietarm.errors import InvalidInput
+from quietarm.policies.interface import Policy
 from quietarm.privacy.noise import Noise
 from quietarm.releases.arms import ArmReleases, Measured, largest_variance, no_releases
 
@@ -35,6 +37,11 @@ class ArmLearner(Learner):
     def releases_made(self) -> int:
         """How many times an arm's sums have been published."""
         return int(self.releases.updates.sum())
+
+    @property
+    def arrays(self) -> ArmSums:
+        """What a compiled driver adds rounds to."""
+        return self.sums
 
     @property
     def pulls(self) -> np.ndarray:
@@ -74,6 +81,17 @@ class ArmLearner(Learner):
             if sums.waiting[arm]:
                 scale = arm_sums.release_scale(schedule, releases.counts[arm] + sums.waiting[arm])
                 arm_sums.release(schedule, sums, releases, self._span, arm, draw(scale, 2))
+
+    def planner(self, policy: Policy, options: Mapping[str, object]) -> None:
+        """Its policies choose round by round, so they need no planner."""
+
+    def release(self) -> None:
+        """Nothing is ever left due: whoever adds a round to `sums` makes its releases too."""
+
+    def check_warm_start(self) -> None:
+        """Refuse, if these releases cannot take past rows in."""
+        if self.schedule.mode not in (arm_sums.BATCHED, arm_sums.EXACT):
+            raise InvalidInput(NO_WARM_START)
 
     def warm_start(self, arms: np.ndarray, values: np.ndarray, scale: float) -> None:
         """Release past rows once, with noise of this scale. `values` is shaped (2, rows)."""

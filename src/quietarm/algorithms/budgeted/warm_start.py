@@ -15,6 +15,7 @@ from quietarm.privacy.noise import Noise
 from quietarm.privacy.settings import Privacy
 from quietarm.releases.arms import ArmReleases
 
+NO_WARM_START = 'warm_start needs policy="auto", with Privacy(...) or None.'
 _HALF = GRID // 2
 
 
@@ -26,7 +27,8 @@ def past_rows_mechanism(privacy: Privacy) -> Mechanism:
 def past_rows_clause(privacy: Privacy) -> Clause:
     """What a warm start adds to the guarantee."""
     note = "A past row counts as one of its person's visits. The number of rows is public."
-    return Clause(mechanisms=(past_rows_mechanism(privacy),), notes=(note,))
+    noise = (past_rows_mechanism(privacy),)
+    return Clause(mechanisms=noise, past_mechanisms=noise, notes=(note,))
 
 
 def release_past_rows(

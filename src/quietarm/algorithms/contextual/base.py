@@ -1,35 +1,52 @@
 """What a driver needs from the sites that one process holds, whatever their policy."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from quietarm.algorithms.base import Learner
 from quietarm.algorithms.contextual.schedule import NEVER
 from quietarm.algorithms.contextual.setup import Setup
+from quietarm.errors import InvalidInput
 from quietarm.federation.traffic import Traffic
 from quietarm.policies.contextual.ridge import fit
 from quietarm.privacy.noise import Noise
+
+# A site's released spend, the decisions behind it, and the plan for those from some count on.
+SpendReport = tuple[float, int, Callable[[int], float]]
+
+
+class PastRecords(NamedTuple):
+    """Scaled past rows. A model of -1 marks one that must not be learnt."""
+
+    models: np.ndarray
+    rows: np.ndarray
+    rewards: np.ndarray
+    costs: np.ndarray
 
 
 class ContextualLearner(Learner):
     """Sites and their syncs.
 
     A driver passes `arrays` to the kernels `chances` and `learn`. It calls `advance` after it has
-    learnt `next_sync - seen` records, or sooner, and at once when `learn` asks for a sync.
+    learnt `next_sync - seen` records, or sooner, and at once when `learn` asks for a sync. Every
+    learner has every method, and refuses what it cannot do.
     """
 
     arrays: Any
     received = 0  # the latest sync whose sums are in the releases
     changes: Sequence[int] = ()
+    paces = False  # whether `pace` can slow its spending
 
     def __init__(self, setup: Setup, noise: Noise, seed: int) -> None:
         self.setup, self.shape, self.noise, self.seed = setup, setup.shape, noise, seed
         self.traffic = Traffic()
         self.seen = 0
         self.next_sync = NEVER
+        # How a circle's vectors are added up at a sync. A live federation puts masks on them first.
+        self.add_up: Callable[[np.ndarray, int], np.ndarray] = _plain_sum
 
     @property
     def releases_made(self) -> int:
@@ -50,8 +67,43 @@ class ContextualLearner(Learner):
         """Whether a site's own evidence shows that a federation's model chooses badly for it."""
         return False
 
-    def flush(self) -> None:
-        """Release what is waiting now, if the protocol can."""
+    def pace(
+        self, site: int, target: float, spend: SpendReport, active: np.ndarray
+    ) -> tuple[float, float]:
+        """Have a site spend `target` a person on its `active` arms.
+
+        Gives what a person should then cost: by the fit, and once that is corrected by the released
+        `spend`. Both are NaN where that is not known.
+        """
+        return np.nan, np.nan
+
+    def warmed(self, site: int) -> bool:
+        """Whether a site has had its warm start."""
+        return False
+
+    def check_warm_start(self, site: int, *, overlap: bool) -> None:
+        """Refuse a warm start that this site cannot have."""
+        raise InvalidInput('A warm start needs policy="auto".')
+
+    def warm_start(self, site: int, records: PastRecords, *, overlap: bool) -> None:
+        """Learn from a site's past records, whose people may come again if they `overlap`."""
+        self.check_warm_start(site, overlap=overlap)
+
+    def check_more_arms(self, count: int) -> None:
+        """Refuse a caller's wish for so many more arms. An amended federation does not ask."""
+        raise InvalidInput(
+            'Adding arms needs policy="auto", at a site that is in no federation. '
+            "A networked federation adds them by an amendment."
+        )
+
+    def add_models(self, count: int) -> None:
+        """Make room for more arms. Their sums begin at the next batch."""
+        self.check_more_arms(count)
+
+    @property
+    def size(self) -> int:
+        """The length of a site's vector of sums."""
+        return int(self.arrays.unsent.shape[1])
 
     @abstractmethod
     def releases(self, site: int) -> Any:
@@ -84,3 +136,7 @@ class ContextualLearner(Learner):
         fitted = fit(self.releases(site))
         prior = np.maximum((fitted.mean**2).sum(axis=1, keepdims=True), 1)
         return fitted.mean, fitted.root(prior)
+
+
+def _plain_sum(vectors: np.ndarray, sync: int) -> np.ndarray:
+    return vectors.sum(axis=0)

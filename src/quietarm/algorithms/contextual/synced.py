@@ -1,31 +1,21 @@
 """What the private protocols share: a public schedule, and a policy frozen between syncs."""
 
-import math
 from abc import abstractmethod
-from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from quietarm.algorithms.contextual.base import ContextualLearner
+from quietarm.algorithms.contextual.base import ContextualLearner, PastRecords
 from quietarm.algorithms.contextual.setup import Setup
+from quietarm.errors import UnsafeUse
 from quietarm.federation.sharing import Sharing
 from quietarm.federation.traffic import KEY, WORD
-from quietarm.privacy.calibration import gaussian_epsilon, gaussian_shift, zcdp_epsilon
-from quietarm.privacy.guarantee import NO_PRIVACY, ExactGaussian, Guarantee, Mechanism
+from quietarm.privacy.guarantee import NO_PRIVACY, Guarantee, Mechanism
 from quietarm.privacy.noise import SLOW_DRAW, Noise, SecureNoise
 
-COLD, WARM_APART, WARM_OVERLAPPING = range(3)
-
-
-class PastRecords(NamedTuple):
-    """Scaled past rows. A model of -1 marks one that must not be learnt."""
-
-    models: np.ndarray
-    rows: np.ndarray
-    rewards: np.ndarray
-    costs: np.ndarray
+# Whether there was a warm start, and whether its people may come again.
+NO_PAST, PAST_APART, PAST_OVERLAPS = range(3)
 
 
 class SyncedLearner(ContextualLearner):
@@ -37,19 +27,12 @@ class SyncedLearner(ContextualLearner):
     def __init__(self, setup: Setup, noise: Noise, seed: int) -> None:
         super().__init__(setup, noise, seed)
         topology = setup.topology
-        # How a circle's vectors are added up. A live federation puts masks on them first.
-        self.add_up: Callable[[np.ndarray, int], np.ndarray] = _plain_sum
         self.closed = self.received = 0
-        self.warmth = COLD
+        self.past = NO_PAST
         self._sends = topology.sends()
         if setup.sharing.aggregation == "secure":
             self.traffic.count(topology.sites, KEY)
             self.traffic.count(topology.sites, KEY * topology.sites)
-
-    @property
-    def size(self) -> int:
-        """The length of a site's vector."""
-        return int(self.arrays.unsent.shape[1])
 
     def advance(self, records: int, asker: int = -1) -> None:
         """Count records just learnt, and sync if the schedule says so."""
@@ -121,11 +104,27 @@ class SyncedLearner(ContextualLearner):
         if "quorum" in state:
             self._take_quorum(int(state["quorum"][0]))
 
-    def warm_start(self, records: PastRecords, *, overlap: bool) -> None:
+    def warmed(self, site: int) -> bool:
+        """Whether a site has had its warm start."""
+        return self.past != NO_PAST
+
+    def check_warm_start(self, site: int, *, overlap: bool) -> None:
+        """Refuse a second warm start."""
+        if self.warmed(site):
+            raise UnsafeUse("This bandit has had its warm start. Another would spend privacy.")
+
+    def warm_start(self, site: int, records: PastRecords, *, overlap: bool) -> None:
         """Release the sums of past records once, with noise of their own."""
-        self.warmth = WARM_OVERLAPPING if overlap else WARM_APART
+        self.check_warm_start(site, overlap=overlap)
+        self.past = PAST_OVERLAPS if overlap else PAST_APART
         self.guarantee = self._guarantee()
         self._release_past(records)
+
+    def check_more_arms(self, count: int) -> None:
+        """Refuse in a federation, or if the sums would be too many."""
+        if self.setup.sharing.sites > 1:
+            super().check_more_arms(count)
+        self.setup.check_size(self.shape.models + count)
 
     @abstractmethod
     def receive(self, sync: int, sums: np.ndarray, contributors: np.ndarray | int) -> None:
@@ -168,6 +167,7 @@ class SyncedLearner(ContextualLearner):
         return {name: self.setup.option(name, value) for name, value in defaults.items()}
 
     def _guarantee(self) -> Guarantee:
+        """The syncs' own part. `compose` works out what a warm start adds to its ε."""
         if not (privacy := self.setup.privacy):
             return NO_PRIVACY
         mechanism, past = self._mechanisms()
@@ -181,32 +181,14 @@ class SyncedLearner(ContextualLearner):
             not_covered=("what a person's own action says about their own context",),
             notes=_federation_notes(self.setup.sharing),
         )
-        if self.warmth == COLD:
+        if self.past == NO_PAST:
             return guarantee
-        both = _together(mechanism, past)
-        if self.warmth == WARM_APART:
-            note = (
-                "A warm start released past rows once, under the same ε and δ. They are taken to "
-                f"be about other people: someone in both gets ε = {both:.3g}."
-            )
-            return replace(guarantee, notes=(*guarantee.notes, note))
         past = replace(past, purpose="the warm start's past rows")
-        return replace(guarantee, epsilon=both, mechanisms=(mechanism, past))
-
-
-def _together(*parts: Mechanism) -> float:
-    """The ε of mechanisms of one kind, for someone whom all of them see."""
-    if parts[0].noise == "laplace":
-        return sum(part.epsilon for part in parts)
-    if isinstance(parts[0], ExactGaussian):
-        shift = math.hypot(*(gaussian_shift(part.epsilon, part.delta) for part in parts))
-        return gaussian_epsilon(shift, parts[0].delta)
-    rho = sum((part.sensitivity / part.scale) ** 2 / 2 for part in parts)
-    return zcdp_epsilon(rho, parts[0].delta)
-
-
-def _plain_sum(vectors: np.ndarray, sync: int) -> np.ndarray:
-    return vectors.sum(axis=0)
+        if self.past == PAST_APART:
+            return replace(guarantee, past_mechanisms=(past,))
+        return replace(
+            guarantee, mechanisms=(mechanism, past), past_mechanisms=(past,), overlap=True
+        )
 
 
 def _trusted(sharing: Sharing) -> str:

@@ -12,11 +12,13 @@ from typing import Any
 
 import numpy as np
 
+from quietarm.algorithms.contextual.base import PastRecords
 from quietarm.algorithms.contextual.kernels import learn_records
 from quietarm.algorithms.contextual.schedule import DENSITY, PRIVATE_SYNCS
 from quietarm.algorithms.contextual.setup import Setup
-from quietarm.algorithms.contextual.synced import PastRecords, SyncedLearner
+from quietarm.algorithms.contextual.synced import SyncedLearner
 from quietarm.algorithms.contextual.weighting import WHOLE, room, split_weights, weighted
+from quietarm.errors import InvalidInput
 from quietarm.policies.contextual.departure import Departure
 from quietarm.privacy.guarantee import Guarantee, Mechanism
 from quietarm.privacy.noise import Noise
@@ -108,8 +110,22 @@ class Weighing(SyncedLearner):
         own = self.departures[site]
         return own.offsets(voters) * (self._eagerness > 0 or own.unlike > _DOUBTFUL)
 
-    def add_past(self, site: int, records: PastRecords) -> None:
+    def warmed(self, site: int) -> bool:
+        """Whether a site has had its warm start."""
+        return bool(self.warm[site])
+
+    def check_warm_start(self, site: int, *, overlap: bool) -> None:
+        """Refuse a second warm start, and one that would raise ε."""
+        if overlap:
+            raise InvalidInput(
+                "overlap=True would raise ε above what the federation agreed. Name the rows' "
+                "people with people=, or leave out those who may come again."
+            )
+        super().check_warm_start(site, overlap=overlap)
+
+    def warm_start(self, site: int, records: PastRecords, *, overlap: bool) -> None:
         """Add a site's past rows to its batch, where the next sync's noise covers them."""
+        self.check_warm_start(site, overlap=overlap)
         self.warm[site] = True
         self.guarantee = self._guarantee()
         learn_records(self.arrays._replace(unsent=self.arrays.unsent[site : site + 1]), *records)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from quietarm.algorithms.contextual.base import PastRecords
 from quietarm.algorithms.contextual.kernels import learn_records
 from quietarm.algorithms.contextual.schedule import (
     EXACT_SYNCS,
@@ -13,7 +14,7 @@ from quietarm.algorithms.contextual.schedule import (
     sync_counts,
 )
 from quietarm.algorithms.contextual.setup import Setup
-from quietarm.algorithms.contextual.synced import PastRecords, SyncedLearner
+from quietarm.algorithms.contextual.synced import SyncedLearner
 from quietarm.algorithms.linear.kernels import LinearArrays
 from quietarm.algorithms.linear.noise import calibrate
 from quietarm.algorithms.linear.sums import unpack
@@ -95,7 +96,7 @@ class ToeplitzLearner(SyncedLearner):
         variance = 0.0
         if self.toeplitz and self.setup.privacy:
             variance = self.contributors[circle] * self.toeplitz.variance(self.received)
-            if self.warmth:
+            if self.past:
                 variance += calibrate(self.setup.privacy, 1).variance(1)
         return unpack(self.totals[circle], self.shape, math.sqrt(variance))
 
@@ -119,7 +120,7 @@ class ToeplitzLearner(SyncedLearner):
             self.seen,
             self.closed,
             self.received,
-            self.warmth,
+            self.past,
             self.shape.models,
         ]
         # These are replaced at a sync and never changed, so a store need not look at them again.
@@ -134,18 +135,18 @@ class ToeplitzLearner(SyncedLearner):
     def restore(self, state: dict[str, np.ndarray]) -> None:
         """Take on what `state` gave."""
         before: tuple[Any, ...] = (
-            (self.seed, self.received, self.warmth, self.shape.models),
+            (self.seed, self.received, self.past, self.shape.models),
             self.totals,
             self.contributors,
         )
         counters = state["counters"].tolist()
-        self.seed, self.seen, self.closed, self.received, self.warmth, models = counters
+        self.seed, self.seen, self.closed, self.received, self.past, models = counters
         self.shape = ModelShape(models, self.shape.dim)
         self.history, self.totals = state["history"], state["totals"]
         self.contributors = state["contributors"]
         self.next_sync, self.traffic.syncs = next_count(self.counts, self.seen), self.closed
         after: tuple[Any, ...] = (
-            (self.seed, self.received, self.warmth, self.shape.models),
+            (self.seed, self.received, self.past, self.shape.models),
             self.totals,
             self.contributors,
         )

@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from quietarm.algorithms.contextual.base import PastRecords, SpendReport
 from quietarm.algorithms.contextual.kernels import learn_records
 from quietarm.algorithms.contextual.setup import Setup
-from quietarm.algorithms.contextual.synced import PastRecords, SyncedLearner
+from quietarm.algorithms.contextual.synced import SyncedLearner
 from quietarm.algorithms.logistic.kernels import LogisticArrays
 from quietarm.algorithms.logistic.noise import calibrate
-from quietarm.algorithms.logistic.pacing import Pricer, Report
+from quietarm.algorithms.logistic.pacing import Pricer
 from quietarm.algorithms.logistic.policy import least_squares as linear
 from quietarm.algorithms.logistic.policy.drift import changed_batches
 from quietarm.algorithms.logistic.policy.fitting import LogisticFit, fit
@@ -35,6 +36,8 @@ class LogisticLearner(SyncedLearner):
     `changes` has the count of closed decisions from which each change of the rewards was seen.
     """
 
+    paces = True
+
     def __init__(self, setup: Setup, noise: Noise, seed: int) -> None:
         super().__init__(setup, noise, seed)
         topology, self.layout = setup.topology, setup.layout_or_plain
@@ -58,7 +61,7 @@ class LogisticLearner(SyncedLearner):
     def _calibrate(self) -> None:
         setup = self.setup
         bounds, shares = sensitivity(self.blocks, setup.plays, setup.norm), setup.sharing.shares
-        self.stream, self._past = (
+        self.stream, self._past_stream = (
             calibrate(setup.privacy, *bounds, norm=setup.norm, shares=each)
             if setup.privacy
             else None
@@ -152,9 +155,9 @@ class LogisticLearner(SyncedLearner):
             left &= ~part
             sums, variance = np.zeros((1, self.size), np.int64), 0.0
             learn_records(self.arrays._replace(unsent=sums), *(each[part] for each in records))
-            if self._past:
-                sums += self._past.draw(np.zeros_like(sums), 0, self.noise)[0]
-                variance = self._past.moments(0, 0)[0]
+            if self._past_stream:
+                sums += self._past_stream.draw(np.zeros_like(sums), 0, self.noise)[0]
+                variance = self._past_stream.moments(0, 0)[0]
             frame = len(self.frames) - 1
             self.batches = [self.batches[0].add(sums[0], sync, 0, frame, (variance, 0.0))]
             self._refit(self.arrays.unsent)
@@ -162,8 +165,8 @@ class LogisticLearner(SyncedLearner):
 
     def _mechanisms(self) -> tuple[Mechanism, Mechanism]:
         assert self.stream is not None
-        assert self._past is not None
-        return self.stream.mechanism, self._past.mechanism
+        assert self._past_stream is not None
+        return self.stream.mechanism, self._past_stream.mechanism
 
     def add_models(self, count: int) -> None:
         """Make room for more arms. Their sums begin at the next batch."""
@@ -176,14 +179,14 @@ class LogisticLearner(SyncedLearner):
         )
         self._refit(unsent)
 
-    def pace(self, site: int, target: float, spend: Report, active: np.ndarray) -> None:
-        """Have a site spend `target` a person on its `active` arms.
-
-        `spend` is its released spend so far, with the decisions and the plans behind it.
-        """
+    def pace(
+        self, site: int, target: float, spend: SpendReport, active: np.ndarray
+    ) -> tuple[float, float]:
+        """Set a site's price of money, so that it spends `target` a person on its `active` arms."""
         assert self.pricer
         self.pricer.aim(site, target, spend, active)
         self._reprice([site])
+        return self.pricer.plan(site)
 
     def _reprice(self, sites: Iterable[int]) -> None:
         if self.pricer is None:
@@ -254,7 +257,7 @@ class LogisticLearner(SyncedLearner):
         counters = [
             self.seed,
             self.received,
-            self.warmth,
+            self.past,
             self.shape.models,
             self.seen,
             self.closed,
@@ -273,7 +276,7 @@ class LogisticLearner(SyncedLearner):
     def restore(self, state: dict[str, np.ndarray]) -> None:
         """Take on what `state` gave."""
         before, counters = self.state(), state["counters"].tolist()
-        self.seed, self.received, self.warmth, models, self.seen, self.closed = counters[:6]
+        self.seed, self.received, self.past, models, self.seen, self.closed = counters[:6]
         self.carried, self.carried_before, self.released_at = counters[6:]
         self.shape = self.shape._replace(models=models)
         self.blocks = self.blocks._replace(models=models)

@@ -1,11 +1,11 @@
 """Keeping each site's price of money in line with its target, from releases alone."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from quietarm.algorithms.contextual.base import SpendReport
 from quietarm.algorithms.logistic.policy.fitting import LogisticFit
 from quietarm.algorithms.logistic.policy.pricing import PRICE_SPREAD, Chooser, Market, best_arm
 from quietarm.algorithms.logistic.policy.sets import best_sets
@@ -19,9 +19,6 @@ _TARGET, _SPENT, _COUNTED, _RECENT, _RECENT_PLAN, _PLAN = range(6)
 _MEMORY = 1.5
 # The plan is trusted until this many of the dearest offer have been spent against it.
 _TRUST = 15
-
-# The released spend, the decisions behind it, and the plan for those of them from some count on.
-Report = tuple[float, int, Callable[[int], float]]
 
 
 def spending_factor(left: float, held: float) -> float:
@@ -45,7 +42,7 @@ class Pricer:
         self._trust = _TRUST * float(np.sum(costs, axis=0).max()) + 1e-300
         self._markets: dict[int, tuple[LogisticFit, Market]] = {}
 
-    def aim(self, site: int, target: float, report: Report, active: Any) -> None:
+    def aim(self, site: int, target: float, report: SpendReport, active: Any) -> None:
         """Take a new target, and learn how far spending has been from the plan."""
         record, (spent, counted, planned_from) = self._records[site], report
         if counted > record[_COUNTED]:

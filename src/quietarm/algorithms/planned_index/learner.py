@@ -1,19 +1,22 @@
 """The default's learner: when `clipped_sums` are released, and what is made of them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from quietarm.algorithms.base import Learner
 from quietarm.algorithms.budgeted.arm_sums import GRID, LOCAL
 from quietarm.algorithms.budgeted.calibration import Calibration
-from quietarm.algorithms.budgeted.warm_start import release_past_rows
+from quietarm.algorithms.budgeted.warm_start import NO_WARM_START, release_past_rows
 from quietarm.algorithms.planned_index import sums
 from quietarm.algorithms.planned_index.history import ArmBatches, ArmHistory, no_history
+from quietarm.algorithms.planned_index.planner import Planner
 from quietarm.algorithms.planned_index.releases import IDENTITY, ArmEvidence, Request, inverse
+from quietarm.errors import InvalidInput
+from quietarm.policies.interface import Policy
 from quietarm.privacy.noise import Noise
-from quietarm.releases.arms import COST, REWARD, Measured, no_releases
+from quietarm.releases.arms import COST, REWARD, ArmReleases, Measured, no_releases
 
 # When one arm's batch is full, those that are this share full are released with it.
 _NEARLY_FULL = 0.7
@@ -79,9 +82,14 @@ class ClippedLearner(Learner):
         self._shapes[:, : sums.CENTRE] = np.vstack([low, self._span]).T
 
     @property
-    def arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        """The first arguments of `add_person`."""
-        return self._parameters, self._shapes, self._tallies, self._pending
+    def arrays(self) -> sums.ClippedSums:
+        """What a compiled driver adds people to."""
+        return sums.ClippedSums(self._parameters, self._shapes, self._tallies, self._pending)
+
+    @property
+    def releases(self) -> ArmReleases:
+        """The `pulls`, in the form that a driver counts them in. The policy reads `evidence`."""
+        return no_releases(len(self._shapes))._replace(pulls=self.pulls)
 
     @property
     def pulls(self) -> np.ndarray:
@@ -217,6 +225,15 @@ class ClippedLearner(Learner):
         bias = exposed * (bias + _SURPRISE_BIAS * np.abs(means - centres))
         counts, variances = weight**2 / squares, folded[:, _VARIANCES]
         return ArmBatches(arms, means * varying, noise, counts, variances, bias)
+
+    def planner(self, policy: Policy, options: Mapping[str, object]) -> Planner:
+        """What keeps the plan of this learner's policy current."""
+        return Planner(policy, options, self)
+
+    def check_warm_start(self) -> None:
+        """Refuse under local privacy, where no raw row may reach the operator."""
+        if self.schedule.mode == LOCAL:
+            raise InvalidInput(NO_WARM_START)
 
     def warm_start(self, arms: np.ndarray, values: np.ndarray, scale: float) -> None:
         """Release past rows once, with noise of this scale. `values` is shaped (2, rows)."""

@@ -1,14 +1,17 @@
 """Keeping a policy's plan current, in the same way for the live bandit and the simulator."""
 
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from quietarm.algorithms.planned_index.learner import ClippedLearner
 from quietarm.algorithms.planned_index.policy.plans import SetPlan
 from quietarm.constraints.structure import Structure
 from quietarm.policies.interface import Policy
 from quietarm.releases.arms import COST, Campaign
+
+if TYPE_CHECKING:
+    from quietarm.algorithms.planned_index.learner import ClippedLearner
 
 
 class Planner:
@@ -19,7 +22,7 @@ class Planner:
     """
 
     def __init__(
-        self, policy: Policy, options: Mapping[str, object], learner: ClippedLearner
+        self, policy: Policy, options: Mapping[str, object], learner: "ClippedLearner"
     ) -> None:
         self._policy, self._options, self._learner = policy, options, learner
         self.guesses: np.ndarray | None = None  # the user's, at each arm's mean cost

@@ -11,6 +11,7 @@ how much it was shrunk. Rounding moves each number by at most a half, and is all
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -42,6 +43,15 @@ _MOST_RADII = 3.0
 # Laplace noise on a difference and a sum leaves each value half the variance, for one sensitivity.
 _PAIRED = np.array([[1.0, -1.0], [1.0, 1.0]])
 _DIAGONALS = np.array([[1.0, 1.0], [1.0, -1.0]])
+
+
+class ClippedSums(NamedTuple):
+    """The first arguments of `add_person`. Only `pending` is private."""
+
+    parameters: np.ndarray
+    shapes: np.ndarray
+    tallies: np.ndarray
+    pending: np.ndarray
 
 
 @lean

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 from quietarm._checks import shown
 from quietarm._values import columns, people_of
-from quietarm.algorithms.budgeted.arm_sums import BATCHED, EXACT
 from quietarm.algorithms.budgeted.registry import POLICIES
 from quietarm.constraints import Arm, Constraint, constraint_from
 from quietarm.errors import InvalidInput, VisitsUsed
@@ -257,8 +256,7 @@ class BudgetedBandit(Deciding):
             engine = self._engine
             if engine.warm or self.tracker.issued:
                 raise InvalidInput("warm_start works once, before the first decision.")
-            if engine.learner.schedule.mode not in (BATCHED, EXACT):
-                raise InvalidInput('warm_start needs policy="auto", with Privacy(...) or None.')
+            engine.learner.check_warm_start()
             places, values = arguments.past_rows(rows, engine.places, engine.costs)
             if not all(covered := self.tracker.covered(names)):
                 raise VisitsUsed(

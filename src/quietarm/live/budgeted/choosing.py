@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from quietarm._jit import lean
-from quietarm.algorithms.budgeted.learner import ArmLearner
 from quietarm.algorithms.planned_index.planner import Planner
 from quietarm.algorithms.planned_index.policy.plans import SetPlan, draw_set, stand_in
 from quietarm.constraints import Arm
@@ -73,7 +72,6 @@ class Chooser:
     def one(self, round_number: int, stream: np.ndarray, mask: np.ndarray | None = None) -> Choice:
         """Choose for one round, and open it."""
         campaign, learner, chosen = self.campaign, self._learner, self._chosen
-        assert isinstance(learner, ArmLearner)
         if mask is not None:
             campaign = campaign._replace(active=campaign.active & mask)
         seen = self.structure, campaign, learner.releases, round_number

@@ -14,12 +14,10 @@ from quietarm.algorithms.contextual.registry import POLICIES
 from quietarm.algorithms.contextual.schedule import NEVER
 from quietarm.algorithms.contextual.setup import Setup
 from quietarm.algorithms.contextual.start import start_learner
-from quietarm.algorithms.contextual.synced import SyncedLearner
-from quietarm.algorithms.contextual.weighing import Weighing
 from quietarm.algorithms.logistic.releases import CostModel
 from quietarm.constraints import Constraint
 from quietarm.design.shares import contextual_shares
-from quietarm.errors import InvalidInput, UnsafeUse
+from quietarm.errors import InvalidInput
 from quietarm.federation.sharing import Sharing
 from quietarm.live.contextual import views
 from quietarm.live.contextual.choosing import Shared
@@ -261,11 +259,8 @@ class ContextualBandit(Deciding):
                 "start, and pause those that must wait."
             )
         with self.tracker:
-            learner, names = (
-                self._lone_learner(),
-                list(arm_names([*engine.arms, *added], "arms")),
-            )
-            learner.setup.check_size(len(names))
+            learner, names = engine.learner, list(arm_names([*engine.arms, *added], "arms"))
+            learner.check_more_arms(len(added))
             learner.add_models(len(added))
             self._slow_noise = learner.size >= SLOW_DRAW
             engine.set_arms(names, np.append(engine.active, [True] * len(added)))
@@ -300,34 +295,14 @@ class ContextualBandit(Deciding):
         """
         engine = self._engine
         with self.tracker:
-            if not isinstance(learner := engine.learner, SyncedLearner):
-                raise InvalidInput('A warm start needs policy="auto".')
-            if overlap and isinstance(learner, Weighing):
-                raise InvalidInput(
-                    "overlap=True would raise ε above what the federation agreed. Name the rows' "
-                    "people with people=, or leave out those who may come again."
-                )
+            engine.learner.check_warm_start(engine.site, overlap=bool(overlap))
             records = past_records(engine, rewards, contexts, arms, actions, costs, predicted)
-            if learner.warm[engine.site] if isinstance(learner, Weighing) else learner.warmth:
-                raise UnsafeUse("This bandit has had its warm start. Another would spend privacy.")
             if names := people_of(people, len(records.rows)):
                 records.models[~np.array(self.tracker.covered(names))] = -1
             with engine.shared.lock:
-                if isinstance(learner, Weighing):
-                    learner.add_past(engine.site, records)
-                else:
-                    learner.warm_start(records, overlap=bool(overlap))
+                engine.learner.warm_start(engine.site, records, overlap=bool(overlap))
             self.tracker.count_visits(names)
             engine.repace()
-
-    def _lone_learner(self) -> SyncedLearner:
-        learner = self._engine.learner
-        if not isinstance(learner, SyncedLearner) or learner.setup.sharing.sites > 1:
-            raise InvalidInput(
-                'Adding arms needs policy="auto", at a site that is in no federation. '
-                "A networked federation adds them by an amendment."
-            )
-        return learner
 
 
 class ContextualSetBandit(SetDeciding, ContextualBandit):  # type: ignore[misc]

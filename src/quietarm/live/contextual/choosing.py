@@ -9,7 +9,6 @@ import numpy as np
 
 from quietarm._values import Arm, allowed_mask
 from quietarm.algorithms.contextual.base import ContextualLearner
-from quietarm.algorithms.logistic.learner import LogisticLearner
 from quietarm.algorithms.logistic.pacing import spending_factor
 from quietarm.design.shares import Shares, contextual_terms
 from quietarm.errors import InvalidInput
@@ -62,7 +61,7 @@ class ChoosingEngine(Engine):
         self._everything = np.ones((1, 0), bool)
         self.caps = caps_of(settings, shared.shares)
         costs = settings.costs
-        slows = isinstance(self.learner, LogisticLearner) and not (costs and costs.high.all())
+        slows = self.learner.paces and not (costs and costs.high.all())
         self.limits = Limits(settings, throttled=costs is not None and not slows)
         self.set_arms(inputs.arms or [], np.ones(len(inputs.arms or []), bool))
         self.controls = [self.places[arm] for arm in settings.controls]
@@ -87,7 +86,7 @@ class ChoosingEngine(Engine):
         """Set the price of money afresh, from the public target and from releases."""
         if self.funding:
             self.funding.spending.horizon = self.limits.paced_horizon
-        if self.funding and isinstance(learner := self.learner, LogisticLearner):
+        if self.funding and (learner := self.learner).paces:
             spending, budget = self.funding.spending, self.funding.budget
             target = spending.target(self._paced.item(0))
             if not learner.received:
@@ -96,8 +95,7 @@ class ChoosingEngine(Engine):
                 left = budget.spendable - (spending.estimate().value or 0.0)
                 target *= spending_factor(left, budget.terms.coins(self._paced.item(2)))
             with self.shared.lock:
-                learner.pace(self.site, target, spending.report(), self._available)
-                spending.plan(*learner.pricer.plan(self.site))  # type: ignore[union-attr]
+                spending.plan(*learner.pace(self.site, target, spending.report(), self._available))
                 self._paced[1:] = learner.received, self._paced[2] // 2
 
     def usage(self) -> Usage:

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from quietarm.algorithms.contextual.synced import SyncedLearner
 from quietarm.live.contextual.arm_results import arm_means
 from quietarm.live.contextual.choosing import ChoosingEngine
 from quietarm.live.contextual.steps import (
@@ -194,7 +193,7 @@ class ContextualEngine(ChoosingEngine):
 
     def _reshape(self, state: dict[str, np.ndarray]) -> None:
         added = len(json.loads(state["arms"].tobytes())) - len(self.arms)
-        if added > 0 and isinstance(self.learner, SyncedLearner):
+        if added > 0:
             self.learner.add_models(added)
 
     def _take(self, state: dict[str, np.ndarray]) -> None:

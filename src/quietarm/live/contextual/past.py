@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from quietarm._values import listed, number_column, place_of
-from quietarm.algorithms.contextual.synced import PastRecords
+from quietarm.algorithms.contextual.base import PastRecords
 from quietarm.errors import InvalidInput
 from quietarm.live.contextual.engine import ContextualEngine
 from quietarm.settings.predictions import checked_predictions

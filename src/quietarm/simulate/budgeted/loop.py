@@ -10,7 +10,7 @@ from quietarm.algorithms.budgeted import (
     registry,  # noqa: F401  (its policies key this loop's cache)
 )
 from quietarm.algorithms.budgeted.arm_sums import GRID, ArmSums, Schedule
-from quietarm.algorithms.planned_index.sums import add_person
+from quietarm.algorithms.planned_index.sums import ClippedSums, add_person
 from quietarm.constraints.structure import Structure
 from quietarm.money.meter import SCALE, admit, draws_needed
 from quietarm.money.rounds import close_round, open_round
@@ -20,15 +20,6 @@ from quietarm.releases.arms import ArmReleases, Campaign
 from quietarm.simulate.budgeted.worlds import World, draw
 
 STOPPED, REACHED, RELEASE_DUE = range(3)
-
-
-class ClippedSums(NamedTuple):
-    """The arrays of a `ClippedLearner`, which makes its releases in Python."""
-
-    parameters: np.ndarray
-    shapes: np.ndarray
-    tallies: np.ndarray
-    pending: np.ndarray
 
 
 class Books(NamedTuple):

@@ -10,17 +10,15 @@ import numpy as np
 from quietarm._checks import whole
 from quietarm._random import new_stream
 from quietarm.algorithms.budgeted.registry import policy_named
-from quietarm.algorithms.planned_index.learner import ClippedLearner
 from quietarm.design.budgeted import Design, design_campaign, planner_for
 from quietarm.privacy.guarantee import Guarantee
 from quietarm.privacy.seeded import SeededNoise
 from quietarm.privacy.settings import LocalPrivacy, Privacy
-from quietarm.releases.arms import Measured, no_releases
+from quietarm.releases.arms import Measured
 from quietarm.simulate.budgeted.loop import (
     RELEASE_DUE,
     STOPPED,
     Books,
-    ClippedSums,
     Scratch,
     Tally,
     play,
@@ -96,14 +94,7 @@ def run_once(
     noise = new_stream(seed, NOISE_STREAM)
     learner = design.learner(SeededNoise(noise), half_life)
     planner, state = planner_for(design, learner), design.policy.start(campaign, **design.options)
-    sums: Any
-    if isinstance(learner, ClippedLearner):
-        sums, releases = (
-            ClippedSums(*learner.arrays),
-            no_releases(arms)._replace(pulls=learner.pulls),
-        )
-    else:
-        sums, releases = learner.sums, learner.releases
+    sums, releases = learner.arrays, learner.releases
     books = Books(
         design.calibration.schedule,
         sums,
@@ -139,7 +130,7 @@ def run_once(
                 state = planner.current(structure, campaign, int(progress[0]) + 1)
                 until = min(until, state.last_round)
             ended = play(state, *arguments, until, spend)
-            if ended == RELEASE_DUE and isinstance(learner, ClippedLearner):
+            if ended == RELEASE_DUE:
                 learner.release()
             running = ended != STOPPED
         curve[:, point - 1] = progress
