@@ -96,7 +96,7 @@ def test_the_link_to_a_returning_persons_latest_answer_is_erased(anywhere):
         id = visit(bandit, ANN, "ann", 1.0)
         bandit.erase("ann")
         with bandit.tracker.untimed as tracker:
-            assert tracker.forget_offer("ann") == 0
+            assert tracker._records.visits([tracker.hashed_people(["ann"])[0][::-1]]) == [0]
         with pytest.raises(InvalidInput, match="was cancelled"):
             bandit.feedback(id, 1.0)
         assert visit(bandit, ANN, "ann") == id + 1

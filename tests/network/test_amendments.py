@@ -121,7 +121,7 @@ def test_a_site_gets_new_keys_and_keeps_its_store_and_visits(new_world, layout):
     world.run(3)
     check_whole(world, 3)
     with world["b"].tracker as tracker:
-        assert tracker.covered(["ann", "bob"]) == [False, True]
+        assert tracker.covered(tracker.hashed_people(["ann", "bob"])) == [False, True]
     stolen = Keys(world.folder / "former b.key")
     for kind, sync in ((Kind.OFFER, 2), (Kind.REQUEST, 0)):
         with pytest.raises(Refused, match="not in the manifest"):

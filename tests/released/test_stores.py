@@ -48,7 +48,7 @@ def test_a_store_carries_on(release, file, unpack):
         now[0] += 60
         ask(bandit)
         with bandit.tracker:
-            covered = bandit.tracker.covered(["ann", "bob"])
+            covered = bandit.tracker.covered(bandit.tracker.hashed_people(["ann", "bob"]))
         assert covered == [then["status"]["guarantee"]["epsilon"] is None, True]
         if name.endswith("changed"):
             answered = dict(bandit.operator_log()["id", "answered"].rows())

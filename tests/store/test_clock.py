@@ -61,7 +61,7 @@ def test_a_held_answer_does_not_restore_another_handle(store):
     arrays = web.engine.arrays
     with hook.untimed:
         hook.settle(id, b"1")
-    assert call(web, "held_count") == 1 and web.engine.arrays is arrays
+    assert call(web, "held_totals")[0] == 1 and web.engine.arrays is arrays
 
 
 def test_a_look_does_not_reach_the_store_with_a_later_answer(store):

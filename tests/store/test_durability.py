@@ -20,7 +20,7 @@ from quietarm.store import schema, sql
 from quietarm.store.address import database_at
 from quietarm.store.opening import read_ledger
 from quietarm.store.tracker import stored_settings
-from tests.store.toy import Clock, call, new_tracker, tape
+from tests.store.toy import Clock, about, call, new_tracker, tape
 
 
 @pytest.fixture
@@ -144,7 +144,7 @@ def test_raw_data_and_ids_leave_no_trace_on_disk(tmp_path, monkeypatch):
     tracker = new_tracker(tmp_path / "campaign.db", deadline=1, clock=clock)
     with tracker:
         ids = tracker.open_many([b"CONTEXT" * 20] * 200 + [b"CONTEXT" * 2000])
-        tracker.count_visits(["PERSON"])
+        tracker.count_visits(tracker.hashed_people(["PERSON"]))
         tracker.remember("RETRY", b"CONTEXT", 1, b"reply")
     call(tracker, "settle_many", ids, [b"ANSWER"] * 201)
     assert b"CONTEXT" in on_disk() and b"ANSWER" in on_disk()
@@ -156,8 +156,8 @@ def test_raw_data_and_ids_leave_no_trace_on_disk(tmp_path, monkeypatch):
 
 def test_the_secret_may_be_kept_outside_the_store(store, monkeypatch):
     monkeypatch.setenv("QUIETARM_SECRET", "kept elsewhere")
-    call(new_tracker(store), "count_visits", ["ann"])
-    assert call(new_tracker(store), "covered", ["ann"]) == [False]
+    about(new_tracker(store), "count_visits", ["ann"])
+    assert about(new_tracker(store), "covered", ["ann"]) == [False]
     monkeypatch.delenv("QUIETARM_SECRET")
     with pytest.raises(StoreError, match="QUIETARM_SECRET"):
         new_tracker(store)
@@ -166,7 +166,7 @@ def test_the_secret_may_be_kept_outside_the_store(store, monkeypatch):
 @pytest.mark.parametrize(
     ("statement", "message"),
     [
-        ("UPDATE quietarm_version SET version_num = '2'", "newer quietarm"),
+        ("UPDATE quietarm_version SET version_num = '99'", "newer quietarm"),
         ("DROP TABLE quietarm_version", "not a quietarm store"),
         ("DELETE FROM quietarm_pages", "checksum"),
         ("DELETE FROM quietarm_origin", "lost its settings"),

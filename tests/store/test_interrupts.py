@@ -26,7 +26,9 @@ def interrupted(work, step, *, event="line", error=Interrupt):
     steps, before = count(), sys.gettrace()
 
     def trace(frame, happening, _):
-        if not frame.f_globals.get("__name__", "").startswith(("quietarm.live", "tests.store")):
+        if not frame.f_globals.get("__name__", "").startswith(
+            ("quietarm.live", "quietarm.store", "tests.store")
+        ):
             return None
         frame.f_trace_opcodes = event == "opcode"
         if happening in (event, "call") and next(steps) == step:

@@ -19,7 +19,7 @@ from quietarm.errors import (
     UnsafeUse,
 )
 from quietarm.live.packing import from_rows, to_rows
-from tests.store.toy import Clock, call, new_tracker, tape
+from tests.store.toy import Clock, about, call, new_tracker, tape
 
 
 def test_feedback_is_absorbed_once(anywhere):
@@ -91,8 +91,7 @@ def test_a_deadline_hides_whether_and_when_answers_came(anywhere):
     call(tracker, "open", b"d")
     call(tracker, "settle_many", [31, 3], [b"4", b"3"])
     call(tracker, "cancel", 2)
-    held = sorted(zip(*call(tracker, "held_columns"), strict=True))
-    assert held == [(b"b", b"-"), (b"c", b"3"), (b"d", b"4")] and call(tracker, "held_count") == 3
+    assert call(tracker, "held_totals") == (3, sum(b"bcd"), sum(b"-34"))
     assert (tape(tracker), tracker.open_count) == ("", 31)
     with pytest.raises(LimitReached, match="max_open=31"):
         call(tracker, "check_room", 1)
@@ -129,12 +128,12 @@ def test_keys_and_answers_last_for_the_window_and_open_decisions_for_ever(anywhe
 
 def test_visits_are_counted_by_person(anywhere):
     tracker = new_tracker(anywhere, visits=2)
-    call(tracker, "count_visits", ["ann", 7, None])
+    about(tracker, "count_visits", ["ann", 7, None])
     people = ["ann", "ann", "7", 7, None, None, None, "\ud800"]
-    assert call(tracker, "covered", people) == [True, False, True, False, True, True, True, True]
+    assert about(tracker, "covered", people) == [True, False, True, False, True, True, True, True]
     for person in ("", "x" * 257, 1.5, True, b"ann", 10**5000):
         with pytest.raises(InvalidInput, match="person must be"):
-            call(tracker, "covered", [person])
+            about(tracker, "covered", [person])
 
 
 def test_blobs(anywhere):
@@ -210,7 +209,7 @@ _STEP = st.one_of(
     st.tuples(st.just("settle"), _ID, _ANSWER),
     st.tuples(st.just("settle_many"), st.tuples(_ID, _ID), st.tuples(_ANSWER, _ANSWER)),
     st.tuples(st.just("ticket"), _ID),
-    st.tuples(st.just("held_count")),
+    st.tuples(st.just("held_totals")),
 )
 
 

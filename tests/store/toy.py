@@ -36,6 +36,18 @@ class Tape:
         for pair in zip(tickets, outcomes, strict=True):
             self.absorb(*pair)
 
+    def books(self, tickets, outcomes):
+        return sum(each[0] for each in tickets), sum(each[0] for each in outcomes)
+
+    def blank(self, ticket):
+        return b"_"
+
+    def erased(self, ticket, outcome):
+        return b"$" if outcome in (b"1", b"$") else b""
+
+    def set_time(self, now):
+        self.arrays["time"] = np.array([now])
+
 
 class Clock:
     def __init__(self):
@@ -59,6 +71,11 @@ def call(tracker, method, *arguments):
     """One method in a transaction of its own."""
     with tracker:
         return getattr(tracker, method)(*arguments)
+
+
+def about(tracker, method, people):
+    """The same for a method that takes hashed people."""
+    return call(tracker, method, tracker.hashed_people(people))
 
 
 def budgeted(arms=("a", "b", 7), **options):

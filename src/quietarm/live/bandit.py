@@ -170,6 +170,7 @@ class Bandit(Budgeting, Displayed):
         The ids end where the money does.
         """
         tracker = self.tracker
+        people = tracker.hashed_people(people)
         ids, new = tracker.offers(people)
         if new:
             first = tracker.issued + 1

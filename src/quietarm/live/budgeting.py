@@ -133,12 +133,12 @@ class Budgeting(Tracked):
         if engine.limits.timed:
             engine.arrive(count, tracker.now(), tracker.issued)
 
-    def _books(self, held: Any = None) -> dict[str, Any]:
-        """The money in the operator's view. `held` is the tracker's `held_columns`."""
+    def _books(self) -> dict[str, Any]:
+        """The money in the operator's view."""
         engine = self._engine
         budget, limits = engine.budget, engine.limits
         assert budget is not None
-        spent, worst = engine.money_after(*held or self.tracker.held_columns())
+        spent, worst = budget.exact(*self.tracker.held_totals()[1:])
         reserved = worst
         if engine.settings.reserve == "expected":
             # The reserve is made for all open decisions, so it includes the answers that wait.

@@ -188,10 +188,19 @@ class Engine(ABC):
         """Show the policy the present budget and `limits.paced_horizon`."""
 
     @abstractmethod
-    def money_after(
-        self, tickets: Sequence[bytes], outcomes: Sequence[bytes]
-    ) -> tuple[float, float]:
-        """What will be spent, and the most that can still be, once these answers are absorbed."""
+    def books(self, tickets: Sequence[bytes], outcomes: Sequence[bytes]) -> tuple[int, int]:
+        """The units that these decisions reserve and will cost."""
+
+    def blank(self, ticket: bytes) -> bytes:
+        """The ticket of an erased decision."""
+        return ticket
+
+    def erased(self, ticket: bytes, outcome: bytes) -> bytes:
+        """What is left of an erased decision's answer."""
+        return outcome if self.budget else b""
+
+    def set_time(self, now: float) -> None:  # noqa: B027
+        """Take in that the operator has set the time."""
 
     @abstractmethod
     def top_up(self, amount: float) -> None:

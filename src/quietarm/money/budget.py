@@ -191,15 +191,13 @@ class Budget:
         """The meter on which a decision of this term is settled."""
         return self.meter if term == self.public.item(_TERM) else self.retired
 
-    def exact(self, held: int = 0, costs: np.ndarray = _NO_DRAWS) -> tuple[float, float]:
-        """What is spent and reserved, once `costs` have replaced `held` units of reservations.
+    def exact(self, held: int = 0, cost: int = 0) -> tuple[float, float]:
+        """What is spent and reserved, once `cost` units have replaced `held` units of reservations.
 
         Neither figure is private.
         """
         whole, terms = self.meter + self.retired, self.terms
-        spent = (
-            whole[SPENT] + self.booked[0] + units.total_units(costs.astype(float), terms.per_coin)
-        )
+        spent = whole[SPENT] + self.booked[0] + cost
         return terms.coins(spent), terms.coins(whole[RESERVED] - held)
 
     def top_up(self, amount: float) -> bool:

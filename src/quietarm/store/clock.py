@@ -5,52 +5,54 @@ import time
 import warnings
 from collections.abc import Callable
 from datetime import UTC, datetime
+from numbers import Real
+from typing import Any
 
-from quietarm._checks import number
+from quietarm._checks import shown
 from quietarm.errors import QuietarmWarning, WrongClock
-from quietarm.store.records import Records
-from quietarm.store.transaction import CHANGE, CHANGING, RECORDING, Transactional
+from quietarm.store.records import DecisionRecords
+from quietarm.store.transaction import CHANGE, CHANGING, RECORDING, Transactions
 
 DAY = 86_400.0
 LONGEST_JUMP = 180 * DAY
 # How far clocks that are in working order may differ, in seconds.
 TOLERANCE = 300.0
+_LATEST = 1e11  # the year 5138 in seconds, but 1973 in milliseconds
 
 _CONFIRM = "call confirm_clock(), or run `quietarm confirm STORE --clock`"
 
 
-class Timekeeping(Transactional):
-    """Transactions in which deadlines pass.
+class Timekeeper:
+    """Lets deadlines pass.
 
     The campaign's time is the clock's reading, but stands still while that is behind the time in
-    the records. It is recorded at public events only, and only `confirm_clock` sets it back.
+    the records. It is recorded at public events only, and only `confirm` sets it back.
     """
 
     def __init__(
         self,
-        records: Records,
+        records: DecisionRecords,
+        transactions: Transactions,
+        absorb_overdue: Callable[[], None],
         clock: Callable[[], float],
         deadline: float | None,
         *,
-        stored: bool,
-        private: bool,
         timed: bool,
     ) -> None:
-        super().__init__(records, stored=stored, private=private, timed=timed or bool(deadline))
-        self._clock, self.deadline = clock, deadline
-        self._now = -math.inf  # as the latest transaction read it
-        self._keeps_time, self._warned = not stored, False
+        self._records, self._transactions = records, transactions
+        self._absorb_overdue, self._clock, self._deadline = absorb_overdue, clock, deadline
+        self._timed = timed
+        self.latest = -math.inf  # the time as the latest transaction read it
+        self._keeps_time, self._warned = not transactions.stored, False
 
-    def _absorb_overdue(self) -> None:
-        raise NotImplementedError
-
-    def _pass_time(self, kind: int) -> bool:
+    def pass_time(self, kind: int) -> bool:
+        """Close what is overdue, if this kind of transaction may, and say whether it may."""
         records = self._records
         if kind != CHANGE and not self._keeps_time:
             self._warn()
             return False
         try:
-            now = self._now = self._checked_time()
+            now = self.latest = self._checked_time()
         except WrongClock:
             if kind == CHANGE:
                 raise
@@ -58,10 +60,11 @@ class Timekeeping(Transactional):
             return False
         self._keeps_time = True
         if records.next_due <= now:
-            risk, self._risk = self._risk, RECORDING
+            transactions = self._transactions
+            risk, transactions.risk = transactions.risk, RECORDING
             records.set_time(now)
             self._absorb_overdue()
-            self._risk = risk
+            transactions.risk = risk
         elif now == records.time:
             self._warn()
         elif kind == CHANGE and records.time + LONGEST_JUMP / 3 < now and records.issued:
@@ -72,8 +75,7 @@ class Timekeeping(Transactional):
         reading, last = self._clock(), self._records.time
         if -TOLERANCE <= reading - last <= TOLERANCE:
             return reading if reading > last else last
-        if not math.isfinite(reading):
-            raise WrongClock(f"clock gave {reading}. It must give seconds, as time.time does.")
+        checked_reading(reading)
         # A user's own clock need not match any other.
         ask = self._clock is time.time and reading > last
         server = self._records.server_time() if ask else None
@@ -82,7 +84,7 @@ class Timekeeping(Transactional):
                 f"This machine's clock says {dated(reading)}, but the database's says "
                 f"{dated(server)}. Correct the one that is wrong, and repeat the call."
             )
-        longest = max(LONGEST_JUMP, 2 * (self.deadline or 0))
+        longest = max(LONGEST_JUMP, 2 * (self._deadline or 0))
         if server is None and longest < abs(reading - last) < math.inf:
             raise WrongClock(
                 f"This machine's clock says {dated(reading)}, but the campaign was last used at "
@@ -97,7 +99,7 @@ class Timekeeping(Transactional):
         except WrongClock:
             return self._records.time
 
-    def clock_trouble(self) -> str | None:
+    def trouble(self) -> str | None:
         """What the operator should know, if the clock and the recorded time are far apart."""
         reading, records = self._clock(), self._records
         if records.time > reading + TOLERANCE:
@@ -105,7 +107,7 @@ class Timekeeping(Transactional):
                 f"The campaign's time, {dated(records.time)}, is ahead of this machine's clock, "
                 f"and no deadline passes until that catches up. If this clock is right, {_CONFIRM}."
             )
-        if records.next_due <= reading and records.time + (self.deadline or 0) <= reading:
+        if records.next_due <= reading and records.time + (self._deadline or 0) <= reading:
             return (
                 "By this machine's clock some deadlines have passed, but looking closes no "
                 f"decision. The next decision will. To close them now, {_CONFIRM}."
@@ -113,20 +115,32 @@ class Timekeeping(Transactional):
         return None
 
     def _warn(self) -> None:
-        if not self._warned and (trouble := self.clock_trouble()):
+        if not self._warned and (trouble := self.trouble()):
             self._warned = True
             warnings.warn(trouble, QuietarmWarning, stacklevel=6)
 
-    def confirm_clock(self) -> None:
+    def confirm(self, tell_engine: Callable[[float], None]) -> None:
         """Make the clock's reading the campaign's time, however far ahead or behind that is."""
-        if not self._timed:
-            return
-        with self.untimed:
-            now = number(self._clock(), "The clock's reading")
-            self._risk = RECORDING
-            self._records.set_time(now, now + (self.deadline or math.inf))
-            self._risk = CHANGING
-            self._pass_time(CHANGE)
+        now = checked_reading(self._clock())
+        self._transactions.risk = RECORDING
+        self._records.set_time(now, now + (self._deadline or math.inf))
+        tell_engine(now)
+        self._transactions.risk = CHANGING
+        self.pass_time(CHANGE)
+
+
+def checked_reading(reading: Any) -> float:
+    """A clock's reading, unless it cannot be seconds since 1970."""
+    if isinstance(reading, Real) and abs(float(reading)) < _LATEST:
+        return float(reading)
+    units = ("milliseconds", 1e3), ("microseconds", 1e6), ("nanoseconds", 1e9)
+    for unit, factor in units if isinstance(reading, Real) else ():
+        if 0 < reading / factor < _LATEST:
+            raise WrongClock(
+                f"clock gave {reading}, which looks like {unit}. It must give seconds, as "
+                f"time.time does: divide it by {factor:,.0f}."
+            )
+    raise WrongClock(f"clock gave {shown(reading)}. It must give seconds, as time.time does.")
 
 
 def dated(seconds: float) -> str:

@@ -10,7 +10,7 @@ _SHORTEST_RUN = 16
 _first = itemgetter(0)
 
 
-class Closed:
+class ClosedDecisions:
     """Each one's fingerprint and what is left of its ticket.
 
     A batch of consecutive ids is kept whole, as a run, which is far quicker than an entry for each.
@@ -37,15 +37,12 @@ class Closed:
         first, prints, stubs = run
         return prints[id - first], stubs[id - first] if stubs else b""
 
-    def blank(self, id: int, fingerprint: int) -> None:
-        """Overwrite a decision's record, if it is here."""
+    def replace(self, id: int, fingerprint: int) -> None:
+        """Overwrite a decision's fingerprint, if it is here."""
         if id in self.singles:
-            self.singles[id] = fingerprint, b""
+            self.singles[id] = fingerprint, self.singles[id][1]
         elif run := self._run_of(id):
-            first, prints, stubs = run
-            prints[id - first] = fingerprint
-            if stubs:
-                stubs[id - first] = b""
+            run[1][id - run[0]] = fingerprint
 
     def _run_of(self, id: int) -> "tuple[int, array[int], list[bytes] | None] | None":
         if place := bisect_right(self._runs, id, key=_first):

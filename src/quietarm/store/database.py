@@ -2,7 +2,7 @@
 
 from collections import namedtuple
 from collections.abc import Sequence
-from functools import cache, lru_cache
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,7 +10,8 @@ import sqlalchemy as sa
 
 from quietarm.errors import StoreError
 
-_SLOTS = [f"v{place}" for place in range(128)]  # the parameters of one IN list
+# By name, a list of a column's values in some rows.
+Columns = dict[str, Sequence[Any]]
 
 _DAMAGED = "It is truncated, damaged or not a quietarm store. Check the path, or use a backup."
 _FULL = "The disk may be full. Free some space and repeat the call; nothing acknowledged is lost."
@@ -27,7 +28,7 @@ _REMEDIES = {
 }
 
 
-class Compiled(NamedTuple):
+class CompiledStatement(NamedTuple):
     """A statement's SQL, the order of its parameters, and the type of its rows if it has any."""
 
     text: str
@@ -43,7 +44,6 @@ class Database:
     """
 
     dialect: sa.Dialect
-    insert: Any  # the dialect's own `insert`
     name: str  # for messages, so without a password
     path: Path | None = None
     connected = False
@@ -52,11 +52,22 @@ class Database:
         """Start a transaction, waiting no later than this reading of `time.monotonic`."""
         raise NotImplementedError
 
-    def run(self, statement: Any, values: Any = None) -> Sequence[Any]:
-        """Run SQL or a Core statement, once or for each of a list of values, and give any rows.
+    def run(self, statement: Any, values: dict[str, Any] | None = None) -> Sequence[Any]:
+        """Run SQL or a Core statement, and give any rows.
 
-        A Core statement that gives no rows may be sent, and so may fail, with a later one.
+        A write other than plain SQL may be sent, and so may fail, with a later statement.
         """
+        raise NotImplementedError
+
+    def write(self, verb: str, table: sa.Table, columns: Columns, **shared: Any) -> None:
+        """INSERT, UPDATE or UPSERT any number of rows, whose primary keys are the first column.
+
+        `shared` has the columns whose value is the same in every row.
+        """
+        raise NotImplementedError
+
+    def among(self, table: sa.Table, names: tuple[str, ...], keys: Sequence[Any]) -> list[Any]:
+        """Some columns of the rows with these distinct primary keys, which are the first column."""
         raise NotImplementedError
 
     def commit(self) -> None:
@@ -101,22 +112,6 @@ class Database:
         """Clear deleted rows from the database's log. False if that must be tried again."""
         return True
 
-    def among(self, query: Any, column: Any, values: Sequence[Any]) -> list[Any]:
-        """The rows of a query whose `column` is one of any number of distinct values."""
-        rows: list[Any] = []
-        for start in range(0, len(values), len(_SLOTS)):
-            chunk = values[start : start + len(_SLOTS)]
-            size = 1 << (len(chunk) - 1).bit_length()  # few sizes, so few statements
-            padded = [*chunk, *[chunk[0]] * (size - len(chunk))]
-            rows += self.run(
-                _narrowed(query, column, size), dict(zip(_SLOTS, padded, strict=False))
-            )
-        return rows
-
-    def upsert(self, table: sa.Table) -> Any:
-        """A statement that inserts a row, or replaces the one with its primary key."""
-        return _upsert(table, self.insert)
-
     def failure(self, error: object) -> StoreError:
         """The error to raise for a driver's. The connection is dropped, with its transaction."""
         self.disconnect()
@@ -129,22 +124,29 @@ class Database:
 
 
 @lru_cache(512)
-def compiled(dialect: sa.Dialect, statement: Any, keys: tuple[str, ...]) -> Compiled:
+def compiled(dialect: sa.Dialect, statement: Any, keys: tuple[str, ...]) -> CompiledStatement:
     """A statement for these parameters. Plain SQL is taken as it is."""
     if isinstance(statement, str):
-        return Compiled(statement, keys, None)
+        return CompiledStatement(statement, keys, None)
     made = statement.compile(dialect=dialect, column_keys=keys)
     names = statement.selected_columns.keys() if statement.is_select else None
-    return Compiled(str(made), made.positiontup or (), names and namedtuple("Row", names))
+    return CompiledStatement(str(made), made.positiontup or (), names and namedtuple("Row", names))
 
 
-@cache
-def _narrowed(query: Any, column: Any, size: int) -> Any:
-    return query.where(column.in_([sa.bindparam(name) for name in _SLOTS[:size]]))
+def write_sql(verb: str, table: sa.Table, values: dict[str, str], source: str = "") -> str:
+    """SQL for `Database.write`, from each column's expression and the FROM clause that they use."""
+    (key, match), *rest = ((f'"{name}"', value) for name, value in values.items())
+    if verb == "UPDATE":
+        changes = ", ".join(f"{name} = {value}" for name, value in rest)
+        return f"UPDATE {table.name} SET {changes} {source} WHERE {table.name}.{key} = {match}"
+    names, row = ", ".join([key, *dict(rest)]), ", ".join(values.values())
+    rows = f"SELECT {row} {source}" if source else f"VALUES ({row})"
+    changes = ", ".join(f"{name} = excluded.{name}" for name, _ in rest)
+    conflict = f" ON CONFLICT ({key}) DO UPDATE SET {changes}" if verb == "UPSERT" else ""
+    return f"INSERT INTO {table.name} ({names}) {rows}{conflict}"
 
 
-@cache
-def _upsert(table: sa.Table, dialect_insert: Any) -> Any:
-    insert = dialect_insert(table)
-    rest = {each.name: insert.excluded[each.name] for each in table.c if not each.primary_key}
-    return insert.on_conflict_do_update(index_elements=list(table.primary_key), set_=rest)
+def select_sql(table: sa.Table, names: tuple[str, ...], condition: str) -> str:
+    """SQL for `Database.among`, from the condition on the primary key."""
+    quoted = [f'"{name}"' for name in names]
+    return f"SELECT {', '.join(quoted)} FROM {table.name} WHERE {quoted[0]} {condition}"

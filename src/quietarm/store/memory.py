@@ -1,4 +1,4 @@
-"""Records that last as long as the process. `Records` documents each method."""
+"""Records that last as long as the process. `DecisionRecords` documents each method."""
 
 import math
 import secrets
@@ -7,10 +7,11 @@ from bisect import bisect_right
 from collections import deque
 from collections.abc import Sequence
 from itertools import compress, count, repeat
+from operator import eq
 from typing import Any
 
-from quietarm.store.closed import Closed
-from quietarm.store.records import NO_ANSWER, Entry
+from quietarm.store.closed import ClosedDecisions
+from quietarm.store.records import ERASED, NO_ANSWER, HeldTotals, LogEntry, OpenRecord, Owner
 
 
 class MemoryRecords:
@@ -28,12 +29,15 @@ class MemoryRecords:
         self._waiting: dict[int, bytes] = {}
         self._held: dict[int, tuple[bytes, bytes]] = {}
         self._deadlines: deque[tuple[float, int]] = deque()  # each with the last id that it covers
-        self._closed, self._closed_before = Closed(), Closed()
+        self._closed, self._closed_before = ClosedDecisions(), ClosedDecisions()
         self._replies: dict[bytes, tuple[int, int, bytes]] = {}
         self._replies_before: dict[bytes, tuple[int, int, bytes]] = {}
-        self._visits: dict[bytes, int] = {}
+        self._visits: dict[Owner, int] = {}
         self._blobs: dict[str, bytes] = {}
-        self._log: list[Entry] = []
+        self._log: dict[int, LogEntry] = {}
+        self._owners: dict[int, bytes] = {}  # of the decisions that are not closed
+        self._log_owners: dict[int, bytes] = {}
+        self.held_totals: HeldTotals | None = (0, 0, 0)
 
     def _nothing(self, *_: object) -> None:
         """Memory has no transactions, no server and no copies."""
@@ -46,19 +50,35 @@ class MemoryRecords:
             self._deadlines = deque((min(due, latest_due), id) for due, id in self._deadlines)
             self.next_due = self._deadlines[0][0]
 
-    def add(self, tickets: Sequence[bytes], due: float | None) -> None:
+    def add(self, ticket: bytes, due: float | None, owner: Owner) -> int:
         if self.issued >= self._next_turn:
-            self._closed_before, self._closed = self._closed, Closed()
-            self._replies_before, self._replies = self._replies, {}
-            self._next_turn = self.issued + self._window
-        if len(tickets) == 1:
-            self._waiting[self.issued + 1] = tickets[0]
-        else:
-            self._waiting.update(enumerate(tickets, self.issued + 1))
+            self._turn()
+        id = self.issued = self.issued + 1
+        self._waiting[id] = ticket
+        if owner:
+            self._owners[id] = owner
+        if due is not None:
+            self._deadlines.append((due, id))
+            self.next_due = self._deadlines[0][0]
+        return id
+
+    def add_many(
+        self, tickets: Sequence[bytes], due: float | None, owners: Sequence[Owner]
+    ) -> None:
+        if self.issued >= self._next_turn:
+            self._turn()
+        self._waiting.update(enumerate(tickets, self.issued + 1))
+        owned: Any = compress(enumerate(owners, self.issued + 1), owners)
+        self._owners.update(owned)
         self.issued += len(tickets)
         if due is not None:
             self._deadlines.append((due, self.issued))
             self.next_due = self._deadlines[0][0]
+
+    def _turn(self) -> None:
+        self._closed_before, self._closed = self._closed, ClosedDecisions()
+        self._replies_before, self._replies = self._replies, {}
+        self._next_turn = self.issued + self._window
 
     def waiting(self, id: int) -> bytes | None:
         return self._waiting.get(id)
@@ -73,15 +93,16 @@ class MemoryRecords:
         return self._closed.get(id) or self._closed_before.get(id)
 
     def hold(self, ids: Sequence[int], answers: Sequence[bytes]) -> None:
-        for id, answer in zip(ids, answers, strict=True):
-            self._held[id] = self._waiting.pop(id), answer
+        waiting, held = self._waiting, self._held
+        for place, id in enumerate(ids):
+            held[id] = waiting.pop(id), answers[place]
 
-    def held(self) -> tuple[list[bytes], list[bytes]]:
-        held = self._held.values()
+    def held(self, after: int, last: int) -> tuple[list[bytes], list[bytes]]:
+        held = list(filter(None, map(self._held.get, range(after + 1, last + 1))))
         return [ticket for ticket, _ in held], [answer for _, answer in held]
 
-    def held_count(self) -> int:
-        return len(self._held)
+    def set_held_totals(self, totals: HeldTotals) -> None:
+        self.held_totals = totals
 
     def late(self, ids: Sequence[int], now: float) -> set[int]:
         passed = bisect_right(self._deadlines, (now, math.inf))
@@ -103,6 +124,7 @@ class MemoryRecords:
     def close(self, id: int, answer: bytes, stub: bytes) -> None:
         self.closed += 1
         del self._waiting[id]
+        self._owners.pop(id, None)
         self._closed.singles[id] = zlib.crc32(answer, id), stub
 
     def close_many(self, ids: Sequence[int], answers: Sequence[bytes], keep: bool) -> None:
@@ -110,23 +132,38 @@ class MemoryRecords:
         tickets: list[Any] = list(map(self._waiting.pop, ids, repeat(None)))
         for place in compress(count(), map(self._held.__contains__, ids)) if self._held else ():
             tickets[place] = self._held.pop(ids[place])[0]
+        if self._owners:
+            deque(map(self._owners.pop, ids, repeat(None)), maxlen=0)
         self._closed.add(ids, map(zlib.crc32, answers, ids), tickets if keep else None)
 
-    def unclosed(self) -> list[tuple[int, bytes]]:
-        return [*self._waiting.items(), *((id, held[0]) for id, held in self._held.items())]
+    def unclosed(self, ids: Sequence[int]) -> dict[int, OpenRecord]:
+        waiting, held, owner = self._waiting, self._held, self._owners.get
+        found = {id: OpenRecord(waiting[id], None, owner(id)) for id in ids if id in waiting}
+        return found | {id: OpenRecord(*held[id], owner(id)) for id in ids if id in held}
 
-    def replace_open(self, id: int, ticket: bytes, keep_answer: bool) -> None:
-        if id in self._held:
-            self._held[id] = ticket, self._held[id][1] if keep_answer else NO_ANSWER
-        else:
+    def owners(self, ids: Sequence[int]) -> list[Owner]:
+        return list(map(self._owners.get, ids))
+
+    def owned(self, person: bytes) -> tuple[list[int], list[int]]:
+        # A search is quick enough for so rare a call, and an index would slow every decision.
+        return _keys_of(self._owners, person), _keys_of(self._log_owners, person)
+
+    def logged(self, ids: Sequence[int]) -> list[int]:
+        return [id for id in ids if id in self._log]
+
+    def replace_open(self, id: int, ticket: bytes, answer: bytes | None) -> None:
+        self._owners[id] = ERASED
+        if answer is None:
             self._waiting[id] = ticket
+        else:
+            self._held[id] = ticket, answer
 
     def forget_answers(self, ids: Sequence[int]) -> None:
-        gone = set(ids)
-        self._log = [entry for entry in self._log if entry.id not in gone]
-        for closed in (self._closed, self._closed_before):
-            for id in gone:
-                closed.blank(id, zlib.crc32(NO_ANSWER, id))
+        for id in ids:
+            self._log.pop(id, None)
+            self._log_owners.pop(id, None)
+            for closed in (self._closed, self._closed_before):
+                closed.replace(id, zlib.crc32(NO_ANSWER, id))
 
     def reply(self, key: bytes) -> tuple[int, int, bytes] | None:
         return self._replies.get(key) or self._replies_before.get(key)
@@ -134,11 +171,11 @@ class MemoryRecords:
     def keep_reply(self, key: bytes, request: int, id: int, reply: bytes) -> None:
         self._replies[key] = request, id, reply
 
-    def visits(self, people: Sequence[bytes]) -> dict[bytes, int]:
-        return {person: self._visits.get(person, 0) for person in people}
+    def visits(self, people: Sequence[Owner]) -> list[int]:
+        return list(map(self._visits.get, people, repeat(0)))
 
     def set_visits(self, visits: dict[bytes, int]) -> None:
-        self._visits.update(visits)
+        self._visits.update(visits)  # type: ignore[arg-type]
 
     def blob(self, name: str) -> bytes | None:
         return self._blobs.get(name)
@@ -152,8 +189,15 @@ class MemoryRecords:
         else:
             self._blobs[name] = data
 
-    def add_to_log(self, entries: Sequence[Entry]) -> None:
-        self._log.extend(entries)
+    def add_to_log(self, entries: Sequence[tuple[LogEntry, Owner]]) -> None:
+        for entry, owner in entries:
+            self._log[entry.id] = entry
+            if owner:
+                self._log_owners[entry.id] = owner
 
-    def log(self) -> list[Entry]:
-        return sorted(self._log)
+    def log(self) -> list[LogEntry]:
+        return sorted(self._log.values())
+
+
+def _keys_of(owners: dict[int, bytes], person: bytes) -> list[int]:
+    return list(compress(owners, map(eq, owners.values(), repeat(person))))

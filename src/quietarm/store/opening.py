@@ -88,7 +88,7 @@ def read_blobs(store: object, *prefixes: str) -> dict[str, bytes]:
             return {}
         names = [name for (name,) in database.run(sa.select(schema.blobs.c.name))]
         wanted = [name for name in names if name.startswith(prefixes)]
-        rows = database.among(sa.select(schema.blobs), schema.blobs.c.name, wanted)
+        rows = database.among(schema.blobs, ("name", "data"), wanted)
         return {name: bytes(data) for name, data in sorted(rows)}
 
 

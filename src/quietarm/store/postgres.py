@@ -3,6 +3,7 @@
 import re
 import time
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import psycopg
@@ -12,13 +13,14 @@ from sqlalchemy.dialects import postgresql
 
 from quietarm.errors import InvalidInput, StoreError
 from quietarm.store import records as limits
-from quietarm.store.database import Database, compiled
+from quietarm.store.database import Columns, Database, compiled, select_sql, write_sql
 from quietarm.store.pipeline import Pipeline, Statement
 from quietarm.store.schema import VERSION_TABLE
 
 # The server ends the transaction of a process that has been silent for this many seconds.
 FROZEN_AFTER = 15.0
 _MOST_QUEUED = 500  # statements
+_LONGEST_ARRAY = 20_000  # rows in one statement, so that each is answered soon
 
 _DEFAULTS = {"tcp_user_timeout": "60000", "keepalives_idle": "30"}
 _HOSTS = re.compile(r"([^/]*//(?:[^@]*@)?+)([^/?@]*[,%][^/?@]*)((?:[/?].*)?)", re.DOTALL)
@@ -49,7 +51,6 @@ class PostgresDatabase(Database):
     """Writes are queued, and go with the next query or the commit."""
 
     dialect = postgresql.psycopg.dialect(paramstyle="numeric_dollar")
-    insert = staticmethod(postgresql.insert)
 
     def __init__(self, address: str) -> None:
         self._arguments = given = _arguments(address)
@@ -81,18 +82,36 @@ class PostgresDatabase(Database):
             (_SETTINGS, [str(int(1000 * seconds)) for seconds in waits]),
         ]
 
-    def run(self, statement: Any, values: Any = None) -> Sequence[Any]:
-        rows = values if isinstance(values, list) else [values or {}]
-        if not rows:
-            return []
-        text, order, row = compiled(self.dialect, statement, tuple(rows[0]))
-        for each in rows:
-            if len(self._queue) >= _MOST_QUEUED:
-                self._send()
-            self._queue.append((text, [each[name] for name in order]))
+    def run(self, statement: Any, values: dict[str, Any] | None = None) -> Sequence[Any]:
+        values = values or {}
+        text, order, row = compiled(self.dialect, statement, tuple(values))
+        if len(self._queue) >= _MOST_QUEUED:
+            self._send()
+        self._queue.append((text, [values[name] for name in order]))
         if row:
             return list(map(row._make, self._send()))
         return self._send() if isinstance(statement, str) else []
+
+    def write(self, verb: str, table: sa.Table, columns: Columns, **shared: Any) -> None:
+        # A batch goes as arrays in one statement, far sooner than as a statement a row.
+        count, lists = len(next(iter(columns.values()))), columns.values()
+        text = _write_sql(verb, table, tuple(columns), tuple(shared), count > 1)
+        for start in range(0, count, _LONGEST_ARRAY):
+            if start or len(self._queue) >= _MOST_QUEUED:
+                self._send()
+            parts = [list(each[start : start + _LONGEST_ARRAY]) for each in lists]
+            values = [*(parts if count > 1 else [part[0] for part in parts]), *shared.values()]
+            span = (min(parts[0]), max(parts[0])) if count > 1 and verb == "UPDATE" else ()
+            self._queue.append((text, [*values, *span]))
+
+    def among(self, table: sa.Table, names: tuple[str, ...], keys: Sequence[Any]) -> list[Any]:
+        rows: list[Any] = []
+        kind = _type_of(table, names[0])
+        for start in range(0, len(keys), _LONGEST_ARRAY):
+            text = select_sql(table, names, f"= ANY ($1::{kind}[])")
+            self._queue.append((text, [list(keys[start : start + _LONGEST_ARRAY])]))
+            rows += self._send()
+        return rows
 
     def _send(self) -> list[Any]:
         if self._pipeline is None:
@@ -137,6 +156,27 @@ class PostgresDatabase(Database):
 
     def server_time(self) -> float:
         return self.run("SELECT date_part('epoch', clock_timestamp())")[0][0]
+
+
+@cache
+def _type_of(table: sa.Table, name: str) -> str:
+    return table.c[name].type.compile(PostgresDatabase.dialect)
+
+
+@cache
+def _write_sql(
+    verb: str, table: sa.Table, columns: tuple[str, ...], shared: tuple[str, ...], many: bool
+) -> str:
+    names = columns + shared
+    values = {name: f"${place}::{_type_of(table, name)}" for place, name in enumerate(names, 1)}
+    if not many:
+        return write_sql(verb, table, values)
+    arrays, quoted = [f"{values[name]}[]" for name in columns], [f'"{name}"' for name in columns]
+    source = f"FROM unnest({', '.join(arrays)}) AS batch ({', '.join(quoted)})"
+    text = write_sql(verb, table, values | {name: f'batch."{name}"' for name in columns}, source)
+    # The span of the keys changes nothing, but keeps the plan on the primary key.
+    span = f" AND {table.name}.{quoted[0]} BETWEEN ${len(names) + 1} AND ${len(names) + 2}"
+    return text + span if verb == "UPDATE" else text
 
 
 def _arguments(address: str) -> dict[str, Any]:

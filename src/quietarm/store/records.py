@@ -17,11 +17,18 @@ LONGEST_WAIT = 25.0
 # The answer of a decision that was cancelled, or that reached its deadline unanswered.
 NO_ANSWER = b""
 
+# A decision's owner is a person's keyed hash, None for a stranger, or this once it has been erased.
+ERASED = b""
+Owner = bytes | None
+
+# A number of held answers, and the units of money that they reserve and will cost.
+HeldTotals = tuple[int, int, int]
+
 # From the settings that a store keeps, to the same in the form that this version writes.
 Upgrade = Callable[[dict[str, Any]], dict[str, Any]]
 
 
-class Engine(Protocol):
+class TrackedEngine(Protocol):
     """The sums, releases and money of one bandit. The tracker calls it inside a transaction."""
 
     @property
@@ -50,8 +57,20 @@ class Engine(Protocol):
     def absorb_many(self, tickets: Sequence[bytes], outcomes: Sequence[bytes]) -> None:
         """The same for one or more decisions, in order."""
 
+    def books(self, tickets: Sequence[bytes], outcomes: Sequence[bytes]) -> tuple[int, int]:
+        """The units that some decisions reserve and will cost. A decision's part never changes."""
 
-class Entry(NamedTuple):
+    def blank(self, ticket: bytes) -> bytes:
+        """The ticket that replaces an open decision's when it is erased, perhaps again."""
+
+    def erased(self, ticket: bytes, outcome: bytes) -> bytes:
+        """What is left of a held outcome when its decision is erased. Empty means no answer."""
+
+    def set_time(self, now: float) -> None:
+        """Take in that the operator has set the campaign's time, perhaps back."""
+
+
+class LogEntry(NamedTuple):
     """A decision with its outcome, which is the default unless `answered`."""
 
     id: int
@@ -60,7 +79,15 @@ class Entry(NamedTuple):
     answered: bool
 
 
-class Records(Protocol):
+class OpenRecord(NamedTuple):
+    """A decision that is not closed. `answer` is None unless one is held."""
+
+    ticket: bytes
+    answer: bytes | None
+    owner: Owner
+
+
+class DecisionRecords(Protocol):
     """A tracker's records. A decision is waiting, then held (only with a deadline), then closed."""
 
     secret: bytes
@@ -69,6 +96,7 @@ class Records(Protocol):
     time: float  # when a decision was last made or closed, which is public
     next_due: float  # the earliest deadline of a decision that is not closed, or infinity
     restored: bool  # whether the records are a copy, or have been set back
+    held_totals: HeldTotals | None  # as `Absorber` keeps them; None until it has worked them out
 
     def begin(self, until: float) -> None:
         """Lock the records by this `time.monotonic()`, and bring the engine up to date."""
@@ -94,8 +122,13 @@ class Records(Protocol):
     def fingerprint(self, data: bytes, id: int, /) -> int:
         """A short hash by which a repeated call about decision `id` is recognised."""
 
-    def add(self, tickets: Sequence[bytes], due: float | None) -> None:
-        """Record new waiting decisions under the next ids."""
+    def add(self, ticket: bytes, due: float | None, owner: Owner) -> int:
+        """Record a new waiting decision under the next id, and give that."""
+
+    def add_many(
+        self, tickets: Sequence[bytes], due: float | None, owners: Sequence[Owner]
+    ) -> None:
+        """The same for several. `owners` has one for each, or is empty."""
 
     def waiting(self, id: int) -> bytes | None:
         """The ticket of a waiting decision."""
@@ -109,11 +142,11 @@ class Records(Protocol):
     def hold(self, ids: Sequence[int], answers: Sequence[bytes]) -> None:
         """Keep the answers of waiting decisions until their deadlines."""
 
-    def held(self) -> tuple[list[bytes], list[bytes]]:
-        """The tickets and the answers of the held decisions, in any order."""
+    def held(self, after: int, last: int) -> tuple[list[bytes], list[bytes]]:
+        """The tickets and the answers of the held decisions in a stretch of ids, in any order."""
 
-    def held_count(self) -> int:
-        """The number of held decisions."""
+    def set_held_totals(self, totals: HeldTotals) -> None:
+        """Record `held_totals`."""
 
     def late(self, ids: Sequence[int], now: float) -> set[int]:
         """Which of these decisions, none of them closed, would be overdue at `now`."""
@@ -127,14 +160,23 @@ class Records(Protocol):
     def close_many(self, ids: Sequence[int], answers: Sequence[bytes], keep: bool) -> None:
         """Close waiting or held decisions, and drop their tickets unless told to `keep` them."""
 
-    def unclosed(self) -> list[tuple[int, bytes]]:
-        """The id and ticket of each waiting or held decision."""
+    def unclosed(self, ids: Sequence[int]) -> dict[int, OpenRecord]:
+        """Those of these distinct decisions that are waiting or held, by id."""
 
-    def replace_open(self, id: int, ticket: bytes, keep_answer: bool) -> None:
-        """Give a waiting or held decision another ticket. A held one may become cancelled."""
+    def owners(self, ids: Sequence[int]) -> list[Owner]:
+        """The owner of each of these decisions, none of them closed. Closing drops the link."""
+
+    def owned(self, person: bytes) -> tuple[list[int], list[int]]:
+        """The ids of a person's decisions that are not closed, and of those in the log."""
+
+    def logged(self, ids: Sequence[int]) -> list[int]:
+        """Those of these distinct ids that are in the log."""
+
+    def replace_open(self, id: int, ticket: bytes, answer: bytes | None) -> None:
+        """Mark a decision ERASED, and give it another ticket and, if it is held, another answer."""
 
     def forget_answers(self, ids: Sequence[int]) -> None:
-        """Take closed decisions out of the log, and remember them as cancelled."""
+        """Take decisions, all of them closed, out of the log, and remember them as cancelled."""
 
     def reply(self, key: bytes) -> tuple[int, int, bytes] | None:
         """The request's fingerprint, the id and the reply kept under a hashed key."""
@@ -142,8 +184,8 @@ class Records(Protocol):
     def keep_reply(self, key: bytes, request: int, id: int, reply: bytes) -> None:
         """Keep a reply under a new hashed key."""
 
-    def visits(self, people: Sequence[bytes]) -> dict[bytes, int]:
-        """The number of visits of each hashed person."""
+    def visits(self, people: Sequence[Owner]) -> list[int]:
+        """The number kept for each hashed person, or 0."""
 
     def set_visits(self, visits: dict[bytes, int]) -> None:
         """Record numbers of visits."""
@@ -157,8 +199,8 @@ class Records(Protocol):
     def put_blob(self, name: str, data: bytes | None) -> None:
         """Write a named blob, or delete it."""
 
-    def add_to_log(self, entries: Sequence[Entry]) -> None:
+    def add_to_log(self, entries: Sequence[tuple[LogEntry, Owner]]) -> None:
         """Append to the operator's log."""
 
-    def log(self) -> list[Entry]:
+    def log(self) -> list[LogEntry]:
         """The operator's log, in id order."""

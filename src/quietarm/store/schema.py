@@ -1,15 +1,33 @@
 """The tables of a store. A change here needs a migration in `migrations/versions`."""
 
-from sqlalchemy import BigInteger, Boolean, Column, Double, Integer, MetaData, Table, Text
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    Index,
+    Integer,
+    MetaData,
+    Table,
+    Text,
+    text,
+)
 from sqlalchemy import LargeBinary as Bytes
 
-VERSION = "1"
+VERSION = "2"
 VERSION_TABLE = "quietarm_version"
 
 # SQLite keys its rows by a primary key only if that is declared INTEGER, which has 64 bits there.
 _ID = BigInteger().with_variant(Integer(), "sqlite")
 
 metadata = MetaData()
+
+
+def _owner(table: str) -> tuple[Column[bytes], Index]:
+    owned = text("owner IS NOT NULL")
+    index = Index(f"ix_{table}_owner", "owner", sqlite_where=owned, postgresql_where=owned)
+    return Column("owner", Bytes), index
+
 
 # One row, written once.
 origin = Table(
@@ -29,11 +47,15 @@ head = Table(
     Column("commits", BigInteger, nullable=False),
     Column("issued", BigInteger, nullable=False),
     Column("closed", BigInteger, nullable=False),
-    Column("releases", BigInteger, nullable=False),
+    Column("releases_made", BigInteger, nullable=False),
     Column("time", Double),
     Column("next_due", Double),
     Column("checksum", BigInteger, nullable=False),
     Column("home", Text, nullable=False),  # where it was last written, which tells a copy
+    # Running totals of the held answers, which are null until they have been worked out.
+    Column("held", BigInteger),
+    Column("held_reserved", BigInteger),
+    Column("held_cost", BigInteger),
 )
 
 # The engine's state, as `state.py` lays it out. `written` is the commit that last wrote a page.
@@ -62,6 +84,7 @@ decisions = Table(
     Column("answer", Bytes),
     Column("fingerprint", BigInteger),
     Column("closed_at", BigInteger),
+    *_owner("quietarm_decisions"),
 )
 
 replies = Table(
@@ -106,4 +129,5 @@ log = Table(
     Column("ticket", Bytes, nullable=False),
     Column("outcome", Bytes, nullable=False),
     Column("answered", Boolean, nullable=False),
+    *_owner("quietarm_log"),
 )

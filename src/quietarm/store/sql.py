@@ -1,4 +1,4 @@
-"""Records in SQLite or PostgreSQL. `Records` documents each method."""
+"""Records in SQLite or PostgreSQL. `DecisionRecords` documents each method."""
 
 import hashlib
 import json
@@ -6,20 +6,29 @@ import math
 import secrets
 import time
 from collections.abc import Mapping, Sequence
+from itertools import repeat
 from typing import Any
 
 from quietarm.errors import StoreError
 from quietarm.store import records as limits
 from quietarm.store import schema, statements
 from quietarm.store.address import database_at
-from quietarm.store.database import Database
+from quietarm.store.database import Columns, Database
 from quietarm.store.opening import open_store
-from quietarm.store.records import NO_ANSWER, Engine, Entry, Upgrade
+from quietarm.store.records import (
+    ERASED,
+    NO_ANSWER,
+    HeldTotals,
+    LogEntry,
+    OpenRecord,
+    Owner,
+    TrackedEngine,
+    Upgrade,
+)
 from quietarm.store.state import StoredState
 
 SCRUB_EVERY = 60.0  # seconds
 _FORGET_EVERY = 512  # decisions
-_LONGEST_ARRAY = 20_000  # rows in one statement, so that each is answered soon
 _LOCK_NOT_AVAILABLE = "55P03"
 _RESTORED = "restored "  # put before the home of a copy when it is written to
 
@@ -30,7 +39,7 @@ class SqlRecords:
     def __init__(
         self,
         store: object,
-        engine: Engine,
+        engine: TrackedEngine,
         settings: Mapping[str, Any],
         window: int,
         upgrade: Upgrade,
@@ -39,10 +48,13 @@ class SqlRecords:
         self.issued = self.closed = 0
         self.time, self.next_due = -math.inf, math.inf
         self.restored, self._home = False, ""
+        self.held_totals: HeldTotals | None = (0, 0, 0)
         self.secret = open_store(self._database, settings, self._fill, upgrade)
         self._state = StoredState(self._database)
         self._guarantee = engine.guarantee
-        self._found: dict[int, Any] = {}  # the rows read in this transaction
+        # What this transaction has read: decisions' ids, fingerprints and tickets, and visits.
+        self._found: dict[int, Any] = {}
+        self._visits: dict[Owner, int] = {}
         self._wrote = False
         self._identity: Any = None
         self._commits_seen = 0
@@ -64,7 +76,10 @@ class SqlRecords:
         self.issued, self.closed = row.issued, row.closed
         self.time = -math.inf if row.time is None else row.time
         self.next_due = math.inf if row.next_due is None else row.next_due
-        self._found, self._wrote = {}, False
+        self.held_totals = (
+            None if row.held is None else (row.held, row.held_reserved, row.held_cost)
+        )
+        self._found, self._visits, self._wrote = {}, {None: 0}, False
         # An answer that is held is a commit too. It changes no state, and must drop no cache.
         if (
             row.commits != self._state.commits
@@ -111,7 +126,7 @@ class SqlRecords:
             database.note_commit(self._identity, state.commits)
         else:
             database.end_reading()
-        self._commits_seen, self._found = state.commits, {}
+        self._commits_seen, self._found, self._visits = state.commits, {}, {}
         if time.monotonic() >= self._scrub_at:
             self._scrub_at = math.inf if database.scrub() else time.monotonic() + SCRUB_EVERY
 
@@ -131,8 +146,8 @@ class SqlRecords:
         self.time, self._wrote = now, True
         if latest_due < math.inf and self.closed < self.issued:
             values = {"after": self.closed, "latest": latest_due, "due": latest_due}
-            self._write(statements.BRING_FORWARD, values)
-            self.next_due, self._found = min(self.next_due, latest_due), {}
+            self._run(statements.BRING_FORWARD, values)
+            self.next_due = min(self.next_due, latest_due)
 
     def confirm_move(self) -> None:
         self.restored, self._wrote = False, True
@@ -142,45 +157,50 @@ class SqlRecords:
         digest = hashlib.blake2b(b"%d:%b" % (id, data), key=self.secret, digest_size=8).digest()
         return int.from_bytes(digest, "little", signed=True)
 
-    def add(self, tickets: Sequence[bytes], due: float | None) -> None:
+    def add(self, ticket: bytes, due: float | None, owner: Owner) -> int:
+        self.add_many((ticket,), due, (owner,) if owner else ())
+        return self.issued
+
+    def add_many(
+        self, tickets: Sequence[bytes], due: float | None, owners: Sequence[Owner]
+    ) -> None:
         before, self.issued = self.issued, self.issued + len(tickets)
-        if self._as_arrays(tickets):
-            for start in range(0, len(tickets), _LONGEST_ARRAY):
-                part = list(tickets[start : start + _LONGEST_ARRAY])
-                self._write(statements.ADD_ARRAYS, {1: before + start, 2: due, 3: part})
-        else:
-            numbered = enumerate(tickets, before + 1)
-            rows = [{"id": id, "ticket": ticket, "due": due} for id, ticket in numbered]
-            self._write(statements.ADD, rows)
-        self._found = {}
+        columns: Columns = {"id": range(before + 1, self.issued + 1), "ticket": tickets}
+        self._write(
+            "INSERT", schema.decisions, columns | ({"owner": owners} if owners else {}), due=due
+        )
         if due is not None:
             self.next_due = min(self.next_due, due)
-        if before // _FORGET_EVERY != self.issued // _FORGET_EVERY or self._window < _FORGET_EVERY:
+        # The search passes over the open decisions, so the more there are, the rarer it is.
+        every = max(_FORGET_EVERY, 1 << ((before - self.closed) // 16).bit_length())
+        if before // every != self.issued // every or self._window < _FORGET_EVERY:
             for statement in (statements.FORGET, statements.FORGET_REPLIES):
-                self._write(statement, {"old": before - self._window})
+                self._run(statement, {"old": before - self._window})
+            self._found = {}
 
     def waiting(self, id: int) -> bytes | None:
         return self.waiting_many((id,))[0]
 
     def waiting_many(self, ids: Sequence[int]) -> list[bytes | None]:
-        return [row.ticket if row and row.fingerprint is None else None for row in self._find(ids)]
+        return [row[2] if row and row[1] is None else None for row in self._find(ids)]
 
     def answered(self, id: int) -> tuple[int, bytes] | None:
         row = self._find((id,))[0]
-        return (row.fingerprint, row.ticket) if row and row.fingerprint is not None else None
+        return row[1:] if row and row[1] is not None else None
 
     def hold(self, ids: Sequence[int], answers: Sequence[bytes]) -> None:
-        self._answer(ids, answers, held=True)
+        self._change(self._fingerprints(ids, answers) | {"answer": answers})
 
-    def held(self) -> tuple[list[bytes], list[bytes]]:
-        rows = self._database.run(statements.HELD, {"after": self.closed})
+    def held(self, after: int, last: int) -> tuple[list[bytes], list[bytes]]:
+        rows = self._database.run(statements.HELD, {"after": after, "last": last})
         return [row[0] for row in rows], [row[1] for row in rows]
 
-    def held_count(self) -> int:
-        return self._database.run(statements.HELD_COUNT, {"after": self.closed})[0].held
+    def set_held_totals(self, totals: HeldTotals) -> None:
+        self.held_totals, self._wrote = totals, True
 
     def late(self, ids: Sequence[int], now: float) -> set[int]:
-        return {row.id for row in self._find(ids) if row.due <= now}
+        rows = self._database.among(schema.decisions, ("id", "due"), list(set(ids)))
+        return {id for id, due in rows if due <= now}
 
     def overdue(self) -> tuple[range, list[bytes], list[bytes]]:
         # Deadlines rise with ids, so read ever longer stretches until one is not yet due.
@@ -200,42 +220,58 @@ class SqlRecords:
         self.close_many((id,), (answer,), bool(stub))
 
     def close_many(self, ids: Sequence[int], answers: Sequence[bytes], keep: bool) -> None:
-        erased: dict[str, Any] = {} if keep else {"ticket": b""}
-        self._answer(ids, answers, closed_at=self.issued, **erased)
+        gone: dict[str, Any] = {"answer": None, "owner": None} | ({} if keep else {"ticket": b""})
+        self._change(self._fingerprints(ids, answers), closed_at=self.issued, **gone)
         self.closed += len(ids)
 
-    def unclosed(self) -> list[tuple[int, bytes]]:
-        return [(row.id, bytes(row.ticket)) for row in self._database.run(statements.UNCLOSED)]
+    def unclosed(self, ids: Sequence[int]) -> dict[int, OpenRecord]:
+        rows = self._database.among(schema.decisions, ("id", "closed_at", *OpenRecord._fields), ids)
+        return {id: OpenRecord(*record) for id, closed_at, *record in rows if closed_at is None}
 
-    def replace_open(self, id: int, ticket: bytes, keep_answer: bool) -> None:
-        if not keep_answer and self.waiting(id) is None:
-            self.hold((id,), (NO_ANSWER,))
-        self._write(statements.CHANGE, {"this": id, "ticket": ticket})
-        self._found = {}
-
-    def forget_answers(self, ids: Sequence[int]) -> None:
-        self._write(statements.DELETE_FROM_LOG, [{"this": id} for id in ids])
-        rows = [{"this": id, "fingerprint": self.fingerprint(NO_ANSWER, id)} for id in ids]
-        self._write(statements.CHANGE, rows)
-        self._found = {}
-
-    def reply(self, key: bytes) -> tuple[int, int, bytes] | None:
-        rows = self._database.run(statements.REPLY, {"key": key})
-        return tuple(rows[0]) if rows else None
-
-    def keep_reply(self, key: bytes, request: int, id: int, reply: bytes) -> None:
-        row = {"key": key, "request": request, "decision": id, "reply": reply}
-        self._write(statements.KEEP_REPLY, row | {"made_at": self.issued})
-
-    def visits(self, people: Sequence[bytes]) -> dict[bytes, int]:
-        visits = dict.fromkeys(people, 0)
-        return visits | dict(
-            self._database.among(statements.VISITS, schema.people.c.person, list(visits))
+    def owners(self, ids: Sequence[int]) -> list[Owner]:
+        return list(
+            map(dict(self._database.among(schema.decisions, ("id", "owner"), ids)).get, ids)
         )
 
+    def owned(self, person: bytes) -> tuple[list[int], list[int]]:
+        def ids(query: Any) -> list[int]:
+            return [id for (id,) in self._database.run(query, {"person": person})]
+
+        return ids(statements.OWNED), ids(statements.OWNED_IN_LOG)
+
+    def logged(self, ids: Sequence[int]) -> list[int]:
+        return [id for (id,) in self._database.among(schema.log, ("id",), ids)]
+
+    def replace_open(self, id: int, ticket: bytes, answer: bytes | None) -> None:
+        self._change({"id": [id]}, ticket=ticket, owner=ERASED)
+        if answer is not None:
+            self.hold((id,), (answer,))
+
+    def forget_answers(self, ids: Sequence[int]) -> None:
+        for id in ids:
+            self._run(statements.DELETE_FROM_LOG, {"this": id})
+        self._change(self._fingerprints(ids, [NO_ANSWER] * len(ids)))
+
+    def reply(self, key: bytes) -> tuple[int, int, bytes] | None:
+        rows = self._database.among(schema.replies, ("key", "request", "decision", "reply"), [key])
+        return rows[0][1:] if rows else None
+
+    def keep_reply(self, key: bytes, request: int, id: int, reply: bytes) -> None:
+        row = {"request": request, "decision": id, "reply": reply, "made_at": self.issued}
+        self._write("INSERT", schema.replies, {"key": [key]}, **row)
+
+    def visits(self, people: Sequence[Owner]) -> list[int]:
+        known = self._visits
+        if unread := [person for person in dict.fromkeys(people) if person not in known]:
+            known.update(zip(unread, repeat(0)))
+            known.update(self._database.among(schema.people, ("person", "visits"), unread))
+        return list(map(known.__getitem__, people))
+
     def set_visits(self, visits: dict[bytes, int]) -> None:
-        rows = [{"person": person, "visits": count} for person, count in visits.items()]
-        self._write(self._database.upsert(schema.people), rows)
+        self._visits.update(visits)  # type: ignore[arg-type]
+        self._write(
+            "UPSERT", schema.people, {"person": list(visits), "visits": list(visits.values())}
+        )
 
     def blob(self, name: str) -> bytes | None:
         rows = self._database.run(statements.BLOB, {"name": name})
@@ -247,53 +283,48 @@ class SqlRecords:
 
     def put_blob(self, name: str, data: bytes | None) -> None:
         if data is None:
-            self._write(statements.DELETE_BLOB, {"name": name})
+            self._run(statements.DELETE_BLOB, {"name": name})
         else:
-            self._write(self._database.upsert(schema.blobs), {"name": name, "data": data})
+            self._write("UPSERT", schema.blobs, {"name": [name]}, data=data)
 
-    def add_to_log(self, entries: Sequence[Entry]) -> None:
-        self._write(statements.ADD_TO_LOG, [entry._asdict() for entry in entries])
+    def add_to_log(self, entries: Sequence[tuple[LogEntry, Owner]]) -> None:
+        if entries:
+            columns = zip(*((*entry, owner) for entry, owner in entries), strict=True)
+            self._write(
+                "INSERT", schema.log, dict(zip((*LogEntry._fields, "owner"), columns, strict=True))
+            )
 
-    def log(self) -> list[Entry]:
+    def log(self) -> list[LogEntry]:
         return [
-            Entry(row.id, row.ticket, row.outcome, bool(row.answered))
+            LogEntry(row.id, row.ticket, row.outcome, bool(row.answered))
             for row in self._database.run(statements.LOG)
         ]
 
-    def _write(self, statement: Any, values: Any = None) -> None:
-        self._wrote = self._wrote or values != []
+    def _run(self, statement: Any, values: dict[str, Any]) -> None:
+        self._wrote = True
         self._database.run(statement, values)
 
-    def _find(self, ids: Sequence[int]) -> list[Any]:
-        found = self._found
-        if missing := [id for id in ids if id not in found and 1 <= id <= self.issued]:
-            rows = self._database.among(statements.FIND, schema.decisions.c.id, missing)
-            found.update(dict.fromkeys(missing))
-            found.update((row.id, row) for row in rows)
-        return list(map(found.get, ids))
+    def _write(self, verb: str, table: Any, columns: Columns, **shared: Any) -> None:
+        if next(iter(columns.values())):
+            self._wrote = True
+            self._database.write(verb, table, columns, **shared)
 
-    def _answer(
-        self, ids: Sequence[int], answers: Sequence[bytes], *, held: bool = False, **more: Any
-    ) -> None:
-        prints = list(map(self.fingerprint, answers, ids))
-        columns: tuple[list[Any], ...]
-        columns = list(ids), prints, list(answers) if held else [None] * len(ids)
-        if self._as_arrays(ids):
-            for start in range(0, len(ids), _LONGEST_ARRAY):
-                parts = [column[start : start + _LONGEST_ARRAY] for column in columns]
-                span = min(parts[0]), max(parts[0])  # which keeps the plan on the primary key
-                values = more.get("closed_at"), more.get("ticket"), *parts, *span
-                self._write(statements.CHANGE_ARRAYS, dict(enumerate(values, 1)))
-        else:
-            rows = [
-                {"this": id, "fingerprint": fingerprint, "answer": answer, **more}
-                for id, fingerprint, answer in zip(*columns, strict=True)
-            ]
-            self._write(statements.CHANGE, rows)
+    def _change(self, columns: Columns, **shared: Any) -> None:
+        self._write("UPDATE", schema.decisions, columns, **shared)
         self._found = {}
 
-    def _as_arrays(self, rows: Sequence[Any]) -> bool:
-        return len(rows) > 1 and self._database.path is None
+    def _fingerprints(self, ids: Sequence[int], answers: Sequence[bytes]) -> Columns:
+        return {"id": ids, "fingerprint": list(map(self.fingerprint, answers, ids))}
+
+    def _find(self, ids: Sequence[int]) -> list[Any]:
+        found, issued = self._found, self.issued
+        if missing := [id for id in ids if id not in found and 1 <= id <= issued]:
+            found.update(dict.fromkeys(missing))
+            rows = self._database.among(
+                schema.decisions, ("id", "fingerprint", "ticket"), list(dict.fromkeys(missing))
+            )
+            found.update((row[0], row) for row in rows)
+        return list(map(found.get, ids))
 
     def _fill(self, database: Database) -> None:
         state = StoredState(database)
@@ -304,11 +335,15 @@ class SqlRecords:
         self._add_to_ledger(database, state)
 
     def _head(self, state: StoredState) -> dict[str, Any]:
+        held, reserved, cost = self.held_totals or (None, None, None)
         return {
+            "held": held,
+            "held_reserved": reserved,
+            "held_cost": cost,
             "commits": state.commits,
             "issued": self.issued,
             "closed": self.closed,
-            "releases": int(self._engine.releases_made),
+            "releases_made": int(self._engine.releases_made),
             "time": self.time if math.isfinite(self.time) else None,
             "next_due": self.next_due if math.isfinite(self.next_due) else None,
             "checksum": state.checksum,
@@ -317,12 +352,11 @@ class SqlRecords:
 
     def _add_to_ledger(self, database: Database, state: StoredState) -> None:
         row = {
-            "written": state.commits,
             "decisions": self.issued,
             "releases": int(self._engine.releases_made),
             "guarantee": json.dumps(self._engine.guarantee.as_dict()),
         }
-        database.run(statements.ADD_TO_LEDGER, row)
+        database.write("INSERT", schema.ledger, {"written": [state.commits]}, **row)
 
 
 def _same_home(kept: str, found: str) -> bool:

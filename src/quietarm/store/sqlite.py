@@ -6,15 +6,19 @@ import struct
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cache
+from itertools import repeat
 from pathlib import Path
 from typing import Any
 
+import sqlalchemy as sa
 from sqlalchemy.dialects import sqlite
 
 from quietarm.errors import StoreError
-from quietarm.store.database import Database, compiled
+from quietarm.store.database import Columns, Database, compiled, select_sql, write_sql
 
 _SETUP = ("PRAGMA synchronous = FULL", "PRAGMA fullfsync = ON", "PRAGMA secure_delete = ON")
+_LONGEST_LIST = 512  # parameters
 _NOTE = struct.Struct("<qq")  # a store's identity, and its number of commits
 
 
@@ -22,8 +26,7 @@ class SqliteFile(Database):
     """A backup that is copied over the file takes on its name and its inode. So the number of
     commits is also noted in a small file beside it, NAME-commits, which then gives it away."""
 
-    dialect = sqlite.dialect(paramstyle="named")
-    insert = staticmethod(sqlite.insert)
+    dialect = sqlite.dialect(paramstyle="qmark")
     path: Path
 
     def __init__(self, path: Path) -> None:
@@ -68,21 +71,40 @@ class SqliteFile(Database):
         self.connect(until - time.monotonic())
         self.run("BEGIN IMMEDIATE")
 
-    def run(self, statement: Any, values: Any = None) -> Sequence[Any]:
-        if values == []:
-            return []
-        if self._connection is None:
+    def run(self, statement: Any, values: dict[str, Any] | None = None) -> Sequence[Any]:
+        values = values or {}
+        text, order, row = compiled(self.dialect, statement, tuple(values))
+        rows = self._execute(text, [values[name] for name in order])
+        return list(map(row._make, rows)) if row else rows
+
+    def write(self, verb: str, table: sa.Table, columns: Columns, **shared: Any) -> None:
+        keys, *rest = columns.values()
+        # A null is written into the SQL, since binding one is slow.
+        nulls = tuple(name for name, value in shared.items() if value is None)
+        bound = {name: repeat(value) for name, value in shared.items() if value is not None}
+        text = _write_sql(verb, table, (*columns, *bound), nulls)
+        order = (
+            (*rest, *bound.values(), keys) if verb == "UPDATE" else (keys, *rest, *bound.values())
+        )
+        self._execute(text, zip(*order, strict=False), many=True)
+
+    def among(self, table: sa.Table, names: tuple[str, ...], keys: Sequence[Any]) -> list[Any]:
+        rows: list[Any] = []
+        for start in range(0, len(keys), _LONGEST_LIST):
+            part = list(keys[start : start + _LONGEST_LIST])
+            size = 1 << (len(part) - 1).bit_length()  # few sizes, so few statements
+            rows += self._execute(
+                _select_sql(table, names, size), part + part[:1] * (size - len(part))
+            )
+        return rows
+
+    def _execute(self, text: str, values: Any = (), *, many: bool = False) -> list[Any]:
+        if (connection := self._connection) is None:
             raise self.failure("its connection was closed during the call")
-        many = isinstance(values, list)
-        text, _, row = compiled(self.dialect, statement, tuple(values[0] if many else values or ()))
         try:
-            if many:
-                self._connection.executemany(text, values)
-                return []
-            rows = self._connection.execute(text, values or ()).fetchall()
+            return (connection.executemany if many else connection.execute)(text, values).fetchall()
         except sqlite3.Error as error:
             raise self.failure(error) from error
-        return list(map(row._make, rows)) if row else rows
 
     def rollback(self) -> None:
         # The file stays open, so that its inode cannot go to another.
@@ -139,3 +161,13 @@ class SqliteFile(Database):
             raise StoreError(
                 f"The store {self.name} is gone: {error.strerror}. Put the file back."
             ) from None
+
+
+@cache
+def _write_sql(verb: str, table: sa.Table, bound: tuple[str, ...], nulls: tuple[str, ...]) -> str:
+    return write_sql(verb, table, dict.fromkeys(bound, "?") | dict.fromkeys(nulls, "NULL"))
+
+
+@cache
+def _select_sql(table: sa.Table, names: tuple[str, ...], size: int) -> str:
+    return select_sql(table, names, f"IN ({', '.join('?' * size)})")

@@ -14,7 +14,7 @@ import numpy as np
 from quietarm.errors import StoreError
 from quietarm.store import statements
 from quietarm.store.database import Database
-from quietarm.store.schema import arrays
+from quietarm.store.schema import arrays, pages
 
 # Two fit in a page of SQLite, and PostgreSQL keeps one inside its row.
 PAGE = 1920
@@ -87,16 +87,14 @@ class StoredState:
             del self._fixed[name]
 
     def _save_pages(self, image: bytes) -> None:
-        def row(key: str, number: int) -> dict[str, Any]:
-            data = image[number * PAGE : (number + 1) * PAGE]
-            return {key: number, "written": self.commits + 1, "data": data}
-
         before = np.frombuffer(self._image, np.uint64).reshape(-1, PAGE // 8)
         after = np.frombuffer(image, np.uint64).reshape(-1, PAGE // 8)
         changed = (before != after[: len(before)]).any(axis=1).nonzero()[0].tolist()
-        self._database.run(statements.REWRITE_PAGE, [row("page", number) for number in changed])
-        if added := range(len(before), len(after)):
-            self._database.run(statements.ADD_PAGE, [row("number", number) for number in added])
+        numbers = [*changed, *range(len(before), len(after))]
+        data = [image[number * PAGE : (number + 1) * PAGE] for number in numbers]
+        self._database.write(
+            "UPSERT", pages, {"number": numbers, "data": data}, written=self.commits + 1
+        )
 
     def _save_fixed(self, name: str, array: np.ndarray) -> list[int]:
         known, stamp = self._fixed.get(name, (None, []))
@@ -104,7 +102,7 @@ class StoredState:
             return stamp
         data = array.tobytes()
         if known is None or known.tobytes() != data:
-            self._database.run(self._database.upsert(arrays), {"name": name, "data": data})
+            self._database.write("UPSERT", arrays, {"name": [name]}, data=data)
             stamp = [self.commits + 1, zlib.crc32(data)]
         self._fixed[name] = array, stamp
         return stamp

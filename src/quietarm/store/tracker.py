@@ -2,34 +2,46 @@
 
 import os
 import time
-from collections.abc import Callable, Mapping, Sequence
-from functools import cache
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import compress, repeat
-from operator import is_not
-from typing import Any
+from operator import attrgetter, is_not
+from typing import TYPE_CHECKING, Any, Self
 
 from quietarm._checks import positive, shown, whole
-from quietarm.errors import (
-    Conflict,
-    InvalidInput,
-    LimitReached,
-    UnknownDecision,
-)
+from quietarm.errors import Conflict, InvalidInput, LimitReached, UnknownDecision
+from quietarm.store.absorbing import Absorber
 from quietarm.store.batches import checked_id, checked_ids, partial_refusal, sort_out
+from quietarm.store.clock import Timekeeper, checked_reading
 from quietarm.store.memory import MemoryRecords
 from quietarm.store.names import Name as Name
-from quietarm.store.names import Recognising
-from quietarm.store.records import NO_ANSWER, WINDOW, Engine, Entry, Records, Upgrade
-from quietarm.store.tags import ERASED, untagged
-from quietarm.store.transaction import RECORDING
+from quietarm.store.names import NameHasher, Retries
+from quietarm.store.people import Found, Visitors
+from quietarm.store.records import (
+    NO_ANSWER,
+    WINDOW,
+    DecisionRecords,
+    HeldTotals,
+    LogEntry,
+    Owner,
+    TrackedEngine,
+    Upgrade,
+)
+from quietarm.store.transaction import (
+    CHANGE,
+    READING,
+    RECORDING,
+    UNTIMED,
+    TransactionBlock,
+    Transactions,
+)
 
 MAX_OPEN = 1_000_000
 
 Store = str | os.PathLike[str]
 
 
-class DecisionTracker(Recognising):
-    """Keeps a bandit's decisions, and hands each to its `Engine` exactly once.
+class DecisionTracker:
+    """Keeps a bandit's decisions, and hands each to its engine exactly once.
 
     A *ticket* is what the engine needs to know about a decision, and an *outcome* is its feedback.
     Both are bytes of the bandit's own design, and an outcome is never empty.
@@ -51,11 +63,11 @@ class DecisionTracker(Recognising):
             if key is not None and (known := tracker.replay(key, request)):
                 return decision_from(*known)
             tracker.check_room(1)
-            covered = person is None or tracker.covered([person])[0]
+            people = tracker.hashed_people([person])
+            covered = tracker.covered(people)[0]
             ...                                     # choose, and change the engine
-            id = tracker.open(ticket)
-            if person is not None:
-                tracker.count_visits([person])
+            id = tracker.open(ticket, people[0])
+            tracker.count_visits(people)
             if key is not None:
                 tracker.remember(key, request, id, reply)
 
@@ -72,13 +84,17 @@ class DecisionTracker(Recognising):
 
     `visits` is None without privacy. A closed decision's ticket is deleted, unless `public_tickets`
     says that it holds nothing private. Keys and answers are recognised until `window` more
-    decisions have been made. `Timekeeping` says how far the `clock` is believed. It is read
+    decisions have been made. `Timekeeper` says how far the `clock` is believed. It is read
     if there is a deadline, or if the bandit is `timed` for another reason.
+
+    Some calls are those of its parts: `replay` and `remember` (Retries); `hashed_people`
+    (NameHasher); `covered`, `count_visits`, `offers` and `keep_offers` (Visitors); `now` and
+    `clock_trouble` (Timekeeper); `close` and `check_copy` (Transactions).
     """
 
     def __init__(
         self,
-        engine: Engine,
+        engine: TrackedEngine,
         *,
         kind: str,
         settings: Mapping[str, Any],
@@ -100,18 +116,65 @@ class DecisionTracker(Recognising):
         self.max_open = MAX_OPEN if max_open is None else whole(max_open, "max_open")
         own = {"deadline": self.deadline, "max_open": self.max_open, "log": log}
         self.settings = {"kind": kind, **settings, **own}
-        self._visits, self._public_tickets, self._window = visits, public_tickets, window
-        records: Records
+        self._public_tickets, self._window = public_tickets, window
+        self._timed, stored = timed or bool(deadline), store is not None
+        if self._timed or log:
+            checked_reading(clock())
+        records: DecisionRecords
         if store is None:
             records = MemoryRecords(window)
         else:
             from quietarm.store.sql import SqlRecords
 
             records = SqlRecords(store, engine, self.settings, window, upgrade)
-        self.records, private = records, visits is not None
-        super().__init__(
-            records, clock, self.deadline, stored=store is not None, private=private, timed=timed
+        self._records, self._hasher = records, NameHasher(records.secret)
+        self._transactions = transactions = Transactions(
+            records, stored=stored, private=visits is not None
         )
+        self._absorber = absorber = Absorber(
+            engine, records, stored=stored, log=log, public_tickets=public_tickets
+        )
+        self._time = Timekeeper(
+            records, transactions, absorber.absorb_overdue, clock, self.deadline, timed=self._timed
+        )
+        self._visitors = visitors = Visitors(records, absorber, visits)
+        retries = Retries(records, self._hasher)
+        self.replay, self.remember = retries.replay, retries.remember
+        self.hashed_people = self._hasher.people
+        self.covered, self.count_visits = visitors.covered, visitors.count_visits
+        self.offers, self.keep_offers = visitors.offers, visitors.keep_offers
+        self.now, self.clock_trouble = self._time.now, self._time.trouble
+        self.close, self.check_copy = transactions.close, transactions.check_copy
+        self._make_blocks()
+
+    def _make_blocks(self) -> None:
+        transactions, pass_time = self._transactions, self._time.pass_time if self._timed else None
+        self._change = TransactionBlock(self, transactions, CHANGE, pass_time)
+        self.reading = TransactionBlock(self, transactions, READING, pass_time)
+        self.untimed = TransactionBlock(self, transactions, UNTIMED, None)
+
+    if TYPE_CHECKING:
+
+        def __enter__(self) -> Self: ...
+
+        def __exit__(self, *error: object) -> None: ...
+
+    else:  # the block's own, with no Python call in between
+        __enter__ = property(attrgetter("_change.__enter__"))
+        __exit__ = property(attrgetter("_change.__exit__"))
+
+    def __getstate__(self) -> dict[str, Any]:
+        self.check_copy()
+        return vars(self) | dict.fromkeys(("_change", "reading", "untimed"))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._make_blocks()
+
+    @property
+    def stored(self) -> bool:
+        """Whether the records are in a database."""
+        return self._transactions.stored
 
     @property
     def restored(self) -> bool:
@@ -146,24 +209,27 @@ class DecisionTracker(Recognising):
                 f"max_open={self.max_open:,}. {remedy}."
             )
 
-    def open(self, ticket: bytes) -> int:
-        """Record a decision, and give its id."""
+    def open(self, ticket: bytes, owner: Owner = None) -> int:
+        """Record a decision, and give its id. `owner` is kept while it is open or logged."""
+        records, transactions, due = self._records, self._transactions, None
+        risk, transactions.risk = transactions.risk, RECORDING
         if self._timed:
-            return self.open_many((ticket,)).start
-        risk, self._risk = self._risk, RECORDING
-        self._records.add((ticket,), None)
-        self._risk = risk
-        return self._records.issued
+            records.set_time(now := self._time.latest)
+            due = self.deadline and now + self.deadline
+        id = records.add(ticket, due, owner)
+        transactions.risk = risk
+        return id
 
-    def open_many(self, tickets: Sequence[bytes]) -> range:
-        """Record decisions, and give their ids."""
-        records, first = self._records, self._records.issued + 1
+    def open_many(self, tickets: Sequence[bytes], owners: Sequence[Owner] = ()) -> range:
+        """The same for several. Owners past the last ticket are left out."""
+        records, transactions, now = self._records, self._transactions, self._time.latest
+        first = records.issued + 1
         if tickets:
-            risk, self._risk = self._risk, RECORDING
+            risk, transactions.risk = transactions.risk, RECORDING
             if self._timed:
-                records.set_time(self._now)
-            records.add(tickets, self.deadline and self._now + self.deadline)
-            self._risk = risk
+                records.set_time(now)
+            records.add_many(tickets, self.deadline and now + self.deadline, owners[: len(tickets)])
+            transactions.risk = risk
         return range(first, records.issued + 1)
 
     def ticket(self, id: int) -> bytes:
@@ -185,20 +251,21 @@ class DecisionTracker(Recognising):
 
     def settle(self, id: int, outcome: bytes) -> bool:
         """Take a decision's feedback. The same again gives False, and another is refused."""
+        records, transactions = self._records, self._transactions
         id = id if type(id) is int else checked_id(id)
-        ticket = self._records.waiting(id)
+        ticket = records.waiting(id)
         if ticket is None or (self.deadline and self._late((id,))):
             self._check_repeat(id, outcome)
             return False
-        risk, self._risk = self._risk, RECORDING
+        risk, transactions.risk = transactions.risk, RECORDING
         if self.deadline:
-            self._records.hold((id,), (outcome,))
+            self._absorber.hold((id,), (ticket,), (outcome,))
         elif self.keeps_log or not outcome:
-            self._absorb((id,), [ticket], [outcome])
+            self._absorber.absorb((id,), [ticket], [outcome])
         else:
-            self._records.close(id, outcome, ticket if self._public_tickets else b"")
+            records.close(id, outcome, ticket if self._public_tickets else b"")
             self.engine.absorb(ticket, outcome)
-        self._risk = risk
+        transactions.risk = risk
         return True
 
     def cancel(self, id: int) -> bool:
@@ -230,12 +297,9 @@ class DecisionTracker(Recognising):
             ids, answers = list(fresh), list(fresh.values())
             tickets = self._records.waiting_many(ids)
         if ids:
-            risk, self._risk = self._risk, RECORDING
-            if self.deadline:
-                self._records.hold(ids, answers)
-            else:
-                self._absorb(ids, tickets, answers)
-            self._risk = risk
+            risk, self._transactions.risk = self._transactions.risk, RECORDING
+            (self._absorber.hold if self.deadline else self._absorber.absorb)(ids, tickets, answers)
+            self._transactions.risk = risk
         if refused:
             raise partial_refusal(refused)
         return len(ids)
@@ -244,20 +308,44 @@ class DecisionTracker(Recognising):
         now = self.now()
         return self._records.late(ids, now) if self._records.next_due <= now else set()
 
-    def held_count(self) -> int:
-        """How many answers and cancellations wait for their deadline. For the operator only."""
-        return self._records.held_count() if self.deadline else 0
+    def held_totals(self) -> HeldTotals:
+        """How many answers and cancellations wait for their deadline, and the engine's `books` of
+        them. For the operator only."""
+        return self._absorber.held_totals() if self.deadline else (0, 0, 0)
 
-    def held_columns(self) -> tuple[list[bytes], list[bytes]]:
-        """The tickets and the outcomes of the same, in any order."""
-        tickets, answers = self._records.held() if self.deadline else ([], [])
-        return tickets, self._outcomes(tickets, answers)
+    def held_about(self, person: Name) -> Found:
+        """A person's visits, open decisions and logged decisions. It is a transaction."""
+        hashed = self._hasher.hashed(person, "person")
+        with self.untimed:
+            return self._visitors.find(hashed, [])
 
-    def log(self) -> list[Entry]:
+    def erase(self, person: Name | None, ids: Iterable[int] = ()) -> Found:
+        """Erase a person's decisions and those named, and say what there was. It is a transaction.
+
+        The open ones still close when they would have, and the count of visits stays.
+        """
+        named = sorted(set(checked_ids(ids)))
+        if person is None and not named:
+            raise InvalidInput("Say whom to erase: pass person, or the ids of their decisions.")
+        (hashed,) = self.hashed_people([person])
+        with self.untimed:
+            self.check_issued(named)
+            risk, self._transactions.risk = self._transactions.risk, RECORDING
+            found = self._visitors.erase(hashed, named)
+            self._transactions.risk = risk
+        return found
+
+    def confirm_clock(self) -> None:
+        """Make the clock's reading the campaign's time. It is a transaction."""
+        if self._timed:
+            with self.untimed:
+                self._time.confirm(self.engine.set_time)
+
+    def log(self) -> list[LogEntry]:
         """Every closed decision, in id order. For the operator only."""
         if not self.keeps_log:
             raise InvalidInput("This bandit keeps no log. Start one with log=True.")
-        return [each._replace(ticket=untagged(each.ticket)) for each in self._records.log()]
+        return self._records.log()
 
     def blob(self, name: str) -> bytes | None:
         """What `put_blob` last wrote under this name."""
@@ -270,25 +358,6 @@ class DecisionTracker(Recognising):
     def put_blob(self, name: str, data: bytes | None) -> None:
         """Keep bytes that commit with the engine's state. None deletes them."""
         self._records.put_blob(name, data)
-
-    def _absorb_overdue(self) -> None:
-        self._absorb(*self._records.overdue())
-
-    def _absorb(self, ids: Sequence[int], tickets: list[bytes], answers: Sequence[bytes]) -> None:
-        self._records.close_many(ids, answers, self._public_tickets)
-        outcomes = self._outcomes(tickets, answers)
-        if self.keeps_log:
-            entries = map(Entry, ids, tickets, outcomes, map(bool, answers))
-            self._records.add_to_log([each for each in entries if not each.ticket.endswith(ERASED)])
-        self.engine.absorb_many(tickets, outcomes)
-
-    def _outcomes(self, tickets: Sequence[bytes], answers: Sequence[bytes]) -> list[bytes]:
-        if all(answers):
-            return list(answers)
-        default = self.engine.default
-        if self._public_tickets:  # these are few, and repeat
-            default = cache(default)
-        return [answer or default(ticket) for ticket, answer in zip(tickets, answers, strict=True)]
 
     def check_issued(self, ids: Sequence[int]) -> None:
         """Refuse an id that no decision has."""

@@ -14,18 +14,18 @@ import weakref
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Generic, TypeVar
 
 from quietarm.errors import QuietarmError, StoreError, UnsafeUse
 from quietarm.store import records as limits
-from quietarm.store.records import Records
+from quietarm.store.records import DecisionRecords
 
 CHANGE, READING, UNTIMED = range(3)
 # What an unexpected error would now interrupt: nothing, a bandit's change, or the tracker's own.
 SAFE, CHANGING, RECORDING = range(3)
 
 _MEMORY_WAIT = 600.0  # seconds; another thread's first call may be compiling
-_ALIVE: "weakref.WeakSet[Transactional]" = weakref.WeakSet()
+_ALIVE: "weakref.WeakSet[Transactions]" = weakref.WeakSet()
 _FAILED = "A step of this transaction failed, so none of it was kept. Try again."
 _INTERRUPTED = (
     "A call was interrupted while it changed this bandit, and memory cannot be rolled back. Make "
@@ -37,7 +37,58 @@ _TWICE = (
 )
 
 Exit = Callable[[Any, BaseException | None, Any], None]
-Owner = TypeVar("Owner", bound="Transactional")
+Owner = TypeVar("Owner")
+
+
+class TransactionBlock(Generic[Owner]):
+    """The context manager of one kind of transaction. `DecisionTracker` says what each promises.
+
+    `pass_time` lets deadlines pass if this kind may, and says whether it did.
+    """
+
+    __slots__ = ("_kind", "_owner", "_pass_time", "_shared")
+
+    def __init__(
+        self,
+        owner: Owner,
+        shared: "Transactions",
+        kind: int,
+        pass_time: Callable[[int], bool] | None,
+    ) -> None:
+        self._owner: Any = weakref.ref(owner)
+        self._shared, self._kind, self._pass_time = shared, kind, pass_time
+
+    @property
+    def __exit__(self) -> Exit:
+        shared = self._shared
+        blocks = shared.thread.blocks
+        if blocks and blocks[-1]() is None:
+            shared.abandon()
+        end = partial(Transactions.end, shared, blocks)
+        blocks.append(weakref.ref(end, shared.abandon))
+        return end
+
+    def __enter__(self) -> Owner:
+        shared, kind = self._shared, self._kind
+        blocks = shared.thread.blocks
+        if not blocks:
+            raise TypeError("A tracker can be entered by a `with` statement only.")
+        try:
+            if len(blocks) == 1 and (shared.stored or not shared.lock.acquire(False)):
+                shared.begin()
+            if shared.refusal or shared.failed:
+                error, message = shared.refusal or (StoreError, _FAILED)
+                raise error(message)
+            if kind != READING:
+                shared.only_reading = False
+            if self._pass_time and not shared.time_passed:
+                shared.time_passed = self._pass_time(kind)
+            if kind == CHANGE and not shared.risk:
+                shared.risk = CHANGING
+        except BaseException as error:
+            shared.end(blocks, None, error, None)
+            raise
+        return self._owner()
 
 
 class _ThisThread(threading.local):
@@ -45,90 +96,35 @@ class _ThisThread(threading.local):
         self.blocks: list[weakref.ref[Exit]] = []  # the open `with` blocks, outermost first
 
 
-class _OtherKind(Generic[Owner]):
-    """The context manager of a transaction that is not a change."""
+class Transactions:
+    """The lock of one tracker, and the state of its open transaction, which may be re-entered."""
 
-    def __init__(self, owner: Owner, kind: int) -> None:
-        self._owner: Any = weakref.ref(owner)
-        self._kind = kind
-
-    def __enter__(self) -> Owner:
-        return self._owner().__enter__(self._kind)
-
-    @property
-    def __exit__(self) -> Exit:
-        return self._owner().__exit__
-
-
-class Transactional:
-    """Three kinds of re-entrant transaction. `DecisionTracker` says what each promises."""
-
-    def __init__(self, records: Records, *, stored: bool, private: bool, timed: bool) -> None:
-        self._records, self.stored, self._private, self._timed = records, stored, private, timed
-        self._refusal: tuple[type[QuietarmError], str] | None = None
+    def __init__(self, records: DecisionRecords, *, stored: bool, private: bool) -> None:
+        self._records, self.stored, self._private = records, stored, private
+        self.refusal: tuple[type[QuietarmError], str] | None = None  # of every later call
         self._start_idle()
 
     def _start_idle(self) -> None:
-        self._lock, self._thread = threading.RLock(), _ThisThread()
-        self.reading: _OtherKind[Any] = _OtherKind(self, READING)
-        self.untimed: _OtherKind[Any] = _OtherKind(self, UNTIMED)
-        self._begun = self._failed = self._only_reading = self._time_passed = False
-        self._risk = SAFE
+        self.lock, self.thread = threading.RLock(), _ThisThread()
+        self._begun = self.failed = self.only_reading = self.time_passed = False
+        self.risk = SAFE
         _ALIVE.add(self)
 
-    def _pass_time(self, kind: int) -> bool:
-        """Let deadlines pass if this kind of transaction may, and say whether it did."""
-        raise NotImplementedError
-
-    @property
-    def __exit__(self) -> Exit:
-        blocks = self._thread.blocks
-        if blocks and blocks[-1]() is None:
-            self._abandon()
-        end = partial(self._end, blocks)
-        blocks.append(weakref.ref(end, self._abandon))
-        return end
-
-    def __enter__(self, kind: int = CHANGE) -> Self:
-        blocks = self._thread.blocks
-        if not blocks:
-            raise TypeError("A tracker can be entered by a `with` statement only.")
-        try:
-            if len(blocks) == 1:
-                if self.stored:
-                    self._begin_stored()
-                elif not self._lock.acquire(False):
-                    self._wait_for_lock(_MEMORY_WAIT)
-            if self._refusal or self._failed:
-                error, message = self._refusal or (StoreError, _FAILED)
-                raise error(message)
-            if kind != READING:
-                self._only_reading = False
-            if self._timed and kind != UNTIMED and not self._time_passed:
-                self._time_passed = self._pass_time(kind)
-            if kind == CHANGE:
-                self._risk = self._risk or CHANGING
-        except BaseException as error:
-            self._end(blocks, None, error, None)
-            raise
-        return self
-
-    def _wait_for_lock(self, seconds: float) -> None:
-        if not self._lock.acquire(timeout=seconds):
+    def begin(self) -> None:
+        """Wait for the lock, and then for the store's."""
+        wait = limits.LONGEST_WAIT if self.stored else _MEMORY_WAIT
+        until = time.monotonic() + wait
+        if not self.lock.acquire(timeout=wait):
             raise StoreError(
-                f"Another thread has been using this bandit for {seconds:g} s. Repeat the call, "
+                f"Another thread has been using this bandit for {wait:g} s. Repeat the call, "
                 "and check that its store is answering."
             )
-
-    def _begin_stored(self) -> None:
-        until = time.monotonic() + limits.LONGEST_WAIT
-        self._wait_for_lock(limits.LONGEST_WAIT)
-        if not self._refusal:
-            self._begun = self._only_reading = True
+        if self.stored and not self.refusal:
+            self._begun = self.only_reading = True
             self._records.begin(until)
 
-    def _end(self, blocks: list[Any], _: Any, error: BaseException | None, trace: Any) -> None:
-        """Leave a block. If this is itself interrupted, `_abandon` finishes the job."""
+    def end(self, blocks: list[Any], _: Any, error: BaseException | None, trace: Any) -> None:
+        """Leave a block. If this is itself interrupted, `abandon` finishes the job."""
         if error is not None:
             if not self._holds_lock():
                 blocks.pop()
@@ -142,30 +138,30 @@ class Transactional:
                     self._release()
                     blocks.pop()
                     raise
-            self._risk, self._time_passed = SAFE, False
-            self._lock.release()
+            self.risk, self.time_passed = SAFE, False
+            self.lock.release()
         blocks.pop()
 
     def _commit(self, error: BaseException | None) -> None:
-        if self._failed:
+        if self.failed:
             self._records.rollback()
-            self._begun = self._failed = False
+            self._begun = self.failed = False
             if error is None or _is_deliberate(error):
                 raise StoreError(_FAILED)
         else:
-            self._records.commit(self._only_reading)
+            self._records.commit(self.only_reading)
             self._begun = False
 
     def _note(self, error: BaseException | None) -> None:
         """Take in that a block was left by this error, or abandoned."""
         if self.stored:
-            self._failed = self._begun and (self._failed or not _is_deliberate(error))
-        elif self._risk == RECORDING or (self._risk and not _changed_nothing(error)):
-            self._refusal = self._refusal or (StoreError, _INTERRUPTED)
+            self.failed = self._begun and (self.failed or not _is_deliberate(error))
+        elif self.risk == RECORDING or (self.risk and not _changed_nothing(error)):
+            self.refusal = self.refusal or (StoreError, _INTERRUPTED)
 
-    def _abandon(self, _: object = None) -> None:
+    def abandon(self, _: object = None) -> None:
         """Close this thread's blocks that ended without their exit. It is safe to repeat."""
-        blocks = self._thread.blocks
+        blocks = self.thread.blocks
         while blocks and blocks[-1]() is None:
             if self._holds_lock():
                 self._note(None)
@@ -177,24 +173,24 @@ class Transactional:
         """Roll back whatever is open, and let other threads in."""
         if self._begun:
             self._records.rollback()
-        self._begun = self._failed = self._time_passed = False
-        self._risk = SAFE
+        self._begun = self.failed = self.time_passed = False
+        self.risk = SAFE
         with suppress(RuntimeError):
             while True:
-                self._lock.release()
+                self.lock.release()
 
     def _holds_lock(self) -> bool:
-        return self._lock._is_owned()  # type: ignore[attr-defined]
+        return self.lock._is_owned()  # type: ignore[attr-defined]
 
     def close(self) -> None:
         """Let go of the store, and refuse further calls. In memory this does nothing."""
         if self.stored:
-            self._refusal = StoreError, "This bandit is closed. Open its store again."
-            if self._lock.acquire(timeout=limits.LONGEST_WAIT):
+            self.refusal = StoreError, "This bandit is closed. Open its store again."
+            if self.lock.acquire(timeout=limits.LONGEST_WAIT):
                 try:
                     self._records.disconnect()
                 finally:
-                    self._lock.release()
+                    self.lock.release()
 
     def check_copy(self) -> None:
         """Refuse, unless a copy or a pickle would be harmless."""
@@ -207,8 +203,7 @@ class Transactional:
             raise UnsafeUse(_TWICE.format("pickled or copied"))
 
     def __getstate__(self) -> dict[str, Any]:
-        self.check_copy()
-        return vars(self) | dict.fromkeys(("_lock", "_thread", "reading", "untimed"))
+        return vars(self) | {"lock": None, "thread": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -232,31 +227,31 @@ def _changed_nothing(error: BaseException | None) -> bool:
 # A connection must not cross a fork: SQLite's locks are not inherited, and a PostgreSQL socket
 # would have two writers. So stored trackers hang up just before one, and reconnect later.
 _FORKING = threading.local()
-_INHERITED: list[Records] = []  # kept, since closing one would end the parent's transaction
+_INHERITED: list[DecisionRecords] = []  # kept, since closing one would end the parent's transaction
 
 
 def _before_fork() -> None:
-    stored = [tracker for tracker in list(_ALIVE) if tracker.stored]
-    _FORKING.locked = [each for each in stored if each._lock.acquire(timeout=limits.LONGEST_WAIT)]
-    for tracker in _FORKING.locked:
-        if not tracker._begun:
-            tracker._records.disconnect()
+    stored = [each for each in list(_ALIVE) if each.stored]
+    _FORKING.locked = [each for each in stored if each.lock.acquire(timeout=limits.LONGEST_WAIT)]
+    for each in _FORKING.locked:
+        if not each._begun:
+            each._records.disconnect()
 
 
 def _after_fork_in_parent() -> None:
     while _FORKING.locked:
-        _FORKING.locked.pop()._lock.release()
+        _FORKING.locked.pop().lock.release()
 
 
 def _after_fork_in_child() -> None:
-    for tracker in list(_ALIVE):
-        if tracker._begun:
-            _INHERITED.append(tracker._records)
-            tracker.stored = False
-            tracker._refusal = StoreError, "The process forked during a call. Fork between calls."
-        elif tracker._private and not tracker.stored:
-            tracker._refusal = UnsafeUse, _TWICE.format("used after a fork")
-        tracker._start_idle()
+    for each in list(_ALIVE):
+        if each._begun:
+            _INHERITED.append(each._records)
+            each.stored = False
+            each.refusal = StoreError, "The process forked during a call. Fork between calls."
+        elif each._private and not each.stored:
+            each.refusal = UnsafeUse, _TWICE.format("used after a fork")
+        each._start_idle()
 
 
 if hasattr(os, "register_at_fork"):

@@ -183,9 +183,8 @@ class BudgetedBandit(Deciding):
     def operator_view(self) -> BudgetedOperatorView:
         """The exact books, for the operator alone: no guarantee covers them."""
         with self.tracker.reading:
-            held = self.tracker.held_columns()
-            settled = self.tracker.closed + len(held[0])
-            return BudgetedOperatorView(self.tracker.issued, settled, **self._books(held))
+            settled = self.tracker.closed + self.tracker.held_totals()[0]
+            return BudgetedOperatorView(self.tracker.issued, settled, **self._books())
 
     def operator_log(self) -> "pl.DataFrame":
         """With `log=True`, a row for each arm of each closed decision. It is raw, not private."""
@@ -258,10 +257,10 @@ class BudgetedBandit(Deciding):
                 raise InvalidInput("warm_start works once, before the first decision.")
             engine.learner.check_warm_start()
             places, values = arguments.past_rows(rows, engine.places, engine.costs)
-            if not all(covered := self.tracker.covered(names)):
+            if not all(covered := self.tracker.covered(self.tracker.hashed_people(names))):
                 raise VisitsUsed(
                     f"Row {covered.index(False) + 1} is one more than its person's visits allow. "
                     "Drop repeated people, or raise Privacy(visits=...)."
                 )
             engine.warm_start(places, values)
-            self.tracker.count_visits(names)
+            self.tracker.count_visits(self.tracker.hashed_people(names))

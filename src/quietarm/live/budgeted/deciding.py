@@ -111,8 +111,8 @@ class Deciding(Bandit):
         engine, tracker, first = self._engine, self.tracker, self.tracker.issued + 1
         self._arrive(count)
         covered, held = np.ones(count, bool), np.zeros(count, bool)
-        if names:
-            covered[:] = engine.checked_visits(tracker.covered(names))
+        if hashes := tracker.hashed_people(names):
+            covered[:] = engine.checked_visits(tracker.covered(hashes))
         if engine.holdout:
             held = engine.holdout.holds(first, count, names)
         if self._stored:
@@ -123,8 +123,8 @@ class Deciding(Bandit):
         tickets, arms = issue(engine, Crowd(first, covered, held, masks), time).T.tolist()
         if names:
             roles = [memoryview(ticket).cast("q")[0] for ticket in tickets]
-            tracker.count_visits(engine.visitors(names, roles))
-        pairs = zip(tracker.open_many(tickets), arms, strict=True)
+            tracker.count_visits(engine.visitors(hashes, roles))
+        pairs = zip(tracker.open_many(tickets, hashes), arms, strict=True)
         decisions = list(map(_new, repeat(SetDecision), pairs))
         for row in np.flatnonzero(held[: len(decisions)]).tolist():
             decisions[row] = _new(HeldOutSetDecision, decisions[row])

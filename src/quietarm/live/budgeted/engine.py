@@ -31,6 +31,7 @@ from quietarm.live.results import Interval
 from quietarm.money.budget import Budget
 from quietarm.money.outlook import Usage
 from quietarm.money.rounds import close_rounds
+from quietarm.money.units import total_units
 from quietarm.privacy.composition import Clause
 from quietarm.privacy.noise import Noise
 from quietarm.privacy.settings import LocalPrivacy, Privacy
@@ -321,15 +322,11 @@ class BudgetedEngine(Engine):
         costs = self.costs.of_many(arms, rewards, self.settings.default_cost)
         return np.array([rewards, costs]).tobytes()
 
-    def money_after(
-        self, tickets: Sequence[bytes], outcomes: Sequence[bytes]
-    ) -> tuple[float, float]:
-        """What will be spent and reserved once these answers are absorbed."""
-        if not tickets:
-            return self.budget.exact()
-        places = self.tickets.table(tickets)[:, 1:]
+    def books(self, tickets: Sequence[bytes], outcomes: Sequence[bytes]) -> tuple[int, int]:
+        """The units that these decisions reserve and will cost."""
+        places, terms = self.tickets.table(tickets)[:, 1:], self.budget.terms
         costs = outcome_table(outcomes, places)[:, COST].ravel()
-        return self.budget.exact(self.budget.terms.largest_costs[places[places >= 0]].sum(), costs)
+        return terms.largest_costs[places[places >= 0]].sum(), total_units(costs, terms.per_coin)
 
     def absorb(self, ticket: bytes, outcome: bytes) -> None:
         """Settle a decision's money, add it to the sums, and make the releases that fall due."""

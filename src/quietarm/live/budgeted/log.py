@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from quietarm.live.engine import HELD_OUT
-from quietarm.store.records import Entry
+from quietarm.store.records import LogEntry
 
 if TYPE_CHECKING:
     import polars as pl
@@ -23,7 +23,7 @@ def split_note(ticket: bytes) -> tuple[bytes, bytes]:
     return (ticket[: -size - 8], ticket[-size - 8 : -8]) if size else (ticket, b"")
 
 
-def log_frame(entries: Sequence[Entry], arms_of: Callable[[bytes], Any]) -> "pl.DataFrame":
+def log_frame(entries: Sequence[LogEntry], arms_of: Callable[[bytes], Any]) -> "pl.DataFrame":
     """A row for each arm of each decision."""
     import polars as pl
 

@@ -227,7 +227,7 @@ class ContextualBandit(Deciding):
     def operator_view(self) -> ContextualOperatorView:
         """Exact counts and money, for the operator only."""
         with self.tracker.reading as tracker:
-            settled = tracker.closed + tracker.held_count()
+            settled = tracker.closed + tracker.held_totals()[0]
             counts, engine = (tracker.issued, settled, tracker.issued - settled), self._engine
             if engine.budget is None:
                 return ContextualOperatorView(*counts)
@@ -298,10 +298,12 @@ class ContextualBandit(Deciding):
             engine.learner.check_warm_start(engine.site, overlap=bool(overlap))
             records = past_records(engine, rewards, contexts, arms, actions, costs, predicted)
             if names := people_of(people, len(records.rows)):
-                records.models[~np.array(self.tracker.covered(names))] = -1
+                records.models[
+                    ~np.array(self.tracker.covered(self.tracker.hashed_people(names)))
+                ] = -1
             with engine.shared.lock:
                 engine.learner.warm_start(engine.site, records, overlap=bool(overlap))
-            self.tracker.count_visits(names)
+            self.tracker.count_visits(self.tracker.hashed_people(names))
             engine.repace()
 
 

@@ -19,7 +19,6 @@ from quietarm.live.packing import from_rows, to_rows
 from quietarm.live.results import Decision, Decisions, HeldOutDecision
 from quietarm.settings.predictions import checked_predictions
 from quietarm.store.batches import checked_ids
-from quietarm.store.tags import tag_of
 from quietarm.store.tracker import Name
 
 # In place of the arm, with which a ticket starts, if the ticket has been deleted.
@@ -205,7 +204,8 @@ class Deciding(Erasing):
         engine, tracker = self._engine, self.tracker
         given, raw, predicted, mask, people = batch
         self._arrive(len(raw))
-        first, covered = tracker.issued + 1, tracker.covered(people)
+        hashes = tracker.hashed_people(people)
+        first, covered = tracker.issued + 1, tracker.covered(hashes)
         if engine.caps:
             mask = within_caps(engine.caps, mask, covered)
         chances = np.empty((len(raw), mask.shape[1])) if engine.holdout else None
@@ -223,11 +223,9 @@ class Deciding(Erasing):
             for i, each in enumerate(given[: len(rows)]):
                 own = None if predicted is None else predicted[i]
                 rows[i] += views.log_note(engine.inputs, each, raw[i], mask[i % len(mask)], own)
-        for i, person in enumerate(people[: len(rows)]):
-            rows[i] += b"" if person is None else tag_of(tracker.hashed(person, "person"))
-        tracker.open_many(rows)
+        tracker.open_many(rows, hashes)
         if people:
-            tracker.count_visits(engine.visitors(people, made[:, COVERED] - 1))
+            tracker.count_visits(engine.visitors(hashes, made[:, COVERED] - 1))
         return first + np.arange(len(rows)), made, held
 
     def _open_unless_open(self, batch: "_Batch") -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -19,6 +19,7 @@ from quietarm.live.engine import HELD_OUT, UNFUNDED
 from quietarm.live.holdout import CAMPAIGN, HELD
 from quietarm.live.packing import from_rows
 from quietarm.live.results import Interval
+from quietarm.money.units import total_units
 from quietarm.privacy.composition import Clause
 
 # An outcome is the reward as it was given, and under a budget then the cost, or NaN for none.
@@ -117,15 +118,21 @@ class ContextualEngine(ChoosingEngine):
         span = known.span[places]
         return np.column_stack([scaled, (costs - known.fixed[places]) / np.where(span, span, 1)])
 
-    def money_after(
-        self, tickets: Sequence[bytes], outcomes: Sequence[bytes]
-    ) -> tuple[float, float]:
-        """What will be spent and reserved once these answers are absorbed."""
-        assert self.budget is not None
-        if not tickets:
-            return self.budget.exact()
-        _, roles, _, costs, _ = self._unpacked(tickets, outcomes)
-        return self.budget.exact((roles >= 0).sum() * self.budget.terms.worst_round, costs)
+    def books(self, tickets: Sequence[bytes], outcomes: Sequence[bytes]) -> tuple[int, int]:
+        """The units that these decisions reserve and will cost."""
+        if self.budget is None:
+            return 0, 0
+        (_, roles, _, costs, _), terms = self._unpacked(tickets, outcomes), self.budget.terms
+        return (roles >= 0).sum() * terms.worst_round, total_units(
+            costs.astype(float), terms.per_coin
+        )
+
+    def blank(self, ticket: bytes) -> bytes:
+        """A ticket with no features and no probability. Money and a holdout need its role."""
+        blank = np.zeros(self.width)
+        if self.budget or self.holdout:
+            blank[self.booked] = np.frombuffer(ticket, count=len(blank))[self.booked]
+        return blank.tobytes()
 
     def top_up(self, amount: float) -> None:
         """Add money."""

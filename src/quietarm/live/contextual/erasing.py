@@ -2,15 +2,9 @@
 
 from collections.abc import Iterable
 
-import numpy as np
-
-from quietarm._values import identifier
-from quietarm.errors import InvalidInput
 from quietarm.live.bandit import Bandit
 from quietarm.live.contextual.engine import ContextualEngine
 from quietarm.live.results import PersonalData
-from quietarm.store.batches import checked_ids
-from quietarm.store.tags import ERASED, tag_of
 from quietarm.store.tracker import Name
 
 
@@ -25,9 +19,7 @@ class Erasing(Bandit):
         Args:
             person: The id that was given to `decide` as `person`.
         """
-        hashed = self.tracker.hashed(identifier(person), "person")
-        with self.tracker.untimed:
-            return self._find(hashed, set())
+        return PersonalData(*self.tracker.held_about(person))
 
     def erase(self, person: Name | None = None, *, ids: Iterable[int] = ()) -> PersonalData:
         """Erase a person's features, answers and rows of the log, and say what there was.
@@ -41,33 +33,4 @@ class Erasing(Bandit):
             person: The id that was given to `decide` as `person`.
             ids: More decisions to erase, such as those that were made without `person`.
         """
-        tracker, named = self.tracker, checked_ids(ids)
-        if person is None and not named:
-            raise InvalidInput("Say whom to erase: pass person, or the ids of their decisions.")
-        hashed = None if person is None else tracker.hashed(identifier(person), "person")
-        with tracker.untimed:
-            tracker.check_issued(named)
-            found, records = self._find(hashed, set(named)), tracker.records
-            for id, ticket in records.unclosed():
-                if id in found.open:
-                    records.replace_open(id, self._blank(ticket), self._engine.budget is not None)
-            latest = 0 if person is None else tracker.forget_offer(identifier(person))
-            records.forget_answers(sorted({*found.logged, *named, latest} - {0, *found.open}))
-        return found
-
-    def _find(self, hashed: bytes | None, named: set[int]) -> PersonalData:
-        def theirs(rows: Iterable[tuple[int, bytes]]) -> tuple[int, ...]:
-            tags = (tag_of(hashed),) if hashed else ()
-            return tuple(sorted(id for id, ticket in rows if id in named or ticket.endswith(tags)))
-
-        records = self.tracker.records
-        visits = records.visits([hashed])[hashed] if hashed else 0
-        logged = ((entry.id, entry.ticket) for entry in records.log())
-        return PersonalData(visits, theirs(records.unclosed()), theirs(logged))
-
-    def _blank(self, ticket: bytes) -> bytes:
-        """A ticket with no features and no probability. Money and a holdout need its role."""
-        blank, kept = np.zeros(self._engine.width), self._engine.booked
-        if self._engine.budget or self._engine.holdout:
-            blank[kept] = np.frombuffer(ticket, count=len(blank))[kept]
-        return blank.tobytes() + ERASED
+        return PersonalData(*self.tracker.erase(person, ids))

@@ -12,7 +12,7 @@ from quietarm.live.contextual.steps import COVERED, PROBABILITY
 from quietarm.live.engine import HELD_OUT
 from quietarm.live.results import WeightEstimate
 from quietarm.settings.inputs import Inputs
-from quietarm.store.records import Entry
+from quietarm.store.records import LogEntry
 
 if TYPE_CHECKING:
     import polars as pl
@@ -64,7 +64,7 @@ def log_note(
     return json.dumps(note).encode()
 
 
-def log_frame(engine: ContextualEngine, entries: Sequence[Entry]) -> "pl.DataFrame":
+def log_frame(engine: ContextualEngine, entries: Sequence[LogEntry]) -> "pl.DataFrame":
     """A row for each decision. `allowed`, `actions`, sets and vectors are JSON text."""
     import polars as pl
 
