@@ -68,3 +68,9 @@ def test_ctrl_c_does_not_wait_for_a_run(tmp_path):
             assert process.wait(timeout=60) == 130
         finally:
             process.kill()
+
+
+@pytest.mark.parametrize("words", ["simulate", "status", "federation summary a.csv", "audit links"])
+def test_a_missing_argument_is_named(command, words):
+    code, _, error = command(*words.split())
+    assert code == 2 and "Missing" in error

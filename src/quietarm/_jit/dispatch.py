@@ -9,12 +9,28 @@ from collections.abc import Callable
 from functools import update_wrapper
 from typing import Any, cast
 
+import numba
 from numba.core import compiler, types
 from numba.core.codegen import JITCodeLibrary
 from numba.core.registry import CPUDispatcher
 from numba.core.typing import make_concrete_template
 
 from quietarm._jit.cache import IMPLEMENTATIONS, KernelCache
+
+
+def compile_kernel(function: Callable[..., Any], *, counts_references: bool) -> Any:
+    """A kernel that is kept on disk."""
+    return Kernel(function, counts_references=counts_references)
+
+
+def compile_callback(function: Callable[..., Any]) -> Any:
+    """A function that counts references even when a kernel that does not calls it."""
+    return cast(Any, numba).njit(function, _nrt=True)
+
+
+def make_generic(declaration: Callable[..., Any]) -> Any:
+    """A function whose kernels are linked into its callers."""
+    return Generic(declaration)
 
 
 class _CalleeLibrary(JITCodeLibrary):

@@ -7,6 +7,8 @@ from collections.abc import Callable
 import numba
 import numpy as np
 
+from quietarm._jit import callback
+
 _ORACLES: dict[int, Callable[[list[int]], bool]] = {}
 _HANDLES = itertools.count()
 
@@ -23,8 +25,7 @@ def _call(handle: int, arms: np.ndarray) -> bool:
     return _ORACLES[handle](arms.tolist())
 
 
-# Not a `kernel`: it takes the GIL back for the call, and the oracle's exceptions pass through it.
-@numba.njit(_nrt=True)  # type: ignore[call-overload]
+@callback
 def ask(handle: int, arms: np.ndarray, count: int) -> bool:
     """Whether the oracle calls the first `count` of `arms` independent."""
     asked = arms[:count].copy()

@@ -20,7 +20,7 @@ def zone_name(given: Any, place: str) -> str:
     """
     name = given
     if isinstance(given, tzinfo):
-        name = getattr(given, "key", None) or getattr(given, "zone", None)
+        name = getattr(given, "key", None) or getattr(given, "zone", None) or _file_name(given)
         if name is None and (offset := given.utcoffset(None)) is not None:
             name = time(tzinfo=given).isoformat()[8:] if offset else "UTC"
     try:
@@ -30,6 +30,12 @@ def zone_name(given: Any, place: str) -> str:
             f'{place} cannot be {shown(given)}. Give a name such as "Europe/Oslo", or "+02:00".'
         ) from None
     return name
+
+
+def _file_name(zone: tzinfo) -> str | None:
+    """The name of a zone of dateutil 2, which knows only the file that it was read from."""
+    path = getattr(zone, "_filename", "")
+    return path.rpartition("zoneinfo/")[2] or None
 
 
 def zone_named(name: str | None) -> tzinfo:
@@ -81,7 +87,13 @@ def own_zone(at: datetime) -> str:
     try:
         return zone_name(at.tzinfo, "")
     except InvalidInput:
-        return time(tzinfo=timezone(at.utcoffset() or timedelta())).isoformat()[8:]
+        offset = time(tzinfo=timezone(at.utcoffset() or timedelta())).isoformat()[8:]
+    message = (
+        f"The time zone of ends has no name, so days follow UTC{offset} all year. "
+        'Pass timezone=, such as "Europe/Oslo".'
+    )
+    warnings.warn(message, QuietarmWarning, stacklevel=2)
+    return offset
 
 
 def _is_numpy_day(value: Any) -> bool:

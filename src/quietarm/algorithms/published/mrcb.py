@@ -11,7 +11,7 @@ import numba
 import numpy as np
 
 from quietarm._checks import one_of, positive
-from quietarm._jit import kernel, lean
+from quietarm._jit import callback, kernel, lean
 from quietarm.constraints.linear_program import best_ratio_by_lp
 from quietarm.constraints.search import copy_set
 from quietarm.constraints.structure import Structure
@@ -65,8 +65,7 @@ def _choose(
     return best_scaled_ratio(structure, campaign, table, chosen)
 
 
-# Not a `kernel`, since it takes the GIL back.
-@numba.njit(_nrt=True)  # type: ignore[call-overload]
+@callback
 def _solve(structure: Structure, table: np.ndarray, active: np.ndarray) -> np.ndarray:
     with numba.objmode(arms="int64[::1]"):
         arms = best_ratio_by_lp(structure, table[REWARD], table[COST], active)
