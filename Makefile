@@ -1,14 +1,21 @@
 PYTHON ?= python3
 BIN := .venv/bin
+LOWEST := .venv/lowest
+QUICK := -m pytest -q -m "not slow" -n auto --maxprocesses 4 --dist loadfile
 
-.PHONY: demo test lint docs federation-demo
+.PHONY: demo test test-all test-lowest lint docs federation-demo
 
 demo: .venv/.base
 	$(BIN)/quietarm demo --out out/demo
 
 test: lint docs
-	$(BIN)/quietarm audit privacy --quick
-	$(BIN)/pytest -q
+	$(BIN)/python $(QUICK)
+
+test-all: test
+	$(BIN)/python -m pytest -q -m slow
+
+test-lowest: $(LOWEST)/.dev
+	$(LOWEST)/bin/python $(QUICK)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -31,4 +38,10 @@ $(BIN)/python:
 
 .venv/.all .venv/.dev: .venv/.%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet -e ".[$*]"
+	touch $@
+
+$(LOWEST)/.dev: pyproject.toml .ci/lowest.py
+	$(PYTHON) -m venv $(LOWEST)
+	$(PYTHON) .ci/lowest.py > $(LOWEST)/constraints.txt
+	$(LOWEST)/bin/python -m pip install --quiet -c $(LOWEST)/constraints.txt -e ".[dev]"
 	touch $@
