@@ -5,6 +5,7 @@ pandas, Polars and SciPy are recognised by what their objects can do, so none ha
 
 from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
+from itertools import islice
 from numbers import Real
 from typing import Any
 from uuid import UUID
@@ -15,6 +16,7 @@ from quietarm._checks import as_integer, scalar, shown, suggestion
 from quietarm.errors import InvalidInput
 
 Arm = str | int
+MOST_NAMES = 2_500_000  # of arms, nodes or slots
 _FLOAT = np.dtype(np.float64)
 
 
@@ -40,10 +42,11 @@ def identifier(name: Any) -> Any:
     return name if (plain := plain_name(name)) is None else plain
 
 
-def listed(values: Any, place: str, *, keys: bool = False) -> list[Any]:
+def listed(values: Any, place: str, *, keys: bool = False, most: int | None = None) -> list[Any]:
     """The items of a sequence, array, series or one-column table, or with `keys` of a mapping.
 
-    A set is sorted, since its order changes between processes.
+    A set is sorted, since its order changes between processes. Of more than `most` items, such as
+    a vast range holds, no more are read.
     """
     if isinstance(values, set | frozenset):
         return sorted(values, key=lambda item: (0, item) if type(item) is int else (1, repr(item)))
@@ -52,7 +55,11 @@ def listed(values: Any, place: str, *, keys: bool = False) -> list[Any]:
     wrong = isinstance(values, str | bytes) or hasattr(values, "columns")
     if wrong or (isinstance(values, Mapping) and not keys) or not np.iterable(values):
         raise InvalidInput(f"{place} must be a list, not {shown(values)}.")
-    return list(values.tolist() if isinstance(values, np.ndarray) else values)
+    end = None if most is None else most + 1
+    items = values[:end].tolist() if isinstance(values, np.ndarray) else list(islice(values, end))
+    if len(items) == end:
+        raise InvalidInput(f"{place} has more than {most:,} items, which is the most. Use fewer.")
+    return items
 
 
 def columns(**given: Any) -> list[list[Any]]:
@@ -134,7 +141,7 @@ def people_of(people: Any, count: int) -> list[Any]:
 def arm_names(arms: Any, place: str) -> tuple[Arm, ...]:
     """At least one name, each a string or an integer, and no two alike even as text."""
     names: dict[str, Arm] = {}
-    for given in listed(arms, place, keys=True):
+    for given in listed(arms, place, keys=True, most=MOST_NAMES):
         if (name := plain_name(given)) is None:
             raise InvalidInput(
                 f"{place} holds {shown(given)}. Name each arm by a string or integer."

@@ -12,7 +12,11 @@ from quietarm._random import new_stream
 from quietarm.algorithms.budgeted import calibration
 from quietarm.algorithms.budgeted.arm_sums import GRID
 from quietarm.algorithms.linear.learner import ToeplitzLearner
-from quietarm.audit.privacy import bounds, budgeted_live, contextual, devices, suite
+from quietarm.algorithms.logistic.learner import LogisticLearner
+from quietarm.algorithms.logistic.sums import sensitivity
+from quietarm.algorithms.planned_index.planner import Planner
+from quietarm.algorithms.planned_index.sums import WAITING
+from quietarm.audit.privacy import bounds, budgeted_live, contextual, devices, logistic, suite
 from quietarm.audit.privacy.bounds import AttackRates, distinguish
 from quietarm.audit.privacy.checks import AuditNoise, run_check, run_with_power
 from quietarm.audit.privacy.leaks import known_leaks
@@ -99,6 +103,48 @@ def test_a_budgeted_policy_that_peeks_at_raw_sums_is_caught(monkeypatch):
     assert run_check(budgeted_live.campaign_check("", Privacy(1.0)), effort=0.6).refuted
 
 
+@pytest.mark.slow
+def test_a_plan_that_peeks_at_raw_sums_is_caught(monkeypatch):
+    current = Planner.current
+
+    def peeking(planner, structure, campaign, round_number):
+        plan, sums = current(planner, structure, campaign, round_number), planner._learner.arrays
+        arm = int(sums.pending[:, 1].sum() > GRID * sums.tallies[:, WAITING].sum())
+        sets, bounds = np.array([[1, arm]]), np.ones(1)
+        return plan._replace(sets=sets, bounds=bounds, last_round=round_number)
+
+    check = budgeted_live.campaign_check("", Privacy(1.0), policy="auto")
+    assert not run_check(check, effort=0.5).refuted
+    monkeypatch.setattr(Planner, "current", peeking)
+    assert run_check(check, effort=0.5).refuted
+
+
+def test_logistic_voters_that_peek_at_raw_sums_are_caught(monkeypatch):
+    advance = LogisticLearner.advance
+
+    def peeking(learner, *arguments):
+        advance(learner, *arguments)
+        learner.arrays.voters[0, 0, 0] = learner.arrays.unsent[0, 1]
+
+    check = logistic.live_check("", Privacy(1.0))
+    assert not run_check(check).refuted
+    monkeypatch.setattr(LogisticLearner, "advance", peeking)
+    assert run_check(check).refuted
+
+
+@pytest.mark.parametrize(
+    "setup",
+    [logistic.vectors, logistic.categories, pytest.param(logistic.sets, marks=pytest.mark.slow)],
+)
+def test_a_wrong_sensitivity_of_the_logistic_sums_is_caught(setup, monkeypatch):
+    def halved(*arguments):
+        bound, moved = sensitivity(*arguments)
+        return bound / 2, moved
+
+    monkeypatch.setattr("quietarm.algorithms.logistic.learner.sensitivity", halved)
+    assert run_check(contextual.messages_check("", setup(Privacy(1.0)))).refuted
+
+
 def test_a_contextual_policy_that_peeks_at_raw_sums_is_caught(monkeypatch):
     advance = ToeplitzLearner.advance
 
@@ -170,6 +216,17 @@ def test_a_wrong_sensitivity_exits_with_1(command, tmp_path, monkeypatch):
     # The default clips people to whatever sensitivity it is given, so this one is used.
     code, result = audit_of(command, chapter(tmp_path, 'policy = "batched-thompson"'))
     assert code == 1 and [check["as_expected"] for check in result["checks"]] == [False, False]
+
+
+@pytest.mark.slow
+def test_the_default_exits_with_1_if_it_clips_people_to_more_than_its_noise_allows(
+    command, tmp_path, monkeypatch
+):
+    spec, honest = chapter(tmp_path), calibration.Calibration.sensitivity.fget
+    assert audit_of(command, spec)[0] == 0
+    monkeypatch.setattr(calibration.Calibration, "sensitivity", property(lambda x: 2 * honest(x)))
+    code, result = audit_of(command, spec)
+    assert code == 1 and not result["checks"][0]["as_expected"]
 
 
 def test_a_spec_without_a_claim_is_refused(command, tmp_path):

@@ -9,6 +9,7 @@ from quietarm._random import new_stream
 from quietarm.algorithms.leaky import learner as published
 from quietarm.algorithms.linear.learner import ToeplitzLearner
 from quietarm.algorithms.linear.sums import SENSITIVITY
+from quietarm.algorithms.logistic.learner import LogisticLearner
 from quietarm.errors import UnsafeUse
 from quietarm.privacy.seeded import SeededNoise
 from quietarm.simulate.contextual.loop import meet
@@ -65,24 +66,45 @@ def test_live_and_simulated_federations_agree(settings):
     assert repr(federation.traffic) == repr(run.traffic) and run.traffic.bytes > 0
 
 
-@pytest.mark.parametrize("settings", [{}, {"graph": nx.path_graph(4), "hops": 1}])
-def test_under_the_default_one_person_changes_nothing_but_the_releases(settings, monkeypatch):
-    vectors, close = [], ToeplitzLearner.close
+def check_that_one_person_changes_nothing_but_the_releases(learner, settings, monkeypatch):
+    vectors, close = [], learner.close
 
     def held_fixed(group, *arguments, **more):
         vectors.append(close(group, *arguments, **more))
         return vectors[group.closed - 1]
 
-    monkeypatch.setattr(ToeplitzLearner, "close", held_fixed)
+    monkeypatch.setattr(learner, "close", held_fixed)
+    settings = settings | {"intercept": learner is LogisticLearner}
     first, decisions, _ = live(**settings)
     syncs = len(vectors)
+    most = first.guarantee.mechanisms[0].sensitivity if settings["intercept"] else SENSITIVITY
     for person in PEOPLE:
         second, others, _ = live(change=person, **settings)
         others[person] = decisions[person]
-        assert decisions == others
+        assert decisions == others, "another person's decision changed"
         assert np.array_equal(first.traffic.log(), second.traffic.log())
         moved = np.linalg.norm(np.subtract(vectors[:syncs], vectors[-syncs:]), axis=(1, 2))
-        assert np.count_nonzero(moved) == 1 and moved.max() <= SENSITIVITY
+        assert np.count_nonzero(moved) == 1 and moved.max() <= most
+
+
+@pytest.mark.parametrize("learner", [ToeplitzLearner, LogisticLearner])
+@pytest.mark.parametrize("settings", [{}, {"graph": nx.path_graph(4), "hops": 1}])
+def test_under_the_default_one_person_changes_nothing_but_the_releases(
+    learner, settings, monkeypatch
+):
+    check_that_one_person_changes_nothing_but_the_releases(learner, settings, monkeypatch)
+
+
+def test_that_check_fails_if_the_default_peeks_at_raw_sums(monkeypatch):
+    advance = LogisticLearner.advance
+
+    def peeking(learner, *arguments):
+        advance(learner, *arguments)
+        learner.arrays.voters[:, 0, 0] += learner.arrays.unsent[:, 1].sum() / 2**30
+
+    monkeypatch.setattr(LogisticLearner, "advance", peeking)
+    with pytest.raises(AssertionError, match="another person's decision"):
+        check_that_one_person_changes_nothing_but_the_releases(LogisticLearner, {}, monkeypatch)
 
 
 def test_under_feducb_one_person_changes_decisions_and_message_times(monkeypatch):

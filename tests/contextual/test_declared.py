@@ -8,7 +8,7 @@ import pytest
 
 import quietarm as qa
 from quietarm._random import new_stream
-from quietarm.algorithms.linear.sums import SENSITIVITY
+from quietarm.algorithms.linear.sums import SENSITIVITY, unpack
 from quietarm.privacy.seeded import SeededNoise
 from quietarm.settings.inputs import Inputs
 from quietarm.simulate.contextual import summaries
@@ -73,7 +73,6 @@ def summarised(spec, tables):
             rows,
             arms,
             table["came"].to_numpy(),
-            people=len(rows),
             noise=noise,
         )
         spec("").with_name(f"{site}.json").write_text(made.model_dump_json())
@@ -138,7 +137,7 @@ def test_one_command_makes_a_summary_that_holds_no_row(spec, command, tmp_path, 
     code, printed, _ = command(*arguments, "--out", out := tmp_path / "oslo.json")
     summary = json.loads(out.read_text())
     assert (code, "ε = 1," in printed) == (0, True)
-    assert (summary["people"], len(summary["sums"])) == (2000, 28)
+    assert (summary["people"], len(summary["sums"])) == (pytest.approx(2000, abs=500), 28)
     assert "spend ε again" in command(*arguments, "--out", out)[2]
     command(*arguments, "--out", again := tmp_path / "again.json")
     assert json.loads(again.read_text())["sums"] != summary["sums"]
@@ -156,10 +155,38 @@ def test_one_odd_row_changes_nobody_elses_part(spec, tmp_path, monkeypatch, row)
         (table := tmp_path / "site.csv").write_text("\n".join(lines), encoding="utf-8")
         columns = {"arm": "given", "reward": "came", "label": None}
         made.append(summarise_table(table, ReadOptions(), path, **columns)[0])
-    assert made[0].people == made[1].people == 101
+    assert made[0].people == 101
     assert 0 < np.linalg.norm(np.subtract(made[0].sums, made[1].sums)) <= SENSITIVITY
     with pytest.raises(qa.InvalidInput, match="nor are most cells"):
         summarise_table(table, ReadOptions(), path, **columns | {"arm": "age"})
+
+
+@pytest.mark.parametrize("row", [";;;", "", "years;sex;arm;answer", "age;sex;given;came"])
+@pytest.mark.parametrize("place", [1, 50, 101])
+def test_a_summary_shows_a_row_through_its_noisy_sums_alone(
+    spec, tmp_path, monkeypatch, row, place
+):
+    sums = []
+    monkeypatch.setattr(summaries, "SecureNoise", lambda: SeededNoise(new_stream(0, 2)))
+    for own in ("40.5;m;call;y", row):
+        lines = ["age;sex;given;came", *["30.250;f;call;y", "60.500;m;call;n"] * 50]
+        lines.insert(place, own)
+        (table := tmp_path / "site.csv").write_text("\n".join(lines), encoding="utf-8")
+        columns = {"arm": "given", "reward": "came", "label": None}
+        made = summarise_table(table, ReadOptions(), spec(HEAD), **columns)[0]
+        inputs = Inputs(None, ["call", "letter"], FEATURES, (0, 1), 1.0, None)
+        gram = unpack(np.array(made.sums), inputs.shape, 0.0).gram
+        assert made.people == max(round(gram[:, -1, -1].sum() / inputs.scaling.constant**2), 1)
+        sums.append(made.sums)
+    assert 0 < np.linalg.norm(np.subtract(*sums)) <= SENSITIVITY
+
+
+def test_a_summary_with_an_exact_count_still_opens(spec):
+    summarised(spec, [past_people(500, 0.15)])
+    path = spec(HEAD + 'oslo = { summary = "0.json" }')
+    file = path.with_name("0.json")
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"format": 1, "people": 500}))
+    assert problem_from(read_spec(path)).horizon == 500
 
 
 @pytest.mark.parametrize(

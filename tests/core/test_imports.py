@@ -1,5 +1,7 @@
 """The shape of the package, beyond the layers that the import checker holds it to."""
 
+import re
+
 import grimp
 import networkx as nx
 
@@ -13,3 +15,14 @@ def test_no_modules_import_each_other_even_inside_functions():
     )
     assert len(graph) > 100
     assert [group for group in nx.strongly_connected_components(graph) if len(group) > 1] == []
+
+
+def test_a_policy_imports_nothing_but_releases_and_other_policy_code():
+    """The import checker forbids what it is told of. This allows only what is listed here."""
+    found = grimp.build_graph("quietarm", exclude_type_checking_imports=True, cache_dir=None)
+    policy = r"policies|algorithms\.(\w+\.policy|published|thompson)"
+    allowed = rf"quietarm\.({policy}|(algorithms\.\w+\.)?releases|constraints|errors|_\w+)\b"
+    policies = [module for module in found.modules if re.match(rf"quietarm\.({policy})\b", module)]
+    used = set().union(*map(found.find_upstream_modules, policies))
+    assert len(policies) > 30
+    assert [module for module in used if not re.match(allowed, module)] == []

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from quietarm._checks import one_of, shown, suggestion, whole
-from quietarm._values import Arm, arm_names, listed, mapping
+from quietarm._values import MOST_NAMES, Arm, arm_names, listed, mapping
 from quietarm.constraints.base import Constraint, Part
 from quietarm.constraints.greedy import part_greedy
 from quietarm.constraints.names import json_labels, numbered
@@ -97,7 +97,8 @@ class Partition(_OneMatroid):
     ) -> None:
         given = mapping(groups, "groups", '{"label": ["l2", "l4"]}')
         lists = {
-            group: listed(arms, f"Group {shown(group)}", keys=True) for group, arms in given.items()
+            group: listed(arms, f"Group {shown(group)}", keys=True, most=MOST_NAMES)
+            for group, arms in given.items()
         }
         names = arm_names([arm for arms in lists.values() for arm in arms], "groups")
         self.groups = {
@@ -206,7 +207,7 @@ def _ends(
 ) -> tuple[dict[Arm, tuple[Any, ...]], dict[Any, int]]:
     """Each arm's nodes or slots, and a number for each of those."""
     ends = {
-        arm: tuple(listed(labels, f"{what} of arm {shown(arm)}", keys=True))
+        arm: tuple(listed(labels, f"{what} of arm {shown(arm)}", keys=True, most=MOST_NAMES))
         for arm, labels in zip(arm_names(given, place), given.values(), strict=True)
     }
     return ends, numbered((label for labels in ends.values() for label in labels), one)

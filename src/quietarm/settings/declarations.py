@@ -25,7 +25,8 @@ from quietarm.errors import InvalidInput
 
 MISSING = ("neutral", "flag", "refuse")
 _KINDS = ("range", "categories", "vector", "interaction")
-_MOST_PLACES = 100_000
+# A model of more features needs more sums than a learner may hold, as they grow with its square.
+MOST_DIM = 3_200
 
 
 @dataclass(frozen=True)
@@ -157,7 +158,7 @@ def long_form(name: Any, declaration: Any) -> Mapping[str, Any]:
         raise InvalidInput(f"A feature's name must be text, not {shown(name)}.")
     place = f"The feature {name!r}"
     if not isinstance(declaration, Mapping):
-        values = listed(declaration, f"{place}'s range or categories")
+        values = listed(declaration, f"{place}'s range or categories", most=MOST_DIM)
         numeric = all(type(scalar(value)) is not bool for value in values) and all(
             isinstance(value, Real | Decimal) for value in values
         )
@@ -182,11 +183,11 @@ def feature_of(name: str, declared: Mapping[str, Any], start: int, refuses: bool
     if "range" in declared:
         return Feature(name, start, missing, interval(declared["range"], f"the range of {name!r}"))
     if "vector" in declared:
-        length = _within_limit(whole(declared["vector"], f"{place}'s vector (its length)"), place)
+        length = within_limit(whole(declared["vector"], f"{place}'s vector (its length)"), place)
         norm = positive(declared.get("max_norm", 1), f"{place}'s max_norm")
         return Feature(name, start, missing, vector=(length, norm))
     given = declared["categories"]
-    names = [category(value) for value in listed(given, f"{place}'s categories")]
+    names = [category(value) for value in listed(given, f"{place}'s categories", most=MOST_DIM)]
     if not names or len(set(names)) < len(names):
         raise InvalidInput(f"{place} needs at least one category, and each only once.")
     # A set has no order of its own, and every process must lay the vector out alike.
@@ -205,11 +206,12 @@ def interaction_of(
     first, second = (features[one_of(part, features, f"{place}'s feature")] for part in names)
     if first is second and not first.range:
         raise InvalidInput(f"{place} names {first.name!r} twice. Only a number can be squared.")
-    _within_limit(first.width * second.width, place)
+    within_limit(first.width * second.width, place)
     return Interaction(name, start, (first, second))
 
 
-def _within_limit(places: int, place: str) -> int:
-    if places > _MOST_PLACES:
-        raise InvalidInput(f"{place} needs {places:,} weights. Keep it to {_MOST_PLACES:,}.")
+def within_limit(places: int, place: str) -> int:
+    """A number of weights, refused before any room is made for too many."""
+    if places > MOST_DIM:
+        raise InvalidInput(f"{place} needs {places:,} weights. Keep it to {MOST_DIM:,}.")
     return places

@@ -16,6 +16,7 @@ from quietarm.settings.declarations import (
     feature_of,
     interaction_of,
     long_form,
+    within_limit,
 )
 
 UNKNOWN = ("refuse", "missing")
@@ -52,11 +53,13 @@ class Features:
                 refuses = unknown_categories == "refuse"
                 self._features[name] = feature_of(name, form, len(self.labels), refuses)
                 self.labels += self._features[name].labels
+                within_limit(len(self.labels), "features")
         for name, form in forms.items():
             if "interaction" in form:
                 pair = interaction_of(name, form["interaction"], len(self.labels), self._features)
                 self._interactions.append(pair)
                 self.labels += pair.labels
+                within_limit(len(self.labels), "features")
         self.names = list(self._features)
         self._parts: list[Feature | Interaction] = [*self._features.values(), *self._interactions]
         # Many numbers are seldom all at the ends of their ranges, and room kept for that would

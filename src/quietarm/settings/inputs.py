@@ -11,6 +11,7 @@ from quietarm.algorithms.linear.sums import scale_rows, scaling_for
 from quietarm.algorithms.logistic.releases import RowLayout
 from quietarm.errors import InvalidInput
 from quietarm.releases.linear import ModelShape
+from quietarm.settings.declarations import within_limit
 from quietarm.settings.features import Features
 from quietarm.settings.layout import layout_of
 
@@ -34,6 +35,7 @@ class Inputs:
             raise InvalidInput("Pass either dim= for feature vectors, or features= for named ones.")
         self.features = None if features is None else Features(features, unknown_categories)
         self.dim = len(self.features.labels) if self.features else whole(dim, "dim")
+        within_limit(self.dim, "dim")
         self.arms = None if arms is None else list(arm_names(arms, "arms"))
         self.intercept = features is not None if intercept is None else flag(intercept, "intercept")
         self.scaling = scaling_for(

@@ -55,7 +55,8 @@ def summarise_table(
         rewards = (given == right).astype(float)
     else:
         used &= np.isfinite(rewards := cells.numbers(reward))
-    columns = {}
+    # A row of one cell may be taken for a remark below the table, depending on the row above it.
+    columns, described = {}, np.full(len(used), reward is not None)
     for name, declared in declared_columns(inputs).items():
         if "range" in declared:
             column = cells.numbers(name)
@@ -64,10 +65,11 @@ def summarise_table(
             places = cells.places(name, declared["categories"])
             column, missing = np.array([*declared["categories"], None])[places], places < 0
         used &= ~missing | (declared["missing"] != "refuse")
-        columns[name] = column
+        columns[name], described = column, described | ~missing
+    used &= described
     rows = inputs.rows({name: column[used] for name, column in columns.items()}, "The table")
     records = inputs.scaled(rows, "The features"), given[used], rewards[used]
-    made = summarise(inputs, privacy.build(), *records, people=len(used))
+    made = summarise(inputs, privacy.build(), *records)
     unused = [f"{(~used).sum():,} rows add nothing to the sums."] * (not used.all())
     return *made, [*cells.notes, *unused]
 

@@ -44,4 +44,6 @@ def summary(
     out.write_text(made.model_dump_json() + "\n", encoding="utf-8")
     for note in notes:
         say(note, aside=True)
-    say(f"Wrote {out}, a summary of {made.people:,} people that may be shared.\n\n{guarantee}")
+    say(
+        f"Wrote {out}, a summary of about {made.people:,} people that may be shared.\n\n{guarantee}"
+    )

@@ -23,7 +23,10 @@ _SIZES = (0.003, 0.03, 0.1, 0.3, 1.0)
 
 
 class SiteSummary(BaseModel):
-    """One noisy release of each arm's Σxxᵀ and Σxy. `noise` is their standard deviation."""
+    """One noisy release of each arm's Σxxᵀ and Σxy. `noise` is their standard deviation.
+
+    `people` is worked out from the noisy sums. Versions before 0.3 wrote the number of rows.
+    """
 
     format: Literal[1] = 1
     people: int
@@ -40,17 +43,17 @@ def summarise(
     arms: np.ndarray,
     rewards: np.ndarray,
     *,
-    people: int,
     noise: Noise | None = None,
 ) -> tuple[SiteSummary, Guarantee]:
     """Release scaled `rows`, the place of each one's arm, and its reward.
 
-    `people` is public. It counts those who were left out too, since why they were is not.
+    Their number is private too, since whether a row can be read depends on what it holds.
     """
     sums, stream = np.zeros(inputs.shape.size, np.int64), calibrate(privacy, 1)
     for arm, row, reward in zip(arms.tolist(), rows, inputs.scaling.rewards(rewards), strict=True):
         add_record(sums, arm, row, reward)
     sums += stream.extend(sums[None][:0], noise or SecureNoise())[0]
+    people = unpack(sums, inputs.shape, 0.0).gram[:, -1, -1].sum() / inputs.scaling.constant**2
     guarantee = Guarantee(
         epsilon=privacy.epsilon,
         delta=privacy.delta,
@@ -62,7 +65,7 @@ def summarise(
         notes=("Another summary of the same people, or a campaign on them, adds its own ε.",),
     )
     summary = SiteSummary(
-        people=people,
+        people=max(round(people), 1),
         model=inputs.settings(),
         guarantee=guarantee.as_dict(),
         noise=stream.variance(1) ** 0.5,
