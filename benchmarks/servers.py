@@ -134,6 +134,7 @@ class PgBouncer:
             f"listen_addr = 127.0.0.1\nlisten_port = {self.port}\nunix_socket_dir =\n"
             "auth_type = trust\nauth_file = users.txt\npool_mode = transaction\n"
             "default_pool_size = 2\nlog_connections = 0\nlog_disconnections = 0\n"
+            "ignore_startup_parameters = options\n"
         )
         self._process = subprocess.Popen(
             [self.program(), "pgbouncer.ini"],

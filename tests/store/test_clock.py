@@ -4,6 +4,7 @@ import json
 import math
 import shutil
 import time
+from datetime import UTC, datetime
 
 import pytest
 
@@ -113,6 +114,45 @@ def test_an_implausible_clock_is_refused_and_costs_no_answer(anywhere, reading):
         tracker.settle(1, b"1")
     clock.now = 1010
     assert tape(tracker) == "a1"
+
+
+@pytest.mark.parametrize(
+    ("reading", "cause"),
+    [
+        (1.8e12, "looks like milliseconds.* divide it by 1,000\\."),
+        (1.8e15, "microseconds"),
+        (1_800_000_000 * 10**9, "nanoseconds"),
+        (10**400, "must give seconds"),
+        (datetime(2027, 1, 1, tzinfo=UTC), "must give seconds"),
+        (None, "must give seconds"),
+    ],
+    ids=lambda value: str(value)[:12],
+)
+def test_a_clock_in_other_units_is_refused_at_the_start_and_later(tmp_path, reading, cause):
+    with pytest.raises(WrongClock, match=cause):
+        new_tracker(tmp_path / "campaign.db", deadline=10, clock=lambda: reading)
+    assert not list(tmp_path.iterdir())
+    clock = Clock()
+    tracker = new_tracker(deadline=10, clock=clock)
+    call(tracker, "open", b"a")
+    clock.now = reading
+    for attempt in (lambda: call(tracker, "open", b"b"), tracker.confirm_clock):
+        with pytest.raises(WrongClock, match=cause):
+            attempt()
+    with tracker.reading:
+        tracker.settle(1, b"1")
+    clock.now = 1010
+    assert tape(tracker) == "a1"
+
+
+def test_the_engine_is_told_the_time_that_is_confirmed(anywhere):
+    clock = Clock()
+    tracker = new_tracker(anywhere, timed=True, clock=clock)
+    call(tracker, "open", b"a")
+    clock.now -= 500
+    tracker.confirm_clock()
+    with new_tracker(anywhere, timed=True, clock=clock) if anywhere else tracker as other:
+        assert other.engine.arrays["time"] == other.now() == 500
 
 
 def test_a_long_pause_can_be_confirmed_and_a_quiet_service_needs_no_confirming(anywhere):

@@ -2,6 +2,7 @@
 
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import psycopg
 import pytest
@@ -9,6 +10,7 @@ import pytest
 from benchmarks.servers import PgBouncer, Postgres, free_port
 from quietarm.errors import InvalidInput, StoreError
 from quietarm.store.address import database_at
+from quietarm.store.tracker import stored_settings
 from quietarm.study.serving import load_service
 from tests.store.toy import budgeted, call, new_tracker, tape
 
@@ -139,3 +141,34 @@ def test_replicas_share_a_pooler_in_transaction_mode(postgres, missing):
         with psycopg.connect(pooled) as other:
             assert other.execute("SHOW lock_timeout").fetchone() == ("0",)
     assert tape(new_tracker(url)) == "a1" * 240 and not is_restored(url)
+
+
+def test_a_pooler_that_drops_options_never_joins_two_campaigns(postgres, missing, monkeypatch):
+    url = postgres.new_database()
+    execute(url, "CREATE SCHEMA spring")
+    with PgBouncer(postgres) if PgBouncer.program() else missing("PgBouncer") as pooler:
+        pooled = pooler.in_front_of(url)
+        for options in ("-csearch_path%3Dspring", "-cjit%3Doff%20--search-path%3Dspring,public"):
+            with pytest.raises(StoreError, match=r"asks for the schema 'spring', but .* 'public'"):
+                use(f"{pooled}?options={options}")
+        with monkeypatch.context() as patch, pytest.raises(StoreError, match="dropped its options"):
+            patch.setenv("PGOPTIONS", "-c search_path=spring")
+            use(pooled)
+        assert [use(pooled), use(f"{pooled}?options=-csearch_path%3Dpublic")] == [1, 2]
+
+
+def test_any_setting_in_an_address_works_or_is_refused_plainly(postgres):
+    url = postgres.new_database()
+    for id, encoding in enumerate(("utf8", "latin1", "auto"), 1):
+        tracker = new_tracker(f"{url}?client_encoding={encoding}", settings={"arm": "é€"})
+        call(tracker, "put_blob", f"é€{id}", b"")
+        assert call(tracker, "blob_names", "é€")[-1] == f"é€{id}"
+    url = postgres.new_database()
+    # Those that say where the server is stay as they are, so that only this one is asked.
+    known = {each.keyword.decode() for each in psycopg.pq.Conninfo.get_defaults()}
+    pythons = {"autocommit", "conninfo", "context", "prepare_threshold", "row_factory"}
+    for name in sorted((known | pythons) - {"host", "hostaddr", "port", "service"}):
+        for value in ("1", "é", "1&" + name + "=2"):
+            with suppress(InvalidInput, StoreError):
+                stored_settings(f"{url}?{name}={value}")
+    assert use(url) == 1

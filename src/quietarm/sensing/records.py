@@ -3,12 +3,14 @@
 import os
 import sqlite3
 import threading
+import time
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NoReturn
 
 from quietarm.errors import StoreError, UnsafeUse
+from quietarm.store.file_locks import WritersLock
 
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS sensing_streams (
@@ -30,6 +32,9 @@ class LedgerRecords:
                 self._name, timeout=30, isolation_level=None, check_same_thread=False
             )
             self.close = weakref.finalize(self, self._database.close)
+            # EXTRA also syncs the journal's deletion, without which a power cut can undo a commit.
+            self._database.execute("PRAGMA synchronous = EXTRA")
+            self._database.execute("PRAGMA fullfsync = ON")
             self._database.execute(_SCHEMA)
 
     @contextmanager
@@ -37,15 +42,28 @@ class LedgerRecords:
         """The database, locked against other threads and processes; committed unless it fails."""
         if os.getpid() != self._process:
             self._refuse("used after a fork")
-        with self._lock, self._explained(), self._database:
+        with self._lock, self._explained(), self._alone(), self._database:
             self._database.execute("BEGIN IMMEDIATE")
             yield self._database
+
+    @contextmanager
+    def _alone(self) -> Iterator[None]:
+        """SQLite's own lock is lost if another thread copies or reads the file."""
+        if self._name == ":memory:":
+            yield
+            return
+        lock = WritersLock(f"{os.path.realpath(self._name)}-lock", os.O_CREAT)
+        try:
+            lock.acquire(time.monotonic() + 30)
+            yield
+        finally:
+            lock.release()
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
         try:
             yield
-        except sqlite3.Error as error:
+        except (sqlite3.Error, OSError) as error:
             raise StoreError(
                 f"The ledger {self._name} cannot be used: {error}. "
                 "Give the path of a ledger, or of a new file in a folder that you can write to."

@@ -27,7 +27,7 @@ class Absorber:
         public_tickets: bool,
     ) -> None:
         self._engine, self._records = engine, records
-        self._keeps_log, self._public_tickets = log, public_tickets
+        self.keeps_log, self.public_tickets = log, public_tickets
         self._stored = stored
         self._new_tickets: list[bytes] = []  # of held answers that the totals do not have yet
         self._new_answers: list[bytes] = []
@@ -35,11 +35,11 @@ class Absorber:
     def absorb(self, ids: Sequence[int], tickets: list[bytes], answers: Sequence[bytes]) -> None:
         """Close decisions, log them, and add them to the engine's sums."""
         records, outcomes = self._records, self._outcomes(tickets, answers)
-        if self._keeps_log:
+        if self.keeps_log:
             entries = map(LogEntry, ids, tickets, outcomes, map(bool, answers))
             owned = zip(entries, records.owners(ids), strict=True)
             records.add_to_log([(entry, owner) for entry, owner in owned if owner != ERASED])
-        records.close_many(ids, answers, self._public_tickets)
+        records.close_many(ids, answers, self.public_tickets)
         self._engine.absorb_many(tickets, outcomes)
 
     def absorb_overdue(self) -> None:
@@ -116,7 +116,7 @@ class Absorber:
         if all(answers):
             return list(answers)
         default = self._engine.default
-        if self._public_tickets and len(tickets) > 1:  # these are few, and repeat
+        if self.public_tickets and len(tickets) > 1:  # these are few, and repeat
             default = cache(default)
         return [answer or default(ticket) for ticket, answer in zip(tickets, answers, strict=True)]
 

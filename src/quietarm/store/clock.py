@@ -40,7 +40,7 @@ class Timekeeper:
         timed: bool,
     ) -> None:
         self._records, self._transactions = records, transactions
-        self._absorb_overdue, self._clock, self._deadline = absorb_overdue, clock, deadline
+        self._absorb_overdue, self._clock, self.deadline = absorb_overdue, clock, deadline
         self._timed = timed
         self.latest = -math.inf  # the time as the latest transaction read it
         self._keeps_time, self._warned = not transactions.stored, False
@@ -73,9 +73,9 @@ class Timekeeper:
 
     def _checked_time(self) -> float:
         reading, last = self._clock(), self._records.time
-        if -TOLERANCE <= reading - last <= TOLERANCE:
+        if type(reading) is float and -TOLERANCE <= reading - last <= TOLERANCE:
             return reading if reading > last else last
-        checked_reading(reading)
+        reading = checked_reading(reading)
         # A user's own clock need not match any other.
         ask = self._clock is time.time and reading > last
         server = self._records.server_time() if ask else None
@@ -84,7 +84,7 @@ class Timekeeper:
                 f"This machine's clock says {dated(reading)}, but the database's says "
                 f"{dated(server)}. Correct the one that is wrong, and repeat the call."
             )
-        longest = max(LONGEST_JUMP, 2 * (self._deadline or 0))
+        longest = max(LONGEST_JUMP, 2 * (self.deadline or 0))
         if server is None and longest < abs(reading - last) < math.inf:
             raise WrongClock(
                 f"This machine's clock says {dated(reading)}, but the campaign was last used at "
@@ -101,13 +101,16 @@ class Timekeeper:
 
     def trouble(self) -> str | None:
         """What the operator should know, if the clock and the recorded time are far apart."""
-        reading, records = self._clock(), self._records
+        try:
+            reading, records = checked_reading(self._clock()), self._records
+        except WrongClock as error:
+            return str(error)
         if records.time > reading + TOLERANCE:
             return (
                 f"The campaign's time, {dated(records.time)}, is ahead of this machine's clock, "
                 f"and no deadline passes until that catches up. If this clock is right, {_CONFIRM}."
             )
-        if records.next_due <= reading and records.time + (self._deadline or 0) <= reading:
+        if records.next_due <= reading and records.time + (self.deadline or 0) <= reading:
             return (
                 "By this machine's clock some deadlines have passed, but looking closes no "
                 f"decision. The next decision will. To close them now, {_CONFIRM}."
@@ -123,7 +126,7 @@ class Timekeeper:
         """Make the clock's reading the campaign's time, however far ahead or behind that is."""
         now = checked_reading(self._clock())
         self._transactions.risk = RECORDING
-        self._records.set_time(now, now + (self._deadline or math.inf))
+        self._records.set_time(now, now + (self.deadline or math.inf))
         tell_engine(now)
         self._transactions.risk = CHANGING
         self.pass_time(CHANGE)
@@ -131,11 +134,11 @@ class Timekeeper:
 
 def checked_reading(reading: Any) -> float:
     """A clock's reading, unless it cannot be seconds since 1970."""
-    if isinstance(reading, Real) and abs(float(reading)) < _LATEST:
+    size: Any = abs(reading) if isinstance(reading, Real) else math.nan
+    if size < _LATEST:
         return float(reading)
-    units = ("milliseconds", 1e3), ("microseconds", 1e6), ("nanoseconds", 1e9)
-    for unit, factor in units if isinstance(reading, Real) else ():
-        if 0 < reading / factor < _LATEST:
+    for unit, factor in ("milliseconds", 1e3), ("microseconds", 1e6), ("nanoseconds", 1e9):
+        if size < _LATEST * factor:
             raise WrongClock(
                 f"clock gave {reading}, which looks like {unit}. It must give seconds, as "
                 f"time.time does: divide it by {factor:,.0f}."

@@ -24,6 +24,7 @@ _REMEDIES = {
     "no space": _FULL,
     "is locked": _BUSY,
     "lock timeout": _BUSY,
+    "too many open": "Raise the limit on open files (ulimit -n), or open fewer stores at once.",
     "readonly": "Give this user the right to write to the file and its folder.",
 }
 

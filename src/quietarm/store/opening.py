@@ -10,7 +10,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -41,7 +41,7 @@ def open_store(
     A store that is not there is made whole or not at all, with `fill` writing its first state.
     """
     text = json.dumps(settings)
-    if database.path and not _file_exists(database.path):
+    if database.path and not file_exists(database.path):
         _make_file(database.path, text, fill)
     with _transaction(database):
         if not _has_tables(database):
@@ -60,8 +60,8 @@ def open_store(
                 f"The store {database.name} hashes ids with a secret from {SECRET_VARIABLE}. "
                 "Set that variable to the value that it had when the store was made."
             )
-    if database.path:
-        database.run("PRAGMA journal_mode = WAL")
+    if isinstance(database, SqliteFile):
+        database.start_log()
     return secret
 
 
@@ -122,7 +122,7 @@ def _transaction(database: Database) -> Iterator[None]:
 @contextmanager
 def _looking(store: object) -> Iterator[Database | None]:
     database = database_at(store)
-    if database.path and not _file_exists(database.path):
+    if database.path and not file_exists(database.path):
         yield None
         return
     with _transaction(database):
@@ -130,7 +130,7 @@ def _looking(store: object) -> Iterator[Database | None]:
     database.disconnect()
 
 
-def _file_exists(path: Path) -> bool:
+def file_exists(path: Path) -> bool:
     """Whether there is a file that is safe to hand to SQLite, which takes a stump for a new one."""
     # In this order, a file that another process is just making does not look lost.
     has_log = os.path.exists(f"{path}-wal")
@@ -153,35 +153,50 @@ def _file_exists(path: Path) -> bool:
 
 
 def _make_file(path: Path, settings: str, fill: Callable[[Database], None]) -> None:
-    """Build the store under another name, so that a file at `path` is always a whole one."""
+    with drafting(path, "store", exclusive=False) as draft:
+        database = SqliteFile(draft)
+        database.name = str(path)
+        database.connect(time.monotonic() + limits.LONGEST_WAIT)
+        database.run("PRAGMA page_size = 4096")
+        with _transaction(database):
+            _make_tables(database, settings, fill)
+        database.start_log()
+
+
+@contextmanager
+def drafting(path: Path, what: str, *, exclusive: bool) -> Iterator[Path]:
+    """An empty file to fill, which then takes `path`, so that a file there is always a whole one.
+
+    One that another process has made meanwhile is left alone, which is an error if `exclusive`.
+    """
     try:
         with tempfile.TemporaryDirectory(prefix=".quietarm-", dir=path.parent) as folder:
             draft = Path(folder) / path.name
             draft.touch(0o600)
-            database = SqliteFile(draft)
-            database.name = str(path)
-            database.connect(limits.LONGEST_WAIT)
-            database.run("PRAGMA page_size = 4096")
-            with _transaction(database):
-                _make_tables(database, settings, fill)
-            database.run("PRAGMA journal_mode = WAL")
-            database.disconnect()
-            _publish(draft, path)
+            yield draft
+            _sync(draft, os.O_RDWR)
+            try:
+                os.link(draft, path)  # unlike a rename, this never replaces a file
+            except OSError:
+                if not path.exists():  # on a file system without hard links
+                    draft.rename(path)
+                elif exclusive:
+                    raise
+        with suppress(OSError):  # not every system can sync a folder
+            _sync(path.parent, os.O_RDONLY)
     except OSError as error:
         raise StoreError(
-            f"The store {path} cannot be made: {error.strerror}. "
+            f"The {what} {path} cannot be made: {error.strerror}. "
             "Its folder must exist, have room and be writable."
         ) from None
 
 
-def _publish(draft: Path, path: Path) -> None:
+def _sync(path: Path, flags: int) -> None:
+    file = os.open(path, flags)
     try:
-        os.link(draft, path)  # unlike a rename, this never replaces another process's store
-    except FileExistsError:
-        pass
-    except OSError:
-        if not path.exists():  # on a file system without hard links
-            draft.rename(path)
+        os.fsync(file)
+    finally:
+        os.close(file)
 
 
 def _make_tables(database: Database, settings: str, fill: Callable[[Database], None]) -> None:

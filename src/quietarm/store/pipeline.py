@@ -30,8 +30,11 @@ class Pipeline:
     """
 
     def __init__(self, arguments: dict[str, Any]) -> None:
-        self._connection = psycopg.connect(**arguments, autocommit=True, client_encoding="utf8")
+        # Text is always sent as UTF-8, whatever the address says.
+        arguments = arguments | {"client_encoding": "utf8"}
+        self._connection = psycopg.connect(**arguments, autocommit=True)
         self._libpq = self._connection.pgconn
+        self.options = self._libpq.options.decode()  # also from the environment
         self._libpq.enter_pipeline_mode()
         self._values = Transformer(self._connection)
         self._selector = _Selector()

@@ -8,7 +8,7 @@ from typing import Any
 
 import psycopg
 import sqlalchemy as sa
-from psycopg.conninfo import conninfo_to_dict
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from sqlalchemy.dialects import postgresql
 
 from quietarm.errors import InvalidInput, StoreError
@@ -23,6 +23,8 @@ _MOST_QUEUED = 500  # statements
 _LONGEST_ARRAY = 20_000  # rows in one statement, so that each is answered soon
 
 _DEFAULTS = {"tcp_user_timeout": "60000", "keepalives_idle": "30"}
+# These may be in an address that an application shares with us, and mean nothing to libpq.
+_FOR_PSYCOPG = {"autocommit", "context", "cursor_factory", "prepare_threshold", "row_factory"}
 _HOSTS = re.compile(r"([^/]*//(?:[^@]*@)?+)([^/?@]*[,%][^/?@]*)((?:[/?].*)?)", re.DOTALL)
 
 # Each lasts for the transaction only, as a pooler may give the next one another connection.
@@ -39,6 +41,7 @@ _TABLES = """
 """
 _PATH = "SELECT current_schema()::text, current_setting('search_path')"
 _FIRST_NAME = re.compile(r'\s*(?:"((?:[^"]|"")*)"|([^,\s]*))')
+_SETS_PATH = re.compile(r"(?:^|\s)(?:-c\s*|--)(?i:search[_-]path)=((?:\\.|[^\s\\])*)")
 _HOME = """
     SELECT concat_ws(':', datname, oid, 'quietarm_head'::regclass::oid),
         has_function_privilege('pg_control_system()', 'execute')
@@ -133,8 +136,17 @@ class PostgresDatabase(Database):
 
     def tables(self) -> list[str]:
         (schema, path), found = self.run(_PATH)[0], self.run(_TABLES)
-        quoted, plain = _FIRST_NAME.match(path).groups()  # type: ignore[union-attr]
-        first = plain.lower() if quoted is None else quoted.replace('""', '"')
+        first, asked = (
+            _first_schema(path),
+            _path_in(self._pipeline.options if self._pipeline else ""),
+        )
+        if asked is not None and _first_schema(asked) not in (first, schema):
+            raise StoreError(
+                f"The address of {self.name} asks for the schema {_first_schema(asked)!r}, but the "
+                f"connection reached {schema!r}: a pooler must have dropped its options. Nothing "
+                "was touched. Give each campaign a role or a database with its own search_path. "
+                f"If this campaign is the one in {schema!r}, take the options out of the address."
+            )
         if schema is None or first not in (schema, "$user"):
             raise StoreError(
                 f"The store {self.name} would be in the schema {first!r}, the first of "
@@ -156,6 +168,21 @@ class PostgresDatabase(Database):
 
     def server_time(self) -> float:
         return self.run("SELECT date_part('epoch', clock_timestamp())")[0][0]
+
+
+def _path_in(options: str) -> str | None:
+    r"""The search_path that libpq's `options` set, if any.
+
+    >>> _path_in(r"-c work_mem=1MB -csearch_path=a --Search-Path=b,\ c")
+    'b, c'
+    """
+    paths = _SETS_PATH.findall(options)
+    return re.sub(r"\\(.)", r"\1", paths[-1]) if paths else None
+
+
+def _first_schema(path: str) -> str:
+    quoted, plain = _FIRST_NAME.match(path).groups()  # type: ignore[union-attr]
+    return plain.lower() if quoted is None else quoted.replace('""', '"')
 
 
 @cache
@@ -189,9 +216,9 @@ def _arguments(address: str) -> dict[str, Any]:
         if parts := _HOSTS.fullmatch(address):
             address, hosts = parts[1] + parts[3], conninfo_to_dict(f"postgresql://{parts[2]}")
         _, given = PostgresDatabase.dialect.create_connect_args(sa.make_url(address))
-        given = {name: value for name, value in given.items() if name != "context"}
-        return conninfo_to_dict("", **hosts | given)
-    except (psycopg.Error, sa.exc.ArgumentError, ValueError):
+        given = {name: value for name, value in given.items() if name not in _FOR_PSYCOPG}
+        return conninfo_to_dict(make_conninfo("", **hosts | given))
+    except (psycopg.Error, sa.exc.ArgumentError, TypeError, ValueError):
         # The cause is left out, since it may quote the password.
         raise InvalidInput(
             "store is not an address that PostgreSQL knows. Write postgresql://user:password@host/"

@@ -45,6 +45,7 @@ class SqlRecords:
         upgrade: Upgrade,
     ) -> None:
         self._database, self._engine, self._window = database_at(store), engine, window
+        self.path = self._database.path
         self.issued = self.closed = 0
         self.time, self.next_due = -math.inf, math.inf
         self.restored, self._home = False, ""

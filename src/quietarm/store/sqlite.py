@@ -5,7 +5,7 @@ import sqlite3
 import struct
 import time
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import cache
 from itertools import repeat
 from pathlib import Path
@@ -16,6 +16,7 @@ from sqlalchemy.dialects import sqlite
 
 from quietarm.errors import StoreError
 from quietarm.store.database import Columns, Database, compiled, select_sql, write_sql
+from quietarm.store.file_locks import PresenceLocks, WritersLock, close_spare_descriptors
 
 _SETUP = ("PRAGMA synchronous = FULL", "PRAGMA fullfsync = ON", "PRAGMA secure_delete = ON")
 _LONGEST_LIST = 512  # parameters
@@ -33,14 +34,18 @@ class SqliteFile(Database):
         self.path, self.name = path, str(path)
         self._notes = f"{path}-commits"
         self._connection: sqlite3.Connection | None = None
+        self._presence = PresenceLocks(str(path))
+        self._writers: WritersLock | None = None  # while the file has a log
         self._inode = self._wait = 0
+        self._beside: dict[str, int] = {}  # the inodes of the log and its index
+        self._lost: str | None = None  # which of the two was taken away
 
     @property
     def connected(self) -> bool:  # type: ignore[override]
         return self._connection is not None
 
-    def connect(self, wait: float) -> None:
-        """Open the file unless it is open, and wait about this long for its lock from now on."""
+    def connect(self, until: float) -> None:
+        """Open the file unless it is open, and wait about that long for its lock from now on."""
         inode = self._inode_now()
         # SQLite would go on writing to a deleted file without complaint.
         if self._inode not in (0, inode):
@@ -48,28 +53,102 @@ class SqliteFile(Database):
                 f"The store {self.name} was replaced while in use. "
                 "Stop every process that has it open, then start again."
             )
+        self._check_log()
         if self._connection is None:
             try:
-                # mode=rw keeps SQLite from making an empty database in place of a lost one.
-                connection = sqlite3.connect(
-                    f"{self.path.as_uri()}?mode=rw",
-                    timeout=wait,
-                    isolation_level=None,
-                    check_same_thread=False,
-                    uri=True,
-                )
-                for statement in _SETUP:
-                    connection.execute(statement)
-            except sqlite3.Error as error:
+                self._open(until)
+            except (sqlite3.Error, OSError) as error:
                 raise self.failure(error) from error
-            self._inode, self._wait, self._connection = inode, 0, connection
-        if self._wait != (seconds := max(round(wait), 1)):
-            self.run(f"PRAGMA busy_timeout = {1000 * seconds}")
+            except BaseException:
+                self.disconnect()
+                raise
+            self._inode = inode
+        if self._wait != (seconds := max(round(until - time.monotonic()), 1)):
+            self._execute(f"PRAGMA busy_timeout = {1000 * seconds}")
             self._wait = seconds
 
+    def _open(self, until: float) -> None:
+        self._presence, self._wait = PresenceLocks(str(self.path)), 0
+        self._presence.keep_log(until)
+        # mode=rw keeps SQLite from making an empty database in place of a lost one.
+        self._connection = sqlite3.connect(
+            f"{self.path.as_uri()}?mode=rw",
+            timeout=until - time.monotonic(),
+            isolation_level=None,
+            check_same_thread=False,
+            uri=True,
+        )
+        for statement in _SETUP:
+            self._execute(statement)
+        if self._execute("PRAGMA journal_mode") != [("wal",)]:
+            self._presence.release()
+            return
+        self._presence.keep_index(until)
+        log, index = f"{self.path}-wal", f"{self.path}-shm"
+        self._writers = WritersLock(log)
+        self._beside = {each: os.stat(each).st_ino for each in (log, index)}
+
+    def _check_log(self) -> None:
+        """Refuse for good if the log is not the one that was opened: nobody would read it."""
+        for path, inode in self._beside.items():
+            try:
+                if os.stat(path).st_ino != inode:
+                    self._lost = path
+            except OSError:
+                self._lost = path
+        if self._lost:
+            self.disconnect()
+            raise StoreError(
+                f"{self._lost} was deleted or replaced while the store was in use. Stop every "
+                "process that has the store open, then start again. To copy a store, use backup()."
+            )
+
+    def start_log(self) -> None:
+        """Give the file a write-ahead log unless it has one. That closes the connection."""
+        if self._writers is None:
+            self._execute("PRAGMA journal_mode = WAL")
+            self.disconnect()
+
     def begin(self, until: float) -> None:
-        self.connect(until - time.monotonic())
-        self.run("BEGIN IMMEDIATE")
+        self._take_turn(until)
+        self._execute("BEGIN IMMEDIATE")
+
+    def _take_turn(self, until: float) -> None:
+        # With checkpoints taking turns too, SQLite's race between them and a write cannot happen.
+        self.connect(until)
+        try:
+            if self._writers:
+                self._writers.acquire(until)
+        except OSError as error:
+            raise self.failure(error) from error
+
+    def _end_turn(self) -> None:
+        if self._writers:
+            self._writers.release()
+
+    def commit(self) -> None:
+        super().commit()
+        self._check_log()
+        self._end_turn()
+
+    def end_reading(self) -> None:
+        super().end_reading()
+        self._end_turn()
+
+    def begin_copy(self, until: float) -> None:
+        """Start a transaction for `copy_to`, which other calls wait for. `disconnect` ends it."""
+        self._take_turn(until)
+        self._execute("BEGIN")
+
+    def copy_to(self, path: Path) -> None:
+        """Copy the database into an empty file, which the caller must sync."""
+        assert self._connection is not None
+        try:
+            with closing(sqlite3.connect(path)) as copy:
+                copy.execute("PRAGMA synchronous = OFF")
+                self._connection.backup(copy)
+        except sqlite3.Error as error:
+            raise self.failure(error) from error
 
     def run(self, statement: Any, values: dict[str, Any] | None = None) -> Sequence[Any]:
         values = values or {}
@@ -113,14 +192,23 @@ class SqliteFile(Database):
                 self._connection.rollback()
         except sqlite3.Error:
             self.disconnect()
+        self._end_turn()
 
     def disconnect(self) -> None:
         if self._connection is not None:
             with suppress(sqlite3.Error):
                 self._connection.rollback()
+        self._end_turn()
+        self._presence.release()
+        connection, self._connection, self._writers, self._beside = self._connection, None, None, {}
+        if connection is not None:
             with suppress(sqlite3.Error):
-                self._connection.close()
-        self._connection = None
+                connection.close()
+        close_spare_descriptors()
+
+    def __del__(self) -> None:
+        if self._connection is not None:
+            self.disconnect()
 
     def tables(self) -> list[str]:
         return [name for (name,) in self.run("SELECT name FROM sqlite_master WHERE type = 'table'")]
@@ -146,13 +234,17 @@ class SqliteFile(Database):
         return commits if noted == identity else 0
 
     def scrub(self) -> bool:
-        if self._connection is None:
+        if self._connection is None or self._writers is None:
             return True
-        with suppress(StoreError):
+        try:
+            self._writers.acquire(time.monotonic() + 0.05)
             self._wait = 0
-            self.run("PRAGMA busy_timeout = 50")
-            return not self.run("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]
-        return False
+            self._execute("PRAGMA busy_timeout = 50")
+            return not self._execute("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]
+        except (StoreError, OSError):
+            return False
+        finally:
+            self._end_turn()
 
     def _inode_now(self) -> int:
         try:

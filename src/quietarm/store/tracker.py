@@ -3,21 +3,19 @@
 import os
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from itertools import compress, repeat
-from operator import attrgetter, is_not
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from quietarm._checks import positive, shown, whole
-from quietarm.errors import Conflict, InvalidInput, LimitReached, UnknownDecision
+from quietarm.errors import InvalidInput, LimitReached
 from quietarm.store.absorbing import Absorber
-from quietarm.store.batches import checked_id, checked_ids, partial_refusal, sort_out
+from quietarm.store.answers import AnswerIntake
+from quietarm.store.batches import checked_ids
 from quietarm.store.clock import Timekeeper, checked_reading
 from quietarm.store.memory import MemoryRecords
 from quietarm.store.names import Name as Name
 from quietarm.store.names import NameHasher, Retries
 from quietarm.store.people import Found, Visitors
 from quietarm.store.records import (
-    NO_ANSWER,
     WINDOW,
     DecisionRecords,
     HeldTotals,
@@ -31,6 +29,7 @@ from quietarm.store.transaction import (
     READING,
     RECORDING,
     UNTIMED,
+    Exit,
     TransactionBlock,
     Transactions,
 )
@@ -87,9 +86,14 @@ class DecisionTracker:
     decisions have been made. `Timekeeper` says how far the `clock` is believed. It is read
     if there is a deadline, or if the bandit is `timed` for another reason.
 
-    Some calls are those of its parts: `replay` and `remember` (Retries); `hashed_people`
-    (NameHasher); `covered`, `count_visits`, `offers` and `keep_offers` (Visitors); `now` and
-    `clock_trouble` (Timekeeper); `close` and `check_copy` (Transactions).
+    Many calls are those of its parts, where they are described:
+
+    - `AnswerIntake`: `ticket`, `tickets`, `settle`, `settle_many` and `cancel`
+    - `Retries`: `replay` and `remember`
+    - `NameHasher`: `hashed_people`
+    - `Visitors`: `covered`, `count_visits`, `offers` and `keep_offers`
+    - `Timekeeper`: `now` and `clock_trouble`
+    - `Transactions`: `close` and `check_copy`
     """
 
     def __init__(
@@ -116,7 +120,6 @@ class DecisionTracker:
         self.max_open = MAX_OPEN if max_open is None else whole(max_open, "max_open")
         own = {"deadline": self.deadline, "max_open": self.max_open, "log": log}
         self.settings = {"kind": kind, **settings, **own}
-        self._public_tickets, self._window = public_tickets, window
         self._timed, stored = timed or bool(deadline), store is not None
         if self._timed or log:
             checked_reading(clock())
@@ -126,8 +129,9 @@ class DecisionTracker:
         else:
             from quietarm.store.sql import SqlRecords
 
-            records = SqlRecords(store, engine, self.settings, window, upgrade)
-        self._records, self._hasher = records, NameHasher(records.secret)
+            records = kept = SqlRecords(store, engine, self.settings, window, upgrade)
+            store = kept.path or store  # which a change of directory leaves as it is
+        self._store, self._records, self._hasher = store, records, NameHasher(records.secret)
         self._transactions = transactions = Transactions(
             records, stored=stored, private=visits is not None
         )
@@ -138,6 +142,15 @@ class DecisionTracker:
             records, transactions, absorber.absorb_overdue, clock, self.deadline, timed=self._timed
         )
         self._visitors = visitors = Visitors(records, absorber, visits)
+        self._answers = answers = AnswerIntake(
+            engine, records, transactions, absorber, self._time, window
+        )
+        self.ticket, self.tickets = answers.ticket, answers.tickets
+        self.settle, self.settle_many, self.cancel = (
+            answers.settle,
+            answers.settle_many,
+            answers.cancel,
+        )
         retries = Retries(records, self._hasher)
         self.replay, self.remember = retries.replay, retries.remember
         self.hashed_people = self._hasher.people
@@ -153,15 +166,13 @@ class DecisionTracker:
         self.reading = TransactionBlock(self, transactions, READING, pass_time)
         self.untimed = TransactionBlock(self, transactions, UNTIMED, None)
 
-    if TYPE_CHECKING:
+    def __enter__(self) -> Self:
+        self._change.__enter__()
+        return self
 
-        def __enter__(self) -> Self: ...
-
-        def __exit__(self, *error: object) -> None: ...
-
-    else:  # the block's own, with no Python call in between
-        __enter__ = property(attrgetter("_change.__enter__"))
-        __exit__ = property(attrgetter("_change.__exit__"))
+    @property
+    def __exit__(self) -> Exit:
+        return self._change.__exit__
 
     def __getstate__(self) -> dict[str, Any]:
         self.check_copy()
@@ -232,82 +243,6 @@ class DecisionTracker:
             transactions.risk = risk
         return range(first, records.issued + 1)
 
-    def ticket(self, id: int) -> bytes:
-        """A decision's ticket, which is empty if it has been deleted."""
-        id = id if type(id) is int else checked_id(id)
-        ticket = self._records.waiting(id)
-        return self._answered(id)[1] if ticket is None else ticket
-
-    def tickets(self, ids: Any) -> list[bytes]:
-        """The ticket of each of a sequence or array of ids. A forgotten decision's is empty."""
-        ids = checked_ids(ids)
-        found: list[Any] = self._records.waiting_many(ids)
-        if not all(found):
-            self.check_issued(ids)
-            for place, id in enumerate(ids):
-                if found[place] is None:
-                    found[place] = (self._records.answered(id) or (0, b""))[1]
-        return found
-
-    def settle(self, id: int, outcome: bytes) -> bool:
-        """Take a decision's feedback. The same again gives False, and another is refused."""
-        records, transactions = self._records, self._transactions
-        id = id if type(id) is int else checked_id(id)
-        ticket = records.waiting(id)
-        if ticket is None or (self.deadline and self._late((id,))):
-            self._check_repeat(id, outcome)
-            return False
-        risk, transactions.risk = transactions.risk, RECORDING
-        if self.deadline:
-            self._absorber.hold((id,), (ticket,), (outcome,))
-        elif self.keeps_log or not outcome:
-            self._absorber.absorb((id,), [ticket], [outcome])
-        else:
-            records.close(id, outcome, ticket if self._public_tickets else b"")
-            self.engine.absorb(ticket, outcome)
-        transactions.risk = risk
-        return True
-
-    def cancel(self, id: int) -> bool:
-        """Settle a decision to the engine's default."""
-        return self.settle(id, NO_ANSWER)
-
-    def settle_many(self, ids: Any, outcomes: Sequence[bytes | InvalidInput]) -> int:
-        """Settle each decision that can be, and give the number that were not repeats.
-
-        One person's answer must not cost others theirs. So an answer that is late, conflicts or is
-        given as an error is left out, and reported after the rest are taken.
-        """
-        ids = checked_ids(ids)
-        if len(ids) != len(outcomes):
-            raise InvalidInput(f"There are {len(ids)} ids but feedback for {len(outcomes)}.")
-        tickets: list[Any] = self._records.waiting_many(ids)
-        answers: Sequence[Any] = outcomes
-        refused: dict[int, InvalidInput] = {}
-        late = self.deadline and self._late(list(compress(ids, map(is_not, tickets, repeat(None)))))
-        if (
-            late
-            or not all(tickets)
-            or len(set(ids)) < len(ids)
-            or set(map(type, answers)) - {bytes}
-        ):
-            self.check_issued(ids)
-            waiting = {id for id, ticket in zip(ids, tickets, strict=True) if ticket is not None}
-            fresh, refused = sort_out(ids, outcomes, waiting - (late or set()), self._check_repeat)
-            ids, answers = list(fresh), list(fresh.values())
-            tickets = self._records.waiting_many(ids)
-        if ids:
-            risk, self._transactions.risk = self._transactions.risk, RECORDING
-            (self._absorber.hold if self.deadline else self._absorber.absorb)(ids, tickets, answers)
-            self._transactions.risk = risk
-        if refused:
-            raise partial_refusal(refused)
-        return len(ids)
-
-    def _late(self, ids: Sequence[int]) -> set[int]:
-        now = self.now()
-        return self._records.late(ids, now) if self._records.next_due <= now else set()
-
     def held_totals(self) -> HeldTotals:
         """How many answers and cancellations wait for their deadline, and the engine's `books` of
         them. For the operator only."""
@@ -329,7 +264,7 @@ class DecisionTracker:
             raise InvalidInput("Say whom to erase: pass person, or the ids of their decisions.")
         (hashed,) = self.hashed_people([person])
         with self.untimed:
-            self.check_issued(named)
+            self._answers.check_issued(named)
             risk, self._transactions.risk = self._transactions.risk, RECORDING
             found = self._visitors.erase(hashed, named)
             self._transactions.risk = risk
@@ -340,6 +275,14 @@ class DecisionTracker:
         if self._timed:
             with self.untimed:
                 self._time.confirm(self.engine.set_time)
+
+    def backup(self, path: Store) -> None:
+        """Copy a SQLite store to a new file, while other calls wait. It is a transaction."""
+        if self._store is None:
+            raise InvalidInput('This bandit is in memory. Start one with store="campaign.db".')
+        from quietarm.store.backup import back_up
+
+        back_up(self._store, path)
 
     def log(self) -> list[LogEntry]:
         """Every closed decision, in id order. For the operator only."""
@@ -358,37 +301,6 @@ class DecisionTracker:
     def put_blob(self, name: str, data: bytes | None) -> None:
         """Keep bytes that commit with the engine's state. None deletes them."""
         self._records.put_blob(name, data)
-
-    def check_issued(self, ids: Sequence[int]) -> None:
-        """Refuse an id that no decision has."""
-        for id in (min(ids), max(ids)) if ids else ():
-            if not 1 <= id <= self.issued:
-                raise UnknownDecision(
-                    f"No decision has the id {shown(id)}. Use an id from decide()."
-                )
-
-    def _answered(self, id: int) -> tuple[int, bytes]:
-        self.check_issued((id,))
-        if record := self._records.answered(id):
-            return record
-        raise UnknownDecision(
-            f"Decision {id} closed more than {self._window:,} decisions ago, and is forgotten."
-        )
-
-    def _check_repeat(self, id: int, answer: bytes) -> None:
-        """Refuse an answer to a decision that takes no more, unless it changes nothing."""
-        none = self._records.fingerprint(NO_ANSWER, id)
-        overdue = self._records.waiting(id) is not None
-        first = none if overdue else self._answered(id)[0]
-        if first == self._records.fingerprint(answer, id):
-            return
-        if first != none:
-            cause = "already has different feedback" if answer else "already has feedback"
-        elif self.deadline and (overdue or id <= self.closed):
-            cause = f"was not answered within its deadline of {self.deadline:g} s"
-        else:
-            cause = "was cancelled"
-        raise Conflict(f"Decision {id} {cause}, and cannot be changed.")
 
 
 def stored_settings(store: Store | None) -> dict[str, Any] | None:
