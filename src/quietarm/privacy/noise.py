@@ -3,7 +3,8 @@
 import os
 import threading
 from collections import deque
-from functools import lru_cache
+from collections.abc import Callable
+from functools import cache, lru_cache, partial
 from typing import Any, Protocol
 
 import numpy as np
@@ -121,11 +122,16 @@ def _samples(kind: str, scale: float, size: int) -> np.ndarray:
 
 @lru_cache(maxsize=256)
 def _measurement(kind: str, scale: float) -> Any:
+    return _maker(kind)(scale=scale)
+
+
+@cache
+def _maker(kind: str) -> Callable[..., Any]:
     # Imported here because OpenDP takes seconds to load, and simulation never needs it.
     from opendp import domains, measurements, metrics, mod
 
     mod.enable_features("contrib")
     integers = domains.vector_domain(domains.atom_domain(T="i64"))
     if kind == "laplace":
-        return measurements.make_laplace(integers, metrics.l1_distance(T="i64"), scale=scale)
-    return measurements.make_gaussian(integers, metrics.l2_distance(T="f64"), scale=scale)
+        return partial(measurements.make_laplace, integers, metrics.l1_distance(T="i64"))
+    return partial(measurements.make_gaussian, integers, metrics.l2_distance(T="f64"))

@@ -50,7 +50,7 @@ def add_predictions(rows: np.ndarray, filled: int, odds: np.ndarray) -> None:
         rows[action, last - 1], rows[action, last] = mean, odds[action] - mean
 
 
-@kernel
+@lean
 def mix_uniform(probabilities: np.ndarray, allowed: np.ndarray, share: float) -> None:
     """Spread `share` of the probability evenly over the allowed actions."""
     if share > 0:
@@ -62,7 +62,7 @@ def mix_uniform(probabilities: np.ndarray, allowed: np.ndarray, share: float) ->
             probabilities[action] += share * (even - probabilities[action])
 
 
-@kernel
+@lean
 def pick(probabilities: np.ndarray, seed: int, site: int, id: int) -> int:
     """Draw an action. The draw is fixed by the decision's id, so no one shifts another's luck."""
     word = scramble(scramble(np.uint64(seed) + np.uint64(site)) + np.uint64(id))

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from quietarm._jit import kernel
+from quietarm._jit import kernel, lean
 from quietarm.algorithms.contextual import registry  # noqa: F401  (its policies key the cache)
 from quietarm.algorithms.contextual.kernels import chances, learn
 from quietarm.algorithms.linear.sums import add_record
@@ -33,7 +33,7 @@ def _linear_chances(
 
 
 @learn.register(LinearArrays)
-@kernel
+@lean
 def _linear_learn(state: LinearArrays, site: int, model: int, row: Any, y: float, _: float) -> bool:
     if model >= 0:
         add_record(state.unsent[site], model, row, y)

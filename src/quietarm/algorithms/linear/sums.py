@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from quietarm._jit import kernel
+from quietarm._jit import lean
 from quietarm.releases.linear import LinearReleases, ModelShape
 
 STEPS = 2048
@@ -58,7 +58,7 @@ def scaling_for(
     return Scaling(max_norm, constant, low, high, centre, max(high - centre, centre - low) or 1.0)
 
 
-@kernel
+@lean
 def scale_rows(
     raw: np.ndarray, max_norm: float, constant: float, rows: np.ndarray, shorten: bool = True
 ) -> bool:
@@ -90,7 +90,7 @@ def scale_rows(
     return True
 
 
-@kernel
+@lean
 def add_record(sums: np.ndarray, model: int, features: np.ndarray, reward: float) -> None:
     """Add one record to a flat int64 vector of `ModelShape.size` sums."""
     dim = len(features)

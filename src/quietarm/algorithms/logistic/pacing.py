@@ -1,14 +1,12 @@
 """Keeping each site's price of money in line with its target, from releases alone."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from quietarm.algorithms.contextual.base import SpendReport
 from quietarm.algorithms.logistic.policy.fitting import LogisticFit
-from quietarm.algorithms.logistic.policy.pricing import PRICE_SPREAD, Chooser, Market, best_arm
-from quietarm.algorithms.logistic.policy.sets import best_sets
+from quietarm.algorithms.logistic.policy.pricing import PRICE_SPREAD, Market
 from quietarm.algorithms.logistic.releases import CostModel
 from quietarm.constraints import Constraint
 
@@ -38,7 +36,7 @@ class Pricer:
         self.prices = np.zeros((sites, len(PRICE_SPREAD)))
         self.active = np.ones((sites, len(costs.fixed)), bool)
         self._records = np.zeros((sites, 6))
-        self._choose: Chooser = partial(best_sets, constraint) if constraint else best_arm
+        self._constraint = constraint
         self._trust = _TRUST * float(np.sum(costs, axis=0).max()) + 1e-300
         self._markets: dict[int, tuple[LogisticFit, Market]] = {}
 
@@ -72,7 +70,7 @@ class Pricer:
             self._markets[circle] = fitted, Market(fitted, voters, np.random.default_rng(seed))
         record, market = self._records[site], self._markets[circle][1]
         target = record[_TARGET] / self._ratio(site)
-        price, planned = market.price(target, self.active[site], self._choose)
+        price, planned = market.price(target, self.active[site], self._constraint)
         record[_PLAN] = planned if len(fitted.releases.batches) else np.nan
         self.prices[site] = price * PRICE_SPREAD
 

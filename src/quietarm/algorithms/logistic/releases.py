@@ -36,8 +36,9 @@ class RowLayout(NamedTuple):
     def columns(self) -> np.ndarray:
         """The places of a row that the model reads."""
         features = len(self.centre)
-        last = features + bool(self.constant) + np.arange(2 * self.predictions)
-        return np.append(np.arange(features), last)
+        places = np.arange(features + 2 * self.predictions)
+        places[features:] += bool(self.constant)
+        return places
 
     @property
     def width(self) -> int:
@@ -74,22 +75,30 @@ class Blocks(NamedTuple):
 
     def split(self, sums: np.ndarray, outcome: int) -> tuple[np.ndarray, np.ndarray]:
         """Blocks along the last axis as ΣWzzᵀ and ΣWyz, in units of one person."""
-        width, root = 1 + self.dim, np.sqrt(2)
+        width = 1 + self.dim
         start, real = 2 * outcome * width, sums / (UNIT * self.play)
-        weights = self.outcomes[outcome] * np.append(1, np.full(self.dim, root))
+        weights = self.outcomes[outcome] * entry_weights(width)
         moment = real[..., start : start + width] / weights
         gram = np.empty((*sums.shape[:-1], width, width))
         gram[..., 0, :] = moment + real[..., start + width : start + 2 * width] / weights
         gram[..., :, 0] = gram[..., 0, :]
-        row, column = _triangle(self.dim)
-        triangle = real[..., 2 * len(self.outcomes) * width :] / np.where(row == column, 1, root)
-        gram[..., row + 1, column + 1] = gram[..., column + 1, row + 1] = triangle
+        row, column, weights = _triangle(self.dim)
+        triangle = real[..., 2 * len(self.outcomes) * width :] / weights
+        gram[..., row, column] = gram[..., column, row] = triangle
         return gram, moment
 
 
 @cache
 def _triangle(dim: int) -> tuple[np.ndarray, ...]:
-    return np.triu_indices(dim)
+    """The row and column in ΣWzzᵀ of each entry of ΣWuuᵀ that is kept, and its weight."""
+    row, column = np.triu_indices(dim)
+    return row + 1, column + 1, np.where(row == column, 1, np.sqrt(2))
+
+
+@cache
+def entry_weights(width: int) -> np.ndarray:
+    """The weight in the sums of each entry of z: 1 for its constant, and √2 for the others."""
+    return np.append(1, np.full(width - 1, np.sqrt(2)))
 
 
 # The columns of `Batches.facts`.
@@ -135,8 +144,11 @@ class Batches:
                 facts[at, [VARIANCE, COVARIANCE]] = noise
             return replace(self, sums=table, facts=facts)
         closed = min(closed, self.facts[at, CLOSED]) if at < len(self) else closed
-        facts = np.insert(self.facts, at, [sync, closed, frame, *noise, 1.0], axis=0)
-        return replace(self, sums=np.insert(self.sums, at, sums, axis=0), facts=facts)._bounded()
+        facts = np.concatenate(
+            [self.facts[:at], [[sync, closed, frame, *noise, 1.0]], self.facts[at:]]
+        )
+        table = np.concatenate([self.sums[:at], sums[None], self.sums[at:]])
+        return replace(self, sums=table, facts=facts)._bounded()
 
     def _bounded(self) -> Self:
         """Join the two neighbouring old batches with the fewest people, if there are too many."""

@@ -4,7 +4,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from quietarm.algorithms.logistic.releases import COVARIANCE, KEPT, UNIT, VARIANCE, Batches, Blocks
+from quietarm._jit import lean
+from quietarm.algorithms.logistic.releases import (
+    COVARIANCE,
+    KEPT,
+    UNIT,
+    VARIANCE,
+    Batches,
+    Blocks,
+    entry_weights,
+)
 
 
 class Totals(NamedTuple):
@@ -68,14 +77,18 @@ def add_up(batches: Batches, blocks: Blocks, outcome: int) -> Totals:
     unit = UNIT * blocks.play * blocks.outcomes[outcome]
     variance, covariance = batches.facts[:, [VARIANCE, COVARIANCE]].T[..., None, None] / unit**2
     ones, zeros = (sums[..., (2 * outcome + i) * (1 + blocks.dim)] / unit for i in range(2))
-    rate = mean_outcome(ones, ones + zeros, variance.mean() * np.ones_like(ones[0]))
+    rate = mean_outcome(ones, ones + zeros, variance.sum() * (ones[0].size / len(batches)))
     # This count's noise is uncorrelated with the residual's, so the weights bring no bias.
     mix = rate**2 + (1 - rate) ** 2
     counts = np.maximum((rate * ones + (1 - rate) * zeros) / mix - np.sqrt(variance / mix), 0)
     sampling = rate * (1 - rate) * (0.5 if blocks.dim else 1.0) * counts + 1e-9
     belief = np.sqrt(batches.facts[:, KEPT])[:, None, None]
-    plain = _solve_tridiagonal(mix * variance + sampling, mix * covariance, belief * counts)
-    plain = np.maximum(plain, 0)
+    diagonal, plain = (
+        np.ascontiguousarray(each.reshape(len(batches), -1))
+        for each in (mix * variance + sampling, belief * counts)
+    )
+    _solve_tridiagonal(diagonal, mix * covariance.ravel(), plain)
+    plain = np.maximum(plain, 0).reshape(counts.shape)
     scale = np.maximum((plain * belief).max(axis=0), 1e-300)
     plain /= scale
     weights = plain * belief
@@ -88,17 +101,18 @@ def add_up(batches: Batches, blocks: Blocks, outcome: int) -> Totals:
     return Totals(gram, moment, noise, luck * np.maximum(count / (count + spread), 0.05))
 
 
-def _solve_tridiagonal(diagonal: np.ndarray, before: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """Symmetric systems along the first axis. `before[i]` links row i with row i - 1."""
-    diagonal, right = diagonal.copy(), right.copy()
-    for i in range(1, len(right)):
-        factor = before[i] / diagonal[i - 1]
-        diagonal[i] = np.maximum(diagonal[i] - factor * before[i], 1e-3 * diagonal[i])
-        right[i] -= factor * right[i - 1]
-    right[-1] /= diagonal[-1]
-    for i in range(len(right) - 2, -1, -1):
-        right[i] = (right[i] - before[i + 1] * right[i + 1]) / diagonal[i]
-    return right
+@lean
+def _solve_tridiagonal(diagonal: np.ndarray, before: np.ndarray, right: np.ndarray) -> None:
+    """Solve a symmetric system in each column, in place. `before[i]` links rows i and i - 1."""
+    rows = len(right)
+    for j in range(right.shape[1]):
+        for i in range(1, rows):
+            factor = before[i] / diagonal[i - 1, j]
+            diagonal[i, j] = max(diagonal[i, j] - factor * before[i], 1e-3 * diagonal[i, j])
+            right[i, j] -= factor * right[i - 1, j]
+        right[rows - 1, j] /= diagonal[rows - 1, j]
+        for i in range(rows - 2, -1, -1):
+            right[i, j] = (right[i, j] - before[i + 1] * right[i + 1, j]) / diagonal[i, j]
 
 
 def cleaned(matrices: np.ndarray, noise: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -120,10 +134,10 @@ def weigh(totals: Totals, maps: np.ndarray, *, wary: bool = False) -> WeightEvid
     overall = mean_outcome(rewards, people, noise)
     count, doubt = np.maximum(people, 0), 2 + np.sqrt(noise)
     extra = doubt / min(overall, 1 - overall)
-    rate = (np.clip(rewards, 0, count) + extra * overall) / (count + extra)
+    rate = (np.minimum(np.maximum(rewards, 0), count) + extra * overall) / (count + extra)
     residual = moment - rate[..., None] * gram[..., 0, :]
     # In these coordinates the noise in every entry of `residual` is alike.
-    stretch = np.append(1, np.full(width - 1, np.sqrt(2)))
+    stretch = entry_weights(width)
     square = stretch[:, None] * stretch
     values, vectors = cleaned(gram * square, 2 * noise)
     along = ((residual * stretch)[..., None, :] @ vectors)[..., 0, :]

@@ -6,10 +6,13 @@ policy acts as one that ignores features. A user's predictions are two more feat
 start at 1 while every other correction starts near 0.
 """
 
+import math
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
+from quietarm._jit import lean
 from quietarm.algorithms.logistic.policy.evidence import WeightEvidence
 
 # The kinds of weight whose size is estimated. Sizes are standard deviations in log odds.
@@ -69,11 +72,11 @@ def pool(evidence: WeightEvidence, prior: Prior) -> Posterior:
     usual, tail = (
         (_USUAL_WITH_PREDICTIONS, _TAIL_WITH_PREDICTIONS) if prior.follows else (unaided, _TAIL)
     )
-    sizes, start = usual.copy(), np.tile(prior.mean, (len(prior.loadings), 1))
+    sizes, start = usual.copy(), prior.mean[None].repeat(len(prior.loadings), axis=0)
     posterior, precision, pull = _improved(evidence, prior, sizes, start)
     kinds = [DISTRUST] * bool(prior.predicted) + [SHARED_SLOPES] + [BY_WORTH] * worths
     for kind in [*kinds, OWN_LEVEL, OWN_SLOPES]:
-        trials = np.tile(sizes, (len(_SIZES), 1))
+        trials = sizes[None].repeat(len(_SIZES), axis=0)
         trials[:, kind] = _SIZES
         scores = _eliminated(precision, pull, prior, np.exp(trials))[0]
         # The tail is a power's, so strong evidence soon overrules what is usual.
@@ -97,7 +100,7 @@ def _improved(
         precision, pull = linearised(evidence, weights, prior.mean)
         posterior = _solved(precision, pull, prior, np.exp(sizes))
         step = posterior.mean - weights
-        lengths = np.linalg.norm(step, axis=1, keepdims=True)
+        lengths = np.sqrt((step * step).sum(axis=1, keepdims=True))
         weights = weights + step / np.sqrt(np.maximum(lengths, 1))
         if lengths.max() < 0.15:
             break
@@ -115,7 +118,7 @@ def linearised(
     local = weights @ evidence.maps.mT
     centre = (evidence.mean * local).sum(axis=-1)
     variance = (local[..., None, :] @ evidence.covariance @ local[..., None])[..., 0]
-    chances = expit(centre[..., None] + np.sqrt(np.clip(variance, 0, 9)) * _NODES)
+    chances = expit(centre[..., None] + np.sqrt(np.minimum(np.maximum(variance, 0), 9)) * _NODES)
     steepness = (chances * (1 - chances)) @ _NODE_WEIGHTS + 1e-12
     linear = steepness[..., None] * (evidence.maps @ start)[:, None]
     linear[..., 0] += chances @ _NODE_WEIGHTS - steepness * centre
@@ -123,54 +126,95 @@ def linearised(
     return evidence.combined(steepness, pull)
 
 
-def _deviations(prior: Prior, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The prior standard deviation of each own weight and each shared one, for rows of `sizes`."""
-    slopes = len(prior.mean) - 1 - prior.predicted
-    padded = np.column_stack([sizes, np.zeros(len(sizes)), np.ones(len(sizes))])
-    none, wide = -2, -1
-    own = [OWN_LEVEL, *[OWN_SLOPES] * slopes, *[none] * prior.predicted]
-    shared = [wide, *[SHARED_SLOPES] * slopes, *[DISTRUST] * prior.predicted]
-    if prior.loadings.shape[1] > 1:
-        shared += [*[BY_WORTH] * (1 + slopes), *[none] * prior.predicted]
-    deviations = padded[:, shared]
-    if prior.follows:
+@cache
+def _kinds(dim: int, predicted: int, worths: bool, follows: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Matrices from the sizes, and then a 1, to each own and each shared weight's deviation."""
+    *kind, wide = np.eye(DISTRUST + 2)
+    slopes, none = dim - 1 - predicted, [0 * wide] * predicted
+    own = [kind[OWN_LEVEL], *[kind[OWN_SLOPES]] * slopes, *none]
+    shared = [wide, *[kind[SHARED_SLOPES]] * slopes, *[kind[DISTRUST]] * predicted]
+    if worths:
+        shared += [*[kind[BY_WORTH]] * (1 + slopes), *none]
+    if follows:
         # Rewards that fall short are more likely due to a wrong ranking than to a wrong level.
-        deviations[:, [0, len(prior.mean) - 1]] = sizes[:, [DISTRUST]] * [0.6, 2]
-    return padded[:, own], deviations
+        shared[0], shared[dim - 1] = 0.6 * kind[DISTRUST], 2 * kind[DISTRUST]
+    return np.transpose(own), np.transpose(shared)
+
+
+@lean
+def _factor(
+    precision: np.ndarray,
+    pull: np.ndarray,
+    deviations: np.ndarray,
+    inner: np.ndarray,
+    roots: np.ndarray,
+    scores: np.ndarray,
+) -> None:
+    """Eliminate I + DHD = LLᵀ row by row, which turns D into L⁻¹D. `inner` is scratch space."""
+    dim = len(inner)
+    for trial in range(len(roots)):
+        at = min(trial, len(pull) - 1)
+        for model in range(roots.shape[1]):
+            largest = 0.0
+            for i in range(dim):
+                roots[trial, model, i, i] = deviations[trial, i]
+                for j in range(dim):
+                    entry = precision[at, model, j, i] * deviations[trial, i] * deviations[trial, j]
+                    inner[i, j], largest = entry, max(largest, abs(entry))
+            for i in range(dim):
+                # Only rounding can leave a pivot below the 1 that I gives it.
+                scale, fit = 1 / math.sqrt(max(inner[i, i], 0.0) + 1 + 1e-9 * largest), 0.0
+                for j in range(i + 1):
+                    roots[trial, model, i, j] *= scale
+                    fit += roots[trial, model, i, j] * pull[at, model, j]
+                scores[trial] += fit * fit / 2 + math.log(scale)
+                for row in range(np.uint64(i + 1), np.uint64(dim)):
+                    factor = inner[i, row] * scale
+                    for j in range(row, np.uint64(dim)):
+                        inner[row, j] -= factor * scale * inner[i, j]
+                    for j in range(i + 1):
+                        roots[trial, model, row, j] -= factor * roots[trial, model, i, j]
 
 
 def _update(
-    precision: np.ndarray, pull: np.ndarray, deviations: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """A root of the posterior covariance under independent priors, and the log evidence."""
-    inner = precision * deviations[..., :, None] * deviations[..., None, :]
-    inner += np.eye(pull.shape[-1]) * (1 + 1e-9 * np.abs(inner).max(axis=(-2, -1), keepdims=True))
-    lower = np.linalg.cholesky(inner)
-    root = deviations[..., :, None] * np.linalg.inv(lower).mT
-    fit = ((pull[..., None, :] @ root) ** 2).sum(axis=(-2, -1)) / 2
-    return root, fit - np.log(np.diagonal(lower, axis1=-2, axis2=-1)).sum(axis=-1)
+    precision: np.ndarray, pull: np.ndarray, deviations: np.ndarray, scores: np.ndarray
+) -> np.ndarray:
+    """For each trial's independent priors and each model, R with the posterior covariance RᵀR.
+
+    `pull` is (trials or 1, models, dim). Each trial's log evidence is added to `scores`.
+    """
+    _, models, dim = pull.shape
+    roots = np.zeros((len(deviations), models, dim, dim))
+    _factor(precision, pull, deviations, np.empty((dim, dim)), roots, scores)
+    return roots
 
 
 def _eliminated(
     precision: np.ndarray, pull: np.ndarray, prior: Prior, sizes: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """For each row of `sizes`: the log evidence, both roots, and the shared weights' pull."""
-    own_deviations, shared_deviations = _deviations(prior, sizes)
-    own, scores = _update(precision, pull, own_deviations[:, None])
-    half = precision @ own
-    left = precision - half @ half.mT
-    left_pull = pull - (half @ (own.mT @ pull[..., None]))[..., 0]
-    loadings, width = prior.loadings, shared_deviations.shape[1]
-    joint = np.einsum("mpq,tmij->tpiqj", loadings[:, :, None] * loadings[:, None], left)
-    joint_pull = (loadings.T @ left_pull).reshape(-1, width)
-    shared, score = _update(joint.reshape(-1, width, width), joint_pull, shared_deviations)
-    return scores.sum(axis=1) + score, own, shared, joint_pull
+    loadings, trials, dim = prior.loadings, len(sizes), len(prior.mean)
+    models, factors = loadings.shape
+    own_deviations, shared_deviations = (
+        sizes @ kinds[:-1] + kinds[-1]
+        for kinds in _kinds(dim, prior.predicted, factors > 1, prior.follows)
+    )
+    scores, width = np.zeros(trials), factors * dim
+    own = _update(precision[None], pull[None], own_deviations, scores)
+    half = own @ precision
+    left = (precision - half.mT @ half).reshape(trials, models, -1)
+    left_pull = pull - (half.mT @ (own @ pull[..., None]))[..., 0]
+    pairs = (loadings[:, :, None] * loadings[:, None]).reshape(models, -1)
+    joint = (pairs.T @ left).reshape(trials, factors, factors, dim, dim).swapaxes(2, 3)
+    joint_pull = (loadings.T @ left_pull).reshape(trials, 1, width)
+    shared = _update(joint.reshape(trials, 1, width, width), joint_pull, shared_deviations, scores)
+    return scores, own.mT, shared[:, 0].mT, joint_pull[:, 0]
 
 
 def _solved(precision: np.ndarray, pull: np.ndarray, prior: Prior, sizes: np.ndarray) -> Posterior:
     _, own, shared, joint_pull = (x[0] for x in _eliminated(precision, pull, prior, sizes[None]))
     dim, gain = len(prior.mean), own @ own.mT
-    loaded = np.einsum("mp,pij->mij", prior.loadings, shared.reshape(-1, dim, len(shared)))
+    loaded = (prior.loadings @ shared.reshape(-1, dim * len(shared))).reshape(len(own), dim, -1)
     through = loaded - gain @ precision @ loaded
     mean = prior.mean + through @ (joint_pull @ shared) + (gain @ pull[..., None])[..., 0]
     return Posterior(mean, through, own, sizes)

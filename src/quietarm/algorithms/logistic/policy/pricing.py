@@ -5,12 +5,15 @@ mean and covariance of the features. Where released spending shows that to be of
 few offers are allowed, the target is corrected by the ratio.
 """
 
-from collections.abc import Callable
+import math
 
 import numpy as np
 
+from quietarm._jit import lean
 from quietarm.algorithms.logistic.policy.fitting import LogisticFit
 from quietarm.algorithms.logistic.policy.pooling import expit
+from quietarm.algorithms.logistic.policy.sets import best_sets
+from quietarm.constraints import Constraint
 from quietarm.policies.contextual.votes import VOTERS
 
 # Voters' prices differ a little, so that spending moves smoothly even if all people are alike.
@@ -18,13 +21,20 @@ PRICE_SPREAD = np.exp(0.05 * np.sin(2.4 * np.arange(VOTERS)))
 _PEOPLE = 32 * VOTERS
 _HALVINGS = 13
 
-# Marks what each row of scores would choose, among the allowed arms.
-Chooser = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
-
-def best_arm(scores: np.ndarray, allowed: np.ndarray) -> np.ndarray:
-    """Marks the largest allowed score of each row."""
-    return np.where(allowed, scores, -np.inf).argmax(axis=1)[:, None] == np.arange(scores.shape[1])
+@lean
+def _spend_on_best_arms(
+    rewards: np.ndarray, weighed: np.ndarray, costs: np.ndarray, price: float, allowed: np.ndarray
+) -> float:
+    total = 0.0
+    for person in range(len(rewards)):
+        best, cost = -np.inf, costs[person, 0]
+        for arm in range(len(allowed)):
+            score = rewards[person, arm] - price * weighed[person, arm]
+            better = allowed[arm] & (score > best)
+            best, cost = score if better else best, costs[person, arm] if better else cost
+        total += cost
+    return total
 
 
 class Market:
@@ -38,10 +48,12 @@ class Market:
         rows = _people(fitted, generator)
         models, shape = len(costs.fixed), (len(fitted.posteriors), len(costs.fixed), -1, VOTERS)
         drawn = voters[:, [-1, *layout.columns]].reshape(shape)
-        by_voter = rows.reshape(-1, VOTERS, models, rows.shape[2])
-        believed = expit(np.einsum("pvmi,omiv->opvm", by_voter, drawn)).reshape(-1, _PEOPLE, models)
-        likeliest = expit(np.einsum("pmi,omi->opm", rows, fitted.weights))
-        self._rewards = believed[0]
+        # Each voter judges every 32nd person. The axes are (outcomes, models, voters, people).
+        by_voter = rows.reshape(len(rows), -1, VOTERS, rows.shape[2]).swapaxes(1, 2)
+        logits = (by_voter @ drawn.mT[..., None]).transpose(0, 3, 2, 1, 4)
+        believed = expit(logits.reshape(-1, _PEOPLE, models))
+        likeliest = expit((rows @ fitted.weights[..., None])[..., 0].mT.copy())
+        self._rewards = np.ascontiguousarray(believed[0])
         self._weighed, self._costs = (
             costs.fixed + costs.per_reward * each[0] + costs.span * each[-1]
             for each in (believed, likeliest)
@@ -49,24 +61,29 @@ class Market:
         self._weighed *= np.tile(PRICE_SPREAD, _PEOPLE // VOTERS)[:, None]
         self._dearest = float(np.sum(costs, axis=0).max()) or 1.0
 
-    def price(self, target: float, active: np.ndarray, choose: Chooser) -> tuple[float, float]:
+    def price(
+        self, target: float, active: np.ndarray, constraint: Constraint | None
+    ) -> tuple[float, float]:
         """The price that meets a target spend a person, and the spend that it should bring."""
 
         def spend(price: float) -> float:
-            chosen = choose(self._rewards - price * self._weighed, active)
+            if constraint is None:
+                tables = self._rewards, self._weighed, self._costs
+                return _spend_on_best_arms(*tables, price, active) / _PEOPLE
+            chosen = best_sets(constraint, self._rewards - price * self._weighed, active)
             return float(np.vdot(chosen, self._costs)) / _PEOPLE
 
         if (free := spend(0.0)) <= target:
             return 0.0, free
-        low, high = np.log(1e-6 / self._dearest), np.log(1e6 / self._dearest)
+        low, high = math.log(1e-6 / self._dearest), math.log(1e6 / self._dearest)
         for _ in range(_HALVINGS):
             middle = (low + high) / 2
-            low, high = (middle, high) if spend(np.exp(middle)) > target else (low, middle)
-        return float(np.exp(high)), spend(np.exp(high))
+            low, high = (middle, high) if spend(math.exp(middle)) > target else (low, middle)
+        return math.exp(high), spend(math.exp(high))
 
 
 def _people(fitted: LogisticFit, generator: np.random.Generator) -> np.ndarray:
-    """(people, models, 1 + features). Only a prediction's advantage differs between the arms."""
+    """(models or 1, people, 1 + features). Only a prediction's advantage differs between arms."""
     releases, (mean, covariance, _), evidence = fitted.releases, fitted.spread, fitted.evidence[0]
     if releases.layout.cells is None:
         values, vectors = np.linalg.eigh(covariance)
@@ -77,8 +94,10 @@ def _people(fitted: LogisticFit, generator: np.random.Generator) -> np.ndarray:
         counts = np.maximum(evidence.people.sum(axis=1), 0) + 1e-9
         edges = (np.arange(_PEOPLE) + 0.5) / _PEOPLE * counts.sum()
         features = releases.layout.cells[np.searchsorted(counts.cumsum(), edges)]
-    rows = np.repeat(np.insert(features, 0, 1, axis=1)[:, None], releases.blocks.models, axis=1)
+    rows = np.ones((1, _PEOPLE, 1 + len(mean)))
+    rows[0, :, 1:] = features
     if releases.layout.predictions:
+        rows = rows.repeat(releases.blocks.models, axis=0)
         spread = np.sqrt(covariance[-1, -1] + mean[-1] ** 2)
-        rows[:, :, -1] = spread * generator.standard_normal(rows.shape[:2])
+        rows[:, :, -1] = spread * generator.standard_normal((_PEOPLE, len(rows))).T
     return rows
