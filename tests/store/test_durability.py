@@ -92,6 +92,21 @@ def test_arrays_may_come_go_and_change_shape_and_only_changes_are_written(store)
     assert behind_its_back(store, "SELECT name FROM quietarm_arrays") == []
 
 
+def test_the_same_arrays_are_followed_as_they_change(store):
+    first, second = new_tracker(store), new_tracker(store)
+    fixed, other = np.arange(3.0), np.ones(3)
+    fixed.flags.writeable = other.flags.writeable = False
+    arrays = {"whole": np.zeros((2, 3)), "strided": np.zeros(8)[::2], "fixed": fixed}
+    for step in range(1, 4):
+        with first:
+            first.engine.arrays = arrays
+            arrays["whole"][1] = arrays["strided"][1] = step
+        with second:
+            np.testing.assert_equal(second.engine.arrays, arrays)
+            if step == 2:
+                second.engine.arrays["fixed"] = other
+
+
 def test_looking_writes_nothing(store):
     tape(new_tracker(store, deadline=5))
     assert behind_its_back(store, "SELECT commits FROM quietarm_head") == [(1,)]
@@ -126,6 +141,7 @@ def test_the_ledger_keeps_each_guarantee(store):
     assert rows == [(0, 0, None), (1, 1, 2.0)]
 
 
+@pytest.mark.filterwarnings("ignore:.*expression-based index")  # PostgreSQL compares them
 def test_the_migrations_make_the_schema(store):
     new_tracker(store).close()
     url = f"sqlite:///{store}" if "://" not in str(store) else store.replace(":", "+psycopg:", 1)

@@ -45,6 +45,17 @@ def test_a_link_lasts_as_long_as_the_data(anywhere, log):
     assert call(tracker, "tickets", [1, 2, 5]) == [b"a", b"b", b"_"]
 
 
+def test_a_person_is_found_throughout_a_large_batch(anywhere):
+    tracker = new_tracker(anywhere, log=True, visits=3)
+    people = tracker.hashed_people([number % 3000 or None for number in range(9001)])
+    with tracker:
+        ids = tracker.open_many([b"a"] * 9001, people)
+        tracker.count_visits(people)
+        tracker.settle_many(ids[:5000], [b"1"] * 5000)
+    assert tracker.held_about(1500) == (3, (7501,), (1501, 4501))
+    assert tracker.held_about(2999) == (3, (6000, 9000), (3000,))
+
+
 def test_an_offer_alone_links_a_person_to_an_open_decision(anywhere):
     tracker = new_tracker(anywhere)
     call(tracker, "keep_offers", tracker.hashed_people(["ann"]), [call(tracker, "open", b"a")])

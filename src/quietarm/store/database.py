@@ -134,19 +134,22 @@ def compiled(dialect: sa.Dialect, statement: Any, keys: tuple[str, ...]) -> Comp
     return CompiledStatement(str(made), made.positiontup or (), names and namedtuple("Row", names))
 
 
-def write_sql(verb: str, table: sa.Table, values: dict[str, str], source: str = "") -> str:
+def write_sql(
+    verb: str, table: sa.Table, values: dict[str, str], source: str = "", *, rows: int = 1
+) -> str:
     """SQL for `Database.write`, from each column's expression and the FROM clause that they use."""
     (key, match), *rest = ((f'"{name}"', value) for name, value in values.items())
     if verb == "UPDATE":
         changes = ", ".join(f"{name} = {value}" for name, value in rest)
         return f"UPDATE {table.name} SET {changes} {source} WHERE {table.name}.{key} = {match}"
     names, row = ", ".join([key, *dict(rest)]), ", ".join(values.values())
-    rows = f"SELECT {row} {source}" if source else f"VALUES ({row})"
+    given = f"SELECT {row} {source}" if source else "VALUES " + ", ".join([f"({row})"] * rows)
     changes = ", ".join(f"{name} = excluded.{name}" for name, _ in rest)
     conflict = f" ON CONFLICT ({key}) DO UPDATE SET {changes}" if verb == "UPSERT" else ""
-    return f"INSERT INTO {table.name} ({names}) {rows}{conflict}"
+    return f"INSERT INTO {table.name} ({names}) {given}{conflict}"
 
 
+@lru_cache(512)
 def select_sql(table: sa.Table, names: tuple[str, ...], condition: str) -> str:
     """SQL for `Database.among`, from the condition on the primary key."""
     quoted = [f'"{name}"' for name in names]

@@ -27,8 +27,8 @@ class Visitors:
         self._records.set_visits(self._tally(people)[1])
 
     def _tally(self, people: Sequence[Owner]) -> tuple[list[bool], dict[bytes, int]]:
-        most, counts = self._visits, dict[bytes, int]()
-        covered = [True] * len(people)
+        most, covered = self._visits, [True] * len(people)
+        counts: dict[bytes, int] = {}
         if most is not None:
             for row, before in enumerate(self._records.visits(people)):
                 if person := people[row]:

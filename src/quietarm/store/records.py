@@ -42,7 +42,8 @@ class TrackedEngine(Protocol):
     def state(self) -> dict[str, np.ndarray]:
         """Everything that changes, as plain arrays. They are read at once, so need no copy.
 
-        A read-only array must never change. While the same object is given, a store skips it.
+        A store is quickest if it is given the same objects each time, which must then keep their
+        shapes. A read-only array must never change, and a store skips it.
         """
 
     def restore(self, state: dict[str, np.ndarray]) -> None:

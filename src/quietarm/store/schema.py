@@ -20,12 +20,17 @@ VERSION_TABLE = "quietarm_version"
 # SQLite keys its rows by a primary key only if that is declared INTEGER, which has 64 bits there.
 _ID = BigInteger().with_variant(Integer(), "sqlite")
 
+# Owners are indexed within blocks of this many ids, so that a batch writes to few pages. A search
+# for one person looks into every block.
+OWNER_BLOCK = 4096
+
 metadata = MetaData()
 
 
 def _owner(table: str) -> tuple[Column[bytes], Index]:
     owned = text("owner IS NOT NULL")
-    index = Index(f"ix_{table}_owner", "owner", sqlite_where=owned, postgresql_where=owned)
+    block = text(f"(id / {OWNER_BLOCK})")
+    index = Index(f"ix_{table}_owner", block, "owner", sqlite_where=owned, postgresql_where=owned)
     return Column("owner", Bytes), index
 
 

@@ -4,9 +4,11 @@ import hashlib
 import json
 import math
 import secrets
+import struct
 import time
 from collections.abc import Mapping, Sequence
 from itertools import repeat
+from operator import itemgetter
 from typing import Any
 
 from quietarm.errors import StoreError
@@ -29,6 +31,7 @@ from quietarm.store.state import StoredState
 
 SCRUB_EVERY = 60.0  # seconds
 _FORGET_EVERY = 512  # decisions
+_SIGNED = struct.Struct("<q")
 _LOCK_NOT_AVAILABLE = "55P03"
 _RESTORED = "restored "  # put before the home of a copy when it is written to
 
@@ -51,6 +54,7 @@ class SqlRecords:
         self.restored, self._home = False, ""
         self.held_totals: HeldTotals | None = (0, 0, 0)
         self.secret = open_store(self._database, settings, self._fill, upgrade)
+        self._keyed = hashlib.blake2b(key=self.secret, digest_size=8)
         self._state = StoredState(self._database)
         self._guarantee = engine.guarantee
         # What this transaction has read: decisions' ids, fingerprints and tickets, and visits.
@@ -155,8 +159,9 @@ class SqlRecords:
 
     def fingerprint(self, data: bytes, id: int, /) -> int:
         # With the id hashed in, equal answers cannot be matched by one who lacks the secret.
-        digest = hashlib.blake2b(b"%d:%b" % (id, data), key=self.secret, digest_size=8).digest()
-        return int.from_bytes(digest, "little", signed=True)
+        hash = self._keyed.copy()
+        hash.update(b"%d:%b" % (id, data))
+        return _SIGNED.unpack(hash.digest())[0]
 
     def add(self, ticket: bytes, due: float | None, owner: Owner) -> int:
         self.add_many((ticket,), due, (owner,) if owner else ())
@@ -236,7 +241,8 @@ class SqlRecords:
 
     def owned(self, person: bytes) -> tuple[list[int], list[int]]:
         def ids(query: Any) -> list[int]:
-            return [id for (id,) in self._database.run(query, {"person": person})]
+            values = {"person": person, "last_block": self.issued // schema.OWNER_BLOCK}
+            return [id for (id,) in self._database.run(query, values)]
 
         return ids(statements.OWNED), ids(statements.OWNED_IN_LOG)
 
@@ -270,8 +276,9 @@ class SqlRecords:
 
     def set_visits(self, visits: dict[bytes, int]) -> None:
         self._visits.update(visits)  # type: ignore[arg-type]
+        people = sorted(visits)  # which halves the database's work
         self._write(
-            "UPSERT", schema.people, {"person": list(visits), "visits": list(visits.values())}
+            "UPSERT", schema.people, {"person": people, "visits": list(map(visits.get, people))}
         )
 
     def blob(self, name: str) -> bytes | None:
@@ -319,12 +326,14 @@ class SqlRecords:
 
     def _find(self, ids: Sequence[int]) -> list[Any]:
         found, issued = self._found, self.issued
-        if missing := [id for id in ids if id not in found and 1 <= id <= issued]:
-            found.update(dict.fromkeys(missing))
-            rows = self._database.among(
-                schema.decisions, ("id", "fingerprint", "ticket"), list(dict.fromkeys(missing))
-            )
-            found.update((row[0], row) for row in rows)
+        if not (missing := [id for id in ids if id not in found and 1 <= id <= issued]):
+            return list(map(found.get, ids))
+        span = range(min(missing), max(missing) + 1)
+        keys = span if len(span) <= 2 * len(missing) else list(set(missing))
+        rows = self._database.among(schema.decisions, ("id", "fingerprint", "ticket"), keys)
+        if len(rows) < len(keys):
+            found.update(zip(keys, repeat(None)))
+        found.update(zip(map(itemgetter(0), rows), rows, strict=True))
         return list(map(found.get, ids))
 
     def _fill(self, database: Database) -> None:

@@ -4,10 +4,10 @@ import os
 import sqlite3
 import struct
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from functools import cache
-from itertools import repeat
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,7 @@ from quietarm.store.file_locks import PresenceLocks, WritersLock, close_spare_de
 
 _SETUP = ("PRAGMA synchronous = FULL", "PRAGMA fullfsync = ON", "PRAGMA secure_delete = ON")
 _LONGEST_LIST = 512  # parameters
+_ROWS_AT_ONCE = 128  # in one INSERT, which is twice as quick as one each
 _NOTE = struct.Struct("<qq")  # a store's identity, and its number of commits
 
 
@@ -157,17 +158,29 @@ class SqliteFile(Database):
         return list(map(row._make, rows)) if row else rows
 
     def write(self, verb: str, table: sa.Table, columns: Columns, **shared: Any) -> None:
-        keys, *rest = columns.values()
-        # A null is written into the SQL, since binding one is slow.
-        nulls = tuple(name for name, value in shared.items() if value is None)
-        bound = {name: repeat(value) for name, value in shared.items() if value is not None}
-        text = _write_sql(verb, table, (*columns, *bound), nulls)
-        order = (
-            (*rest, *bound.values(), keys) if verb == "UPDATE" else (keys, *rest, *bound.values())
-        )
-        self._execute(text, zip(*order, strict=False), many=True)
+        lists = list(columns.values())
+        count, names, nulls = len(lists[0]), list(columns), []
+        for name, value in shared.items():
+            if value is None:  # which is written into the SQL, since binding it is slow
+                nulls.append(name)
+            else:
+                names.append(name)
+                lists.append([value] * count)
+        shape = verb, table, tuple(names), tuple(nulls)
+        if verb == "UPDATE":
+            lists.append(lists.pop(0))
+        rows: Iterator[Any] = zip(*lists, strict=True)
+        if count >= _ROWS_AT_ONCE and verb != "UPDATE":
+            groups = (
+                list(chain.from_iterable(islice(rows, _ROWS_AT_ONCE)))
+                for _ in range(count // _ROWS_AT_ONCE)
+            )
+            self._execute(_write_sql(*shape, _ROWS_AT_ONCE), groups, many=True)
+        self._execute(_write_sql(*shape, 1), rows, many=True)
 
     def among(self, table: sa.Table, names: tuple[str, ...], keys: Sequence[Any]) -> list[Any]:
+        if isinstance(keys, range) and keys:
+            return self._execute(select_sql(table, names, "BETWEEN ? AND ?"), (keys[0], keys[-1]))
         rows: list[Any] = []
         for start in range(0, len(keys), _LONGEST_LIST):
             part = list(keys[start : start + _LONGEST_LIST])
@@ -256,8 +269,11 @@ class SqliteFile(Database):
 
 
 @cache
-def _write_sql(verb: str, table: sa.Table, bound: tuple[str, ...], nulls: tuple[str, ...]) -> str:
-    return write_sql(verb, table, dict.fromkeys(bound, "?") | dict.fromkeys(nulls, "NULL"))
+def _write_sql(
+    verb: str, table: sa.Table, bound: tuple[str, ...], nulls: tuple[str, ...], rows: int
+) -> str:
+    values = dict.fromkeys(bound, "?") | dict.fromkeys(nulls, "NULL")
+    return write_sql(verb, table, values, rows=rows)
 
 
 @cache

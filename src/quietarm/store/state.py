@@ -7,6 +7,8 @@ array has a row of its own, and its stamp is the commit that wrote it and its ch
 
 import json
 import zlib
+from itertools import compress, count
+from operator import is_not
 from typing import Any
 
 import numpy as np
@@ -26,7 +28,11 @@ class StoredState:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._image = b""
-        self._layout: list[tuple[Any, ...]] | None = None
+        # For each array that was last saved: its name, itself, its entry in the header, its bytes.
+        self._names: list[str] | None = None
+        self._arrays: list[Any] = []
+        self._layout: list[tuple[Any, ...]] = []
+        self._parts: list[Any] = []
         self._header = b""
         self._fixed: dict[str, tuple[np.ndarray, list[int]]] = {}
         self.commits = 0
@@ -53,22 +59,22 @@ class StoredState:
                 state[name] = np.ndarray(shape, dtype, image, offset).copy()
                 offset += state[name].nbytes
         self._image, self._fixed = bytes(image), fixed
+        self._arrays = [None] * len(self._arrays)  # a read-only one may have been written over
         self.commits, self.checksum = commits, checksum
         return state
 
     def save(self, state: dict[str, np.ndarray]) -> bool:
         """Write what differs as the next commit, and say whether anything did."""
-        layout, parts = [], []
-        for name, array in state.items():
-            # A NumPy scalar is read-only too, but is new every time.
-            fixed = not array.flags.writeable and array.ndim > 0
-            stamp = self._save_fixed(name, array) if fixed else None
-            layout.append((name, array.dtype, array.shape, stamp))
-            if not fixed:
-                parts.append(array.tobytes())
-        if layout != self._layout:
-            self._lay_out(layout)
-        image = b"".join([self._header, *parts])
+        names, arrays = list(state), list(state.values())
+        if reshaped := names != self._names:
+            self._names = names
+            self._arrays, self._parts = [None] * len(names), [b""] * len(names)
+            self._layout = [()] * len(names)
+        for place in compress(count(), map(is_not, arrays, self._arrays)):
+            reshaped |= self._take(place, names[place], arrays[place])
+        if reshaped:
+            self._lay_out()
+        image = b"".join([self._header, *self._parts])
         # The image never shrinks, so no page has to be deleted.
         image = image.ljust(max(-(-len(image) // PAGE) * PAGE, len(self._image)), b"\0")
         if image == self._image:
@@ -77,20 +83,36 @@ class StoredState:
         self._image, self.checksum = image, zlib.crc32(image)
         return True
 
-    def _lay_out(self, layout: list[tuple[Any, ...]]) -> None:
+    def _take(self, place: int, name: str, array: np.ndarray) -> bool:
+        """Take in an array that is not the object last saved. True if the header must change."""
+        flags, stamp, self._arrays[place] = array.flags, None, array
+        # A NumPy scalar is read-only too, but is new every time.
+        if not flags.writeable and array.ndim:
+            stamp, self._parts[place] = self._save_fixed(name, array), b""
+        elif flags.writeable and flags.c_contiguous:
+            self._parts[place] = array.data  # a view, which will show later changes too
+        else:
+            self._parts[place], self._arrays[place] = array.tobytes(), None
+        before, self._layout[place] = self._layout[place], (name, array.dtype, array.shape, stamp)
+        return before != self._layout[place]
+
+    def _lay_out(self) -> None:
+        layout = self._layout
         if any(dtype.kind in "OV" for _, dtype, _, _ in layout):
             raise TypeError("An engine's state must be arrays of plain numbers or text.")
         text = json.dumps([(name, kind.str, *rest) for name, kind, *rest in layout]).encode()
-        self._layout, self._header = layout, len(text).to_bytes(4, "little") + text
+        self._header = len(text).to_bytes(4, "little") + text
         for name in self._fixed.keys() - {name for name, _, _, stamp in layout if stamp}:
             self._database.run(statements.DELETE_ARRAY, {"name": name})
             del self._fixed[name]
 
     def _save_pages(self, image: bytes) -> None:
-        before = np.frombuffer(self._image, np.uint64).reshape(-1, PAGE // 8)
-        after = np.frombuffer(image, np.uint64).reshape(-1, PAGE // 8)
-        changed = (before != after[: len(before)]).any(axis=1).nonzero()[0].tolist()
-        numbers = [*changed, *range(len(before), len(after))]
+        before = self._image
+        numbers = [
+            start // PAGE
+            for start in range(0, len(image), PAGE)
+            if not before.startswith(image[start : start + PAGE], start)
+        ]
         data = [image[number * PAGE : (number + 1) * PAGE] for number in numbers]
         self._database.write(
             "UPSERT", pages, {"number": numbers, "data": data}, written=self.commits + 1

@@ -3,7 +3,7 @@
 import sqlalchemy as sa
 from sqlalchemy import bindparam as given
 
-from quietarm.store.schema import arrays, blobs, decisions, head, log, pages, replies
+from quietarm.store.schema import OWNER_BLOCK, arrays, blobs, decisions, head, log, pages, replies
 
 LOCK_HEAD = sa.select(head).with_for_update()
 WRITE_HEAD = head.update()
@@ -22,7 +22,6 @@ STRETCH = (
 HELD = sa.select(decisions.c.ticket, decisions.c.answer).where(
     *_STRETCH, decisions.c.answer.is_not(None)
 )
-OWNED = sa.select(decisions.c.id).where(decisions.c.owner == given("person"))
 BRING_FORWARD = decisions.update().where(_AFTER, decisions.c.due > given("latest"))
 # The condition on the id changes nothing, but lets the primary key narrow the search.
 FORGET = decisions.delete().where(
@@ -38,6 +37,15 @@ BLOB_NAMES = sa.select(blobs.c.name).where(
 )
 DELETE_BLOB = blobs.delete().where(blobs.c.name == given("name"))
 
-OWNED_IN_LOG = sa.select(log.c.id).where(log.c.owner == given("person"))
 DELETE_FROM_LOG = log.delete().where(log.c.id == given("this"))
 LOG = sa.select(log.c.id, log.c.ticket, log.c.outcome, log.c.answered).order_by(log.c.id)
+
+_FIRST = sa.select(sa.literal_column("0").label("block")).cte("blocks", recursive=True)
+_BLOCKS = _FIRST.union_all(
+    sa.select(_FIRST.c.block + sa.literal_column("1")).where(_FIRST.c.block < given("last_block"))
+)
+_IN_ANY_BLOCK = sa.literal_column(f"(id / {OWNER_BLOCK})").in_(sa.select(_BLOCKS.c.block))
+OWNED, OWNED_IN_LOG = (
+    sa.select(table.c.id).where(_IN_ANY_BLOCK, table.c.owner == given("person"))
+    for table in (decisions, log)
+)

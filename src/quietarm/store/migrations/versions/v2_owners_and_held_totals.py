@@ -28,9 +28,9 @@ def upgrade() -> None:
     for table in ("quietarm_decisions", "quietarm_log"):
         op.add_column(table, sa.Column("owner", sa.LargeBinary()))
         _untag(table, _OWNED, 16)
-        owned = sa.text("owner IS NOT NULL")
+        owned, block = sa.text("owner IS NOT NULL"), sa.text("(id / 4096)")
         op.create_index(
-            f"ix_{table}_owner", table, ["owner"], sqlite_where=owned, postgresql_where=owned
+            f"ix_{table}_owner", table, [block, "owner"], sqlite_where=owned, postgresql_where=owned
         )
     _untag("quietarm_decisions", _ERASED, 0)
 
