@@ -6,8 +6,9 @@ import zlib
 from bisect import bisect_right
 from collections import deque
 from collections.abc import Sequence
-from itertools import compress, count, repeat
-from operator import eq
+from contextlib import suppress
+from itertools import compress, count, islice, repeat
+from operator import indexOf
 from typing import Any
 
 from quietarm.store.closed import ClosedDecisions
@@ -200,4 +201,8 @@ class MemoryRecords:
 
 
 def _keys_of(owners: dict[int, bytes], person: bytes) -> list[int]:
-    return list(compress(owners, map(eq, owners.values(), repeat(person))))
+    ids, people, found = iter(owners), iter(owners.values()), []
+    with suppress(ValueError):  # `indexOf` is three times as quick as a loop
+        while True:
+            found.append(next(islice(ids, indexOf(people, person), None)))
+    return found

@@ -18,7 +18,12 @@ from quietarm.errors import StoreError
 from quietarm.store.database import Columns, Database, compiled, select_sql, write_sql
 from quietarm.store.file_locks import PresenceLocks, WritersLock, close_spare_descriptors
 
-_SETUP = ("PRAGMA synchronous = FULL", "PRAGMA fullfsync = ON", "PRAGMA secure_delete = ON")
+_SETUP = (
+    "PRAGMA synchronous = FULL",
+    "PRAGMA fullfsync = ON",
+    "PRAGMA secure_delete = ON",
+    "PRAGMA temp_store = MEMORY",  # so that no raw data reaches a temporary file
+)
 _LONGEST_LIST = 512  # parameters
 _ROWS_AT_ONCE = 128  # in one INSERT, which is twice as quick as one each
 _NOTE = struct.Struct("<qq")  # a store's identity, and its number of commits
