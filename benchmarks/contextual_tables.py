@@ -9,7 +9,6 @@ import numpy as np
 from benchmarks.common import data_file, print_table
 from quietarm import Privacy
 from quietarm.simulate.contextual.from_spec import problem_from
-from quietarm.simulate.contextual.from_table import table_problem
 from quietarm.simulate.contextual.problems import ContextualProblem
 from quietarm.simulate.contextual.run import run_once
 from quietarm.spec.contextual import ContextualSpec, ContextualTable, SiteData
@@ -26,11 +25,15 @@ def accuracy(problem: ContextualProblem, **settings: Any) -> float:
 def rows() -> Iterator[list[str]]:
     data_file("magic")
     magic = load_spec(Path(__file__).parents[1] / "examples" / "magic.toml", ContextualSpec)
-    letter = table_problem(
-        ContextualTable(kind="table", label="Letter", horizon=20_000),
-        SiteData(path=str(data_file("letter/letter-recognition.data").resolve())),
+    letter = ContextualSpec(
+        job="contextual",
+        problem=ContextualTable(kind="table", label="Letter", horizon=20_000),
+        data=SiteData(path=str(data_file("letter/letter-recognition.data").resolve())),
     )
-    for name, problem, target in [("magic", problem_from(magic), "1"), ("letter", letter, "–")]:
+    for name, problem, target in [
+        ("magic", problem_from(magic), "1"),
+        ("letter", problem_from(letter), "–"),
+    ]:
         private = accuracy(problem, privacy=PRIVACY)
         secure = accuracy(problem, privacy=PRIVACY, aggregation="secure")
         exact = [accuracy(problem, privacy=None, policy=policy) for policy in ("auto", "linucb")]

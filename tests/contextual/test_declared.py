@@ -77,26 +77,26 @@ def summarised(spec, tables):
         )
         spec("").with_name(f"{site}.json").write_text(made.model_dump_json())
         lines.append(f's{site} = {{ summary = "{site}.json" }}')
-    return problem_from(read_spec(spec(HEAD + "\n".join(lines))))
+    return read_spec(spec(HEAD + "\n".join(lines)))
 
 
-def slopes(problem, seed):
+def slopes(study, seed):
     """How much more a call than a letter earns at each site, from the middle age to the oldest."""
-    drawn = problem.drawn(seed)
+    drawn = problem_from(study, seed)
     age, gain = drawn.rows[:, 0] / np.abs(drawn.rows[:, 0]).max(), drawn.rewards @ [0.5, -0.5]
     sites = [drawn.origin == site for site in range(drawn.sites)]
     return [np.polyfit(age[own], gain[own], 1)[0] for own in sites]
 
 
 def test_made_up_people_have_the_declared_sizes_and_rates(spec):
-    problem = problem_from(read_spec(spec(HEAD + RATES)))
-    assert problem.horizons().tolist() == [3000, 1000, 500]
-    for seed in (0, 1):
-        chances = (problem.drawn(seed).rewards.reshape(3, -1, 2) + 1) / 2
+    problems = [problem_from(read_spec(spec(HEAD + RATES)), seed) for seed in (0, 1)]
+    assert problems[0].horizons().tolist() == [3000, 1000, 500]
+    for problem in problems:
+        chances = (problem.rewards.reshape(3, -1, 2) + 1) / 2
         declared = np.array([[0.3, 0.1], [0.2, 0.15], [0.3, 0.1]])
         assert chances.mean(axis=1) == pytest.approx(declared, abs=1e-4)
         assert np.log(chances / (1 - chances)).std(axis=1) == pytest.approx(np.full((3, 2), 0.5))
-    assert not np.allclose(problem.drawn(0).rewards, problem.drawn(1).rewards)
+    assert not np.allclose(problems[0].rewards, problems[1].rewards)
 
 
 def test_three_members_are_not_promised_a_gain_from_masks(spec, command):
@@ -115,16 +115,16 @@ def test_three_members_are_not_promised_a_gain_from_masks(spec, command):
 
 def test_summaries_give_back_each_sites_people_and_effects(spec):
     tables = [past_people(20_000, 0.15), past_people(20_000, -0.15, oldest=50, seed=1)]
-    problem = summarised(spec, tables)
+    problem = problem_from(study := summarised(spec, tables))
     ages = 50 + 30 * problem.rows[:, 0] / np.abs(problem.rows[:, 0]).max()
     assert ages.reshape(2, -1).mean(axis=1) == pytest.approx([50, 35], abs=2)
-    drawn = np.mean([slopes(problem, seed) for seed in range(10)], axis=0)
+    drawn = np.mean([slopes(study, seed) for seed in range(10)], axis=0)
     assert drawn == pytest.approx([0.3, -0.3], abs=0.1)
 
 
 def test_noise_does_not_make_small_sites_look_unlike(spec):
-    problem = summarised(spec, [past_people(1500, 0.15, seed=seed) for seed in range(8)])
-    drawn = np.array([slopes(problem, seed) for seed in range(10)])
+    study = summarised(spec, [past_people(1500, 0.15, seed=seed) for seed in range(8)])
+    drawn = np.array([slopes(study, seed) for seed in range(10)])
     assert drawn.mean() == pytest.approx(0.3, abs=0.08)
     assert drawn.std(axis=1).mean() < 0.06
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from quietarm.report.contextual import verdict
+from quietarm.report.study.verdict import on_federating
 from quietarm.simulate.contextual.from_spec import problem_from
 from quietarm.simulate.contextual.run import run_once
 from quietarm.spec.contextual import ContextualSpec
@@ -38,7 +38,7 @@ def spec(tmp_path):
 def test_verdicts():
     gains = [[5, 6, 7], [-5, -6, -7], [5, -6, 7], [0, 0], [3]]
     expected = ["federate", "go alone", "too close to call", "too close to call", "federate"]
-    assert [verdict(np.array(each)) for each in gains] == expected
+    assert [on_federating(np.array(each)) for each in gains] == expected
 
 
 def test_the_report_says_when_going_alone_wins(spec, command, tmp_path):

@@ -73,7 +73,7 @@ def test_a_table_becomes_a_report(command, spec, tmp_path):
     page = (folder / "report.html").read_text(encoding="utf-8")
     parts = ["without privacy", "raw data", ">Regret</h2", "against ε</h2", "money went</h2"]
     assert sorted(parts, key=page.index) == parts
-    assert page.count("<svg") == 4
+    assert page.count("<svg") == 6
     assert "<b>" not in page
 
 
@@ -85,7 +85,7 @@ def test_lists_make_a_sweep_and_a_rerun_plays_nothing(command, spec, tmp_path, m
     assert code == 0
     assert "ε = 0.001, budget 20k was left out" in out
     assert pl.read_csv(tmp_path / "out" / "runs.csv").height == 2 * 3 * 2
-    monkeypatch.delattr("quietarm.simulate.budgeted.compare.run_once")
+    monkeypatch.delattr("quietarm.simulate.play.budgeted.run_once")
     assert command(*arguments)[:2] == (0, out)
 
 

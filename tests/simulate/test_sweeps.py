@@ -35,7 +35,7 @@ def assert_same(first, second):
     assert_frame_equal(first.runs(), second.runs(), check_exact=True)
     for setting, runs in first.results.items():
         for one, other in zip(runs, second.results[setting], strict=True):
-            np.testing.assert_equal(vars(one), vars(other))
+            np.testing.assert_equal(one, other)
 
 
 @pytest.fixture(scope="module")
@@ -46,7 +46,7 @@ def expected():
 def test_each_row_is_the_single_run_with_its_settings(expected):
     row = expected.runs().filter(epsilon=3.0, budget=6000, seed=9).row(0, named=True)
     run = run_once(replace(PROBLEM, budget=6000), privacy=qa.Privacy(3.0), seed=9)
-    assert (row["reward"], row["spent"]) == (run.expected_reward, run.spent)
+    assert (row["reward"], row["spent"]) == (run.pulls @ PROBLEM.means[0], run.arm_spent.sum())
     assert row["regret"] == pytest.approx(2 * PROBLEM.optimum() - run.expected_reward)
     assert expected.runs().height == RUNS
 

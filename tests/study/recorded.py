@@ -1,7 +1,7 @@
 """Small seeded studies of every kind of spec and problem, and the figures that they gave.
 
-`python -m tests.study.recorded` records them again, after a change that is meant to move them. It
-lists what moved, and refuses to lose a key or a table's column.
+`python -m tests.study.recorded [NAME ...]` records them again, after a change that is meant to move
+them. It lists what moved, and refuses to lose a key or a table's column.
 """
 
 import json
@@ -153,13 +153,14 @@ def changes(then, now, place=""):
         yield f"{place}: {then} is now {now}"
 
 
-def record():
+def record(names):
     before = json.loads(FILE.read_text()) if FILE.exists() else {}
     with tempfile.TemporaryDirectory() as folder:
-        after = {name: figures(name, Path(folder)) for name in NAMES}
-    for name, then in before.items():
-        for change in changes(then, after[name]):
+        after = {name: figures(name, Path(folder)) for name in names}
+    for name in after.keys() & before.keys():
+        for change in changes(before[name], after[name]):
             print(f"{name}: {change[:200]}")
+    after = before | after
     if lost := sorted(keys_of(before) - keys_of(after)):
         sys.exit(f"Nothing was recorded, since these keys are gone: {lost}")
     lines = (f"{json.dumps(name)}: {json.dumps(own)}" for name, own in after.items())
@@ -167,4 +168,4 @@ def record():
 
 
 if __name__ == "__main__":
-    record()
+    record(sys.argv[1:] or NAMES)

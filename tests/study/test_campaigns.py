@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 import quietarm as qa
-from quietarm.simulate.campaign.timeline import timeline_of
+from quietarm.simulate.timeline import timeline_of
 from quietarm.spec.calendar import CalendarSection
 from tests.study.helpers import export, simulated, spec_of
 
@@ -73,7 +73,7 @@ def test_finished_runs_are_not_played_again(tmp_path, monkeypatch):
     spec = spec_of("contextual", horizon=300, runs=2)
     study = qa.Study(spec, data=export(lambda x: (0.2, 0.3), rows=200))
     first = study.simulate(resume=tmp_path / "runs.log").summary
-    monkeypatch.delattr("quietarm.study.driver.Judge")
+    monkeypatch.delattr("quietarm.simulate.comparison.judged")
     assert study.simulate(resume=tmp_path / "runs.log").summary == first
 
 
@@ -93,7 +93,7 @@ def test_a_real_bandit_agrees_with_the_compiled_loop():
         qa.Study({"job": "budgeted", "problem": problem} | keys | more).simulate().summary
         for more in ({}, {"calendar": {"arrivals": 1000}})
     )
-    assert "optimum" in loop and "optimum" not in real
+    assert real["optimum"] == loop["optimum"] and real["reward"] != loop["reward"]
     assert real["reward_per_person"] == pytest.approx(loop["reward_per_person"], rel=0.05)
     assert real["baselines"] == pytest.approx(loop["baselines"], rel=0.01)
 

@@ -85,7 +85,7 @@ class Trial:
         if not self.arm and (guess := roles.take(None, guesses)):
             self.arm, self._arm_score = [guess], scores[guess]
         if self.arm:
-            lenient = Stack([roles.table.with_missing("zero")], None)
+            lenient = Stack([roles.table.with_missing("zero")])
             rows = arm_names(lenient, [column.name for column in self.arm])
             self._filled = ~np.any([np.isnan(c.values) for c in self.arm], axis=0)
             if roles.table.options.missing == "zero":

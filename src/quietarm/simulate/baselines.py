@@ -120,19 +120,3 @@ def gains_of(runs: Sequence[Mapping[str, Any]]) -> Gains:
         variance = np.mean([run["variances"].get(name, 0.0) for run in runs]) / people**2
         baselines[name], over[name] = float(theirs.mean()), mean_of(mine - theirs, variance)
     return Gains(people, float(mine.mean()), baselines, over)
-
-
-def sampling_variance(totals: np.ndarray, weights: np.ndarray) -> float:
-    """The variance of the sum of rows' `totals`, where each row stood for `weights` people."""
-    if (rows := np.count_nonzero(weights)) < 2:
-        return math.inf
-    residuals = totals - weights * totals.sum() / weights.sum()
-    return float(residuals @ residuals * rows / (rows - 1))
-
-
-def halves(strata: np.ndarray, seed: int) -> np.ndarray:
-    """True for half of each stratum's rows. Seeds 2k and 2k + 1 take opposite halves."""
-    luck = np.random.default_rng([seed // 2, 5]).random(len(strata))
-    chosen = np.empty(len(strata), bool)
-    chosen[np.lexsort((luck, strata))] = np.arange(len(strata)) % 2 == seed % 2
-    return chosen

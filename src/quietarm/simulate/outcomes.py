@@ -137,6 +137,14 @@ def apply_ranges(
         )
 
 
+def apply_declared(outcomes: Outcomes, cost: Any, declared: Mapping[str, Any]) -> None:
+    """The same for made-up rewards, which have no table. Unless declared, they run from 0 to 1."""
+    ranges = {"reward_range": (0.0, 1.0), "cost_range": None}
+    ranges |= {key: declared[key] for key in ranges.keys() & declared.keys()}
+    section = TableColumns.model_construct(kind="table", cost=cost, **ranges)  # type: ignore[arg-type]
+    apply_ranges(outcomes, section, None, declared)
+
+
 def _column(outcomes: Outcomes, column: str, stack: Stack, controls: list[Any]) -> np.ndarray:
     if outcomes.given is None:
         raise InvalidInput(

@@ -1,63 +1,28 @@
 """Searching for the ε, or the size, at which a private policy keeps a share of what it earns."""
 
 import math
-from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from quietarm._checks import shown
 from quietarm.errors import InvalidInput
-from quietarm.privacy.guarantee import Guarantee
-from quietarm.privacy.settings import Privacy
-from quietarm.simulate.baselines import Gains, gains_of
+from quietarm.simulate.baselines import Gains
+from quietarm.simulate.comparison import Comparison, compared
 from quietarm.simulate.intervals import MeanEstimate, ratio_of
-from quietarm.simulate.journal import Record
+from quietarm.simulate.runner import Runner
+from quietarm.simulate.scenario import SECURE, Scenario, Variant
+from quietarm.simulate.sweep import main_variant, quorum_notes
 from quietarm.spec.campaign import CampaignSpec
 
 EPSILONS = (0.001, 100.0)
 _SMALLEST_SCALE = 2.0**-10
+_MOST_SITES = 1000
 _STEPS_PAST = 2  # how far the search goes on below its first failure, for the plot's sake
 _REFINEMENTS = 2
-
-
-class Size(NamedTuple):
-    """Multiples of the spec's campaign: in the people at each site, and in the number of sites."""
-
-    people: float = 1.0
-    sites: float = 1.0
-
-
-class Outcome(NamedTuple):
-    """Each seed's run, as `gains_of` takes it, and the mean number of people that a run met."""
-
-    runs: list[Record]
-    people: float
-    guarantee: Guarantee
-
-    def rewards(self, baseline: str | None = None) -> np.ndarray:
-        """Each run's reward, or what a baseline earns in it."""
-        return np.array([r["baselines"][baseline] if baseline else r["reward"] for r in self.runs])
-
-
-class CannotStart(InvalidInput):
-    """The campaign is refused at this ε and size."""
-
-
-@contextmanager
-def starting() -> Iterator[None]:
-    """Within this, a refusal means that the campaign cannot start."""
-    try:
-        yield
-    except InvalidInput as error:
-        raise CannotStart(str(error)) from None
-
-
-# Runs the spec's first policy on every seed.
-Trial = Callable[[Privacy | None, Size], Outcome]
 
 
 class Point(NamedTuple):
@@ -100,7 +65,7 @@ class StudyPlan:
 
     spec: CampaignSpec
     now: Point
-    guarantee: Guarantee | None
+    runs: Comparison | None  # of the campaign as it stands, if it can start
     learning_helps: bool
     epsilon: Search
     size: Search
@@ -109,69 +74,76 @@ class StudyPlan:
     warnings: list[str]
 
 
-def make_plan(
-    spec: CampaignSpec,
-    trial: Trial,
-    *,
-    noiseless: Collection[str],
-    sites: range | None = None,
-    sites_now: int = 1,
-    notes: list[str],
-    warnings: list[str],
-) -> StudyPlan:
-    """Plan for the spec's first policy and ε, unless it is one of the `noiseless` policies.
+def make_plan(spec: Any, scenario: Scenario, runner: Runner) -> StudyPlan:
+    """Plan for the spec's first policy, ε and budget.
 
-    `sites` holds the counts that the problem allows.
+    A larger campaign has more people and more money on each of the same days, or else more sites
+    like its own.
     """
-    if len(spec.all_seeds()) < 3:
+    main, seeds = main_variant(spec, scenario), spec.all_seeds()
+    if len(seeds) < 3:
         raise InvalidInput("A plan needs at least 3 runs for its intervals. Raise runs.")
-    if (privacy := spec.privacies()[0]) is None or spec.policy[0] in noiseless:
+    if (privacy := main.privacy) is None:
         raise InvalidInput(
             f"policy {shown(spec.policy[0])} has no ε to plan for. "
             'Put "auto" first, and set epsilon under [privacy].'
         )
-    trial, keep, of_gain = cache(trial), spec.plan.keep, spec.plan.of == "gain"
-    exact = trial(None, Size())
-    if (reward := exact.rewards().mean()) <= 0 and not of_gain:
+    keep, of_gain, scaled = spec.plan.keep, spec.plan.of == "gain", cache(scenario.scaled)
+
+    @cache
+    def trial(variant: Variant, size: float) -> Comparison:
+        sized = variant._replace(budget=variant.budget and variant.budget * size)
+        return compared(scaled(size), [sized], [], seeds, runner)
+
+    exact = trial(main.without_privacy(), 1.0)
+    if (reward := exact.each("reward").mean()) <= 0 and not of_gain:
         raise InvalidInput(
             f"Even without privacy the reward is {reward:.3g}, so a share of it means nothing. "
             'Plan for a share of the gain instead, with of = "gain" under [plan] (flag: --of gain).'
         )
 
-    def point(x: float, privacy: Privacy, size: Size) -> Point:
+    def point(x: float, size: float = 1.0, **changes: Any) -> Point:
+        variant = main._replace(**changes)
+        if variant.sites > 1:
+            variant = variant._replace(way=scenario.way)
         try:
-            mine, plain = trial(privacy, size), trial(None, size)
-        except CannotStart as error:
+            mine, plain = trial(variant, size), trial(variant.without_privacy(), size)
+        except InvalidInput as error:
             return Point(x, MeanEstimate(0.0, 0.0, 0.0), math.nan, False, math.nan, str(error))
-        gains, best = gains_of(mine.runs), gains_of(plain.runs)
-        base = plain.rewards(best.rival) * of_gain
+        gains, best = mine.gains(), plain.gains()
+        base = plain.baseline(best.rival) * of_gain
         # Where even no privacy shows no gain, a share of it would be a share of noise.
-        whole = (plain.rewards() - base) * (best.worthwhile or not of_gain)
-        kept, random = (ratio_of(mine.rewards(name) - base, whole) for name in (None, "random"))
-        return Point(x, kept, random.mean, gains.beats("random"), mine.people, None, gains)
+        whole = (plain.each("reward") - base) * (best.worthwhile or not of_gain)
+        kept = ratio_of(mine.each("reward") - base, whole)
+        random = ratio_of(mine.baseline("random") - base, whole).mean
+        people = mine.each("pulls" if privacy.unit == "arm" else "rounds").sum() / len(seeds)
+        return Point(x, kept, random, gains.beats("random"), people, None, gains)
 
-    now, by_sites = point(privacy.epsilon, privacy, Size()), None
+    now, largest, by_sites = point(privacy.epsilon), spec.plan.largest, None
     limits = min(EPSILONS[0], privacy.epsilon), max(EPSILONS[1], privacy.epsilon)
     by_epsilon = search(
-        lambda x: point(x, replace(privacy, epsilon=x), Size()), now.x, limits, keep
+        lambda x: point(x, privacy=replace(privacy, epsilon=x)), now.x, limits, keep
     )
-    limits = _SMALLEST_SCALE, spec.plan.largest
-    by_size = search(lambda x: point(x, privacy, Size(people=x)), 1.0, limits, keep)
-    if sites is not None:
-        limits = sites[0], min(sites[-1], math.floor(sites_now * spec.plan.largest))
-        by_sites = search(
-            lambda x: point(x, privacy, Size(sites=x / sites_now)), sites_now, limits, keep, round
-        )
+    by_size = search(lambda x: point(x, x), 1.0, (_SMALLEST_SCALE, largest), keep)
+    notes, sites = [*scenario.notes, *quorum_notes(scenario, [main])], scenario.sites
+    if spec.asks_about_federating():
+        notes.insert(0, f"The spec has {sites:,} sites, with {scenario.people:,} people each.")
+        fewest = scenario.federation.colluders + 1 if scenario.way == SECURE else 1
+        limits = min(fewest, sites), min(max(_MOST_SITES, sites), math.floor(sites * largest))
+        if scenario.links is None:
+            by_sites = search(lambda x: point(x, sites=x), sites, limits, keep, round)
+        else:
+            notes.append("graph_file fixes the sites, so their number is not varied.")
     return StudyPlan(
         spec=spec,
         now=now,
-        guarantee=None if now.refused else trial(privacy, Size()).guarantee,
-        learning_helps=gains_of(exact.runs).worthwhile,
+        runs=None if now.refused else trial(main, 1.0),
+        learning_helps=exact.gains().worthwhile,
         epsilon=by_epsilon,
         size=by_size,
         sites=by_sites,
         notes=notes,
-        warnings=warnings,
+        warnings=scenario.warnings,
     )
 
 

@@ -5,13 +5,16 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, PlainValidator, model_validator
 
 from quietarm._checks import positive, shown
+from quietarm.algorithms.budgeted.registry import policy_named
 from quietarm.errors import InvalidInput
 from quietarm.settings.budgeted import BudgetedSettings
 from quietarm.spec.campaign import bandit_keys
 from quietarm.spec.common import (
     MOST_ARMS,
+    ConstraintSection,
     Count,
     DataSection,
+    Name,
     OneOrMore,
     Positive,
     Seed,
@@ -83,12 +86,17 @@ class BudgetedSpec(bandit_keys(BudgetedSettings)):  # type: ignore[misc]
     """A budgeted campaign, and for a study the problem that it meets."""
 
     job: Literal["budgeted"]
+    arms: list[Name] | None = None  # once loaded, they are in `constraint`
     budget: OneOrMore[Positive]
     stop: Literal["private", "exact"] = "private"
     problem: (
         BudgetedTable | RatesProblem | PricesProblem | NetworkProblem | ChapterProblem | None
     ) = Field(None, discriminator="kind")
     data: DataSection | None = None
+
+    def policy_for(self, name: str) -> str:
+        """The policy's own name."""
+        return policy_named(name).name
 
     def undeclared(self) -> list[str]:
         """The keys that a live campaign needs, and that only the data could fill in."""
@@ -108,6 +116,16 @@ class BudgetedSpec(bandit_keys(BudgetedSettings)):  # type: ignore[misc]
         return self._implied_costs(section.build().arms)
 
     @model_validator(mode="after")
+    def _arms_are_a_constraint(self) -> Self:
+        if self.arms is not None:
+            section = self.constraint or ConstraintSection()
+            if section.kind != "uniform" or section.arms is not None:
+                raise InvalidInput("arms and [constraint] both name the arms. Remove arms.")
+            object.__setattr__(self, "constraint", section.model_copy(update={"arms": self.arms}))
+            object.__setattr__(self, "arms", None)
+        return self
+
+    @model_validator(mode="after")
     def _sections_fit_the_problem(self) -> Self:
         if (problem := self.problem) is None:
             return self
@@ -122,7 +140,8 @@ class BudgetedSpec(bandit_keys(BudgetedSettings)):  # type: ignore[misc]
         grouped = isinstance(problem, BudgetedTable) and problem.group is not None
         if self.constraint is not None and (grouped or problem.kind in ("prices", "network")):
             source = "problem.group" if grouped else kind
-            raise InvalidInput(f"{source} sets its own constraint. Remove [constraint].")
+            given = "[constraint]" if "constraint" in self.model_fields_set else "arms"
+            raise InvalidInput(f"{source} sets its own constraint. Remove {given}.")
         if "per_group" in problem.model_fields_set and not grouped:
             raise InvalidInput("problem.per_group needs problem.group, the column of groups.")
         return self

@@ -155,6 +155,10 @@ class CampaignSpec(Spec):
         """The arguments that place a served site in its federation, if there are any."""
         return {}
 
+    def asks_about_federating(self) -> bool:
+        """Whether the problem is of a kind that is studied for what its sites gain together."""
+        return False
+
     def undeclared(self) -> list[str]:
         """The keys that a live campaign needs, and that only the data could fill in."""
         raise NotImplementedError

@@ -118,10 +118,6 @@ class TableColumns(RowRules):
     reward_range: Ranges | None = None
     cost_range: Ranges | None = None
 
-    def is_plain(self) -> bool:
-        """Whether its rows are all alike: with no order, no delays and no weights."""
-        return not (self.propensity or self.date or self.in_order or self.delay)
-
 
 class DataSection(Spec, ReadOptions):
     """`[data]`: a table's path, and how to read it."""

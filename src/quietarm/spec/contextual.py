@@ -73,8 +73,9 @@ class ContextualTable(TableColumns):
         return self
 
     def is_plain(self) -> bool:
-        """Whether it also has every arm's reward for each row, and no predictions."""
-        return super().is_plain() and not (self.arm or self.predicted or self.chances)
+        """Whether it gives each row's reward under every arm, with no order and no predictions."""
+        timed = self.date or self.in_order or self.delay
+        return not (timed or self.arm or self.predicted or self.chances)
 
 
 class SiteData(DataSection):
@@ -156,6 +157,10 @@ class ContextualSpec(bandit_keys(ContextualSettings)):  # type: ignore[misc]
         """The arguments that place a served site in its federation, if there are any."""
         return self.federation.site()
 
+    def asks_about_federating(self) -> bool:
+        """Whether the problem is of a kind that is studied for what its sites gain together."""
+        return not isinstance(self.problem, ContextualTable) or self.problem.is_plain()
+
     def undeclared(self) -> list[str]:
         """The keys that a live campaign needs, and that only the data could fill in."""
         if not isinstance(self.problem, ContextualTable) or self.site():
@@ -173,7 +178,8 @@ class ContextualSpec(bandit_keys(ContextualSettings)):  # type: ignore[misc]
     def implied(self) -> dict[str, Any] | None:
         """The arguments that `[problem]` implies, or None if it must be built to find them."""
         if isinstance(self.problem, DeclaredProblem):
-            return {}
+            arms = self.constraint.build(self.arms).arms if self.constraint else self.arms
+            return {} if self.problem.cost is None else self._implied_costs(arms or ())
         if not isinstance(problem := self.problem, ContextualTable):
             return {"dim": getattr(problem, "dim", None), "reward_range": (-1.0, 1.0)}
         if self.constraint is not None:

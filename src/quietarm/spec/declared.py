@@ -32,12 +32,15 @@ class DeclaredProblem(Spec):
 
     With rates, `personal` is how much features move an arm's log odds, as a standard deviation,
     and `unlike` is the share of that variance which is each site's own. Summaries measure both.
+    With predictions, `explained` is the share of that variance which they foresee.
     """
 
     kind: Literal["declared"]
     sites: dict[str, DeclaredSite] = Field(min_length=1)
     personal: float = Field(0.5, ge=0, le=5)
     unlike: float = Field(0.0, ge=0, le=1)
+    explained: float = Field(0.5, ge=0, le=1)
+    cost: float | dict[str, float] | None = None
 
     @property
     def summarised(self) -> bool:

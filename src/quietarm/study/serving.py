@@ -54,7 +54,7 @@ class Served:
             return {}
         if (implied := spec.implied()) is not None:
             return implied
-        from quietarm.study.simulators import JOBS
+        from quietarm.simulate.sources import source_of
 
         if spec.problem.kind == "table":
             warnings.warn(
@@ -63,7 +63,7 @@ class Served:
                 QuietarmWarning,
                 stacklevel=1,
             )
-        return JOBS[spec.job].records(spec).arguments
+        return source_of(spec).arguments
 
 
 def load_service(path: Path) -> Served:

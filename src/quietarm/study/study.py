@@ -3,18 +3,15 @@
 import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from quietarm._checks import shown
 from quietarm._display import Displayed, Summary
 from quietarm.errors import InvalidInput
-from quietarm.spec.campaign import CampaignSpec, PlanSection
+from quietarm.spec.campaign import PlanSection
 from quietarm.spec.jobs import plain_values, spec_from
 from quietarm.spec.load import read_toml, validated
 from quietarm.study.result import Result
-
-if TYPE_CHECKING:
-    from quietarm.study.simulators import Simulator
 
 
 class Study(Displayed):
@@ -52,18 +49,20 @@ class Study(Displayed):
         self.spec = spec_from(settings, source=self._source, folder=Path(folder or home), data=data)
         self.spec.section()
 
-    def _simulator(self, spec: CampaignSpec) -> "Simulator":
-        from quietarm.study.simulators import simulator_for  # it loads the kernels
-
-        return simulator_for(spec)
-
     def check(self) -> list[str]:
         """Read the data and refuse what could not be simulated, without running anything.
 
         Returns:
             Notes on how the data was read.
         """
-        return self._simulator(self.spec).notes(self.spec)
+        from quietarm.simulate.from_spec import scenario_of  # these load the kernels
+        from quietarm.simulate.play import player_of
+        from quietarm.simulate.sweep import main_variant
+
+        scenario = scenario_of(self.spec)
+        main = main_variant(self.spec, scenario)
+        player_of(scenario, main).check(scenario, main)
+        return scenario.notes
 
     def simulate(
         self,
@@ -81,10 +80,13 @@ class Study(Displayed):
             resume: A file in which finished runs are kept, so that they are not played again.
             progress: Called with the runs done and their total.
         """
+        from quietarm.report.study.page import study_report
+        from quietarm.simulate.from_spec import scenario_of
         from quietarm.simulate.runner import Runner
+        from quietarm.simulate.sweep import run_study
 
         runner = Runner(workers=workers, scheduler=scheduler, resume=resume, progress=progress)
-        return Result(self._simulator(self.spec).simulate(self.spec, runner))
+        return Result(study_report(self.spec, run_study(self.spec, scenario_of(self.spec), runner)))
 
     def plan(self, keep: float | None = None, *, of: str | None = None, **running: Any) -> Result:
         """Find the smallest ε, and the fewest people or sites, that keep a share of the reward.
@@ -94,7 +96,9 @@ class Study(Displayed):
             of: "reward", or "gain" for a share of the gain over the strongest baseline.
             **running: `workers`, `scheduler`, `resume` and `progress`, as for `simulate`.
         """
-        from quietarm.report.plan import plan_report
+        from quietarm.report.study.plan import plan_report
+        from quietarm.simulate.from_spec import scenario_of
+        from quietarm.simulate.planning import make_plan
         from quietarm.simulate.runner import Runner
 
         given = {key: value for key, value in (("keep", keep), ("of", of)) if value is not None}
@@ -102,7 +106,7 @@ class Study(Displayed):
             plain_values(self.spec.plan.model_dump() | given), PlanSection, source="The plan"
         )
         spec = self.spec.model_copy(update={"plan": goal})
-        return Result(plan_report(self._simulator(spec).plan(spec, Runner(**running))))
+        return Result(plan_report(make_plan(spec, scenario_of(spec), Runner(**running))))
 
     def _summary(self) -> Summary:
         spec = self.spec

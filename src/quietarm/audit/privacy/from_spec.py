@@ -18,14 +18,13 @@ from quietarm.errors import InvalidInput, QuietarmWarning
 from quietarm.federation.sharing import Sharing
 from quietarm.live.budgeted.bandit import BudgetedBandit
 from quietarm.live.contextual.bandit import ContextualBandit
-from quietarm.live.contextual.model import Model
 from quietarm.live.contextual.remote import RemoteSite
 from quietarm.privacy.noise import SecureNoise
 from quietarm.privacy.settings import Privacy
 from quietarm.simulate.budgeted import from_spec as budgeted
 from quietarm.simulate.budgeted.run import design_for
-from quietarm.simulate.campaign.from_spec import contextual_records
 from quietarm.simulate.contextual import from_spec as contextual
+from quietarm.simulate.sources import source_of
 from quietarm.spec.budgeted import BudgetedSpec
 from quietarm.spec.jobs import read_spec
 
@@ -83,8 +82,8 @@ def _simulated(spec: Any) -> Iterator[Design | Setup]:
             for privacy in campaign.privacies():
                 yield design_for(problem, policy=name, privacy=privacy, stop=campaign.stop)
         return
-    if spec.problem.kind == "table" and not spec.problem.is_plain():
-        arguments = spec.arguments(**contextual_records(spec, Model.from_json).arguments)
+    if not spec.asks_about_federating():
+        arguments = spec.arguments(**source_of(spec).arguments)
         for privacy in spec.privacies():
             yield _setup_of(arguments | {"privacy": privacy})
         return

@@ -174,8 +174,8 @@ def demo(
     """Run a coordinator and four sites as processes on this machine, and feed them a table."""
     from quietarm.network.demo import demonstrate
     from quietarm.report.network import demo_report
-    from quietarm.simulate.contextual.from_table import table_problem
-    from quietarm.spec.contextual import ContextualTable, SiteData
+    from quietarm.simulate.contextual.from_spec import problem_from
+    from quietarm.spec.contextual import ContextualSpec, ContextualTable, SiteData
     from quietarm.spec.load import validated
 
     if (table is None) != (label is None) or (feature and table is None):
@@ -186,7 +186,8 @@ def demo(
     else:
         data = SiteData(path=table, **reading.model_dump(exclude_unset=True))
     given = _DEMO_PROBLEM if table is None else {"label": label, "features": feature}
-    problem = table_problem(ContextualTable.model_validate({"kind": "table", **given}), data)
+    section = ContextualTable.model_validate({"kind": "table", **given})
+    problem = problem_from(ContextualSpec(job="contextual", problem=section, data=data))
     say("Starting a coordinator and four sites on loopback.", aside=True)
     with progress("Batches fed", syncs) as bar:
         shown = demonstrate(problem, epsilon=epsilon, syncs=syncs, gap=gap, on_batch=bar)

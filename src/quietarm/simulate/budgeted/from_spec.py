@@ -16,6 +16,7 @@ from quietarm.simulate.budgeted import problems
 from quietarm.simulate.budgeted.problems import Problem
 from quietarm.simulate.outcomes import (
     Outcomes,
+    apply_declared,
     apply_ranges,
     arm_names,
     control_of,
@@ -32,7 +33,7 @@ from quietarm.spec.budgeted import (
     RatesProblem,
 )
 from quietarm.spec.campaign import of_each_arm, with_arms_named
-from quietarm.spec.common import ConstraintSection, DataSection, TableColumns
+from quietarm.spec.common import ConstraintSection, DataSection
 from quietarm.spec.rows import read_tables
 from quietarm.tables.table import Table
 
@@ -45,21 +46,28 @@ class Source(NamedTuple):
     warnings: list[str]
 
 
-def problem_from(spec: Any) -> Source:
-    """The spec's problem, at its first budget."""
-    settings, limits = spec.section(), {"budget": spec.budget[0], "horizon": spec.horizon}
+def problem_from(spec: Any, **limits: Any) -> Source:
+    """The spec's problem, at its first budget. `limits` override its `budget` or `horizon`."""
+    settings = spec.section()
     if isinstance(settings, BudgetedTable):
-        source = _records(spec, limits)
-    elif isinstance(settings, RatesProblem):
-        source = _rates(spec, limits)
+        return rows_problem(spec, *read_rows(spec), **limits)
+    limits = {"budget": spec.budget[0], "horizon": spec.horizon} | limits
+    if isinstance(settings, RatesProblem):
+        return _with_control(_rates(spec, limits), spec)
+    if "cost_per_reward" in spec.declared():
+        raise InvalidInput(
+            f'A problem of kind = "{settings.kind}" has costs of its own. Remove cost_per_reward.'
+        )
+    if isinstance(settings, ChapterProblem):
+        source = _chapter(settings, spec.constraint or ConstraintSection(), limits)
+    elif isinstance(settings, NetworkProblem):
+        source = _network(settings, spec.data, limits)
     else:
-        if isinstance(settings, ChapterProblem):
-            source = _chapter(settings, spec.constraint or ConstraintSection(), limits)
-        elif isinstance(settings, NetworkProblem):
-            source = _network(settings, spec.data, limits)
-        else:
-            source = _prices(settings, spec.data.read(), limits)
-        source = source._replace(problem=_widened(source.problem, spec))
+        source = _prices(settings, spec.data.read(), limits)
+    return _with_control(source._replace(problem=_widened(source.problem, spec)), spec)
+
+
+def _with_control(source: Source, spec: BudgetedSpec) -> Source:
     control = control_of(spec.declared(), source.problem.constraint.arms)
     return source._replace(problem=replace(source.problem, control=control))
 
@@ -69,8 +77,8 @@ def _widened(problem: Problem, spec: BudgetedSpec) -> Problem:
     arms, own = problem.constraint.arms, problem.ranges()
     ranges = with_arms_named(own | spec.declared(), arms)
     rewards = range_ends(arms, ranges["reward_range"], "reward_range")
-    rates, controls = ranges.get("cost_per_reward"), controls_of(ranges, arms)
-    low, high = both_ends(rewards, costs_of(arms, rewards, ranges["cost_range"], rates, controls))
+    costs = costs_of(arms, rewards, ranges["cost_range"], None, controls_of(ranges, arms))
+    low, high = both_ends(rewards, costs)
     for kind, arm in np.argwhere((low > problem.low) | (high < problem.high)):
         key = list(own)[kind]
         raise InvalidInput(
@@ -113,43 +121,38 @@ def read_rows(spec: Any) -> tuple[Stack, Outcomes, Constraint]:
     return stack, outcomes, constraint
 
 
-def read_rates(spec: Any) -> tuple[Outcomes, Constraint]:
-    """Guessed rates, as one row of chances, and the constraint on their arms."""
+def _rates(spec: BudgetedSpec, limits: Any) -> Source:
     settings = spec.section()
     constraint = (spec.constraint or ConstraintSection()).build(list(settings.rates))
     rates = np.array([of_each_arm(settings.rates, constraint.arms, "problem.rates")])
+    outcomes = Outcomes(arms=constraint.arms, given=None, rewards=rates)
+    apply_declared(outcomes, settings.cost, spec.declared())
     note = "Each arm earns 1 with the chance in problem.rates, which is taken as the truth."
-    outcomes = Outcomes(arms=constraint.arms, given=None, rewards=rates, notes=[note])
-    ranges = {"reward_range": spec.reward_range or (0.0, 1.0), "cost_range": spec.cost_range}
-    columns = TableColumns.model_construct(kind="table", cost=settings.cost, **ranges)
-    apply_ranges(outcomes, columns, None, spec.declared())
-    return outcomes, constraint
-
-
-def _rates(spec: BudgetedSpec, limits: Any) -> Source:
-    outcomes, constraint = read_rates(spec)
     fixed = np.asarray(outcomes.costs if outcomes.rates is None else 0 * outcomes.rates).ravel()
     costs = fixed, fixed if outcomes.rates is None else outcomes.rates
     ranges = ranges_of(constraint.arms, **outcomes.both_ranges())
     problem = problems.rates_problem(constraint, outcomes.rewards[0], costs, *ranges, **limits)
-    return Source(problem, outcomes.notes, [])
+    return Source(problem, [note, *outcomes.notes], [])
 
 
-def _records(spec: BudgetedSpec, limits: Any) -> Source:
-    stack, outcomes, constraint = read_rows(spec)
+def rows_problem(
+    spec: BudgetedSpec, stack: Stack, outcomes: Outcomes, constraint: Constraint, **limits: Any
+) -> Source:
+    """The problem of what `read_rows` gave, with every row as likely as any other."""
     problem = problems.table_problem(
         constraint,
         arms=outcomes.of_rows(np.array(constraint.arms, object)).tolist(),
         rewards=outcomes.rewards,
         costs=outcomes.costs,
         **outcomes.both_ranges(),
-        **limits,
+        **{"budget": spec.budget[0], "horizon": spec.horizon} | limits,
     )
     note = (
         f"{stack.name} has {len(outcomes.rewards):,} rows. Each pull draws one of its arm's, with "
         "replacement. Future people are taken to behave like these."
     )
-    return Source(problem, [note, *outcomes.notes, *stack.notes()], outcomes.warnings)
+    notes = [note, *outcomes.notes, *stack.notes()]
+    return _with_control(Source(problem, notes, [*outcomes.warnings, *stack.warnings()]), spec)
 
 
 def _prices(settings: PricesProblem, table: Table, limits: Any) -> Source:

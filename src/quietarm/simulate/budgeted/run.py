@@ -38,7 +38,7 @@ class Run:
     `expected_reward` adds up the true means of the arms played, and so has less luck in it than
     `reward`. `curve` has three rows (rounds, spend and expected reward), with a column for each
     hundredth of the horizon if there is one, and otherwise of the budget. `expected_spend` adds up
-    the true mean costs at the same points.
+    the true mean costs at the same points, and `pulls_so_far` has a row for each of them.
     """
 
     guarantee: Guarantee
@@ -51,6 +51,7 @@ class Run:
     arm_reward: np.ndarray
     curve: np.ndarray
     expected_spend: np.ndarray
+    pulls_so_far: np.ndarray
     measured: Measured  # what the releases said at the end
 
 
@@ -117,7 +118,7 @@ def run_once(
         Scratch(chosen, due, np.zeros((2, size)), draws),
     )
     progress, curve, running = tally.progress, np.zeros((3, CURVE_POINTS)), True
-    expected_spend = np.zeros(CURVE_POINTS)
+    pulls_so_far = np.zeros((CURVE_POINTS, arms))
     for point in range(1, CURVE_POINTS + 1):
         rounds, spend = 2**62, math.inf
         if problem.horizon:
@@ -134,7 +135,7 @@ def run_once(
                 learner.release()
             running = ended != STOPPED
         curve[:, point - 1] = progress
-        expected_spend[point - 1] = releases.pulls @ problem.means[1]
+        pulls_so_far[point - 1] = releases.pulls
     return Run(
         guarantee=design.guarantee(),
         rounds=int(progress[0]),
@@ -145,6 +146,7 @@ def run_once(
         arm_spent=tally.totals[1],
         arm_reward=tally.totals[0],
         curve=curve,
-        expected_spend=expected_spend,
+        expected_spend=pulls_so_far @ problem.means[1],
+        pulls_so_far=pulls_so_far,
         measured=learner.measured(),
     )

@@ -83,10 +83,10 @@ def draw(
             outcomes[kind, place] = world.outcomes[row, kind]
 
 
-def sample(world: World, people: int) -> np.ndarray:
-    """What some people would answer to every arm, shaped (2, people, arms)."""
-    arms = np.arange(len(world.first))
-    outcomes = np.empty((people, 2, len(arms)))
-    for person, own in enumerate(outcomes):
-        draw(world, np.uint64(0), person, arms, len(arms), own)
-    return outcomes.swapaxes(0, 1)
+@kernel
+def draw_each(
+    world: World, seed: np.uint64, rounds: np.ndarray, arms: np.ndarray, outcomes: np.ndarray
+) -> None:
+    """Write the reward and the cost of each arm in its round to `outcomes`, shaped (arms, 2, 1)."""
+    for place in range(len(arms)):
+        draw(world, seed, rounds[place], arms[place : place + 1], 1, outcomes[place])

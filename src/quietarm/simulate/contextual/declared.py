@@ -7,11 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from quietarm._checks import suggestion
+from quietarm.constraints import Uniform
 from quietarm.errors import InvalidInput
 from quietarm.releases.linear import LinearReleases
 from quietarm.settings.inputs import Inputs
-from quietarm.simulate.contextual.problems import Tabular
 from quietarm.simulate.contextual.summaries import SiteWeights, read_summary
+from quietarm.simulate.outcomes import Outcomes, apply_declared, control_of
+from quietarm.simulate.population import RowPopulation
 from quietarm.spec.declared import DeclaredProblem
 
 _CANDIDATES, _MOST_ROWS = 8000, 200_000
@@ -44,20 +46,35 @@ class DeclaredRates(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class DeclaredSites(Tabular):
-    """The sites have equally many made-up rows. Each seed draws new effects of the features."""
+class DeclaredPopulation(RowPopulation):
+    """The sites have equally many made-up rows. Each seed draws new effects of the features.
+
+    Predictions explain the share `explained` of how each arm's mean reward varies at a site.
+    """
 
     truth: DeclaredRates | SiteWeights
+    scaled: np.ndarray  # (sites, people, dim): the features as a learner has them
+    explained: float | None
 
-    def drawn(self, seed: int) -> Tabular:
+    def drawn(self, seed: int) -> "DeclaredPopulation":
         """The same people, with the mean rewards of this seed."""
-        generator = np.random.default_rng([seed, 7])
-        rows = self.rows.reshape(len(self.site_names), -1, self.rows.shape[1])
+        assert self.ends is not None
+        generator, predicted = np.random.default_rng([seed, 7]), None
         if isinstance(self.truth, DeclaredRates):
-            means = self.truth.means(rows, generator)
+            means = self.truth.means(self.scaled, generator)
         else:
-            means = rows @ self.truth.draw(generator).mT
-        return replace(self, rewards=np.clip(means, -1, 1).reshape(len(self.rows), -1))
+            means = self.scaled @ self.truth.draw(generator).mT
+        rewards = np.interp(means, (-1, 1), self.ends).reshape(len(self), -1)
+        if (share := self.explained) is not None:
+            usual, errors = (
+                means.mean(axis=1, keepdims=True),
+                generator.standard_normal(means.shape),
+            )
+            errors *= (share * (1 - share)) ** 0.5 * means.std(axis=1, keepdims=True)
+            predicted = np.interp(usual + share * (means - usual) + errors, (-1, 1), self.ends)
+            predicted = predicted.reshape(rewards.shape)
+        costs = self.costs if self.rates is None else rewards * self.rates
+        return replace(self, rewards=rewards, costs=costs, predicted=predicted)
 
 
 def declared_inputs(declared: Mapping[str, Any]) -> Inputs:
@@ -81,48 +98,64 @@ def declared_columns(inputs: Inputs) -> dict[str, Any]:
     return {name: described[name] for name in inputs.features.names}
 
 
-def declared_problem(section: DeclaredProblem, **declared: Any) -> Tabular:
-    """The problem that the sites' declarations or summaries describe."""
-    inputs, generator = declared_inputs(declared), np.random.default_rng(0)
-    arms, sites = [str(arm) for arm in inputs.arms or ()], section.sites.values()
+def declared_population(
+    section: DeclaredProblem, declared: Mapping[str, Any]
+) -> tuple[DeclaredPopulation, dict[str, Any], list[int], list[str]]:
+    """Made-up people, the bandit's arguments that they imply, each site's size, and notes."""
+    constraint = "constraint" in declared and declared["constraint"].build(declared.get("arms"))
+    inputs = declared_inputs({**declared, "arms": constraint.arms} if constraint else declared)
+    arms, sites, generator = inputs.arms or [], section.sites.values(), np.random.default_rng(0)
     count = min(_CANDIDATES // 2, max(_MOST_ROWS // len(sites), 100))
-    candidates = _evenly_spread(inputs, generator)
+    columns = _evenly_spread(inputs, generator)
+    encoded = inputs.rows(columns, "The made-up people")
+    candidates = inputs.scaled(encoded, "The made-up people")
     truth: DeclaredRates | SiteWeights
     if section.summarised:
         read = [read_summary(site.summary, inputs) for site in sites if site.summary]
         people = [site.people or each.people for site, (each, _) in zip(sites, read, strict=True)]
         weights = [_weights(candidates, sums, each.people) for each, sums in read]
-        rows = np.concatenate([generator.choice(candidates, count, p=each) for each in weights])
+        rows = np.concatenate([generator.choice(_CANDIDATES, count, p=each) for each in weights])
         truth = SiteWeights.of([sums for _, sums in read])
         note = (
             "The people are made up to match each site's private summary. Each run draws linear "
             "effects that the summaries leave possible, so intervals include their noise."
         )
     else:
-        people = [site.people or 0 for site in sites]
-        rows = np.tile(candidates[:count], (len(sites), 1))
-        truth = DeclaredRates(_rates(section, arms), section.personal, section.unlike)
+        people, rows = [site.people or 0 for site in sites], np.tile(np.arange(count), len(sites))
+        rates = _rates(section, list(map(str, arms)))
+        truth = DeclaredRates(rates, section.personal, section.unlike)
         note = (
             "The people are made up from the declared rates, with features spread evenly. The "
             f"answer rests on two guesses: personal = {section.personal:g}, for how much features "
             f"matter, and unlike = {section.unlike:g}, for how far sites differ in that."
         )
-    return DeclaredSites(
-        name="Summarised sites" if section.summarised else "Declared sites",
-        sites=len(sites),
-        horizon=max(1, round(sum(people) / len(sites))),
-        traffic=tuple(people),
-        scaling=inputs.scaling,
-        layout=inputs.layout,
-        rows=rows,
-        rewards=np.zeros((len(rows), len(arms))),
-        arms=tuple(arms),
+    ends = inputs.scaling.low, inputs.scaling.high
+    outcomes = Outcomes(arms=arms, given=None, rewards=np.full((len(rows), len(arms)), ends[0]))
+    apply_declared(outcomes, section.cost, declared)
+    notes, explained = [note, _YES_OR_NO], None
+    if declared.get("predictions"):
+        explained = section.explained
+        notes.append(
+            f"Your predictions are made up too, from a guess: explained = {explained:g}, the share "
+            "of the differences between people that they foresee."
+        )
+    population = DeclaredPopulation(
+        constraint=constraint or Uniform(arms),
+        control=control_of(declared, arms),
+        rates=outcomes.rates,
+        rewards=outcomes.rewards,
+        costs=outcomes.costs,
+        ends=ends,
+        features={name: column[rows] for name, column in columns.items()},
+        encoded=encoded[rows],
         origin=np.repeat(np.arange(len(sites)), count),
-        site_names=tuple(section.sites),
-        notes=(note, _YES_OR_NO),
-        coin=True,
+        visitors=np.array(people, float),
         truth=truth,
-    ).drawn(0)
+        scaled=candidates[rows].reshape(len(sites), count, -1),
+        explained=explained,
+    )
+    arguments = outcomes.ranges | ({"constraint": constraint} if constraint else {})
+    return population.drawn(0), arguments, people, notes
 
 
 def _rates(section: DeclaredProblem, arms: list[str]) -> np.ndarray:
@@ -137,15 +170,14 @@ def _rates(section: DeclaredProblem, arms: list[str]) -> np.ndarray:
     return np.array(table)
 
 
-def _evenly_spread(inputs: Inputs, generator: np.random.Generator) -> np.ndarray:
-    """Scaled rows of people who are spread evenly over the declared ranges and categories."""
-    columns = {
+def _evenly_spread(inputs: Inputs, generator: np.random.Generator) -> dict[str, np.ndarray]:
+    """The features of people who are spread evenly over the declared ranges and categories."""
+    return {
         name: generator.choice(each["categories"], _CANDIDATES)
         if "categories" in each
         else generator.uniform(each["range"][0], each["range"][1], _CANDIDATES)
         for name, each in declared_columns(inputs).items()
     }
-    return inputs.scaled(inputs.rows(columns, "The made-up people"), "The made-up people")
 
 
 def _weights(rows: np.ndarray, sums: LinearReleases, people: float) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""From a user's table, or one table a site, to a contextual problem."""
+"""Reading the features and outcomes of a user's table, or of one table a site."""
 
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -8,8 +8,6 @@ import numpy as np
 from quietarm._checks import one_of, shown
 from quietarm.errors import InvalidInput
 from quietarm.settings.features import Features
-from quietarm.settings.inputs import Inputs
-from quietarm.simulate.contextual.problems import Tabular
 from quietarm.simulate.outcomes import Outcomes, apply_ranges, arm_names, logged
 from quietarm.simulate.stack import Stack
 from quietarm.spec.contextual import ContextualTable, SiteData
@@ -57,23 +55,6 @@ class Rows(NamedTuple):
     origin: np.ndarray | None
     site_names: list[str]
 
-    def sites(self, section: ContextualTable, usual: int) -> dict[str, Any]:
-        """The number of sites, the decisions at each on average, and their shares."""
-        sites = len(self.site_names) or section.sites or usual
-        found = () if self.origin is None else np.bincount(self.origin).tolist()
-        traffic = tuple(section.traffic or found)
-        check_traffic(section.traffic, sites)
-        horizon = section.horizon or max(1, round(len(self.outcomes.rewards) / sites))
-        return {"sites": sites, "horizon": horizon, "traffic": traffic or None}
-
-
-def check_traffic(traffic: Any, sites: int) -> None:
-    """Refuse shares of traffic that are not one a site."""
-    if traffic and len(traffic) != sites:
-        raise InvalidInput(
-            f"problem.traffic has {len(traffic)} shares, for {sites} sites. Give each site one."
-        )
-
 
 def read_rows(section: ContextualTable, data: SiteData, declared: Mapping[str, Any]) -> Rows:
     """Read the tables. `declared` holds the bandit's own keywords."""
@@ -98,40 +79,18 @@ def read_rows(section: ContextualTable, data: SiteData, declared: Mapping[str, A
     return Rows(stack, outcomes, features, values, origin, sites)
 
 
-def table_problem(section: ContextualTable, data: SiteData, **declared: Any) -> Tabular:
-    """Read tables that hold every arm's reward, and encode them as a live bandit would."""
-    table = read_rows(section, data, declared)
-    outcomes, span = table.outcomes, table.outcomes.ranges["reward_range"]
-    model = Inputs(None, outcomes.arms, table.features, span, section.max_norm, None)
-    rows = model.scaled(model.rows(table.values, "The table"), "The features")
-    notes = [*table.stack.notes(), *outcomes.warnings, *outcomes.notes]
-    return Tabular(
-        name=table.stack.name,
-        **table.sites(section, 10),
-        scaling=model.scaling,
-        layout=model.layout,
-        rows=rows,
-        rewards=model.scaling.rewards(outcomes.rewards),
-        arms=tuple(outcomes.arms),
-        origin=table.origin,
-        site_names=tuple(table.site_names),
-        labelled=section.label is not None,
-        notes=tuple(notes),
-    )
-
-
 def _features(
     stack: Stack, section: ContextualTable, answers: list[str], others: list[str], notes: list[str]
 ) -> Any:
     """The declaration. By default every column is a feature, but for `answers` and `others`."""
     first = stack.tables[0]
-    taken, unused = ({stack.own(first, name) for name in own} for own in (answers, others))
-    rest = [name for name in stack.columns if stack.own(first, name) not in taken | unused]
+    taken, unused = ({first.column(name) for name in own} for own in (answers, others))
+    rest = [name for name in first.columns if first.column(name) not in taken | unused]
     names = section.features or rest
     if not names:
         raise InvalidInput(f"{first.name} has no column left to use as a feature. Add one.")
     for name in Features(names).names if isinstance(names, Mapping) else names:
-        if stack.own(first, name) in taken and name != section.site:
+        if first.column(name) in taken and name != section.site:
             raise InvalidInput(
                 f"{shown(name)} is the answer, so it cannot be a feature. Remove it."
             )

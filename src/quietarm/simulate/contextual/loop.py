@@ -76,3 +76,44 @@ def play(
         if learn(state, site, chosen * world.per_arm, rows[chosen % len(rows)], reward, 0.0):
             return step + 1, site
     return len(arrivals), -1
+
+
+@kernel
+def score(
+    state: Any,
+    world: ContextualWorld,
+    arrivals: np.ndarray,
+    uniform: float,
+    tally: np.ndarray,
+    scored: np.ndarray,
+    pulls: np.ndarray,
+    late: bool,
+) -> None:
+    """Score each arrival by what the policy would give the next of its site's rows.
+
+    `scored` has, for each row, its turns, its reward, and if `late` its chance of each action.
+    """
+    rows, probabilities = np.empty((1, world.rows.shape[1])), np.empty(world.actions)
+    allowed, work = np.empty(world.actions, np.bool_), np.empty((world.actions + 2, WORK))
+    for action in range(world.actions):
+        allowed[action] = True
+    for arrival in arrivals:
+        site = int(arrival)
+        first, count = world.spans[site, 0], world.spans[site, 1] - world.spans[site, 0]
+        row = first + int(tally[DECISIONS, site]) % count
+        for j in range(rows.shape[1]):
+            rows[0, j] = world.rows[row, j]
+        chances(state, site, rows, allowed, work, probabilities)
+        mix_uniform(probabilities, allowed, uniform)
+        best, total, earned = -np.inf, 0.0, 0.0
+        for action in range(world.actions):
+            mean, chance = world.means[row, action], probabilities[action]
+            best, total, earned = max(best, mean), total + mean, earned + chance * mean
+            pulls[action] += chance
+            scored[row, 2 + action] += late * chance
+        tally[DECISIONS, site] += 1
+        tally[EARNED, site] += earned
+        tally[BEST, site] += best
+        tally[CHANCE, site] += total / world.actions
+        scored[row, 0] += 1
+        scored[row, 1] += earned

@@ -29,6 +29,25 @@ def apportioned(traffic: tuple[float, ...] | None, sites: int, each: int) -> np.
     return np.diff(edges, prepend=0).astype(np.int64)
 
 
+def dealt(
+    rows: np.ndarray, origin: np.ndarray | None, horizons: np.ndarray, seed: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Rows shuffled and then sorted by site, and where each site's start and end.
+
+    `origin` has the site of every row of the table. Sites beyond those are like the first ones.
+    Without it, the rows are dealt out in proportion to the sites' people.
+    """
+    luck = np.random.default_rng([seed, 1])
+    if origin is None:
+        edges = np.append(0, horizons.cumsum()) * len(rows) // horizons.sum()
+        starts = np.minimum(edges[:-1], len(rows) - 1)
+        spans = np.column_stack([starts, np.maximum(edges[1:], starts + 1)])
+        return rows[luck.permutation(len(rows))], spans
+    edges = np.append(0, np.bincount(origin[rows]).cumsum())
+    spans = np.resize(np.column_stack([edges[:-1], edges[1:]]), (len(horizons), 2))
+    return rows[np.lexsort((luck.random(len(rows)), origin[rows]))], spans
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class ContextualProblem(ABC):
     """`sites` that make `horizon` decisions each, on average. `traffic` gives their shares."""
@@ -38,9 +57,7 @@ class ContextualProblem(ABC):
     horizon: int = 10_000
     traffic: tuple[float, ...] | None = None
     scaling: Scaling = field(default_factory=lambda: scaling_for(1, (-1.0, 1.0), 1.0, False))
-    site_names: tuple[str, ...] = ()
     labelled: bool = False  # whether the reward is 1 for the right label, and so an accuracy
-    notes: tuple[str, ...] = ()
     layout: RowLayout | None = None  # of the declared features, if there are any
 
     def __post_init__(self) -> None:
@@ -71,10 +88,6 @@ class ContextualProblem(ABC):
             return np.tile(sites, self.horizon)
         times = np.concatenate([(np.arange(count) + 0.5) / max(count, 1) for count in horizons])
         return np.repeat(sites, horizons)[np.argsort(times, kind="stable")]
-
-    def drawn(self, seed: int) -> "ContextualProblem":
-        """The problem of one run, where each has a truth of its own."""
-        return self
 
     @property
     @abstractmethod
@@ -117,15 +130,14 @@ class Sphere(ContextualProblem):
 class Tabular(ContextualProblem):
     """People are drawn, with replacement, from their site's rows of a table.
 
-    `rows` and `rewards` are already scaled by `scaling`. `origin` gives each row's site, as a
-    position in `site_names`; without it, each seed deals the rows out at random. With more sites
-    than names, the further sites are like the first ones.
+    `rows` and `rewards` are already scaled by `scaling`. `origin` gives each row's site.
     """
 
     rows: np.ndarray
     rewards: np.ndarray
     arms: tuple[str, ...]
     origin: np.ndarray | None = None
+    notes: tuple[str, ...] = ()
     coin: bool = False  # whether `rewards` are the means of rewards that are ±1
 
     @property
@@ -133,29 +145,12 @@ class Tabular(ContextualProblem):
         """One model an arm."""
         return ModelShape(len(self.arms), self.rows.shape[1])
 
-    def means(self) -> np.ndarray:
-        """Each arm's mean scaled reward, over the people who come."""
-        if self.origin is None:
-            return self.rewards.mean(axis=0)
-        rows = np.bincount(self.origin)
-        people = np.bincount(np.arange(self.sites) % len(rows), self.horizons(), len(rows))
-        return np.average(self.rewards, axis=0, weights=(people / rows)[self.origin])
-
-    def deviations(self) -> np.ndarray:
-        """The standard deviation of each arm's scaled reward."""
-        return np.sqrt(1 - self.means() ** 2) if self.coin else self.rewards.std(axis=0)
-
     def world(self, seed: int) -> ContextualWorld:
         """The table, sorted by site."""
-        if self.origin is None:
-            order = np.random.default_rng([seed, 1]).permutation(len(self.rows))
-            edges = np.append(0, self.horizons().cumsum()) * len(order) // self.horizons().sum()
-            starts = np.minimum(edges[:-1], len(order) - 1)
-            spans = np.column_stack([starts, np.maximum(edges[1:], starts + 1)])
-        else:
-            luck = np.random.default_rng([seed, 1]).random(len(self.rows))
-            order = np.lexsort((luck, self.origin))
-            edges = np.append(0, np.bincount(self.origin).cumsum())
-            spans = np.resize(np.column_stack([edges[:-1], edges[1:]]), (self.sites, 2))
-        rows, rewards = self.rows[order], self.rewards[order]
-        return ContextualWorld(rows, rewards, spans, len(self.arms), True, self.coin, seed)
+        return self.world_of(np.arange(len(self.rows)), seed)[0]
+
+    def world_of(self, rows: np.ndarray, seed: int) -> tuple[ContextualWorld, np.ndarray]:
+        """The world of some of the rows, and the order in which it has them."""
+        rows, spans = dealt(rows, self.origin, self.horizons(), seed)
+        people = self.rows[rows], self.rewards[rows], spans
+        return ContextualWorld(*people, len(self.arms), True, self.coin, seed), rows

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,8 +19,15 @@ from quietarm.federation.traffic import Traffic
 from quietarm.privacy.guarantee import Guarantee
 from quietarm.privacy.seeded import SeededNoise
 from quietarm.privacy.settings import Privacy
-from quietarm.simulate.contextual.held_out import baselines, judge, split
-from quietarm.simulate.contextual.loop import BEST, CHANCE, DECISIONS, EARNED, ContextualWorld, play
+from quietarm.simulate.contextual.loop import (
+    BEST,
+    CHANCE,
+    DECISIONS,
+    EARNED,
+    ContextualWorld,
+    play,
+    score,
+)
 from quietarm.simulate.contextual.problems import ContextualProblem, Tabular
 
 CURVE_POINTS = 100
@@ -30,13 +38,17 @@ class ContextualRun:
     """Sums of mean rewards for each site, in the problem's units. They come from raw data."""
 
     guarantee: Guarantee
+    policy: str
     decisions: np.ndarray
     earned: np.ndarray  # by the chosen actions
     best: np.ndarray  # by each person's best action
     chance: np.ndarray  # by uniform choice
     curve: np.ndarray  # (2, CURVE_POINTS): decisions so far, and group regret
     traffic: Traffic
-    others: dict[str, Any]  # the baselines and their variances, as `gains_of` takes them
+    # Where rows are held out:
+    pulls: np.ndarray  # (CURVE_POINTS, arms): the expected number given each arm
+    judged: np.ndarray  # the rows
+    scored: np.ndarray  # (rows, 2 + arms): turns, reward, and choices in the second half
 
     @property
     def expected_reward(self) -> float:
@@ -49,25 +61,45 @@ class ContextualRun:
         return float((self.best - self.earned).sum())
 
 
-def run_once(
+def setups_for(
     problem: ContextualProblem,
     *,
     privacy: Privacy | None,
     policy: str = "auto",
-    seed: int = 0,
     alone: bool = False,
     graph: Any = None,
     hops: int | None = None,
-    aggregation: str = "plain",
-    colluders: int = 1,
-    quorum: int | None = None,
     options: Mapping[str, float] | None = None,
-    held_out: bool = False,
-) -> ContextualRun:
-    """Run the sites as a `Federation`, or `alone` as separate `ContextualBandit`s.
+    **sharing: Any,
+) -> dict[int | None, Setup]:
+    """The settings of each busy site that learns `alone`, or under None those of all together.
 
-    Runs with one seed meet the same people. The policy "random" chooses uniformly. With
-    `held_out`, half of a table's rows are learnt from, and the figures come from the others.
+    The policy "random" chooses uniformly. `sharing` is `aggregation`, `colluders` and `quorum`.
+    """
+    if policy == "random":
+        policy, privacy, options, alone = LINEAR, None, {"uniform": 1, "syncs": 1}, True
+    shared = {"privacy": privacy, "policy": problem.policy_for(policy), "options": options}
+    setup = partial(Setup, shape=problem.shape, layout=problem.layout, **shared)  # type: ignore[arg-type]
+    horizons, sites = problem.horizons().tolist(), problem.sites
+    if alone:
+        return {site: setup(decisions=people) for site, people in enumerate(horizons) if people}
+    joined = Sharing(sites=sites, **sharing)
+    return {
+        None: setup(decisions=sum(horizons), topology=Topology(sites, graph, hops), sharing=joined)
+    }
+
+
+def run_once(
+    problem: ContextualProblem,
+    *,
+    seed: int = 0,
+    split: tuple[np.ndarray, np.ndarray] | None = None,
+    **settings: Any,
+) -> ContextualRun:
+    """Run the sites as a `Federation`, or alone, with the `settings` of `setups_for`.
+
+    Runs with one seed meet the same people. With a `split` of a table's rows, the first part is
+    learnt from, and the figures come from the second.
 
     >>> from quietarm.simulate.contextual.problems import Sphere
     >>> run = run_once(Sphere(sites=3, horizon=2000), privacy=Privacy(1.0))
@@ -75,41 +107,42 @@ def run_once(
     (True, 24)
     """
     seed, horizons = whole(seed, "seed", least=0), problem.horizons()
-    problem = problem.drawn(seed)
-    if policy == "random":
-        policy, privacy, options, alone = LINEAR, None, {"uniform": 1, "syncs": 1}, True
-    policy = problem.policy_for(policy)
-    learner: dict[str, Any] = {"privacy": privacy, "policy": policy, "options": options}
-    learner |= {"shape": problem.shape, "layout": problem.layout}
-    noise = SeededNoise(new_stream(seed, 2))
-    tally, curve = np.zeros((4, problem.sites)), np.zeros((2, CURVE_POINTS))
-    table = problem if held_out and isinstance(problem, Tabular) else None
-    worlds = [each.world(seed) for each in (split(table, seed) if table else [problem])]
-    scored = np.zeros((2, len(worlds[-1].rows)))
-    if alone:
-        for site in np.flatnonzero(horizons).tolist():
-            group = start_learner(Setup(decisions=int(horizons[site]), **learner), noise, seed)
-            own, arrivals = np.zeros((4, 1)), np.zeros(horizons[site], np.int32)
-            parts = [w._replace(spans=w.spans[site : site + 1], first_site=site) for w in worlds]
-            curve += _serve(group, parts, arrivals, own, scored)
-            tally[:, site] = own[:, 0]
-        traffic = Traffic()
+    noise, traffic = SeededNoise(new_stream(seed, 2)), Traffic()
+    if split and isinstance(problem, Tabular):
+        (learnt, _), (held_out, judged) = (problem.world_of(rows, seed) for rows in split)
+        worlds = [learnt, held_out]
     else:
-        sharing = Sharing(
-            sites=problem.sites, aggregation=aggregation, colluders=colluders, quorum=quorum
-        )
-        topology = Topology(problem.sites, graph, hops)
-        plan = Setup(decisions=int(horizons.sum()), topology=topology, sharing=sharing, **learner)
-        group = start_learner(plan, noise, seed)
-        curve, traffic = _serve(group, worlds, problem.arrivals(), tally, scored), group.traffic
+        worlds, judged = [problem.world(seed)], np.zeros(0, int)
+    tally, curve = np.zeros((4, problem.sites)), np.zeros((2, CURVE_POINTS))
+    arms = worlds[0].actions
+    pulls, scored = np.zeros((CURVE_POINTS, arms)), np.zeros((len(judged), 2 + arms))
+    for site, setup in setups_for(problem, **settings).items():
+        group = start_learner(setup, noise, seed)
+        if site is None:
+            curve = _serve(group, worlds, problem.arrivals(), tally, scored, pulls)
+            traffic = group.traffic
+            continue
+        own, arrivals = np.zeros((4, 1)), np.zeros(horizons[site], np.int32)
+        parts = [w._replace(spans=w.spans[site : site + 1], first_site=site) for w in worlds]
+        curve += _serve(group, parts, arrivals, own, scored, pulls)
+        tally[:, site] = own[:, 0]
     centre, spread = problem.scaling.centre, problem.scaling.spread
     earned, best, chance = tally[[EARNED, BEST, CHANCE]] * spread + tally[DECISIONS] * centre
     curve[1] *= spread
-    # Where actions have no names, an A/B test has no winner to find.
-    others = {"baselines": dict.fromkeys(("random", "ab_test"), chance.sum()), "variances": {}}
-    if table:
-        others = baselines(table, worlds[1], scored, seed)
-    return ContextualRun(group.guarantee, horizons, earned, best, chance, curve, traffic, others)
+    scored[:, 1] = scored[:, 1] * spread + scored[:, 0] * centre
+    return ContextualRun(
+        group.guarantee,
+        group.setup.policy,
+        horizons,
+        earned,
+        best,
+        chance,
+        curve,
+        traffic,
+        pulls,
+        judged,
+        scored,
+    )
 
 
 def _serve(
@@ -118,17 +151,19 @@ def _serve(
     arrivals: np.ndarray,
     tally: np.ndarray,
     scored: np.ndarray,
+    pulls: np.ndarray,
 ) -> np.ndarray:
-    """Serve every arrival, syncing on the way. Gives the curve. A second world is the judge."""
-    (world, *judged), learnt = worlds, tally.copy() if worlds[1:] else tally
+    """Serve every arrival, syncing on the way. Gives the curve. A second world is held out."""
+    (world, *held_out), learnt = worlds, tally.copy() if worlds[1:] else tally
     uniform, curve = float(group.setup.option("uniform", 0)), np.zeros((2, CURVE_POINTS))
     for point in range(CURVE_POINTS):
-        mark = len(arrivals) * (point + 1) // CURVE_POINTS
+        mark, late = len(arrivals) * (point + 1) // CURVE_POINTS, 2 * point >= CURVE_POINTS
         while group.seen < mark:
             waiting = arrivals[group.seen : min(mark, group.next_sync)]
             served, asking = play(group.arrays, world, waiting, uniform, learnt)
-            for other in judged:
-                judge(group.arrays, other, waiting[:served], uniform, tally, scored)
+            for other in held_out:
+                met = waiting[:served]
+                score(group.arrays, other, met, uniform, tally, scored, pulls[point], late)
             group.advance(served, asking)
         curve[:, point] = mark, (tally[BEST] - tally[EARNED]).sum()
     return curve

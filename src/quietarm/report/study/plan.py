@@ -10,7 +10,10 @@ import polars as pl
 
 from quietarm.report.formats import figure, listing, percent
 from quietarm.report.page import Report, source_note
-from quietarm.report.study import BASELINES, add_method, gains_summary, spec_warnings
+from quietarm.report.study.answer import run_warnings, spec_warnings
+from quietarm.report.study.page import add_method
+from quietarm.report.study.summary import gains_summary
+from quietarm.report.study.verdict import BASELINES
 from quietarm.simulate.planning import Search, StudyPlan
 from quietarm.spec.campaign import PlanSection
 
@@ -51,7 +54,8 @@ def plan_report(plan: StudyPlan) -> Report:
         )
     report = Report(f"Plan: {spec.title}" if spec.title else "Plan", answer, summary)
     report.note(source_note(spec))
-    for warning in (*_too_small(plan), *plan.warnings, *spec_warnings(spec)):
+    troubles = run_warnings(plan.runs) if plan.runs else []
+    for warning in (*_too_small(plan), *troubles, *plan.warnings, *spec_warnings(spec)):
         report.warning(warning)
     questions = [
         ("How small can ε be?", "epsilon", "ε", plan.epsilon, float),
@@ -76,7 +80,8 @@ def plan_report(plan: StudyPlan) -> Report:
         method += (
             " The gain is over the strongest of random choice, the control and the best action."
         )
-    return add_method(report, spec, plan.guarantee, [*plan.notes, method])
+    guarantee = plan.runs.guarantee() if plan.runs else None
+    return add_method(report, spec, guarantee, [*plan.notes, method])
 
 
 def _needed(search: Search, convert: Callable[[float], float]) -> dict[str, float | None]:

@@ -98,8 +98,10 @@ def _delays(given: Any, found: np.ndarray | None) -> np.ndarray:
     return np.interp(shares, [0, 1], given or (0, 0))
 
 
-def drift_of(changes: Sequence[Drift], arms: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:
+def drift_of(changes: Sequence[Drift], arms: Sequence[Any]) -> tuple[np.ndarray, np.ndarray] | None:
     """At each point, the arm whose rewards each arm has, and the share of them that it keeps."""
+    if not changes:
+        return None
     sources = np.tile(np.arange(len(arms)), (POINTS, 1))
     kept = np.ones(sources.shape)
     for change in sorted(changes, key=lambda change: change.at):

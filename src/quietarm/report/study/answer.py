@@ -1,0 +1,170 @@
+"""A study's answer and its warnings, in sentences."""
+
+from typing import Any
+
+from quietarm.algorithms.budgeted.registry import policy_named
+from quietarm.report.formats import figure, listing, percent
+from quietarm.report.study.verdict import (
+    FEDERATE,
+    GO_ALONE,
+    UNCLEAR,
+    Verdict,
+    at,
+    capital,
+    label,
+    on_federating,
+    policy_label,
+)
+from quietarm.simulate.comparison import Comparison
+from quietarm.simulate.population import SpherePopulation
+from quietarm.simulate.scenario import SECURE, Variant
+from quietarm.spec.campaign import CampaignSpec
+
+_NOTICEABLE = 0.05  # of the people
+# By the verdict on federating, and whether the campaign is worthwhile.
+_OPENINGS = {
+    (None, True): "Worthwhile:",
+    (FEDERATE, True): "Yes, federate:",
+    (GO_ALONE, True): "No: going alone wins, though federating is worthwhile too:",
+    (GO_ALONE, False): "No: going alone wins, and federating is not worthwhile:",
+    (UNCLEAR, True): "Worthwhile, but federating is too close to call:",
+}
+
+
+def answer(runs: Comparison, verdict: Verdict, summary: dict[str, Any]) -> list[str]:
+    """The paragraphs at the top of the report."""
+    opening = _OPENINGS.get((summary["verdict"], summary["worthwhile"]), "Not worthwhile:")
+    paragraphs = [
+        f"{opening} {verdict.claim()}",
+        verdict.alternatives(testable=not isinstance(runs.scenario.population, SpherePopulation)),
+        *(_together(runs, verdict, summary) if runs.main.sites > 1 else ()),
+        _privacy(runs, summary) if runs.main.privacy else "",
+        _money(runs, summary) if runs.main.budget else "",
+        runs.guarantee().headline(),
+    ]
+    return list(filter(None, paragraphs))
+
+
+def _privacy(runs: Comparison, summary: dict[str, Any]) -> str:
+    share = "against" if summary["kept"] is None else f"which is {percent(summary['kept'])} of"
+    said = (
+        f"In all it earns {figure(summary['reward'])}, {share} the "
+        f"{figure(summary['reward_without_privacy'])} that it would earn without privacy."
+    )
+    if summary["worthwhile"]:
+        return said
+    if runs.gains(runs.main.without_privacy()).worthwhile:
+        return (
+            f"{said} It would then be worthwhile. Run quietarm plan to find the size or the ε "
+            "that it needs."
+        )
+    return f"{said} Even then it would not be worthwhile."
+
+
+def _money(runs: Comparison, summary: dict[str, Any]) -> str:
+    scenario = runs.scenario
+    said = f"It spends {figure(summary['spent'])} of the budget of {figure(runs.main.money)}"
+    if scenario.timeline:
+        said += f" in {scenario.timeline.day_at(1):,.0f} days"
+    elif scenario.people is None:
+        said += f", on about {summary['rounds']:,.0f} people"
+    if summary["given_control"]:
+        said += f", and {percent(summary['given_control'])} of people get the control"
+    elif summary["refused"]:
+        said += f", and {percent(summary['refused'])} of people are refused"
+    if scenario.arguments.get("reserve") == "expected":
+        return f"{said}. Open decisions hold their expected cost, so the budget is not a hard cap."
+    return f"{said}."
+
+
+def _together(runs: Comparison, verdict: Verdict, summary: dict[str, Any]) -> list[str]:
+    """What the sites gain by federating."""
+    main, sites = runs.main, summary["sites"]
+
+    def score(variant: Variant) -> str:
+        return verdict.style(runs.gains(variant).reward) + (
+            " right" if verdict.shares else " a person"
+        )
+
+    def against(variant: Variant, other: Variant) -> str:
+        return on_federating(runs.each("reward", variant) - runs.each("reward", other))
+
+    lines = [
+        f"{capital(at(main.epsilon))}, {main.sites:,} sites get {score(main)} together, and "
+        f"{score(main.alone())} alone."
+    ]
+    losers = sites.filter(verdict=GO_ALONE)["site"].to_list()
+    if losers and len(losers) < main.sites:
+        more = f" and {len(losers) - 5:,} more" if len(losers) > 5 else ""
+        lines.append(f"Going alone wins for {', '.join(losers[:5])}{more}.")
+    if main.privacy is None:
+        return lines
+    unprotected, masked = main.without_privacy().alone(), main._replace(way=SECURE)
+    beside = {
+        FEDERATE: "Federating with privacy even beats going alone with none",
+        GO_ALONE: "Going alone with no privacy at all beats the private federation",
+        UNCLEAR: "The private federation is about level with going alone with no privacy",
+    }[against(main, unprotected)]
+    lines.append(f"{beside} ({score(unprotected)}).")
+    if masked in runs.results and against(masked, main) == FEDERATE:
+        lines.append(f"Secure aggregation needs less noise, and gets {score(masked)}.")
+    return lines
+
+
+def run_warnings(runs: Comparison) -> list[str]:
+    """Warnings about the main variant's bandit, and how its money and its answers went."""
+    scenario, main, found = runs.scenario, runs.main, []
+    choked, late = (runs.each(key).mean() / runs.gains().people for key in ("choked", "late"))
+    if choked > _NOTICEABLE:
+        fate = "are refused" if scenario.population.control is None else "get only the control"
+        remedy = 'Set reserve = "expected" with an expected_cost'
+        if scenario.arguments.get("reserve") == "expected":
+            remedy = "Lower expected_cost if it is too generous"
+        found.append(
+            f"Reservations choke this campaign: {choked:.0%} of people {fate} because the money "
+            f"is held for open decisions. {remedy}, shorten the deadline, or narrow the costs."
+        )
+    if late > _NOTICEABLE / 25:
+        found.append(
+            f"For {late:.1%} of people an answer comes after the deadline. Its reward counts here, "
+            "but the bandit never learns it, and its cost is not in the spend. "
+            "Lengthen the deadline."
+        )
+    if (most := runs.each("spent").max()) > main.money * (1 + 1e-9):
+        found.append(f"The worst run went {most / main.money - 1:.1%} over the budget.")
+    name = policy_label(runs, main).removesuffix(" (leaks)")
+    if not scenario.contextual:
+        if runs.optimum(main)[0] <= 0:
+            found.append("No set of arms earns anything on average, so it is best not to play.")
+        paces = policy_named(main.policy).paces or main.policy == "random"
+        if "horizon" in scenario.arguments and not paces:
+            found.append(f"{name} does not spread its spending over the horizon.")
+    leaks = [f"{name} does not deliver its ε. {leak}" for leak in runs.guarantee().leaks]
+    return [*found, *runs.warnings, *leaks]
+
+
+def left_out(spec: CampaignSpec, runs: Comparison) -> tuple[list[str], list[str]]:
+    """Why variants could not start: those that the spec asks for, and those added for plots."""
+    privacies, budgets = {None, *spec.privacies()}, {None, *(spec.budget or ())}
+    said = {v: f"{label(runs, v)} was left out: {why}" for v, why in runs.refused.items()}
+    asked = [said.pop(v) for v in runs.refused if v.privacy in privacies and v.budget in budgets]
+    return asked, list(said.values())
+
+
+def spec_warnings(spec: CampaignSpec) -> list[str]:
+    """What a spec says of itself that a reader must know."""
+    found, declared = [], spec.declared()
+    if spec.from_data:
+        found.append(
+            f"The values of {listing(spec.from_data)} were read from the data, which is not "
+            "private. Before going live, declare them without looking at any record, and delete "
+            "from_data."
+        )
+    dated = spec.calendar or "ends" in declared or getattr(spec.problem, "date", None)
+    if spec.budget and "deadline" in declared and not dated:
+        found.append(
+            "Every answer comes at once here, so no money is held until the deadline. To see "
+            "whether reservations would choke the campaign, add arrivals and delay under "
+            "[calendar]."
+        )
+    return found

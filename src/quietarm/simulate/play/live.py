@@ -1,0 +1,143 @@
+"""A scenario played by live bandits, in small batches, on a simulated clock with seeded noise."""
+
+import math
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from quietarm._random import new_stream
+from quietarm.errors import InvalidInput, QuietarmWarning
+from quietarm.federation.traffic import Traffic
+from quietarm.live.budgeted.bandit import BudgetedBandit
+from quietarm.live.contextual.bandit import ContextualBandit
+from quietarm.live.federation import Federation
+from quietarm.privacy.seeded import SeededNoise
+from quietarm.simulate.budgeted.run import NOISE_STREAM, POLICY_STREAM
+from quietarm.simulate.play.log import REGRET, RunLog
+from quietarm.simulate.play.site import SimulatedSite
+from quietarm.simulate.population import MOST_CELLS, ArmPopulation, RowPopulation, SpherePopulation
+from quietarm.simulate.respondents import ArmRespondents, Strata
+from quietarm.simulate.scenario import ALONE, Scenario, Variant
+from quietarm.simulate.timeline import DAY, POINTS
+
+MOST_PEOPLE = 50_000_000
+_MOST_STEPS = 20_000  # that the money may ask for
+_STEPS_A_DAY = 4
+
+
+def _horizons(scenario: Scenario, variant: Variant) -> list[int]:
+    """Each site's people. If they come until the money is gone, those that the best plan meets."""
+    if scenario.people is None:
+        return [math.ceil(scenario.problem(variant.budget).best_pulls().max())]
+    return scenario.horizons(variant.sites).tolist()
+
+
+def _bandits(
+    scenario: Scenario, variant: Variant, seed: int, clock: Callable[[], float]
+) -> tuple[list[Any], Traffic]:
+    """A bandit for each site, and the messages between them."""
+    arguments: dict[str, Any] = scenario.arguments | {
+        "policy": variant.policy,
+        "options": scenario.options_of(variant),
+        "privacy": variant.privacy,
+        "budget": variant.budget,
+        "allow_leaks": True,
+        "max_open": sum(horizons := _horizons(scenario, variant)) + 1,
+        "clock": clock,
+        "_noise": SeededNoise(new_stream(seed, NOISE_STREAM)),
+    }
+    if not scenario.contextual:
+        bandit = BudgetedBandit(**arguments)
+        bandit._engine.stream = new_stream(seed, POLICY_STREAM)
+        return [bandit], Traffic()
+    if variant.policy == "random":
+        arguments |= {"policy": "auto", "options": {"uniform": 1}}
+    told = arguments.pop("horizon", None) and horizons
+    if variant.way != ALONE:
+        arguments |= scenario.sharing(variant) | {"horizon": told, "seed": seed}
+        federation = Federation(variant.sites, **arguments)
+        return list(federation.sites), federation.traffic
+    return [
+        ContextualBandit(**arguments, horizon=people or None, seed=seed * variant.sites + site)
+        for site, people in enumerate(told or [0] * variant.sites)
+    ], Traffic()
+
+
+def check(scenario: Scenario, variant: Variant) -> list[str]:
+    """Refuse what the bandit refuses, or what is too large. Gives the bandit's warnings."""
+    population, people = scenario.population, sum(_horizons(scenario, variant))
+    if people > MOST_PEOPLE:
+        raise InvalidInput(
+            f"The campaign meets {people:,} people, past the limit of {MOST_PEOPLE:,} for a "
+            "study with these settings. Set a shorter horizon."
+        )
+    cells = len(population) * len(population.arms) if isinstance(population, RowPopulation) else 0
+    if cells > MOST_CELLS:
+        raise InvalidInput(
+            f"{scenario.name}: rows × arms is {cells:,}, past the limit of {MOST_CELLS:,} for a "
+            "study with these settings. Use a sample of the rows."
+        )
+    start = scenario.timeline.start if scenario.timeline else 0.0
+    with warnings.catch_warnings(record=True, action="always", category=QuietarmWarning) as found:
+        _bandits(scenario, variant, 0, lambda: start)
+    return [*dict.fromkeys(str(w.message) for w in found or () if w.category is QuietarmWarning)]
+
+
+def play(scenario: Scenario, variant: Variant, seed: int) -> RunLog:
+    """One run."""
+    population, timeline, day = scenario.population, scenario.timeline, 0.0
+    start, horizons = timeline.start if timeline else 0.0, _horizons(scenario, variant)
+    bandits, traffic = _bandits(scenario, variant, seed, lambda: start + day * DAY)
+    log = RunLog(
+        policy="random" if variant.policy == "random" else bandits[0].policy,
+        guarantee=bandits[0].guarantee,
+        pulls=np.zeros((POINTS, len(population.arms))),
+        arm_spent=np.zeros(len(population.arms)),
+        drawn_reward=0.0,
+        traffic=traffic,
+    )
+    respondents: ArmRespondents | Strata
+    if isinstance(population, ArmPopulation):
+        respondents = ArmRespondents(population.problem.world, seed)
+    else:
+        rows = population.sample(seed) if isinstance(population, SpherePopulation) else population
+        assert isinstance(rows, RowPopulation)
+        respondents = Strata(rows, np.array(horizons), seed)
+        log.site_rewards = np.zeros(variant.sites)
+        log.second_half = np.zeros((len(rows), len(rows.arms))) if rows.features else None
+    sites = [
+        SimulatedSite(bandit, scenario, respondents, log, place, horizons[place], seed)
+        for place, bandit in enumerate(bandits)
+    ]
+    progress, total = 0.0, sum(horizons)
+    for point in range(POINTS):
+        end = (point + 1) / POINTS
+        for site in sites:
+            site.begin(point)
+        if scenario.people is None:
+            sites[0].serve_until(variant.money * end if end < 1 else math.inf)
+            progress = end
+        while progress < end:
+            # The bandit learns only between batches, and a whole batch holds money at once.
+            step = min(max(progress / 8, 16 / total), *(site.share_affordable() for site in sites))
+            step = max(step, 1 / min(total, _MOST_STEPS))
+            if timeline is not None:
+                day = timeline.day_at(progress)
+                step = min(
+                    step, max(timeline.progress_at(day + 1 / _STEPS_A_DAY) - progress, 1 / total)
+                )
+            progress = min(progress + step, end)
+            # An answer is sent at the last step before it falls due, so none misses its deadline.
+            until = day if timeline is None else timeline.day_at(progress)
+            for site in sites:
+                site.serve(round(progress * site.people) - site.met, day)
+                site.answer(until)
+        for site in sites:
+            site.finish()
+    for site in sites:
+        site.answer(math.inf)
+        log.arm_spent += site.arm_spent
+    log.course[REGRET] = log.course[REGRET].cumsum()
+    return log

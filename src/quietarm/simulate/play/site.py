@@ -1,0 +1,215 @@
+"""One site of a simulated campaign: it asks its bandit about people, and answers for them."""
+
+import math
+from itertools import chain, islice
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from quietarm.errors import BudgetExhausted, BudgetReserved, HorizonReached, LimitReached
+from quietarm.simulate.play.log import (
+    CONTROL,
+    HELD,
+    PEOPLE,
+    REFUSED,
+    REGRET,
+    SPENT,
+    UNFUNDED,
+    RunLog,
+    Scored,
+)
+from quietarm.simulate.respondents import ArmRespondents, Strata, Stratum
+from quietarm.simulate.scenario import Scenario
+from quietarm.simulate.timeline import DAY, POINTS
+
+
+class Answers(NamedTuple):
+    """An entry for each arm of each decision, and the day on which it is reported."""
+
+    ids: np.ndarray
+    arms: np.ndarray
+    rewards: np.ndarray
+    costs: np.ndarray
+    due: np.ndarray
+
+    def where(self, kept: np.ndarray) -> "Answers":
+        """Some of the entries."""
+        return Answers(*(column[kept] for column in self))
+
+
+class SimulatedSite:
+    """`begin` and `finish` enclose each hundredth of the campaign, which goes into the `log`."""
+
+    def __init__(
+        self,
+        bandit: Any,
+        scenario: Scenario,
+        respondents: ArmRespondents | Strata,
+        log: RunLog,
+        place: int,
+        people: int,
+        seed: int,
+    ) -> None:
+        self._bandit, self._scenario, self._respondents = bandit, scenario, respondents
+        self._population, self._log, self._place = scenario.population, log, place
+        self.people, self.met = people, 0
+        self._arrivals, self._luck = np.random.default_rng([seed, 7, place]).spawn(2)
+        self._places = {arm: place for place, arm in enumerate(self._population.arms)}
+        self._in_sets = "constraint" in scenario.arguments
+        self._budget, costs = bandit.settings.budget, bandit.settings.costs
+        self._dearest = costs and self._population.constraint.largest_total(costs.high)
+        self._waiting = Answers(*np.zeros((2, 0), np.int64), *np.zeros((3, 0)))
+        self.arm_spent, self._unfunded = np.zeros(len(self._places)), 0
+
+    def begin(self, point: int) -> None:
+        """Start a hundredth, and note what the policy would give a sample of the judged rows."""
+        self._point, self._stopped = point, self._bandit.progress().stopped
+        self._pulls, self._counts = np.zeros(len(self._places)), np.zeros(3, int)
+        if isinstance(self._respondents, ArmRespondents):
+            self._now: ArmRespondents | Stratum = self._respondents
+            return
+        self._now = stratum = self._respondents.at(point, self._place)
+        self._sample = stratum.sample()
+        inputs = stratum.population.inputs(stratum.judged[self._sample])
+        self._chances = self._bandit.probabilities(**inputs) if inputs else None
+
+    def share_affordable(self) -> float:
+        """A share of the site's people whose worst costs are well within the money left."""
+        if self._stopped or not (self._dearest and self.people):
+            return math.inf
+        left = max(self._budget - self.arm_spent.sum(), self._budget / 20)
+        return left / (3 * self._dearest * self.people)
+
+    def serve_until(self, spent: float) -> None:
+        """Meet people, who answer at once, until so much is spent or the bandit takes no more."""
+        while self.arm_spent.sum() < spent:
+            most = self.people * min(self.share_affordable(), 1 / (4 * POINTS))
+            served = self.serve(math.ceil(min(max(self.met / 8, 16), most)), 0.0)
+            self.answer(0.0)
+            if not served:
+                break
+        self._counts -= self._counts[2], 0, self._counts[2]  # the campaign ended before they came
+
+    def serve(self, count: int, day: float) -> int:
+        """Decide for so many people. Gives the number who were not refused."""
+        if not count:
+            return 0
+        # Each person takes the same draws whatever the batches, so that runs are paired.
+        luck, people = self._arrivals.random((count, 3)), self.met + 1 + np.arange(count)
+        if isinstance(self._now, Stratum):
+            people = (luck[:, 0] * len(self._now.people)).astype(np.int64)
+        self.met += count
+        ids, sets = self._decide(people)
+        sizes = (
+            np.array(list(map(len, sets)), np.int64) if self._in_sets else np.ones(len(ids), int)
+        )
+        names = chain.from_iterable(sets) if self._in_sets else sets
+        arms = np.fromiter(map(self._places.__getitem__, names), np.int64)
+        own, control = np.repeat(np.arange(len(ids)), sizes), self._population.control
+        others = len(ids) if control is None else len(np.unique(own[control[arms] == 0]))
+        self._pulls += np.bincount(arms, minlength=len(self._pulls))
+        self._counts += count, len(ids) - others, count - len(ids)
+        if len(ids):
+            draws = luck[own, 1] if sizes.max() == 1 else self._luck.random(len(own))
+            rewards, costs = self._outcomes(people[own], arms, draws)
+            self._log.drawn_reward += rewards.sum()
+            timeline, waits = self._scenario.timeline, np.zeros(len(own))
+            if timeline is not None:
+                waits = timeline.delays[(luck[own, 2] * len(timeline.delays)).astype(np.int64)]
+            answers = self._in_time(Answers(ids[own], arms, rewards, costs, day + waits), waits)
+            self._waiting = Answers(*map(np.append, self._waiting, answers))
+        return len(ids)
+
+    def _decide(self, people: np.ndarray) -> tuple[np.ndarray, list[Any]]:
+        """The ids, and the arm or the set, of as many as are not refused."""
+        now = self._now
+        try:
+            if isinstance(now, Stratum) and (inputs := now.population.inputs(now.people[people])):
+                batch = self._bandit.decide_many(**inputs)
+                return batch.ids, list(batch.arms)
+            decisions = self._bandit.decide_many(len(people))
+            return np.array([each.id for each in decisions]), [each.arms for each in decisions]
+        except (BudgetExhausted, BudgetReserved, HorizonReached, LimitReached):
+            return np.zeros(0, np.int64), []
+
+    def _outcomes(self, people: np.ndarray, arms: np.ndarray, luck: np.ndarray) -> tuple[Any, Any]:
+        """Rewards and costs, after any drift."""
+        rewards, costs = self._now.answers(people, arms, luck)
+        if self._scenario.drift is not None:
+            sources, kept = (table[self._point] for table in self._scenario.drift)
+            if (sources[arms] != arms).any():
+                rewards, _ = self._now.answers(people, sources[arms], luck)
+            if (kept < 1).any():
+                rewards = rewards * (self._luck.random(len(arms)) < kept[arms])
+        rates = self._population.rates
+        return rewards, costs if rates is None else rewards * rates[arms]
+
+    def _in_time(self, answers: Answers, waits: np.ndarray) -> Answers:
+        """With a deadline, those who do nothing send no answer, and a late one is lost."""
+        settings = self._bandit.settings
+        if settings.deadline is None:
+            return answers
+        acted = answers.rewards != settings.default_reward
+        acted |= answers.costs != settings.default_cost
+        acted, late = np.isin(answers.ids, answers.ids[acted]), waits * DAY > settings.deadline
+        self._log.late += len(np.unique(answers.ids[acted & late]))
+        return answers.where(acted & ~late)
+
+    def answer(self, until: float) -> None:
+        """Report the answers that fall due by this day."""
+        if not (due := self._waiting.due <= until).any():
+            return
+        (ids, arms, rewards, costs, _), self._waiting = map(self._waiting.where, (due, ~due))
+        self.arm_spent += np.bincount(arms, costs, len(self.arm_spent))
+        population, values = self._population, {"rewards": rewards}
+        if self._budget is not None and population.rates is None:
+            values["costs"] = costs
+        if self._in_sets and (self._scenario.contextual or population.constraint.max_size > 1):
+            names = [population.arms[arm] for arm in arms.tolist()]
+            ids, sizes = np.unique(ids, return_counts=True)
+            values = {key: _by_arm(names, own, sizes) for key, own in values.items()}
+        self._bandit.feedback_many(ids, **values)
+
+    def finish(self) -> None:
+        """Write the hundredth to the log."""
+        (people, control, refused), spent = self._counts.tolist(), self.arm_spent.sum()
+        column = self._log.course[:, self._point]
+        column[[PEOPLE, SPENT, CONTROL, REFUSED]] += people, spent, control, refused
+        self._log.pulls[self._point] += self._pulls
+        if self._budget is not None and self._scenario.timeline is not None:
+            view = self._bandit.operator_view()
+            unfunded, self._unfunded = view.choked - self._unfunded, view.choked
+            # The bandit does not count refusals.
+            unfunded += refused * (2 * view.reserved > self._budget - spent)
+            column[[HELD, UNFUNDED]] += view.reserved, unfunded
+        if people and isinstance(self._now, Stratum):
+            self._score(self._now, people)
+
+    def _score(self, stratum: Stratum, people: int) -> None:
+        """Let the sample of judged rows stand for the hundredth's people.
+
+        The pulls say how often each arm was given, after any holdout, cap or lack of money. The
+        policy's chances say to whom.
+        """
+        log, point, chances = self._log, self._point, self._chances
+        rows, weight = stratum.judged[self._sample], people / len(self._sample)
+        scores = self._scenario.drifted(stratum.scores[self._sample], point)
+        given = shares = self._pulls / people
+        if chances is not None:
+            control, usual = self._population.control, chances.mean(axis=0)
+            paid = 1 - (0 * shares if control is None else control)
+            served = min(shares @ paid / max(usual @ paid, 1e-9), 2)
+            given = shares + served * (chances - usual)
+            if log.second_half is not None and 2 * point >= POINTS:
+                log.second_half[rows] += weight * chances
+        earned = weight * (given * scores).sum(axis=1)
+        each = np.full(len(rows), weight)
+        log.scored.append(Scored(slice(point, point + 1), rows, each, earned, scores))
+        log.course[REGRET, point] += weight * scores.max(axis=1).sum() - earned.sum()
+        assert log.site_rewards is not None
+        log.site_rewards[self._place] += earned.sum()
+
+
+def _by_arm(names: list[Any], values: np.ndarray, sizes: np.ndarray) -> Any:
+    pairs = zip(names, values.tolist(), strict=True)
+    return [dict(islice(pairs, size)) for size in sizes.tolist()]
