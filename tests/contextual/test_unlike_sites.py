@@ -8,7 +8,7 @@ from scipy.stats import multivariate_normal
 
 import quietarm as qa
 from quietarm._random import new_stream
-from quietarm.algorithms.contextual.weighting import WHOLE, weighted
+from quietarm.algorithms.contextual.membership import WHOLE, weighted
 from quietarm.policies.contextual import departure as weighing
 from quietarm.privacy.seeded import SeededNoise
 

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 import quietarm as qa
+from quietarm.algorithms.contextual.membership import room
 from quietarm.algorithms.contextual.setup import Setup
 from quietarm.algorithms.contextual.start import start_learner
-from quietarm.algorithms.contextual.weighting import room
 from quietarm.algorithms.linear import sums as linear_sums
 from quietarm.algorithms.logistic import sums as moment_sums
 from quietarm.audit.privacy.contextual import _record
@@ -46,8 +46,8 @@ def test_the_furthest_neighbours_against_an_accountant(policy, limit, share):
     setup, released = setup_of(policy, limit=limit), []
     for side in (0, 1):
         learner = start_learner(setup, noise := Scales(), 0)
-        learner._own_share = lambda: np.array([share])
-        learner._add_own = lambda own, weights: released.append(own[0])
+        learner.own.shares = lambda: np.array([share])
+        learner.own.add = lambda own, weights: released.append(own[0])
         learner.arrays.unsent[0] = _record(setup, side)
         released.append(learner.close(last=True)[0])
     own, sent = (np.linalg.norm((released[i] - released[i + 2]).astype(float)) for i in (0, 1))

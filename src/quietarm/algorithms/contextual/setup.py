@@ -159,6 +159,11 @@ class Setup:
         """The policy's record."""
         return POLICIES[self.policy]
 
+    @property
+    def policy_options(self) -> dict[str, Any]:
+        """Every option that the policy's `start` takes."""
+        return {name: self.option(name, value) for name, value in self.record.defaults.items()}
+
     def option(self, name: str, default: Any = None) -> Any:
         """One of the policy's options."""
         return (self.options or {}).get(name, default)

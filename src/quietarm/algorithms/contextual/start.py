@@ -4,9 +4,7 @@ from quietarm.algorithms.contextual.base import ContextualLearner
 from quietarm.algorithms.contextual.setup import Setup
 from quietarm.algorithms.leaky.learner import PublishedLearner
 from quietarm.algorithms.linear.learner import ToeplitzLearner
-from quietarm.algorithms.linear.sites import LinearSites
 from quietarm.algorithms.logistic.learner import LogisticLearner
-from quietarm.algorithms.logistic.sites import LogisticSites
 from quietarm.privacy.noise import Noise
 
 _LEARNERS: dict[str, type[ContextualLearner]] = {
@@ -14,10 +12,8 @@ _LEARNERS: dict[str, type[ContextualLearner]] = {
     "linear": ToeplitzLearner,
     "local": PublishedLearner,
 }
-_AT_SITES: dict[str, type[ContextualLearner]] = {"moments": LogisticSites, "linear": LinearSites}
 
 
 def start_learner(setup: Setup, noise: Noise, seed: int) -> ContextualLearner:
     """Sites that have seen nothing yet. `seed` fixes their exploration, and never their noise."""
-    together = setup.sharing.sites > 1 and setup.record.releases in _AT_SITES
-    return (_AT_SITES if together else _LEARNERS)[setup.record.releases](setup, noise, seed)
+    return _LEARNERS[setup.record.releases](setup, noise, seed)

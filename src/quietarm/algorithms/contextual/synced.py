@@ -1,18 +1,22 @@
 """What the private protocols share: a public schedule, and a policy frozen between syncs."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from quietarm.algorithms.contextual.base import ContextualLearner, PastRecords
+from quietarm.algorithms.contextual.kernels import learn_records
+from quietarm.algorithms.contextual.membership import WHOLE, Membership, weighted
+from quietarm.algorithms.contextual.own_evidence import OwnEvidence
 from quietarm.algorithms.contextual.setup import Setup
-from quietarm.errors import UnsafeUse
-from quietarm.federation.sharing import Sharing
+from quietarm.errors import InvalidInput, UnsafeUse
 from quietarm.federation.traffic import KEY, WORD
-from quietarm.privacy.guarantee import NO_PRIVACY, Guarantee, Mechanism
+from quietarm.privacy.guarantee import NO_PRIVACY, Guarantee
 from quietarm.privacy.noise import SLOW_DRAW, Noise, SecureNoise
+from quietarm.privacy.settings import Privacy
 
 # Whether there was a warm start, and whether its people may come again.
 NO_PAST, PAST_APART, PAST_OVERLAPS = range(3)
@@ -21,7 +25,10 @@ NO_PAST, PAST_APART, PAST_OVERLAPS = range(3)
 class SyncedLearner(ContextualLearner):
     """A sync is `close`, which gives each site's noisy vector, and then `receive` of their sums.
 
-    A vector holds `size` integers, model after model. `arrays.unsent` has each site's exact sums.
+    A vector holds `size` integers, model after model. `arrays.unsent` has each site's exact sums,
+    and `stream` their calibrated noise, or None without privacy. In a federation the learner has a
+    `membership`, and may have the sites' `own` evidence. A subclass ends its `__init__` with
+    `_begin`.
     """
 
     def __init__(self, setup: Setup, noise: Noise, seed: int) -> None:
@@ -29,10 +36,24 @@ class SyncedLearner(ContextualLearner):
         topology = setup.topology
         self.closed = self.received = 0
         self.past = NO_PAST
+        self.stream: Any = setup.privacy and self._calibrated(setup.privacy)
+        self.own: OwnEvidence | None = None
+        self.membership: Membership | None = None
+        if setup.sharing.sites > 1:
+            limited = self._calibrated(setup.limit).mechanism if setup.limit else None
+            agreed = self.stream.mechanism if self.stream else None
+            self.membership = Membership(topology.sites, agreed, limited)
         self._sends = topology.sends()
         if setup.sharing.aggregation == "secure":
             self.traffic.count(topology.sites, KEY)
             self.traffic.count(topology.sites, KEY * topology.sites)
+
+    def _begin(self, own: Callable[[Any], OwnEvidence]) -> None:
+        """State the guarantee and draw the first policy. `own` makes the sites' own evidence."""
+        self.own = own(self) if self.setup.weighs else None
+        self.guarantee = self._guarantee()
+        self._refit(np.zeros((self.setup.topology.sites, self.setup.size), np.int64))
+        self.next_sync = self._next_sync()
 
     def advance(self, records: int, asker: int = -1) -> None:
         """Count records just learnt, and sync if the schedule says so."""
@@ -69,12 +90,42 @@ class SyncedLearner(ContextualLearner):
 
         A site that has missed syncs says which this is. The `last` batch keeps nothing back.
         """
-        noise = self._batch_noise(sync or self.closed + 1, last)
-        vectors = self.arrays.unsent + noise
+        sums, own, apart = self.arrays.unsent.copy(), self.own, self._releases_to_itself
+        shares, sent = own.shares() if own and apart else np.zeros(len(sums)), sums
+        if self.membership:
+            weights, kept = self.membership.weights(shares, self.size, self.setup.sharing.shares)
+            sent = weighted(sums, weights)
+        vectors = sent + self._batch_noise(sync or self.closed + 1, last)
         self.arrays.unsent[:] = 0
         self.closed += 1
         self.traffic.syncs, self.next_sync = self.closed, self._next_sync()
+        if own and apart:
+            own.add(weighted(sums, kept) + own.draw_noise(), kept / WHOLE)
+        elif own:
+            own.add(vectors, weights / WHOLE)
+        if own and self.setup.remote:  # as a process that opens the store now would
+            self._refit(self.arrays.unsent)
         return vectors
+
+    @property
+    def _releases_to_itself(self) -> bool:
+        """Whether a site's vector holds too little of the noise to serve as its own evidence."""
+        return bool(self.own and self.stream and self.setup.sharing.shares > 1)
+
+    def unlike(self, site: int) -> bool:
+        """Whether a site's own evidence shows that the shared model chooses badly for it."""
+        return self.own is not None and self.own.unlike(site)
+
+    def releases(self, site: int) -> Any:
+        """The releases that describe a site: its own, if it is unlike the rest."""
+        if self.own and self.own.unlike(site):
+            return self.own.releases(site)
+        return self.shared_releases(self.setup.topology.circle_of[site])
+
+    def start_policy(self, releases: Any, *key: int) -> Any:
+        """The policy's state for some releases. Its draws follow the seed, the sync and `key`."""
+        generator = np.random.default_rng([self.seed, self.received, *key])
+        return self.setup.record.start(releases, generator, **self.setup.policy_options)
 
     def set_quorum(self, quorum: int) -> None:
         """Share the noise of later batches among another number of sites.
@@ -91,34 +142,66 @@ class SyncedLearner(ContextualLearner):
         if quorum != (sharing := self.setup.sharing).quorum:
             sharing = replace(sharing, quorum=quorum, sites=max(sharing.sites, quorum))
             self.setup = replace(self.setup, sharing=sharing)
-            self._calibrate()
+            self.stream = self.setup.privacy and self._calibrated(self.setup.privacy)
             self.guarantee = self._guarantee()
 
     def state(self) -> dict[str, np.ndarray]:
         """What changes in every such protocol."""
-        return {"unsent": self.arrays.unsent, "quorum": np.array([self.setup.sharing.quorum])}
+        fixed = self._fixed() | (self.own.state() if self.own else {})
+        for array in fixed.values():  # so that a store need not look at them again
+            array.flags.writeable = False
+        warm = {"warm": self.membership.warm} if self.membership else {}
+        quorum = np.array([self.setup.sharing.quorum])
+        return {"unsent": self.arrays.unsent, "quorum": quorum} | fixed | warm
 
     def restore(self, state: dict[str, np.ndarray]) -> None:
-        """Take on what `state` gave."""
+        """Take on what `state` gave. Version 0.1 stored neither `quorum` nor `warm`."""
+        before = self._grounds()
+        self._take(state)
+        self.next_sync, self.traffic.syncs = self._next_sync(), self.closed
         self.arrays = self.arrays._replace(unsent=state["unsent"])
+        if self.own:
+            self.own.restore(state)
+        if self.membership:
+            self.membership.warm = state.get("warm", self.membership.warm)
         if "quorum" in state:
             self._take_quorum(int(state["quorum"][0]))
+        pairs = zip(before, self._grounds(), strict=True)
+        if not all(old is new or np.array_equal(old, new) for old, new in pairs):
+            self.guarantee = self._guarantee()
+            self._refit(state["unsent"])
+
+    def _grounds(self) -> list[Any]:
+        """All that the policy and the guarantee follow from. Fitting again is slow."""
+        own = self.own.state().values() if self.own else ()
+        counters = self.seed, self.received, self.past, self.shape.models
+        return [counters, *self._released(), *own, self.membership and self.membership.warm]
 
     def warmed(self, site: int) -> bool:
         """Whether a site has had its warm start."""
-        return self.past != NO_PAST
+        return bool(self.membership.warm[site]) if self.membership else self.past != NO_PAST
 
     def check_warm_start(self, site: int, *, overlap: bool) -> None:
-        """Refuse a second warm start."""
+        """Refuse a second warm start, and one that would raise a federation's ε."""
+        if overlap and self.membership:
+            raise InvalidInput(
+                "overlap=True would raise ε above what the federation agreed. Name the rows' "
+                "people with people=, or leave out those who may come again."
+            )
         if self.warmed(site):
             raise UnsafeUse("This bandit has had its warm start. Another would spend privacy.")
 
     def warm_start(self, site: int, records: PastRecords, *, overlap: bool) -> None:
-        """Release the sums of past records once, with noise of their own."""
+        """Release past records with noise of their own, or in a federation, in the next sync."""
         self.check_warm_start(site, overlap=overlap)
-        self.past = PAST_OVERLAPS if overlap else PAST_APART
+        if self.membership:
+            self.membership.warm[site] = True
+            unsent = self.arrays.unsent[site : site + 1]
+            learn_records(self.arrays._replace(unsent=unsent), *records)
+        else:
+            self.past = PAST_OVERLAPS if overlap else PAST_APART
+            self._release_past(records)
         self.guarantee = self._guarantee()
-        self._release_past(records)
 
     def check_more_arms(self, count: int) -> None:
         """Refuse in a federation, or if the sums would be too many."""
@@ -131,12 +214,28 @@ class SyncedLearner(ContextualLearner):
         """Add each circle's sum of vectors to its releases, and draw the policy again."""
 
     @abstractmethod
-    def add_models(self, count: int) -> None:
-        """Make room for more arms. Their sums begin at the next batch."""
+    def shared_releases(self, circle: int) -> Any:
+        """What the sites of one circle have received."""
 
     @abstractmethod
-    def _calibrate(self) -> None:
-        """Work out the noise that the setup needs."""
+    def _calibrated(self, privacy: Privacy, *, past: bool = False) -> Any:
+        """The noise that gives the syncs this privacy, or else the `past` rows."""
+
+    @abstractmethod
+    def _refit(self, unsent: np.ndarray) -> None:
+        """Make `arrays` afresh, from the releases and around these sums."""
+
+    @abstractmethod
+    def _released(self) -> list[np.ndarray]:
+        """The arrays of the releases."""
+
+    @abstractmethod
+    def _fixed(self) -> dict[str, np.ndarray]:
+        """The part of the state that is replaced at a sync, and never changed in place."""
+
+    @abstractmethod
+    def _take(self, state: dict[str, np.ndarray]) -> None:
+        """Take on the algorithm's own part of a state."""
 
     @abstractmethod
     def _restart_noise(self) -> None:
@@ -158,55 +257,24 @@ class SyncedLearner(ContextualLearner):
     def _release_past(self, records: PastRecords) -> None:
         """Add up a warm start's records, add noise, and receive them."""
 
-    @abstractmethod
-    def _mechanisms(self) -> tuple[Mechanism, Mechanism]:
-        """The noise of the syncs, and of a warm start."""
-
-    def _policy_options(self) -> dict[str, Any]:
-        defaults = self.setup.record.defaults
-        return {name: self.setup.option(name, value) for name, value in defaults.items()}
-
     def _guarantee(self) -> Guarantee:
         """The syncs' own part. `compose` works out what a warm start adds to its ε."""
         if not (privacy := self.setup.privacy):
             return NO_PRIVACY
-        mechanism, past = self._mechanisms()
-        guarantee = Guarantee(
+        alone = Guarantee(
             epsilon=privacy.epsilon,
-            delta=mechanism.delta,
+            delta=self.stream.mechanism.delta,
             unit=privacy.unit,
             visits=privacy.visits,
-            mechanisms=(mechanism,),
-            trusted=_trusted(self.setup.sharing),
+            mechanisms=(self.stream.mechanism,),
             not_covered=("what a person's own action says about their own context",),
-            notes=_federation_notes(self.setup.sharing),
         )
+        if self.membership:
+            apart = self._releases_to_itself
+            return self.membership.guarantee(alone, self.setup.sharing, own_release=apart)
         if self.past == NO_PAST:
-            return guarantee
-        past = replace(past, purpose="the warm start's past rows")
-        if self.past == PAST_APART:
-            return replace(guarantee, past_mechanisms=(past,))
-        return replace(
-            guarantee, mechanisms=(mechanism, past), past_mechanisms=(past,), overlap=True
-        )
-
-
-def _trusted(sharing: Sharing) -> str:
-    if sharing.sites == 1:
-        return Guarantee.trusted
-    own = "a person's own site and its store"
-    if sharing.aggregation == "plain":
-        return f"{own}; not the other sites, and not a coordinator"
-    return (
-        f"{own}; and, as a sum is opened for at least {sharing.quorum} sites, "
-        f"that at most {sharing.colluders} of them collude with the coordinator"
-    )
-
-
-def _federation_notes(sharing: Sharing) -> tuple[str, ...]:
-    if sharing.sites == 1:
-        return ()
-    notes = ["Each site counts its own visits, so a person at several sites is covered less."]
-    if sharing.aggregation == "secure":
-        notes.append(f"Each site adds 1/{sharing.shares} of the noise's variance, under masks.")
-    return tuple(notes)
+            return alone
+        noise, overlap = self._calibrated(privacy, past=True).mechanism, self.past == PAST_OVERLAPS
+        past = (replace(noise, purpose="the warm start's past rows"),)
+        listed = alone.mechanisms + past if overlap else alone.mechanisms
+        return replace(alone, mechanisms=listed, past_mechanisms=past, overlap=overlap)

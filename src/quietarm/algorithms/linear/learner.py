@@ -16,10 +16,12 @@ from quietarm.algorithms.contextual.schedule import (
 from quietarm.algorithms.contextual.setup import Setup
 from quietarm.algorithms.contextual.synced import SyncedLearner
 from quietarm.algorithms.linear.kernels import LinearArrays
-from quietarm.algorithms.linear.noise import calibrate
+from quietarm.algorithms.linear.noise import Toeplitz, calibrate
+from quietarm.algorithms.linear.own_evidence import OwnTotals
+from quietarm.algorithms.linear.policy import Voting
 from quietarm.algorithms.linear.sums import unpack
-from quietarm.privacy.guarantee import Mechanism
 from quietarm.privacy.noise import Noise
+from quietarm.privacy.settings import Privacy
 from quietarm.releases.linear import LinearReleases, ModelShape
 
 
@@ -27,41 +29,39 @@ class ToeplitzLearner(SyncedLearner):
     """Each circle keeps one running total, and each site the history of its noise."""
 
     def __init__(self, setup: Setup, noise: Noise, seed: int) -> None:
-        super().__init__(setup, noise, seed)
         topology, size = setup.topology, setup.shape.size
         syncs = setup.option("syncs", PRIVATE_SYNCS if setup.privacy else EXACT_SYNCS)
         self.counts = () if setup.remote else sync_counts(setup.decisions, syncs)
-        self.next_sync = self._next_sync()
         self._batches = len(self.counts) or syncs
-        self._calibrate()
+        super().__init__(setup, noise, seed)
         self.history = np.zeros((0, topology.sites * size), np.int64)
         self.totals = np.zeros((len(topology.circles), size), np.int64)
         self.contributors = np.zeros(len(topology.circles), np.int64)
-        self.guarantee = self._guarantee()
-        self._refit(np.zeros((topology.sites, size), np.int64))
+        self._begin(OwnTotals)
 
-    def _calibrate(self) -> None:
-        privacy, shares = self.setup.privacy, self.setup.sharing.shares
-        self.toeplitz = (
-            calibrate(privacy, self._batches, shares=shares, size=self.shape.size)
-            if privacy
-            else None
+    def _calibrated(self, privacy: Privacy, *, past: bool = False) -> Toeplitz:
+        if past:
+            return calibrate(privacy, 1)
+        return calibrate(
+            privacy, self._batches, shares=self.setup.sharing.shares, size=self.shape.size
         )
 
     def _restart_noise(self) -> None:
         self.history = self.history[:0].copy()
+        if self.own:
+            self.own.restart_noise()
 
     def _next_sync(self) -> int:
         return next_count(self.counts, self.seen)
 
     def _coming(self, records: int) -> tuple[float, int]:
         syncs = sum(self.seen < count <= self.seen + records for count in self.counts)
-        return self.toeplitz.scale if self.toeplitz else 0.0, syncs
+        return self.stream.scale if self.stream else 0.0, syncs
 
     def _batch_noise(self, sync: int, last: bool) -> Any:
-        if not self.toeplitz:
+        if not self.stream:
             return 0
-        self.history = self.toeplitz.extend(self.history, self.noise)
+        self.history = self.stream.extend(self.history, self.noise)
         return self.history[-1].reshape(self.arrays.unsent.shape)
 
     def receive(self, sync: int, sums: np.ndarray, contributors: np.ndarray | int) -> None:
@@ -75,7 +75,7 @@ class ToeplitzLearner(SyncedLearner):
         sums = np.zeros((1, self.size), np.int64)
         learn_records(self.arrays._replace(unsent=sums), *records)
         if self.setup.privacy:
-            sums += calibrate(self.setup.privacy, 1).extend(sums[:0], self.noise)
+            sums += self._calibrated(self.setup.privacy, past=True).extend(sums[:0], self.noise)
         self.receive(0, sums, 0)
 
     def add_models(self, count: int) -> None:
@@ -86,76 +86,41 @@ class ToeplitzLearner(SyncedLearner):
             np.pad(array, ((0, 0), (0, added)))
             for array in (self.history, self.totals, self.arrays.unsent)
         )
+        if self.own:
+            self.own.widen(added)
         self._refit(unsent)
 
-    def releases(self, site: int) -> LinearReleases:
-        """The sums that the site has received."""
-        return self._releases(self.setup.topology.circle_of[site])
-
-    def _releases(self, circle: int) -> LinearReleases:
+    def shared_releases(self, circle: int) -> LinearReleases:
+        """The sums that the sites of one circle have received."""
         variance = 0.0
-        if self.toeplitz and self.setup.privacy:
-            variance = self.contributors[circle] * self.toeplitz.variance(self.received)
+        if self.stream and self.setup.privacy:
+            variance = self.contributors[circle] * self.stream.variance(self.received)
             if self.past:
-                variance += calibrate(self.setup.privacy, 1).variance(1)
+                variance += self._calibrated(self.setup.privacy, past=True).variance(1)
         return unpack(self.totals[circle], self.shape, math.sqrt(variance))
 
     def _refit(self, unsent: np.ndarray) -> None:
-        policy = self.setup.record
-        views = [
-            policy.start(
-                self._releases(circle),
-                np.random.default_rng([self.seed, self.received, circle]),
-                **self._policy_options(),
-            )
-            for circle in range(len(self.totals))
-        ]
+        circles, own = range(len(self.totals)), self.own
+        views = [self.start_policy(self.shared_releases(circle), circle) for circle in circles]
+        views += map(Voting, own.weigh() if own else ())
         state = type(views[0])(*map(np.array, zip(*views, strict=True)))
-        self.arrays = LinearArrays(self.setup.topology.circle_of, state, unsent)
+        self.arrays = LinearArrays(
+            own.places() if own else self.setup.topology.circle_of, state, unsent
+        )
+
+    def _released(self) -> list[np.ndarray]:
+        return [self.totals, self.contributors]
+
+    def _fixed(self) -> dict[str, np.ndarray]:
+        return {"history": self.history, "totals": self.totals, "contributors": self.contributors}
 
     def state(self) -> dict[str, np.ndarray]:
         """Everything that changes. The history of the noise is as secret as the raw sums."""
-        counters = [
-            self.seed,
-            self.seen,
-            self.closed,
-            self.received,
-            self.past,
-            self.shape.models,
-        ]
-        # These are replaced at a sync and never changed, so a store need not look at them again.
-        self.history.flags.writeable = self.totals.flags.writeable = False
-        return super().state() | {
-            "counters": np.array(counters),
-            "history": self.history,
-            "totals": self.totals,
-            "contributors": self.contributors,
-        }
+        counters = [self.seed, self.seen, self.closed, self.received, self.past, self.shape.models]
+        return super().state() | {"counters": np.array(counters)}
 
-    def restore(self, state: dict[str, np.ndarray]) -> None:
-        """Take on what `state` gave."""
-        before: tuple[Any, ...] = (
-            (self.seed, self.received, self.past, self.shape.models),
-            self.totals,
-            self.contributors,
-        )
+    def _take(self, state: dict[str, np.ndarray]) -> None:
         counters = state["counters"].tolist()
         self.seed, self.seen, self.closed, self.received, self.past, models = counters
         self.shape = ModelShape(models, self.shape.dim)
-        self.history, self.totals = state["history"], state["totals"]
-        self.contributors = state["contributors"]
-        self.next_sync, self.traffic.syncs = next_count(self.counts, self.seen), self.closed
-        after: tuple[Any, ...] = (
-            (self.seed, self.received, self.past, self.shape.models),
-            self.totals,
-            self.contributors,
-        )
-        super().restore(state)
-        if not all(map(np.array_equal, before, after)):
-            self.guarantee = self._guarantee()
-            self._refit(state["unsent"])
-
-    def _mechanisms(self) -> tuple[Mechanism, Mechanism]:
-        assert self.setup.privacy
-        assert self.toeplitz
-        return self.toeplitz.mechanism, calibrate(self.setup.privacy, 1).mechanism
+        self.history, self.totals, self.contributors = (state[name] for name in self._fixed())

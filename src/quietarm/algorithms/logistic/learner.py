@@ -10,21 +10,20 @@ from quietarm.algorithms.contextual.kernels import learn_records
 from quietarm.algorithms.contextual.setup import Setup
 from quietarm.algorithms.contextual.synced import SyncedLearner
 from quietarm.algorithms.logistic.kernels import LogisticArrays
-from quietarm.algorithms.logistic.noise import calibrate
+from quietarm.algorithms.logistic.noise import CarriedNoise, calibrate
+from quietarm.algorithms.logistic.own_evidence import OwnBatches
 from quietarm.algorithms.logistic.pacing import Pricer
 from quietarm.algorithms.logistic.policy import least_squares as linear
-from quietarm.algorithms.logistic.policy.drift import changed_batches
+from quietarm.algorithms.logistic.policy.drift import AFTER_CHANGE, changed_batches
 from quietarm.algorithms.logistic.policy.fitting import LogisticFit, fit
 from quietarm.algorithms.logistic.policy.frames import better_frame, first_frame
 from quietarm.algorithms.logistic.releases import CLOSED, FRAME, UNIT, Batches, MomentReleases
 from quietarm.algorithms.logistic.schedule import GrowingSchedule
 from quietarm.algorithms.logistic.sums import sensitivity
-from quietarm.privacy.guarantee import Mechanism
 from quietarm.privacy.noise import Noise
+from quietarm.privacy.settings import Privacy
 
 _MOST_FRAMES = 8
-# How much of the batches before a change is still believed.
-AFTER_CHANGE = 0.01
 # Of a long warm start, the rows at every so many places are released first, to find a frame.
 _PILOTS, _LEAST_PILOT = (20, 7), 500
 
@@ -40,9 +39,7 @@ class LogisticLearner(SyncedLearner):
 
     def __init__(self, setup: Setup, noise: Noise, seed: int) -> None:
         super().__init__(setup, noise, seed)
-        topology, self.layout = setup.topology, setup.layout_or_plain
-        self.blocks = setup.blocks
-        self._calibrate()
+        topology, self.layout, self.blocks = setup.topology, setup.layout_or_plain, setup.blocks
         self.frames = first_frame(self.layout)[None]
         self.batches = [Batches.empty(self.blocks.size)] * len(topology.circles)
         self.owed = np.zeros((topology.sites, self.blocks.size), np.int64)
@@ -54,22 +51,19 @@ class LogisticLearner(SyncedLearner):
         adding = min(len(topology.circles[0]), setup.sharing.sites)
         scale *= np.sqrt(adding / setup.sharing.shares) / self.blocks.play
         self._schedule = GrowingSchedule(setup, scale * self.blocks.models)
-        self.guarantee = self._guarantee()
-        self._refit(np.zeros_like(self.owed))
-        self.next_sync = self._next_sync()
+        self._begin(OwnBatches)
 
-    def _calibrate(self) -> None:
+    def _calibrated(self, privacy: Privacy, *, past: bool = False) -> CarriedNoise:
         setup = self.setup
-        bounds, shares = sensitivity(self.blocks, setup.plays, setup.norm), setup.sharing.shares
-        self.stream, self._past_stream = (
-            calibrate(setup.privacy, *bounds, norm=setup.norm, shares=each)
-            if setup.privacy
-            else None
-            for each in (shares, 1)
+        bounds = sensitivity(setup.blocks, setup.plays, setup.norm)
+        return calibrate(
+            privacy, *bounds, norm=setup.norm, shares=1 if past else setup.sharing.shares
         )
 
     def _restart_noise(self) -> None:
         self.owed, self.carried = np.zeros_like(self.owed), 0
+        if self.own:
+            self.own.restart_noise()
 
     def _next_sync(self) -> int:
         return self._schedule.after(self.released_at, self.changes[-1] if self.changes else 0)
@@ -148,25 +142,21 @@ class LogisticLearner(SyncedLearner):
         self.arrays = self.arrays._replace(frame=self._row_frame())
 
     def _release_past(self, records: PastRecords) -> None:
-        left = np.ones(len(records.models), bool)
+        left, privacy = np.ones(len(records.models), bool), self.setup.privacy
+        stream = privacy and self._calibrated(privacy, past=True)
         pilots = [step for step in _PILOTS if self._adapts and len(left) >= step * _LEAST_PILOT]
         for sync, step in enumerate([*pilots, 1], -len(pilots)):
             part = left & (np.arange(len(left)) % step == 0)
             left &= ~part
             sums, variance = np.zeros((1, self.size), np.int64), 0.0
             learn_records(self.arrays._replace(unsent=sums), *(each[part] for each in records))
-            if self._past_stream:
-                sums += self._past_stream.draw(np.zeros_like(sums), 0, self.noise)[0]
-                variance = self._past_stream.moments(0, 0)[0]
+            if stream:
+                sums += stream.draw(np.zeros_like(sums), 0, self.noise)[0]
+                variance = stream.moments(0, 0)[0]
             frame = len(self.frames) - 1
             self.batches = [self.batches[0].add(sums[0], sync, 0, frame, (variance, 0.0))]
             self._refit(self.arrays.unsent)
             self._reframe()
-
-    def _mechanisms(self) -> tuple[Mechanism, Mechanism]:
-        assert self.stream is not None
-        assert self._past_stream is not None
-        return self.stream.mechanism, self._past_stream.mechanism
 
     def add_models(self, count: int) -> None:
         """Make room for more arms. Their sums begin at the next batch."""
@@ -177,6 +167,8 @@ class LogisticLearner(SyncedLearner):
         self.owed, unsent = (
             np.pad(x, ((0, 0), (0, added))) for x in (self.owed, self.arrays.unsent)
         )
+        if self.own:
+            self.own.widen(added)
         self._refit(unsent)
 
     def pace(
@@ -195,9 +187,9 @@ class LogisticLearner(SyncedLearner):
             view = self.arrays.circle_of[site]
             self.pricer.reprice(site, view, self.fit_of(site), self.arrays.voters[view], self.seed)
 
-    def releases(self, site: int) -> MomentReleases:
-        """The batches that the site has received."""
-        return self._reading(self.batches[self.setup.topology.circle_of[site]])
+    def shared_releases(self, circle: int) -> MomentReleases:
+        """The batches that the sites of one circle have received."""
+        return self._reading(self.batches[circle])
 
     def _reading(self, batches: Batches) -> MomentReleases:
         return MomentReleases(batches, self.blocks, self.frames, self.layout, self.setup.costs)
@@ -217,8 +209,13 @@ class LogisticLearner(SyncedLearner):
         return "logistic", weights
 
     def fit_of(self, site: int) -> LogisticFit:
-        """What a site believes."""
-        return self.fits[self.setup.topology.circle_of[site]]
+        """What a site believes: the shared fit, with its own rewards if it departs from that."""
+        fitted = self.fits[self.setup.topology.circle_of[site]]
+        if not self.own or not (own := self.own.departures.get(site)):
+            return fitted
+        reward, *others = fitted.posteriors
+        reward = reward._replace(mean=own.mean, shared=own.joint, own=own.own)
+        return fitted._replace(posteriors=(reward, *others))
 
     def _row_frame(self) -> np.ndarray:
         frame = np.zeros((self.blocks.dim, self.layout.width + 1))
@@ -228,15 +225,10 @@ class LogisticLearner(SyncedLearner):
     def _refit(self, unsent: np.ndarray) -> None:
         setup, layout, blocks = self.setup, self.layout, self.blocks
         self.fits: list[LogisticFit] = [fit(self._reading(batches)) for batches in self.batches]
-        seeds = ([self.seed, self.received, circle] for circle in range(len(self.fits)))
-        voters = [
-            setup.record.start(
-                fitted, np.random.default_rng(seed), **self._policy_options()
-            ).weights
-            for fitted, seed in zip(self.fits, seeds, strict=True)
-        ]
+        voters = [self.start_policy(each, circle).weights for circle, each in enumerate(self.fits)]
+        voters += self.own.weigh() if self.own else []
         self.arrays = LogisticArrays(
-            circle_of=setup.topology.circle_of,
+            circle_of=self.own.places() if self.own else setup.topology.circle_of,
             voters=np.array(voters),
             costs=np.column_stack(setup.costs) if setup.costs else np.zeros((0, 3)),
             prices=self.pricer.prices if self.pricer else np.zeros((setup.topology.sites, 0)),
@@ -252,48 +244,36 @@ class LogisticLearner(SyncedLearner):
         )
         self._reprice(range(setup.topology.sites))
 
-    def state(self) -> dict[str, np.ndarray]:
-        """Everything that changes. What the noise still owes is as secret as the raw sums."""
-        counters = [
-            self.seed,
-            self.received,
-            self.past,
-            self.shape.models,
-            self.seen,
-            self.closed,
+    def _released(self) -> list[np.ndarray]:
+        return [
+            self.frames,
+            *(x for batches in self.batches for x in (batches.sums, batches.facts)),
         ]
-        counters += [self.carried, self.carried_before, self.released_at]
+
+    def _fixed(self) -> dict[str, np.ndarray]:
         fixed = {"owed": self.owed, "frames": self.frames}
         for circle, batches in enumerate(self.batches):
             fixed |= {f"batches/{circle}": batches.sums, f"facts/{circle}": batches.facts}
-        # These are replaced at a sync and never changed, so a store need not look at them again.
-        for array in fixed.values():
-            array.flags.writeable = False
-        changing = {"counters": np.array(counters), "changes": np.array(self.changes, np.int64)}
-        money = self.pricer.state() if self.pricer else {}
-        return super().state() | fixed | changing | money
+        return fixed
 
-    def restore(self, state: dict[str, np.ndarray]) -> None:
-        """Take on what `state` gave."""
-        before, counters = self.state(), state["counters"].tolist()
+    def state(self) -> dict[str, np.ndarray]:
+        """Everything that changes. What the noise still owes is as secret as the raw sums."""
+        counters = [self.seed, self.received, self.past, self.shape.models, self.seen, self.closed]
+        counters += [self.carried, self.carried_before, self.released_at]
+        changing = {"counters": np.array(counters), "changes": np.array(self.changes, np.int64)}
+        return super().state() | changing | (self.pricer.state() if self.pricer else {})
+
+    def _take(self, state: dict[str, np.ndarray]) -> None:
+        counters, self.changes = state["counters"].tolist(), state["changes"].tolist()
         self.seed, self.received, self.past, models, self.seen, self.closed = counters[:6]
         self.carried, self.carried_before, self.released_at = counters[6:]
         self.shape = self.shape._replace(models=models)
         self.blocks = self.blocks._replace(models=models)
-        self.owed, self.frames = state["owed"], state["frames"]
-        self.changes = state["changes"].tolist()
-        self.batches = [
-            Batches(state[f"batches/{circle}"], state[f"facts/{circle}"])
-            for circle in range(len(self.batches))
-        ]
-        self.next_sync, self.traffic.syncs = self._next_sync(), self.closed
-        released = [name for name in before if "/" in name or name == "frames"]
+        self.owed, self.frames, *rest = (state[name] for name in self._fixed())
+        self.batches = list(map(Batches, rest[::2], rest[1::2]))
+
+    def restore(self, state: dict[str, np.ndarray]) -> None:
+        """Take on what `state` gave. The stored prices replace any that a new fit has set."""
         super().restore(state)
-        if before["counters"].tolist()[:4] != counters[:4] or not all(
-            before[name] is state[name] or np.array_equal(before[name], state[name])
-            for name in released
-        ):
-            self.guarantee = self._guarantee()
-            self._refit(state["unsent"])
         if self.pricer:
             self.pricer.restore(state)

@@ -47,7 +47,8 @@ def _messages(plan: Setup, noise: Noise, first: Any) -> Iterator[np.ndarray]:
     learner = start_learner(plan, noise, 0)
     assert isinstance(learner, SyncedLearner)
     own: list[np.ndarray] = []
-    vars(learner)["_add_own"] = lambda released, weights: own.append(released)
+    if learner.own:
+        vars(learner.own)["add"] = lambda released, weights: own.append(released)
     learner.arrays.unsent[:: plan.sharing.shares] = first
     for _ in range(plan.option("syncs", PRIVATE_SYNCS) if plan.remote else _MOST_SYNCS):
         if not plan.remote and learner.seen >= (plan.decisions or NEVER):

@@ -16,6 +16,8 @@ from quietarm.algorithms.logistic.releases import (
     MomentReleases,
 )
 
+# How much of the batches before a change is still believed.
+AFTER_CHANGE = 0.01
 _WINDOWS = (1, 2, 3, 5, 8)
 # The least change of a rate that counts, as a share of its distance from 0 or 1.
 _LARGE = 0.3
