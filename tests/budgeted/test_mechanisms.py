@@ -10,7 +10,7 @@ from scipy.optimize import linprog
 import quietarm as qa
 from quietarm.algorithms.budgeted import arm_sums, hybrid
 from quietarm.algorithms.budgeted.arm_sums import GRID, Schedule
-from quietarm.algorithms.thompson.pacing import new_pacer, paced_set
+from quietarm.algorithms.thompson.pacing import new_search, paced_set
 from quietarm.money import meter
 from quietarm.releases.arms import no_releases
 from quietarm.simulate.budgeted.problems import chapter_problem
@@ -144,7 +144,7 @@ def test_the_stop_leaves_what_the_guarantee_expects():
 def test_pacing_matches_the_linear_programme(constraint):
     every = (s for size in range(1, 7) for s in itertools.combinations(range(6), size))
     sets = [list(arms) for arms in every if constraint.is_feasible(arms)]
-    rng, pacer, structure = np.random.default_rng(0), new_pacer(6), constraint.structure()
+    rng, pacer, structure = np.random.default_rng(0), new_search(6), constraint.structure()
     chosen, active = np.zeros(constraint.max_size, np.int64), np.ones(6, bool)
     for _ in range(25):
         outcomes, rate = rng.random((2, 6)) * (rng.random((2, 6)) > 0.1), rng.uniform(0.05, 2)

@@ -148,7 +148,7 @@ def _fill_in_order(
         if parts[part, KIND] == GRAPHIC:
             count += _join(work, members[LEFT, member], members[RIGHT, member])
         elif parts[part, KIND] == TRANSVERSAL:
-            count += _seat(structure, member, count)
+            count += _assign_slot(structure, member, count)
         else:
             count += ask(parts[part, FIRST], chosen, count + 1)
         if count == parts[part, RANK]:
@@ -200,10 +200,10 @@ def _join(work: np.ndarray, left: int, right: int) -> bool:
 
 
 @lean
-def _seat(structure: Structure, member: int, seated: int) -> bool:
+def _assign_slot(structure: Structure, member: int, assigned: int) -> bool:
     """Give `member` a slot, moving others along an augmenting path found breadth first.
 
-    A search marks slots with the number of arms seated. The slots of a failed one can never lead
+    A search marks slots with the number of arms assigned. The slots of a failed one can never lead
     to a free slot, so they get a mark above all others.
     """
     _, members, links, work, _, _ = structure
@@ -217,8 +217,8 @@ def _seat(structure: Structure, member: int, seated: int) -> bool:
                     slot, through = through, work[CAME_FROM, through]
                 work[OWNER, slot] = member
                 return True
-            if work[SEEN, slot] < seated:
-                work[SEEN, slot], work[CAME_FROM, slot], work[QUEUE, tail] = seated, through, slot
+            if work[SEEN, slot] < assigned:
+                work[SEEN, slot], work[CAME_FROM, slot], work[QUEUE, tail] = assigned, through, slot
                 tail += 1
         if head == tail:
             for place in range(tail):

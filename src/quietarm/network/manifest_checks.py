@@ -79,7 +79,7 @@ def _check_links(manifest: "Manifest") -> None:
         raise InvalidInput('Add a [coordinator], or links = [["a", "b"], ...] between peers.')
     for one, other in manifest.links:
         if manifest.member(one) is manifest.member(other):
-            raise InvalidInput(f"links joins {one} to itmanifest. Take that link out.")
+            raise InvalidInput(f"links joins {one} to itself. Take that link out.")
     for member in manifest.members:
         if member.address is None:
             raise InvalidInput(f'{member.name} is a peer. Give it address = "host:port".')

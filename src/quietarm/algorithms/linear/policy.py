@@ -19,7 +19,7 @@ from quietarm.releases.linear import LinearReleases
 # The width of the draws, as a share of the posterior's, which assumes the noisiest rewards.
 _EXPLORATION = 0.3
 # The prior variance of a weight about which nothing is known while much is known of the others.
-_NEWCOMER = 9.0
+_UNKNOWN_VARIANCE = 9.0
 
 
 class Voting(NamedTuple):
@@ -39,7 +39,7 @@ def start(
     # A direction with far less data than the average, such as a new arm's, gets a wide prior.
     # Otherwise its estimate of zero would never outvote an arm that is known to be fair.
     known = (fitted.values + fitted.ridge) / (fitted.values.mean() + fitted.ridge)
-    root = fitted.root(1 / dim + _NEWCOMER * np.maximum(1 - known, 0) ** 8)
+    root = fitted.root(1 / dim + _UNKNOWN_VARIANCE * np.maximum(1 - known, 0) ** 8)
     offsets = exploration * root @ generator.standard_normal((models, dim, VOTERS // 2))
     return Voting(fitted.mean[:, :, None] + np.concatenate([offsets, -offsets], axis=2))
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from quietarm.algorithms.contextual.base import SpendReport
 from quietarm.algorithms.logistic.policy.fitting import LogisticFit
-from quietarm.algorithms.logistic.policy.pricing import PRICE_SPREAD, Market
+from quietarm.algorithms.logistic.policy.pricing import PRICE_SPREAD, SampledPeople
 from quietarm.algorithms.logistic.releases import CostModel
 from quietarm.constraints import Constraint
 
@@ -38,7 +38,7 @@ class Pricer:
         self._records = np.zeros((sites, 6))
         self._constraint = constraint
         self._trust = _TRUST * float(np.sum(costs, axis=0).max()) + 1e-300
-        self._markets: dict[int, tuple[LogisticFit, Market]] = {}
+        self._samples: dict[int, tuple[LogisticFit, SampledPeople]] = {}
 
     def aim(self, site: int, target: float, report: SpendReport, active: Any) -> None:
         """Take a new target, and learn how far spending has been from the plan."""
@@ -66,11 +66,14 @@ class Pricer:
         self, site: int, circle: int, fitted: LogisticFit, voters: np.ndarray, seed: int
     ) -> None:
         """Set a site's prices for the voters that it has now."""
-        if circle not in self._markets or self._markets[circle][0] is not fitted:
-            self._markets[circle] = fitted, Market(fitted, voters, np.random.default_rng(seed))
-        record, market = self._records[site], self._markets[circle][1]
+        if circle not in self._samples or self._samples[circle][0] is not fitted:
+            self._samples[circle] = (
+                fitted,
+                SampledPeople(fitted, voters, np.random.default_rng(seed)),
+            )
+        record, people = self._records[site], self._samples[circle][1]
         target = record[_TARGET] / self._ratio(site)
-        price, planned = market.price(target, self.active[site], self._constraint)
+        price, planned = people.price(target, self.active[site], self._constraint)
         record[_PLAN] = planned if len(fitted.releases.batches) else np.nan
         self.prices[site] = price * PRICE_SPREAD
 

@@ -4,65 +4,33 @@ The rule is our reconstruction: the best ratio of Σ min(ṽ + e, 1) to Σ max(c
 e = √(κ ln t / n). The radius takes no account of the privacy noise.
 """
 
-import math
 from typing import NamedTuple
 
 import numba
 import numpy as np
 
 from quietarm._checks import one_of, positive
-from quietarm._jit import callback, kernel, lean
+from quietarm._jit import callback, kernel
+from quietarm.algorithms.published.ratio_of_bounds import Bounds, fill_bounds
 from quietarm.constraints.linear_program import best_ratio_by_lp
 from quietarm.constraints.search import copy_set
 from quietarm.constraints.structure import Structure
-from quietarm.policies.budgeted.common import best_scaled_ratio, noisy_mean, to_units, try_unseen
+from quietarm.policies.budgeted.common import to_units, try_unseen
 from quietarm.policies.budgeted.interface import Policy, choose
 from quietarm.releases.arms import COST, REWARD, ArmReleases, Campaign
 
 
-class Mrcb(NamedTuple):
-    kappa: float
-    table: np.ndarray
-
-
-class MrcbByLp(NamedTuple):
-    kappa: float
-    table: np.ndarray
+class BoundsByLp(NamedTuple):
+    bounds: Bounds
 
 
 def start(
     campaign: Campaign, *, kappa: float = 2**-4, solver: str = "best_ratio"
-) -> Mrcb | MrcbByLp:
+) -> Bounds | BoundsByLp:
     """`solver="lp"` solves a linear program each round, as the chapter does."""
-    kind = MrcbByLp if one_of(solver, ("best_ratio", "lp"), "solver") == "lp" else Mrcb
-    return kind(positive(kappa, "kappa"), np.zeros_like(campaign.low))
-
-
-@lean
-def _fill_bounds(table: np.ndarray, releases: ArmReleases, width: float) -> None:
-    for arm in range(table.shape[1]):
-        radius = math.sqrt(width / max(releases.counts[arm], 1))
-        table[REWARD, arm] = min(noisy_mean(releases, REWARD, arm) + radius, 1.0)
-        table[COST, arm] = max(noisy_mean(releases, COST, arm) - radius, 0.0)
-
-
-@choose.register(Mrcb)
-@lean
-def _choose(
-    state: Mrcb,
-    structure: Structure,
-    campaign: Campaign,
-    releases: ArmReleases,
-    round_number: int,
-    stream: np.ndarray,
-    chosen: np.ndarray,
-) -> int:
-    table = state.table
-    count = try_unseen(structure, campaign, releases, table[REWARD], chosen)
-    if count:
-        return count
-    _fill_bounds(table, releases, state.kappa * math.log(round_number))
-    return best_scaled_ratio(structure, campaign, table, chosen)
+    by_lp = one_of(solver, ("best_ratio", "lp"), "solver") == "lp"
+    bounds = Bounds(positive(kappa, "kappa"), 1.0, 0.0, np.zeros_like(campaign.low))
+    return BoundsByLp(bounds) if by_lp else bounds
 
 
 @callback
@@ -72,10 +40,10 @@ def _solve(structure: Structure, table: np.ndarray, active: np.ndarray) -> np.nd
     return arms  # noqa: RET504 (Numba cannot return from within objmode)
 
 
-@choose.register(MrcbByLp)
+@choose.register(BoundsByLp)
 @kernel
 def _choose_by_lp(
-    state: MrcbByLp,
+    state: BoundsByLp,
     structure: Structure,
     campaign: Campaign,
     releases: ArmReleases,
@@ -83,11 +51,11 @@ def _choose_by_lp(
     stream: np.ndarray,
     chosen: np.ndarray,
 ) -> int:
-    table = state.table
+    table = state.bounds.table
     count = try_unseen(structure, campaign, releases, table[REWARD], chosen)
     if count:
         return count
-    _fill_bounds(table, releases, state.kappa * math.log(round_number))
+    fill_bounds(state.bounds, releases, round_number)
     to_units(campaign, table)
     arms = _solve(structure, table, campaign.active)
     return copy_set(arms, len(arms), chosen)

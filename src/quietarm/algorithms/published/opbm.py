@@ -12,11 +12,11 @@ import numpy as np
 from quietarm._checks import one_of, positive
 from quietarm._jit import kernel, lean
 from quietarm.algorithms.published.opbm_search import (
-    ALIVE,
     DOUBT,
     GAIN,
     LEVER,
     PRICE,
+    REMAINING,
     WEIGHT,
     fast_search,
     parametric_search,
@@ -27,7 +27,7 @@ from quietarm.policies.budgeted.interface import Policy, choose
 from quietarm.releases.arms import COST, REWARD, ArmReleases, Campaign
 
 # Further rows of the table: θ, and its two factors that depend on an arm's count alone.
-_RADIUS, _COUNT, _SAMPLING, _NOISE = range(ALIVE + 1, ALIVE + 5)
+_RADIUS, _COUNT, _SAMPLING, _NOISE = range(REMAINING + 1, REMAINING + 5)
 _TINY = 1e-9
 
 

@@ -16,7 +16,7 @@ from quietarm.constraints.structure import BASES, CANDIDATE, Structure
 from quietarm.policies.budgeted.common import holds
 
 # The rows of a table of terms. The last two are scratch space.
-GAIN, DOUBT, PRICE, LEVER, WEIGHT, ALIVE = range(6)
+GAIN, DOUBT, PRICE, LEVER, WEIGHT, REMAINING = range(6)
 
 
 @lean
@@ -35,21 +35,21 @@ def _weigh(terms: np.ndarray, lever: float, index: float) -> None:
     """Set weights that sum to more than 0 for a set that would beat `index` with this lever."""
     for arm in range(terms.shape[1]):
         weight = terms[GAIN, arm] + lever * terms[DOUBT, arm] - index * terms[PRICE, arm]
-        terms[WEIGHT, arm] = weight if terms[ALIVE, arm] else -np.inf
+        terms[WEIGHT, arm] = weight if terms[REMAINING, arm] else -np.inf
 
 
 @lean
-def _revive(terms: np.ndarray, active: np.ndarray) -> None:
+def _reset_remaining(terms: np.ndarray, active: np.ndarray) -> None:
     for arm in range(len(active)):
-        terms[ALIVE, arm] = active[arm]
+        terms[REMAINING, arm] = active[arm]
 
 
 @lean
 def _sentinel(terms: np.ndarray) -> int:
-    """The live arm with the largest lever, or -1."""
+    """The remaining arm with the largest lever, or -1."""
     best, most = -1, -1.0
     for arm in range(terms.shape[1]):
-        if terms[LEVER, arm] > most and terms[ALIVE, arm]:
+        if terms[LEVER, arm] > most and terms[REMAINING, arm]:
             best, most = arm, terms[LEVER, arm]
     return best
 
@@ -60,11 +60,11 @@ def fast_search(
 ) -> int:
     """Dinkelbach's method, with bounds that rule out most sentinels unseen.
 
-    Giving every set the largest lever of any live arm can only overrate it. If even then no set
-    beats the best so far, the search is over; if no set with some arm does, that arm is dropped.
+    Giving every set the largest lever of any remaining arm can only overrate it. If even then no
+    set beats the best so far, the search is over; if none with some arm does, that arm is dropped.
     """
     weights, trial = terms[WEIGHT], structure.work[CANDIDATE]
-    _revive(terms, active)
+    _reset_remaining(terms, active)
     _weigh(terms, terms[LEVER, _sentinel(terms)], 0.0)
     for arm in range(len(active)):
         weights[arm] = weights[arm] if active[arm] else 0.0
@@ -74,7 +74,7 @@ def fast_search(
     if count == 0 or best >= bound:
         return count
     for part in range(len(structure.parts)):
-        _revive(terms, active)
+        _reset_remaining(terms, active)
         while True:
             sentinel = _sentinel(terms)
             if sentinel < 0:
@@ -89,14 +89,14 @@ def fast_search(
                 if holds(trial, size, sentinel):  # so the slack was a rounding error
                     break
                 _drop_hopeless(terms, trial, size if structure.parts[part, BASES] else 0, slack)
-                if terms[ALIVE, sentinel]:
+                if terms[REMAINING, sentinel]:
                     weights[sentinel] = np.inf
                     size = part_greedy(structure, part, weights, active, trial)
                     index = index_of(terms, trial, size)
             if index > best:
                 count, best = copy_set(trial, size, chosen), index
             else:
-                terms[ALIVE, sentinel] = 0
+                terms[REMAINING, sentinel] = 0
     return count
 
 
@@ -108,7 +108,7 @@ def _drop_hopeless(terms: np.ndarray, basis: np.ndarray, size: int, slack: float
     for place in range(size):
         lightest = min(lightest, terms[WEIGHT, basis[place]])
     for arm in range(terms.shape[1]):
-        terms[ALIVE, arm] *= slack + (terms[WEIGHT, arm] - lightest) > 0
+        terms[REMAINING, arm] *= slack + (terms[WEIGHT, arm] - lightest) > 0
 
 
 @kernel
@@ -118,21 +118,21 @@ def parametric_search(
     """The chapter's Algorithm 4: for each matroid and sentinel, a parametric sort. O(arms⁴)."""
     order, later = np.empty(len(active), np.int64), np.empty(len(active), np.int64)
     trial, arms, count, best = structure.work[CANDIDATE], 0, 0, -np.inf
-    _revive(terms, active)
+    _reset_remaining(terms, active)
     while True:
         sentinel = _sentinel(terms)
         if sentinel < 0:
             break
-        order[arms], terms[ALIVE, sentinel] = sentinel, 0
+        order[arms], terms[REMAINING, sentinel] = sentinel, 0
         arms += 1
     for part in range(len(structure.parts)):
-        _revive(terms, active)
+        _reset_remaining(terms, active)
         for i in range(arms):
             rest = later[: copy_set(order[i + 1 :], arms - i - 1, later)]
             size = _parametric_sort(structure, part, terms, active, order[i], rest, trial)
             if size and (count == 0 or index_of(terms, trial, size) > best):
                 count, best = copy_set(trial, size, chosen), index_of(terms, trial, size)
-            terms[ALIVE, order[i]] = 0
+            terms[REMAINING, order[i]] = 0
     return count
 
 

@@ -11,7 +11,7 @@ from quietarm.constraints.structure import Structure
 _NEAR = 1.1  # the last price, times and over this, is tried first
 
 
-class Mixture(NamedTuple):
+class MixtureSearch(NamedTuple):
     """Scratch space, and the last price of money, which only speeds the search."""
 
     weights: np.ndarray
@@ -20,9 +20,11 @@ class Mixture(NamedTuple):
     price: np.ndarray
 
 
-def new_pacer(arms: int) -> Mixture:
-    """A pacer for this many arms."""
-    return Mixture(np.zeros(arms), np.zeros(arms, np.int64), np.zeros(arms, np.int64), np.zeros(1))
+def new_search(arms: int) -> MixtureSearch:
+    """Scratch space for this many arms."""
+    return MixtureSearch(
+        np.zeros(arms), np.zeros(arms, np.int64), np.zeros(arms, np.int64), np.zeros(1)
+    )
 
 
 @lean
@@ -43,7 +45,7 @@ def _set_at(
 
 @lean
 def paced_set(
-    pacer: Mixture,
+    mixture: MixtureSearch,
     structure: Structure,
     outcomes: np.ndarray,
     active: np.ndarray,
@@ -58,7 +60,7 @@ def paced_set(
     The slope between a cheap set and a dear one is tried as λ until no set beats the pair. If even
     the best ratio spends too fast, the money will run out first, and that set is right.
     """
-    weights, cheap, dear, last = pacer
+    weights, cheap, dear, last = mixture
     search = structure, outcomes, active, weights
     dear_count, dear_reward, dear_cost = _set_at(last[0] / _NEAR, *search, dear)
     if dear_cost <= rate and last[0]:

@@ -20,7 +20,7 @@ from quietarm._checks import number
 from quietarm._jit import lean
 from quietarm._random import bits, uniform
 from quietarm.algorithms.thompson.beliefs import measurement, update_beliefs
-from quietarm.algorithms.thompson.pacing import Mixture, new_pacer, paced_set
+from quietarm.algorithms.thompson.pacing import MixtureSearch, new_search, paced_set
 from quietarm.constraints.search import best_ratio
 from quietarm.constraints.structure import Structure
 from quietarm.policies.budgeted.interface import Policy, choose
@@ -43,7 +43,7 @@ class Thompson(NamedTuple):
     hope: float
     table: np.ndarray  # (5, 2, arms)
     memo: np.ndarray
-    pacer: Mixture
+    mixture: MixtureSearch
 
 
 def start(
@@ -52,7 +52,7 @@ def start(
     """At first, draws are `width` deviations wide, and hopeful rounds reach `hope` deviations."""
     options = number(width, "width"), number(hopeful_share, "hopeful_share"), number(hope, "hope")
     arms = len(campaign.active)
-    return Thompson(*options, np.zeros((5, 2, arms)), np.array([0.0, -1.0]), new_pacer(arms))
+    return Thompson(*options, np.zeros((5, 2, arms)), np.array([0.0, -1.0]), new_search(arms))
 
 
 @lean
@@ -124,7 +124,7 @@ def _choose(
         _draw(table, state.width * left**2, stream)
     if campaign.horizon:
         rate = money / max(rounds, 1)
-        return paced_set(state.pacer, structure, sample, active, rate, uniform(stream), chosen)
+        return paced_set(state.mixture, structure, sample, active, rate, uniform(stream), chosen)
     count, memo[_RATIO] = best_ratio(
         structure, sample[REWARD], sample[COST], active, memo[_RATIO], chosen
     )

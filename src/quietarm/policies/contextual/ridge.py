@@ -29,7 +29,7 @@ class RidgeFit(NamedTuple):
         # Noise in Σxxᵀ acts as noise in Σxy, in proportion to the length of the weights.
         noise = self.noise**2 * (1 + (self.mean**2).sum(axis=1, keepdims=True) / 2)
         spread = np.sqrt(self.values + noise + prior * self.ridge**2) / (self.values + self.ridge)
-        return (self.vectors * spread[:, None, :]) @ self.vectors.transpose(0, 2, 1)
+        return (self.vectors * spread[:, None, :]) @ self.vectors.mT
 
 
 def likelihood(
@@ -48,14 +48,19 @@ def likelihood(
     return gain @ gram, (gain @ residual)[:, :, 0]
 
 
+def cleaned(matrices: np.ndarray, noise: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Eigenvalues and vectors of positive matrices whose entries hold noise of this variance."""
+    values, vectors = np.linalg.eigh(matrices)
+    # Noise pushes eigenvalues apart, each pair by about its variance over their gap.
+    gaps, noise = values[..., :, None] - values[..., None, :], noise[..., None, None]
+    values = values - (noise * gaps / (gaps**2 + noise / 2 + 1e-300)).sum(axis=-1)
+    return np.maximum(values, 0), vectors
+
+
 def fit(releases: LinearReleases) -> RidgeFit:
     """Clean the eigenvalues of Σxxᵀ, add a ridge of the noise's size, and solve."""
-    values, vectors = np.linalg.eigh(releases.gram)
-    if noise := releases.noise:
-        # Noise pushes eigenvalues apart, each pair by about its variance over their gap.
-        gaps = values[:, :, None] - values[:, None, :]
-        values = values - (noise**2 * gaps / (gaps**2 + noise**2 / 2)).sum(axis=2)
-    values = np.maximum(values, 0)
+    noise = releases.noise
+    values, vectors = cleaned(releases.gram, np.asarray(noise**2))
     ridge = _LEAST_RIDGE + _RIDGE * noise * math.sqrt(2 * values.shape[1])
     along = (releases.moment[:, None, :] @ vectors)[:, 0] / (values + ridge)
     return RidgeFit((vectors @ along[:, :, None])[:, :, 0], vectors, values, ridge, noise)

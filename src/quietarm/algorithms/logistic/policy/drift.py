@@ -6,7 +6,7 @@ beyond chance and large, since a fit that is only roughly right drifts a little 
 
 import numpy as np
 
-from quietarm.algorithms.logistic.policy.evidence import add_up, cleaned, mean_outcome
+from quietarm.algorithms.logistic.policy.evidence import add_up, mean_outcome
 from quietarm.algorithms.logistic.releases import (
     COVARIANCE,
     FRAME,
@@ -15,6 +15,7 @@ from quietarm.algorithms.logistic.releases import (
     VARIANCE,
     MomentReleases,
 )
+from quietarm.policies.contextual.ridge import cleaned
 
 # How much of the batches before a change is still believed.
 AFTER_CHANGE = 0.01
@@ -71,7 +72,7 @@ def changed_batches(releases: MomentReleases) -> int:
     # An arm that now meets other people may fare otherwise than a linear fit foretold.
     usual = totals.gram[..., 0, 1:] / (np.maximum(totals.gram[..., 0, :1], 0) + 1)
     moved = ((gram[..., 0, 1:] - squares[..., :1] * usual) ** 2).sum(axis=-1)
-    luck = 2 * blocks.dim * noise[:, None, None] + 3 * squares[..., 1:].sum(axis=-1)
-    alike = moved * blocks.dim <= (_MOVED * squares[..., 0]) ** 2 + luck * blocks.dim
+    by_chance = 2 * blocks.dim * noise[:, None, None] + 3 * squares[..., 1:].sum(axis=-1)
+    alike = moved * blocks.dim <= (_MOVED * squares[..., 0]) ** 2 + by_chance * blocks.dim
     found = np.where((level | slopes) & alike, surprise.sum(axis=-1), 0).max(axis=(1, 2))
     return int(windows[found.argmax()]) if found.any() else 0

@@ -14,6 +14,7 @@ from quietarm.algorithms.logistic.releases import (
     Blocks,
     entry_weights,
 )
+from quietarm.policies.contextual.ridge import cleaned
 
 
 class Totals(NamedTuple):
@@ -22,7 +23,7 @@ class Totals(NamedTuple):
     gram: np.ndarray  # ΣWzzᵀ
     moment: np.ndarray  # ΣWyz
     noise: np.ndarray  # the variance of the noise in ΣWy
-    luck: np.ndarray  # the sampling variance of ΣWy, over ΣW and the outcome's variance
+    sampling_ratio: np.ndarray  # the sampling variance of ΣWy, over ΣW and the outcome's variance
 
 
 class WeightEvidence(NamedTuple):
@@ -95,10 +96,12 @@ def add_up(batches: Batches, blocks: Blocks, outcome: int) -> Totals:
     gram, moment = blocks.split(np.einsum("b...,b...e->...e", weights, sums), outcome)
     noise = (plain**2 * variance).sum(axis=0)
     noise += 2 * (plain[1:] * plain[:-1] * covariance[1:]).sum(axis=0)
-    luck = ((plain**2 * counts).sum(axis=0) + 1e-9) / ((weights * counts).sum(axis=0) + 1e-9)
+    sampling_ratio = ((plain**2 * counts).sum(axis=0) + 1e-9) / (
+        (weights * counts).sum(axis=0) + 1e-9
+    )
     count = np.maximum(gram[..., 0, 0], 1e-9)
     spread = np.maximum(np.trace(gram[..., 1:, 1:], axis1=-2, axis2=-1), 0)
-    return Totals(gram, moment, noise, luck * np.maximum(count / (count + spread), 0.05))
+    return Totals(gram, moment, noise, sampling_ratio * np.maximum(count / (count + spread), 0.05))
 
 
 @lean
@@ -115,21 +118,12 @@ def _solve_tridiagonal(diagonal: np.ndarray, before: np.ndarray, right: np.ndarr
             right[i, j] = (right[i, j] - before[i + 1] * right[i + 1, j]) / diagonal[i, j]
 
 
-def cleaned(matrices: np.ndarray, noise: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Eigenvalues and vectors of positive matrices whose entries hold noise of this variance."""
-    values, vectors = np.linalg.eigh(matrices)
-    # Noise pushes eigenvalues apart, each pair by about its variance over their gap.
-    gaps, noise = values[..., :, None] - values[..., None, :], noise[..., None, None]
-    values = values - (noise * gaps / (gaps**2 + noise / 2 + 1e-300)).sum(axis=-1)
-    return np.maximum(values, 0), vectors
-
-
-def weigh(totals: Totals, maps: np.ndarray, *, wary: bool = False) -> WeightEvidence:
+def weigh(totals: Totals, maps: np.ndarray, *, discount_noise: bool = False) -> WeightEvidence:
     """The likelihood that ΣWyz = ΣWzzᵀθ gives, up to sampling and noise.
 
-    Noise in ΣWzzᵀ looks like data. A prior outweighs that; with none to speak of, be `wary`.
+    Noise in ΣWzzᵀ looks like data. A prior outweighs that; with none to speak of, ask to `discount_noise`.
     """
-    gram, moment, noise, luck = totals
+    gram, moment, noise, sampling_ratio = totals
     people, rewards, width = gram[..., 0, 0], moment[..., 0], gram.shape[-1]
     overall = mean_outcome(rewards, people, noise)
     count, doubt = np.maximum(people, 0), 2 + np.sqrt(noise)
@@ -144,9 +138,9 @@ def weigh(totals: Totals, maps: np.ndarray, *, wary: bool = False) -> WeightEvid
     blur = 2 * width * noise[..., None]
     mix = (rate**2 + (1 - rate) ** 2)[..., None]
     rough = np.maximum(along**2 - mix * noise[..., None], 0) / (values**2 + blur + 1e-9)
-    variance = (rate * (1 - rate) * luck)[..., None] * values + 1e-9
+    variance = (rate * (1 - rate) * sampling_ratio)[..., None] * values + 1e-9
     variance = variance + noise[..., None] * (mix + 2 * rough.sum(axis=-1, keepdims=True))
-    trust = values**2 / (values**2 + 4 * blur + 1e-300) if wary else 1.0
+    trust = values**2 / (values**2 + 4 * blur + 1e-300) if discount_noise else 1.0
     back = vectors / stretch[:, None]
     precision = (back * (trust * values**2 / variance)[..., None, :]) @ back.mT
     pull = (back @ (trust * values * along / variance)[..., None])[..., 0]

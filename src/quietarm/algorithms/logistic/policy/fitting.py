@@ -63,11 +63,13 @@ def refit(fitted: LogisticFit, evidence: tuple[WeightEvidence, ...]) -> Logistic
 
 
 def evidence_of(
-    releases: MomentReleases, basis: np.ndarray, outcome: int = 0, *, wary: bool = False
+    releases: MomentReleases, basis: np.ndarray, outcome: int = 0, *, discount_noise: bool = False
 ) -> WeightEvidence:
     """The likelihood of an outcome's linear weights on `basis` times (1, features)."""
     totals = _totals(releases, outcome)
-    evidence = joined([weigh(each, maps @ basis.T, wary=wary) for each, maps in totals])
+    evidence = joined(
+        [weigh(each, maps @ basis.T, discount_noise=discount_noise) for each, maps in totals]
+    )
     if outcome and releases.costs:
         # An arm whose cost is known says nothing about the others'.
         told = releases.costs.span > 0

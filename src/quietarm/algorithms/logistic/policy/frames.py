@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from quietarm.algorithms.logistic.policy.evidence import Totals, cleaned
+from quietarm.algorithms.logistic.policy.evidence import Totals
 from quietarm.algorithms.logistic.releases import RowLayout
+from quietarm.policies.contextual.ridge import cleaned
 
 # The typical length of u. Below 1, the intercepts gain more than the slopes lose.
 LENGTH = 0.85

@@ -37,7 +37,7 @@ def _spend_on_best_arms(
     return total
 
 
-class Market:
+class SampledPeople:
     """Made-up people, with what each arm would cost them and what one voter thinks of it."""
 
     def __init__(

@@ -14,8 +14,8 @@ from quietarm.algorithms.logistic.policy.pooling import OWN_SLOPES, Posterior
 from quietarm.policies.contextual.votes import VOTERS, score
 from quietarm.policies.interface import Policy
 
-# Each pair of voters' share of `exploration`. One is bold, so that no arm is shut out for good.
-_BOLDNESS = np.array([1.0] * 15 + [3.0])
+# Each pair of voters' share of `exploration`. One is wide, so that no arm is shut out for good.
+_WIDTHS = np.array([1.0] * 15 + [3.0])
 # People differ, so slopes are explored whatever is chosen, and their draws can be narrower.
 _SLOPES = 0.75
 # As arms' own slopes grow through these log odds, optimism grows to this multiple of `exploration`.
@@ -38,7 +38,7 @@ def start(
     weights = np.zeros((len(fitted.posteriors) * releases.blocks.models, layout.width + 1, VOTERS))
     informed = fitted.evidence[0].precision.any()
     if informed or layout.predictions or releases.costs:
-        widths = _BOLDNESS * (exploration if informed or layout.predictions else 1.0)
+        widths = _WIDTHS * (exploration if informed or layout.predictions else 1.0)
         if informed and releases.blocks.dim:
             widths = np.outer([1, *[_SLOPES] * releases.blocks.dim], widths)
         drawn = [posterior.draw(widths, generator) for posterior in fitted.posteriors]

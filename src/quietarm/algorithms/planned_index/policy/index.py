@@ -2,7 +2,7 @@
 
 An arm's index is its expected reward plus a bonus for what one more batch could show. The bonus
 grows with the rounds over which that would pay, and falls once the batch is filled, whether or not
-its feedback has come. So exploring buys whole batches, and none is left too small to be heard.
+its feedback has come. So exploring buys whole batches, and none is left too small for its noise.
 
 A prior that is shared by all arms could shut an unusual one out for good. So every arm gets a first
 batch if there is time, and the bonus is never less than the arm's own evidence allows. That
