@@ -121,7 +121,7 @@ def _solve_tridiagonal(diagonal: np.ndarray, before: np.ndarray, right: np.ndarr
 def weigh(totals: Totals, maps: np.ndarray, *, discount_noise: bool = False) -> WeightEvidence:
     """The likelihood that ΣWyz = ΣWzzᵀθ gives, up to sampling and noise.
 
-    Noise in ΣWzzᵀ looks like data. A prior outweighs that; with none to speak of, ask to `discount_noise`.
+    Noise in ΣWzzᵀ looks like data. A prior outweighs that; without one, `discount_noise`.
     """
     gram, moment, noise, sampling_ratio = totals
     people, rewards, width = gram[..., 0, 0], moment[..., 0], gram.shape[-1]

@@ -58,7 +58,7 @@ def average_rewards(fitted: LogisticFit) -> tuple[np.ndarray, np.ndarray, np.nda
 def _fitted(releases: MomentReleases, origin: float | None) -> tuple[np.ndarray, np.ndarray]:
     """Weights of (1, features), and their covariance. An intercept near `origin` is set to it."""
     width = 1 + len(releases.layout.columns)
-    evidence = evidence_of(releases, np.eye(width), wary=True)
+    evidence = evidence_of(releases, np.eye(width), discount_noise=True)
     precision, pull = evidence.combined(np.ones(evidence.people.shape), evidence.pull)
     variances = np.ones((len(pull), width))
     mean, _ = _ridge(precision, pull, variances, 0.5)
