@@ -4,6 +4,7 @@ import base64
 import hashlib
 import os
 import re
+import secrets
 from collections.abc import Iterable
 from ipaddress import ip_address
 from urllib.parse import quote
@@ -56,6 +57,11 @@ class Tokens:
         # Digests are compared, so the time taken says nothing about a token.
         return self._roles.get(hashlib.sha256(token.strip()).digest(), ANYONE)
 
+    def has_callers(self, tokens: list[str]) -> bool:
+        """Whether these are the callers' tokens, and no others."""
+        own = {digest for digest, role in self._roles.items() if role == CALLER}
+        return own == _digests(tokens, "caller")
+
     def allow(self, path: str, authorization: bytes) -> bool:
         """Whether a request with this Authorization header may ask for a path."""
         return self.role(authorization) >= self.needed(path)
@@ -73,6 +79,31 @@ def campaign_tokens(
     )
 
 
+def readable_tokens(
+    section: ServiceSection, callers: list[str], operators: list[str], realm: str
+) -> Tokens:
+    """The same for a running campaign, where own tokens that cannot be read admit no one."""
+
+    def own(role: str) -> list[str]:
+        try:
+            _digests(tokens := _own_tokens(section, role), role)
+        except (InvalidInput, OSError):
+            return unknown_token()
+        return tokens
+
+    public = section.public_status
+    try:
+        roles = own("caller") or callers, own("operator") + operators
+        return Tokens(*roles, public_status=public, realm=realm)
+    except InvalidInput:  # one token has both roles
+        return Tokens(unknown_token(), operators, public_status=public, realm=realm)
+
+
+def unknown_token() -> list[str]:
+    """A token that nobody has. With none at all, anyone on this machine would be served."""
+    return [secrets.token_hex(24)]
+
+
 def _own_tokens(section: ServiceSection, role: str) -> list[str]:
     variable, file = (getattr(section, f"{role}_token_{place}") for place in ("env", "file"))
     texts = {}
@@ -88,7 +119,7 @@ def _own_tokens(section: ServiceSection, role: str) -> list[str]:
     return ",".join(texts.values()).replace(",", " ").split()
 
 
-class Gate:
+class AccessCheck:
     """Middleware that turns a request away before its body is read."""
 
     def __init__(self, app: ASGIApp, *, tokens: Tokens) -> None:

@@ -1,9 +1,10 @@
 """A route for each of `CALLS` that a campaign's bandit has."""
 
+import asyncio
 import inspect
 import re
 from functools import cache, partial
-from typing import Any
+from typing import Annotated, Any
 
 from fastapi import Request, Response
 from pydantic import BaseModel, Field, create_model
@@ -12,7 +13,7 @@ from quietarm.errors import InvalidInput
 from quietarm.service.arguments import ARGUMENTS, ROW_ARGUMENTS, Argument
 from quietarm.service.calls import CALLS, Call
 from quietarm.service.campaign import ServedCampaign
-from quietarm.service.messages import Body
+from quietarm.service.messages import FIRST_ERROR_ONLY, Body
 from quietarm.service.refusals import BatchTooLarge
 from quietarm.service.routing import Route
 from quietarm.store.names import LONGEST_NAME, Name
@@ -26,7 +27,7 @@ _QUOTED = re.compile(r'"((?:[^"\\]|\\["\\])*)"')
 def call_routes(campaign: ServedCampaign) -> list[Route]:
     """The routes, with the busiest first."""
     bandit_type: Any = type(campaign.bandit)
-    routes = []
+    routes, check_size = [], partial(_check_size, most=campaign.limits.max_batch)
     for name, call in CALLS.items():
         if method := getattr(bandit_type, name, None):
             schema = call.reply and call.reply.schema
@@ -39,6 +40,7 @@ def call_routes(campaign: ServedCampaign) -> list[Route]:
                     partial(_answer, campaign, name, call),
                     _for_kind(schema, campaign.bandit) if isinstance(schema, dict) else schema,
                     _body(bandit_type, name) if call.verb == "POST" else None,
+                    check_size if call.batch and not call.once else None,
                 )
             )
     return routes
@@ -56,7 +58,7 @@ def _body(bandit_type: Any, name: str, as_row: bool = False) -> type[BaseModel]:
     fields: dict[str, Any] = {}
     if call.rows_of:
         row: Any = _body(bandit_type, call.rows_of, as_row=True)
-        fields[call.rows_of] = list[row], ...
+        fields[call.rows_of] = Annotated[list[row], FIRST_ERROR_ONLY], ...
         return create_model(title, __base__=Body, **fields)
     if call.once:
         fields["key"] = _field(ARGUMENTS["key"], None)
@@ -71,7 +73,7 @@ def _body(bandit_type: Any, name: str, as_row: bool = False) -> type[BaseModel]:
 
 def _field(argument: Argument, default: Any) -> tuple[Any, Any]:
     kind = argument.type | None if default is None else argument.type
-    return kind, Field(default, description=argument.about)
+    return Annotated[kind, FIRST_ERROR_ONLY], Field(default, description=argument.about)
 
 
 async def _answer(
@@ -81,11 +83,11 @@ async def _answer(
     given = {key: value for key, value in fields.items() if key in body.model_fields_set}
     if "key" in fields:
         given["key"] = _one_key(body.key, request.headers.get("idempotency-key"))
-    if call.batch and not call.once:
-        _check_size(given, campaign.limits.max_batch)
     key = given.pop("key") if call.once else None
     method = getattr(campaign.bandit, name)
-    arguments = _columns(method, given[call.rows_of]) if call.rows_of else _loaded(call, given)
+    arguments = (
+        _columns(method, given[call.rows_of]) if call.rows_of else await _loaded(call, given)
+    )
     work = partial(method, **arguments)
     if key is not None:
         work = partial(campaign.once, key, given if name in _FIRST_KEYED else [name, given], work)
@@ -98,10 +100,12 @@ async def _answer(
     return Response(call.reply.write(result, campaign.bandit.settings), media_type=media_type)
 
 
-def _loaded(call: Call, given: dict[str, Any]) -> dict[str, Any]:
+async def _loaded(call: Call, given: dict[str, Any]) -> dict[str, Any]:
     known = call.arguments
     return {
-        name: load(value) if name in known and (load := known[name].load) else value
+        name: await asyncio.to_thread(load, value)
+        if name in known and (load := known[name].load)
+        else value
         for name, value in given.items()
     }
 
@@ -119,9 +123,17 @@ def _columns(method: Any, rows: list[BaseModel]) -> dict[str, list[Any]]:
 
 
 def _check_size(given: dict[str, Any], most: int) -> None:
-    rows = next(filter(None, map(given.get, ("feedback", "contexts", "actions"))), ())
-    size = max(map(len, rows.values())) if isinstance(rows, dict) else len(rows)
-    if (size := max(size, given.get("count") or 0)) > most:
+    """Refuse a batch by the longest of its lists or columns, whatever they hold."""
+    tables = [given.get(name) for name in ("feedback", "contexts", "actions", "people")]
+    lists = [
+        rows for each in tables for rows in (each.values() if isinstance(each, dict) else [each])
+    ]
+    sizes = [len(rows) for rows in lists if isinstance(rows, list)]
+    for rows in (given.get("allowed"), given.get("predicted")):  # a flat list is about arms
+        if isinstance(rows, list) and rows and isinstance(rows[0], list | dict):
+            sizes.append(len(rows))
+    count = given.get("count")
+    if (size := max([*sizes, count if isinstance(count, int) else 0])) > most:
         raise BatchTooLarge(f"The batch has {size:,} items, past the limit of {most:,}. Split it.")
 
 

@@ -59,9 +59,9 @@ class ServedCampaign:
         self.name, self.title = name, title or name
         self.metrics, self._history = DecideMetrics(), History(bandit)
         self.worker = Worker(bandit.tracker, self._history.record, name)
-        self._turn = asyncio.Lock()
-        self._next_look: asyncio.Task[Overview | QuietarmError] | None = None
-        self._rest_until = 0.0
+        self._one_reader = asyncio.Lock()
+        self._next_reading: asyncio.Task[Overview | QuietarmError] | None = None
+        self._not_before = 0.0
 
     @property
     def arms(self) -> Any:
@@ -128,17 +128,17 @@ class ServedCampaign:
     async def overview(self, seconds: float) -> Overview | None:
         """Figures that are read after this call, or None if the store gives none in time.
 
-        Anyone may ask, so those who ask together share one look, and a rest follows each.
+        Anyone may ask, so those who ask together share one reading, and a pause follows each.
         """
-        self._next_look = self._next_look or asyncio.ensure_future(self._look())
-        done, _ = await asyncio.wait([self._next_look], timeout=seconds)
+        self._next_reading = self._next_reading or asyncio.ensure_future(self._take_reading())
+        done, _ = await asyncio.wait([self._next_reading], timeout=seconds)
         result = done.pop().result() if done else None
         return result if isinstance(result, Overview) else None
 
-    async def _look(self) -> Overview | QuietarmError:
-        async with self._turn:
-            await asyncio.sleep(self._rest_until - time.monotonic())
-            self._next_look = None
+    async def _take_reading(self) -> Overview | QuietarmError:
+        async with self._one_reader:
+            await asyncio.sleep(self._not_before - time.monotonic())
+            self._next_reading = None
             try:
                 return await self.worker.run(self._read, self.limits.timeout)
             except QuietarmError as error:
@@ -155,7 +155,7 @@ class ServedCampaign:
         trouble = [COPY_WARNING if tracker.restored else None, tracker.clock_trouble()]
         warnings = [*status_warnings(status), *filter(None, trouble)]
         overview = Overview(status, readout, now, warnings, stored_history(tracker))
-        self._rest_until = time.monotonic() + min(9 * (time.monotonic() - started), 1)
+        self._not_before = time.monotonic() + min(9 * (time.monotonic() - started), 1)
         return overview
 
 

@@ -5,6 +5,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterable
+from contextlib import nullcontext, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,11 +16,14 @@ from starlette.types import ASGIApp
 from quietarm._addresses import is_database_address
 from quietarm._checks import shown
 from quietarm.errors import Conflict, InvalidInput, QuietarmError
-from quietarm.service.access import campaign_tokens
+from quietarm.service.access import campaign_tokens, readable_tokens, unknown_token
 from quietarm.service.app import campaign_app
 from quietarm.service.campaign import ServedCampaign, close_campaigns
+from quietarm.service.open_files import OpenFiles
+from quietarm.service.renamed import check_not_renamed
 from quietarm.service.worker import log
-from quietarm.spec.load import read_toml
+from quietarm.spec.load import read_toml, validated
+from quietarm.spec.service import ServiceSection
 from quietarm.study.serving import Served, load_service
 
 SCAN_EVERY = 1.0  # seconds
@@ -27,20 +31,22 @@ RETRY_EVERY = 15.0  # seconds
 LONGEST_NAME = 200  # bytes, which leaves room for the endings of a store's files
 _NOT_BY_HTTP = ("data", "store", "federation")
 _THE_SERVICES_OWN = {"host", "port", "certfile", "keyfile"}
+_TOKEN_KEYS = [key for key in ServiceSection.model_fields if "_token_" in key]
 _opening = ContextVar("opening", default="")
 
 _Version = tuple[int, int]  # a file's time of change, and its size
 
 
 @dataclass(frozen=True)
-class Entry:
-    """A spec and what became of it. One that was changed for the worse runs on as it was."""
+class FolderEntry:
+    """A spec and what became of it. After a refused edit it runs on with its new tokens."""
 
     version: _Version
     campaign: ServedCampaign | None = None
     app: ASGIApp | None = None
     problem: str | None = None
     retry_at: float = 0.0
+    access: ServiceSection | None = None  # from its latest edit, which may have been refused
 
 
 class CampaignFolder:
@@ -60,10 +66,11 @@ class CampaignFolder:
         stores: Path | None = None,
     ) -> None:
         self.path, self.callers, self.operators = path, callers, operators
-        self.entries: dict[str, Entry] = {}
+        self.entries: dict[str, FolderEntry] = {}
         self._open_bandit, self._stores = open_bandit, stores
         self._lock, self._closed = threading.Lock(), threading.Event()
         self._busy: set[str] = set()
+        self._files = OpenFiles()
         self._owners: dict[str, str] = {}  # of each store, the campaign's name
 
     def open(self) -> None:
@@ -92,7 +99,7 @@ class CampaignFolder:
             self._busy.add(name)
         try:
             self._write(path, content)
-            entry = self._load(name, _version(path))
+            entry = self._load(name, _version(path), known_new=True)
             if entry.problem:
                 path.unlink()
                 raise InvalidInput(entry.problem)
@@ -159,6 +166,7 @@ class CampaignFolder:
 
         def start() -> None:
             try:
+                self._update_access(name)
                 self._put(name, self._load(name, version))
             finally:
                 self._busy.discard(name)
@@ -168,21 +176,37 @@ class CampaignFolder:
         thread.start()
         return thread
 
-    def _load(self, name: str, version: _Version) -> Entry:
-        old = self.entries.get(name, Entry(version))
+    def _update_access(self, name: str) -> None:
+        """Apply a running campaign's tokens and `public_status`, whatever becomes of the rest."""
+        entry = self.entries.get(name)
+        if not entry or not (campaign := entry.campaign):
+            return
+        path, callers = self.path / f"{name}.toml", self.callers
         try:
-            campaign = self._campaign(name)
-            return Entry(version, campaign, campaign_app(campaign))
+            section = load_service(path).service
+        except Exception:
+            section = _access_in_bad_spec(path, entry.access or campaign.limits)
+            # A misspelt key must not let the service's callers in.
+            callers = callers if campaign.tokens.has_callers(callers) else unknown_token()
+        campaign.tokens = readable_tokens(section, callers, self.operators, name)
+        self._put(name, replace(entry, app=campaign_app(campaign), access=section))
+
+    def _load(self, name: str, version: _Version, *, known_new: bool = False) -> FolderEntry:
+        old = self.entries.get(name, FolderEntry(version))
+        try:
+            with nullcontext() if old.campaign else self._files.starting():
+                campaign = self._campaign(name, known_new)
+            return FolderEntry(version, campaign, campaign_app(campaign))
         except Exception as error:  # whatever is wrong with one campaign, the others go on
             known = isinstance(error, QuietarmError | OSError)
-            state = "runs on as it was before its spec changed" if old.campaign else "cannot start"
+            state = "runs on with its earlier settings" if old.campaign else "cannot start"
             problem = f"The campaign {shown(name)} {state}. {error if known else repr(error)}"
             if problem != old.problem:
                 log.error("%s", problem, exc_info=not known)
             retry_at = time.monotonic() + RETRY_EVERY
             return replace(old, version=version, problem=problem, retry_at=retry_at)
 
-    def _campaign(self, name: str) -> ServedCampaign:
+    def _campaign(self, name: str, known_new: bool) -> ServedCampaign:
         _opening.set(f"Campaign {name!r}: ")
         _check_name(name)
         spec = load_service(path := self.path / f"{name}.toml")
@@ -193,6 +217,8 @@ class CampaignFolder:
         store = spec.store
         if self._stores and "store" not in read_toml(path):
             store = str(self._stores / f"{name}.db")
+        if not known_new:
+            check_not_renamed(spec, Path(store))
         self._claim(name, store)
         bandit = self._open_bandit(spec, store)
         made = bandit.progress().decisions
@@ -209,7 +235,7 @@ class CampaignFolder:
                 raise InvalidInput(f"Its store is that of {shown(owner)}. Give each its own.")
             self._owners[store] = name
 
-    def _put(self, name: str, entry: Entry | None) -> None:
+    def _put(self, name: str, entry: FolderEntry | None) -> None:
         """Replace or remove an entry, and close the campaign that is then left over."""
         new = entry.campaign if entry else None
         with self._lock:
@@ -222,6 +248,21 @@ class CampaignFolder:
                 if new:
                     new.worker.start()
         close_campaigns(filter(None, unused))
+
+
+def _access_in_bad_spec(path: Path, before: ServiceSection) -> ServiceSection:
+    """What an invalid spec says of access. What it leaves unclear is closed, or stays closed."""
+    try:
+        given = read_toml(path).get("service")
+    except (InvalidInput, OSError):
+        return before
+    given = given if isinstance(given, dict) else {}
+    public = given.get("public_status", before.public_status) is True
+    places = {key: given[key] for key in _TOKEN_KEYS if isinstance(given.get(key), str)}
+    with suppress(InvalidInput):
+        section = places | {"public_status": public}
+        return validated(section, ServiceSection, source=str(path), folder=path.parent)
+    return ServiceSection(public_status=public)
 
 
 def log_warning(message: object, *place: object, **more: object) -> None:

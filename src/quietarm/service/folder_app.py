@@ -13,7 +13,7 @@ from quietarm.service.access import OPERATOR, Tokens
 from quietarm.service.app import NO_SLASH
 from quietarm.service.campaign import PROBE_SECONDS
 from quietarm.service.dashboard.pages import Listed, list_page
-from quietarm.service.folder import CampaignFolder, Entry
+from quietarm.service.folder import CampaignFolder, FolderEntry
 from quietarm.service.guards import refusal, route_path
 from quietarm.service.metrics import Scrape
 from quietarm.service.routing import Route, build_app, json_reply
@@ -55,7 +55,7 @@ def folder_app(folder: CampaignFolder) -> FastAPI:
 
 
 class _ToCampaign:
-    """Middleware that hands a request to its campaign's app, which has a gate of its own."""
+    """Middleware that hands a request to its campaign's app, which has its own tokens."""
 
     def __init__(self, app: ASGIApp, *, folder: CampaignFolder) -> None:
         self._app, self._folder = app, folder
@@ -126,7 +126,7 @@ class _Views:
         token = request.headers.get("authorization", "").encode("latin-1")
         operator = self._tokens.role(token) == OPERATOR
 
-        async def row(name: str, entry: Entry) -> Listed:
+        async def row(name: str, entry: FolderEntry) -> Listed:
             problem = entry.problem if operator else None
             if entry.campaign is None:
                 return Listed(name, name, None, problem or _NOT_RUNNING)

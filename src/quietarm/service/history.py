@@ -103,7 +103,7 @@ class History:
     def __init__(self, bandit: Any) -> None:
         self._bandit = bandit
         self._seen = (0, 0)  # decisions and releases
-        self._next_at = self._rest_until = 0.0
+        self._next_at = self._not_before = 0.0
 
     def has_grown(self) -> bool:
         """Whether so many decisions have been made that a snapshot should not wait its turn."""
@@ -113,7 +113,7 @@ class History:
         """Keep a snapshot, if one is due and there is something new."""
         tracker = self._bandit.tracker
         counts = tracker.issued, tracker.engine.releases_made
-        due_at = self._rest_until if self.has_grown() else max(self._rest_until, self._next_at)
+        due_at = self._not_before if self.has_grown() else max(self._not_before, self._next_at)
         if counts == self._seen or time.monotonic() < due_at:
             return
         started = time.thread_time()
@@ -124,7 +124,7 @@ class History:
         age = snapshots[-1].time - snapshots[0].time if snapshots else 0
         self._seen, self._next_at = counts, time.monotonic() + max(age / MOST_SNAPSHOTS, _OFTEN)
         # With hundreds of arms a snapshot takes long, and decisions wait for it.
-        self._rest_until = time.monotonic() + 30 * (time.thread_time() - started - _QUICK)
+        self._not_before = time.monotonic() + 30 * (time.thread_time() - started - _QUICK)
 
 
 def stored_history(tracker: Any) -> bytes:

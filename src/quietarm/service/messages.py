@@ -1,14 +1,39 @@
 """The bodies that do not follow from a bandit's signatures."""
 
+from itertools import islice
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, GetPydanticSchema, model_validator
+
+_MOST_KEYS = 64  # more than any body has
+
+
+def _stop_at_first_error(schema: Any) -> Any:
+    if isinstance(schema, dict):
+        if schema.get("type") in ("list", "dict"):
+            schema["fail_fast"] = True
+        _stop_at_first_error(list(schema.values()))
+    elif isinstance(schema, list | tuple):
+        for part in schema:
+            _stop_at_first_error(part)
+    return schema
+
+
+# For `Annotated`. Listing every bad item of a large body would hold up all requests for seconds.
+FIRST_ERROR_ONLY = GetPydanticSchema(lambda kind, build: _stop_at_first_error(build(kind)))
 
 
 class Body(BaseModel):
     """The base of every request's body."""
 
     model_config = ConfigDict(strict=True, extra="forbid", allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _first_keys(cls, given: Any) -> Any:
+        """Of a great many keys, the first few are enough to name one that is unknown."""
+        many = isinstance(given, dict) and len(given) > _MOST_KEYS
+        return dict(islice(given.items(), _MOST_KEYS)) if many else given
 
 
 class NewCampaign(Body):

@@ -74,9 +74,8 @@ def explained(failure: ValidationError) -> str:
     """What is wrong with a body, in one message."""
     # A misspelt key also shows as a missing one, and the misspelling is the better clue. Of the
     # members of a union, the one that got furthest is the one that was meant.
-    error = max(
-        failure.errors(), key=lambda each: (each["type"] == "extra_forbidden", len(each["loc"]))
-    )
+    found = failure.errors(include_url=False, include_context=False, include_input=False)
+    error = max(found, key=lambda each: (each["type"] == "extra_forbidden", len(each["loc"])))
     parts = [str(part) for part in error["loc"] if not _names_a_type(part)]
     place = shown(".".join(parts)) if parts else "The body"
     if error["type"] == "extra_forbidden":

@@ -41,7 +41,7 @@ def encoded(value: Any) -> bytes:
     return to_json(value, inf_nan_mode="null")
 
 
-class Interval(BaseModel):
+class IntervalReply(BaseModel):
     value: float | None
     low: float
     high: float
@@ -99,7 +99,7 @@ def _schema(kind: Any) -> Any:
         return reduce(operator.or_, map(_schema, get_args(kind)))
     if get_origin(kind) is tuple:
         return GenericAlias(list, _schema(get_args(kind)[0]))
-    return Interval if kind is results.Interval else kind
+    return IntervalReply if kind is results.Interval else kind
 
 
 def _values(decision: Any, settings: Any) -> dict[str, Any]:

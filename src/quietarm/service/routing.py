@@ -15,7 +15,7 @@ from pydantic import BaseModel, ValidationError
 from quietarm import __version__
 from quietarm.errors import InvalidInput, StoreError
 from quietarm.service import refusals
-from quietarm.service.access import Gate, Tokens
+from quietarm.service.access import AccessCheck, Tokens
 from quietarm.service.guards import BodyLimit
 from quietarm.store.names import LONGEST_NAME
 
@@ -36,7 +36,8 @@ class Route:
     """`handler` takes the request and then, if the route has one, its parsed `body`.
 
     `reply` is the type of a JSON reply, the media type of another, or None for an empty one.
-    A route with no `summary` is left out of the OpenAPI document.
+    A route with no `summary` is left out of the OpenAPI document. `check_size` sees the body's
+    JSON object before any of it is validated.
     """
 
     method: str
@@ -46,6 +47,7 @@ class Route:
     handler: Callable[..., Awaitable[Response]]
     reply: Any = None
     body: type[BaseModel] | None = None
+    check_size: Callable[[dict[str, Any]], None] | None = None
 
 
 def build_app(
@@ -73,7 +75,7 @@ def build_app(
     app.openapi = cache(lambda: _document(title, routes, tokens))  # type: ignore[method-assign]
     refusals.add_handlers(app)
     app.add_middleware(BodyLimit, limit=max_body)
-    app.add_middleware(Gate, tokens=tokens)
+    app.add_middleware(AccessCheck, tokens=tokens)
     return app
 
 
@@ -87,14 +89,18 @@ def _endpoint(route: Route) -> Callable[[Request], Awaitable[Response]]:
         try:
             if route.body is None:
                 return await route.handler(request)
-            return await route.handler(request, await _parsed(request, route.body))
+            return await route.handler(
+                request, await _parsed(request, route.body, route.check_size)
+            )
         except asyncio.CancelledError:  # by the server, whose own reply would be a bare 500
             raise StoreError("The service is stopping. Repeat the call with its key.") from None
 
     return endpoint
 
 
-async def _parsed(request: Request, model: type[BaseModel]) -> BaseModel:
+async def _parsed(
+    request: Request, model: type[BaseModel], check_size: Callable[[Any], None] | None
+) -> BaseModel:
     content = await request.body()
     if content and "json" not in request.headers.get("content-type", "json").lower():
         raise InvalidInput("The body must be JSON. Send the header Content-Type: application/json.")
@@ -106,6 +112,8 @@ async def _parsed(request: Request, model: type[BaseModel]) -> BaseModel:
         ) from None
     except (ValueError, RecursionError):
         raise HTTPException(400, "There was an error parsing the body") from None
+    if check_size and isinstance(given, dict):
+        check_size(given)
     try:
         return model.model_validate({} if given is None else given)
     except ValidationError as error:
@@ -113,12 +121,12 @@ async def _parsed(request: Request, model: type[BaseModel]) -> BaseModel:
 
 
 def _document(title: str, routes: Sequence[Route], tokens: Tokens) -> dict[str, Any]:
-    """What FastAPI says of routes with the same bodies and replies, and of the gate's rules."""
-    twin = FastAPI(title=title, version=__version__, responses=refusals.RESPONSES)
+    """What FastAPI says of routes with the same bodies and replies, and of who may call them."""
+    described = FastAPI(title=title, version=__version__, responses=refusals.RESPONSES)
     for route in (route for route in routes if route.summary):
         as_json = route.reply is not None and not isinstance(route.reply, str)
         other: Any = {200: {"content": {route.reply: {}}}} if isinstance(route.reply, str) else None
-        twin.add_api_route(
+        described.add_api_route(
             route.path,
             _signature_only(route.body),
             methods=[route.method],
@@ -130,7 +138,7 @@ def _document(title: str, routes: Sequence[Route], tokens: Tokens) -> dict[str, 
             openapi_extra={"security": [{"token": []}]} if tokens.needed(route.path) else None,
             **({} if as_json else {"response_class": Response}),  # type: ignore[arg-type]
         )
-    document = twin.openapi()
+    document = described.openapi()
     document["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
     return document
 

@@ -15,7 +15,7 @@ MOST_WAITING = 2048
 STOP_WAIT = 2.0  # seconds
 _GROUP = 64
 _TICK = 1.0  # seconds
-_PROMPT = 0.05  # seconds, after which it is worth watching whether a caller is still there
+_WATCH_AFTER = 0.05  # seconds, after which it is worth watching whether a caller is still there
 
 Result = TypeVar("Result")
 log = logging.getLogger("quietarm.service")
@@ -41,18 +41,21 @@ class _Abandoned(StoreError):
 class Worker:
     """Runs calls in shared transactions, and lets no result or refusal out before its commit.
 
-    Every second it opens a transaction, so deadlines pass with no requests, and runs `upkeep`.
+    Every second it opens a transaction, so deadlines pass with no requests, and runs `each_tick`.
     """
 
     def __init__(
-        self, tracker: DecisionTracker, upkeep: Callable[[], object] = lambda: None, name: str = ""
+        self,
+        tracker: DecisionTracker,
+        each_tick: Callable[[], object] = lambda: None,
+        name: str = "",
     ) -> None:
-        self._tracker, self._upkeep, self._name = tracker, upkeep, name
+        self._tracker, self._each_tick, self._name = tracker, each_tick, name
         self._jobs: SimpleQueue[_Job | None] = SimpleQueue()
         self._thread: threading.Thread | None = None
-        self._verdict = threading.Lock()
+        self._keep_or_abandon = threading.Lock()
         self._waiting, self._stopped = 0, False
-        self._tick_at = self._quiet_until = 0.0
+        self._tick_at = self._next_report_at = 0.0
 
     def start(self) -> None:
         """Start the thread, unless it is running."""
@@ -70,7 +73,7 @@ class Worker:
             self._thread = None
 
     def tick_soon(self) -> None:
-        """From inside a call: run `upkeep` as soon as that call has been answered."""
+        """From inside a call: run `each_tick` as soon as that call has been answered."""
         self._tick_at = 0.0
 
     async def run(
@@ -93,19 +96,21 @@ class Worker:
         self._waiting += 1
         self._jobs.put(job)
         try:
-            await asyncio.wait([job.future], timeout=min(seconds, _PROMPT) if hung_up else seconds)
+            await asyncio.wait(
+                [job.future], timeout=min(seconds, _WATCH_AFTER) if hung_up else seconds
+            )
             if hung_up and not job.future.done():
                 watcher = asyncio.ensure_future(hung_up())
                 await asyncio.wait(
                     [job.future, watcher],
-                    timeout=seconds - _PROMPT,
+                    timeout=seconds - _WATCH_AFTER,
                     return_when=asyncio.FIRST_COMPLETED,
                 )
         finally:
             self._waiting -= 1
             if watcher:
                 watcher.cancel()
-            with self._verdict:
+            with self._keep_or_abandon:
                 job.abandoned = not job.kept
         if not job.future.done():
             outcome = "may have taken effect" if job.kept else "was not carried out"
@@ -119,11 +124,11 @@ class Worker:
 
     def report(self, error: Exception) -> None:
         """Log a failure, at most once a minute. Never one of feedback, whose time is a secret."""
-        if time.monotonic() >= self._quiet_until:
-            self._quiet_until = time.monotonic() + 60
+        if time.monotonic() >= self._next_report_at:
+            self._next_report_at = time.monotonic() + 60
             place = f"Campaign {self._name!r}: " if self._name else ""
-            surprise = None if isinstance(error, QuietarmError) else error
-            log.error("%s%s", place, error, exc_info=surprise)
+            unexpected = None if isinstance(error, QuietarmError) else error
+            log.error("%s%s", place, error, exc_info=unexpected)
 
     def _work(self) -> None:
         self._tick_at = time.monotonic() + _TICK
@@ -165,7 +170,7 @@ class Worker:
         return True
 
     def _keep(self, jobs: list[_Job]) -> None:
-        with self._verdict:
+        with self._keep_or_abandon:
             if any(job.abandoned for job in jobs):
                 raise _Abandoned
             for job in jobs:
@@ -175,7 +180,7 @@ class Worker:
         try:
             with self._tracker:
                 pass
-            self._upkeep()
+            self._each_tick()
         except Exception as error:
             self.report(error)
 

@@ -1,5 +1,6 @@
 """`quietarm serve`."""
 
+import gc
 import logging
 import warnings
 from contextlib import ExitStack
@@ -46,6 +47,7 @@ def serve(
         require(module, "service")
     from quietarm.service.access import campaign_tokens
     from quietarm.service.guards import is_loopback
+    from quietarm.service.open_files import raise_file_limit
     from quietarm.service.server import Server, check_certificate
     from quietarm.spec.service import ServiceSection
     from quietarm.study.serving import load_service
@@ -66,6 +68,7 @@ def serve(
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     for name in ("network", "service"):  # a line for each sync, and each campaign that starts
         logging.getLogger(f"quietarm.{name}").setLevel(logging.INFO)
+    raise_file_limit()
     with ExitStack() as running:
         running.enter_context(warnings.catch_warnings())
         if settings:
@@ -78,13 +81,19 @@ def serve(
             _say("Warning: without TLS, tokens and feedback travel in the clear. Set certfile.")
         if not tokens.has_operator:
             _say(f"The operator's routes are off. Set {OPERATOR_TOKEN} to turn them on.")
+        # A body of many small lists would set off several scans of all that is loaded by now.
+        gc.collect()
+        gc.freeze()
         server.run(ready=lambda: print(f"Serving on {server.url}", flush=True))
 
 
 def _one_campaign(settings: Any, store: str | None, tokens: Any, running: ExitStack) -> Any:
     from quietarm.service.app import campaign_app
     from quietarm.service.campaign import ServedCampaign, close_campaigns
+    from quietarm.service.renamed import check_not_renamed
 
+    if store is None:
+        check_not_renamed(settings, Path(settings.store))
     bandit = open_bandit(settings, settings.store if store is None else store)
     campaign = ServedCampaign(bandit, tokens, settings.service, title=settings.title)
     running.callback(close_campaigns, [campaign])
