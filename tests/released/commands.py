@@ -26,6 +26,22 @@ privacy = { epsilon = 1.0 }
 problem = { kind = "sphere", sites = 3, horizon = 300, dim = 2, actions = 3 }
 federation = { aggregation = "secure" }
 """,
+    "offers.toml": """
+job = "contextual"
+runs = 2
+privacy = { epsilon = 1.0 }
+budget = 2000
+horizon = 1500
+cost_per_reward = { call = 5 }
+control = "mail"
+holdout = 0.2
+data = { path = "calls.csv" }
+[problem]
+kind = "table"
+arm = "channel"
+reward = "bought"
+features = { minutes = [0, 4] }
+""",
     "plan.toml": """
 name = "Trial"
 privacy = { epsilon = 1.0 }
@@ -35,6 +51,7 @@ coordinator = { keys = "hub.pub", address = "127.0.0.1:8443" }
 members = [{ keys = "oslo.pub" }, { keys = "bonn.pub" }]
 """,
 }
+_FILES["capped.toml"] = "arm_caps = { call = 2000 }" + _FILES["budgeted.toml"]
 _LOG = "evaluate calls.csv --action channel --reward bought --propensity 0.5"
 # Each is a list of commands, of which the last prints the JSON.
 QUICK = {
@@ -42,6 +59,11 @@ QUICK = {
     "simulate contextual": ["simulate contextual.toml --workers 1"],
     "plan budgeted": ["plan budgeted.toml --workers 1 --keep 0.8"],
     "plan contextual": ["plan contextual.toml --workers 1 --keep 0.5"],
+    "simulate capped": ["simulate capped.toml --workers 1"],
+    "simulate offers": ["simulate offers.toml --workers 1"],
+    "readout budgeted": ["readout budgeted.db --finish"],
+    "readout contextual": ["readout contextual.db --finish"],
+    "erase": ["erase contextual.db ann"],
     "init": ["init calls.csv"],
     "evaluate": [_LOG],
     "evaluate privately": [f"{_LOG} --epsilon 1 --actions 2 --reward-range 0 1 --max-weight 2"],

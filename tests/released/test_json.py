@@ -6,8 +6,13 @@ import pytest
 
 from tests.released import commands, interface
 
+CASES = [
+    pytest.param(name, marks=[pytest.mark.slow] * name.startswith(("simulate", "plan")))
+    for name in commands.QUICK
+]
 
-@pytest.mark.parametrize("name", commands.QUICK)
+
+@pytest.mark.parametrize("name", CASES)
 def test_json_keys_are_kept(name, command, tmp_path, monkeypatch):
     commands.write_inputs(tmp_path)
     monkeypatch.chdir(tmp_path)
