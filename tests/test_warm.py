@@ -3,6 +3,8 @@
 import subprocess
 import sys
 
+import pytest
+
 SCRIPT = """
 import contextlib, warnings
 import numpy as np
@@ -48,6 +50,7 @@ qa.Study({"job": "budgeted", "budget": 3000, "runs": 2, "problem": problem}).sim
 """
 
 
+@pytest.mark.slow
 def test_nothing_is_left_to_compile(tmp_path):
     command = [sys.executable, "-c", SCRIPT]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)

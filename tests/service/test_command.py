@@ -15,6 +15,7 @@ from tests.service.helpers import play
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
+@pytest.mark.slow
 def test_serve_stops_gracefully_and_leaves_a_whole_store(tmp_path, command):
     spec = shutil.copy(EXAMPLES / "serve_prices.toml", tmp_path)
     with Served(spec) as served, Client(served.url, token=CALLER) as client:

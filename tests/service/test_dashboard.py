@@ -113,6 +113,7 @@ def test_the_public_pages_show_names_as_text_and_no_exact_figure(serving_folder,
     assert page.inner_text("h1") == "Campaigns"
 
 
+@pytest.mark.slow
 def test_the_operator_acts_by_keyboard_on_a_phone(serving, visit):
     service = serving(bandit := play(budgeted(["a", "line\nbreak", 7]), 100))
     page = visit(f"{service.url}/operator", OPERATOR, viewport=PHONE)
@@ -145,6 +146,7 @@ def test_the_operator_acts_by_keyboard_on_a_phone(serving, visit):
     assert bandit.progress().finished and not page.locator("form").count()
 
 
+@pytest.mark.slow
 def test_another_sites_page_cannot_act_for_the_operator(serving, visit):
     async def other_site(scope, receive, send):
         if scope["type"] == "http":

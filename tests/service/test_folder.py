@@ -24,6 +24,7 @@ def series(text, name):
     }
 
 
+@pytest.mark.slow
 def test_the_command_serves_a_folder(tmp_path):
     (specs := tmp_path / "specs").mkdir()
     small = spec().replace("100_000", "200")

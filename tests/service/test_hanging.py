@@ -30,6 +30,7 @@ def test_a_frozen_database_gets_refusals_and_nothing_runs_later(serving, postgre
     assert (bandit.progress().decisions, bandit.operator_view().reserved) == (1, 0)
 
 
+@pytest.mark.slow
 def test_sigterm_ends_the_service_while_its_database_is_frozen(postgres, tmp_path):
     (spec := tmp_path / "s.toml").write_text('job = "contextual"\ndim = 2\nservice.timeout = 1')
     with Served(spec, "--store", postgres.new_database()) as served:
