@@ -11,7 +11,7 @@ import numpy as np
 
 import quietarm as qa
 from benchmarks.common import print_table
-from quietarm.live.budgeted.views import DEVIATIONS
+from quietarm.releases.arms import DEVIATIONS
 from quietarm.simulate.budgeted.from_spec import problem_from
 from quietarm.simulate.budgeted.problems import Problem, chapter_problem
 from quietarm.simulate.budgeted.run import run_once

@@ -63,7 +63,7 @@ def later_share(seed: int, before: list[float], after: list[float], **settings: 
         reward_range=(0, 1),
         cost_range=(1, 1),
         _noise=SeededNoise(new_stream(seed, 0)),
-        _seed=seed,
+        seed=seed,
         **settings,
     )
     rng, given = np.random.default_rng(seed), []

@@ -41,7 +41,7 @@ def campaign(kind: str, seed: int, now: list[float], **settings: Any) -> Any:
         "_noise": SeededNoise(new_stream(seed)),
     } | settings
     if kind == "budgeted":
-        return qa.BudgetedBandit(qa.Uniform(ARMS, size=1), _seed=seed, **settings)
+        return qa.BudgetedBandit(qa.Uniform(ARMS, size=1), seed=seed, **settings)
     return qa.ContextualBandit(features={"age": (18, 90)}, arms=ARMS, seed=seed, **settings)
 
 

@@ -31,7 +31,7 @@ def trial(kind: str, rates: np.ndarray, privacy: qa.Privacy | None, seed: int) -
     settings |= {"reward_range": (0, 1), "_noise": SeededNoise(new_stream(seed, 2))}
     if kind == "budgeted":
         money = {"budget": PEOPLE * rates.mean(), "cost_per_reward": {"small": 1, "large": 2}}
-        bandit = qa.BudgetedBandit(qa.Uniform(ARMS, 1), _seed=seed, **money, **settings)
+        bandit = qa.BudgetedBandit(qa.Uniform(ARMS, 1), seed=seed, **money, **settings)
     else:
         bandit = qa.ContextualBandit(features={"x": (-1, 1)}, arms=ARMS, seed=seed, **settings)
     random, gains, always, looks = np.random.default_rng(seed), [], True, 0

@@ -30,7 +30,7 @@ import quietarm as qa
 
 pairs = qa.Matroid(["a", "b", "c"], lambda arms: len(arms) <= 2)
 bandit = qa.BudgetedBandit(
-    pairs, budget=1000, privacy=None, reward_range=(0, 1), cost_range=(0, 1), _seed=1
+    pairs, budget=1000, privacy=None, reward_range=(0, 1), cost_range=(0, 1), seed=1
 )
 site = qa.ContextualBandit(features={"age": (0, 9)}, arms=["a", "b"], privacy=None, seed=1)
 for visit in range(150):

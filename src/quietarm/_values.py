@@ -134,6 +134,8 @@ def people_of(people: Any, count: int) -> list[Any]:
         raise InvalidInput(
             f"people has {len(names)} names for {count} decisions. Give one each, or None."
         )
+    if set(map(type, names)) <= {str, int}:
+        return names
     names = [None if is_gap(name) else identifier(name) for name in names]
     return names if any(name is not None for name in names) else []
 

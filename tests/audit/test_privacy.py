@@ -21,7 +21,7 @@ from quietarm.audit.privacy.bounds import AttackRates, distinguish
 from quietarm.audit.privacy.checks import AuditNoise, run_check, run_with_power
 from quietarm.audit.privacy.leaks import known_leaks
 from quietarm.audit.privacy.samplers import SCALES, check_sampler
-from quietarm.live.budgeted.choosing import Chooser
+from quietarm.live.budgeted.draws import Draws
 from quietarm.network.trial import write_federation
 from quietarm.privacy.settings import Privacy
 from tests.released.interface import lost_keys
@@ -86,7 +86,7 @@ def test_a_check_that_cannot_fail_is_reported_as_powerless():
 
 
 def test_a_budgeted_policy_that_peeks_at_raw_sums_is_caught(monkeypatch):
-    choose = Chooser.one
+    choose = Draws.prepare
 
     def peeking(chooser, *arguments):
         learner = chooser._learner
@@ -99,7 +99,7 @@ def test_a_budgeted_policy_that_peeks_at_raw_sums_is_caught(monkeypatch):
         finally:
             learner.releases = honest
 
-    monkeypatch.setattr(Chooser, "one", peeking)
+    monkeypatch.setattr(Draws, "prepare", peeking)
     assert run_check(budgeted_live.campaign_check("", Privacy(1.0)), effort=0.6).refuted
 
 

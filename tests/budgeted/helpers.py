@@ -12,10 +12,11 @@ def make(constraint=None, *, seed=None, **changes):
         "reward_range": (0, 1),
         "cost_range": (0, 1),
     }
+    settings["seed"] = seed if changes.get("holdout") else None  # which tosses the holdout's coin
     bandit = qa.BudgetedBandit(constraint or qa.Uniform(list("abc"), size=2), **settings | changes)
     if seed is not None:
         bandit._engine.learner.noise = SeededNoise(new_stream(seed, NOISE_STREAM))
-        bandit._engine.stream = new_stream(seed, POLICY_STREAM)
+        bandit._chooser.set_stream(new_stream(seed, POLICY_STREAM))
     return bandit
 
 

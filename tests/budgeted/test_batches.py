@@ -146,7 +146,7 @@ def test_a_key_is_tied_to_what_was_allowed():
 @pytest.mark.parametrize("allowed", [None, ["b"]])
 def test_logged_chances_are_the_frequencies(allowed):
     settings = {"cost_range": FREE, "control": "c", "holdout": 0.2, "horizon": 6000, "log": True}
-    bandit = make(ONE, budget=1500, _seed=0, seed=0, **settings)
+    bandit = make(ONE, budget=1500, seed=0, **settings)
     for _ in range(30):
         ids = [each.id for each in bandit.decide_many(100, allowed=allowed)]
         bandit.feedback_many(ids, rewards=np.ones(len(ids)), costs=np.zeros(len(ids)))

@@ -127,7 +127,7 @@ def test_a_store_that_is_reopened_at_every_step_does_what_memory_does(tmp_path):
                 bandit.close()
                 bandit = make(**settings)
             bandit.progress()
-            bandit._engine.stream = stream
+            bandit._chooser.set_stream(stream)
             played += play(bandit, 30, reward={"a": 0.9, "b": 0.5, "c": float(step > 5)})
         with bandit:
             return played, snapshot(bandit)

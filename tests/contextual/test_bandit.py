@@ -245,10 +245,10 @@ def test_arms_can_be_paused_and_added():
     teach(site, {"x": 0.1, "y": 0.6})
     site.pause("y")
     assert site.decide(context=[1])[1:] == ("x", 1.0) and site.progress().paused == ("y",)
-    site.pause("x")
-    with pytest.raises(qa.InvalidInput, match="paused"):
-        site.decide(context=[1])
+    with pytest.raises(qa.InvalidInput, match="would leave nothing to play"):
+        site.pause("x")
     site.resume("y")
+    site.pause("x")
     before = site.guarantee
     site.add_arms(["new"])
     assert (teach(site, {"y": 0.6, "new": 0.9}, batches=100).arms == "new").mean() > 0.9

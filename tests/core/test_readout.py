@@ -26,7 +26,7 @@ def start(kind, seed=0, **more):
     settings |= {"control": "none", "reward_range": (0, 1), "_noise": SeededNoise(new_stream(seed))}
     with warnings.catch_warnings(action="ignore", category=QuietarmWarning):
         if kind == "budgeted":
-            return qa.BudgetedBandit(qa.Uniform(ARMS, 1), _seed=seed, **settings | more)
+            return qa.BudgetedBandit(qa.Uniform(ARMS, 1), seed=seed, **settings | more)
         features = {"age": (0, 1)}
         return qa.ContextualBandit(features=features, arms=ARMS, seed=seed, **settings | more)
 

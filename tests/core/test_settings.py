@@ -92,7 +92,7 @@ def test_a_policy_gets_its_options_and_a_store_keeps_them(policy, options, priva
     settings = {"policy": policy, "privacy": privacy, "store": tmp_path / "campaign.db"}
     start(qa.BudgetedBandit, options=options, **settings).close()
     with qa.BudgetedBandit.reopen(settings["store"]) as bandit:
-        numbers = [each for each in bandit._engine.chooser._state if isinstance(each, float)]
+        numbers = [each for each in bandit._chooser.draws.policy_state if isinstance(each, float)]
         assert next(iter(options.values())) in numbers
     with pytest.raises(qa.InvalidInput, match="other settings: options"):
         start(qa.BudgetedBandit, **settings)

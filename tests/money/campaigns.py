@@ -32,7 +32,7 @@ class Campaign:
         } | settings
         if kind == "budgeted":
             self._bandit = qa.BudgetedBandit(
-                qa.Uniform(arms, 1), _seed=seed, **settings, **self._own
+                qa.Uniform(arms, 1), seed=seed, **settings, **self._own
             )
         else:
             features = {"age": (18, 90)}

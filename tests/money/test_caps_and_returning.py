@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 import quietarm as qa
 from quietarm._random import new_stream
 from quietarm.errors import VisitsUsed
-from quietarm.money.caps import PrivateCaps
+from quietarm.money.caps import ArmCaps, count_uses, needs_test
 from quietarm.money.stop import private_stop
 from quietarm.privacy.seeded import SeededNoise
 from tests.money.campaigns import DAY, Campaign
@@ -47,13 +47,14 @@ def test_sets_go_on_without_a_capped_arm_until_none_is_left():
 @given(st.lists(st.lists(st.integers(0, 2), max_size=60), max_size=8), st.sampled_from([0, 3, 20]))
 def test_private_counts_hold_their_caps_however_the_batches_fall(batches, epsilon):
     stop = private_stop(qa.Privacy(epsilon), 2, 1.0, 0.01) if epsilon else None
-    caps, noise = PrivateCaps(np.arange(2), np.array([10, 25]), stop), SeededNoise(new_stream(0))
+    caps, noise = ArmCaps(np.arange(2), np.array([10, 25]), stop), SeededNoise(new_stream(0))
     used = np.zeros(2)
-    for batch in map(np.array, batches):
-        while len(batch):
-            given = (batch[:, None] == np.arange(2)) & ~np.isin(np.arange(2), caps.closed)
-            taken = caps.take(given, noise)
-            used, batch = used + given[:taken].sum(axis=0), batch[taken:]
+    for wanted in (arm for batch in batches for arm in batch):
+        if needs_test(caps.counts):
+            caps.test(noise)
+        arm = 2 if wanted in caps.closed else wanted
+        count_uses(caps.counts, caps.places, caps.private, np.array([arm]))
+        used += arm == np.arange(2)
     assert (used <= [10, 25]).all()
     assert epsilon or (used[caps.closed] == np.array([10, 25])[caps.closed]).all()
 

@@ -9,7 +9,7 @@ import pytest
 
 import quietarm as qa
 from quietarm.errors import QuietarmWarning, WrongClock
-from quietarm.money.calendar import HOUR, Arrivals
+from quietarm.money.arrivals import HOUR, Arrivals
 from tests.money.campaigns import DAY, START
 
 OSLO = ZoneInfo("Europe/Oslo")

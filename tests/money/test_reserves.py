@@ -15,7 +15,7 @@ EXPECTED = {"reserve": "expected", "expected_cost": {"five": 0.25, "ten": 0.5}}
 def outlook(guess=0.5, mean=0.0, deviation=np.inf, chance=0.01):
     none = np.zeros(1)
     costs = np.array([[0.0], [10.0], [guess], [mean], [deviation]])
-    return Outlook(Usage(none, none, none, *costs), chance)
+    return Outlook(Usage(none, none, none, none, np.ones(1, bool), *costs), chance)
 
 
 @pytest.mark.parametrize("count", [1, 10, 1_000, 100_000])

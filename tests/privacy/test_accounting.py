@@ -169,7 +169,7 @@ def test_a_live_budgeted_bandits_releases(policy, arms, privacy, kind):
         return np.ravel(seen)
 
     exposed = {"person": np.s_[:], "arm": np.s_[:, 0], "value": np.s_[0, 0]}[privacy.unit]
-    rounds = max(start()._engine.design.calibration.schedule.first_batch, 17)
+    rounds = max(start()._chooser.design.calibration.schedule.first_batch, 17)
     effects, script = noise_map(observe, GRID)
     assert script.kinds == {kind}
     changes = [observe(Script(), range(first, first + privacy.visits)) for first in range(10)]

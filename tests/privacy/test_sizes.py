@@ -48,4 +48,4 @@ def test_huge_sizes_are_refused_under_a_cap_on_memory():
     done = subprocess.run([sys.executable, "-c", PROGRAM, *CALLS], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     for call, message in zip(CALLS, map(json.loads, done.stdout.splitlines()), strict=True):
-        assert "he most" in message or "Keep it to" in message, call
+        assert "he most" in message, call

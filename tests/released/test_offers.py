@@ -23,6 +23,9 @@ def test_a_campaign_carries_on(release, file, unpack):
         check_facts(campaign, then["facts"])
         check_repeats(campaign, keyed)
         check_facts(campaign, copy.deepcopy(THEN[release][file]["facts"]))
+        for row in then["closed"]["log"]:
+            if row.get("cost", 0) is None:  # 0.2.0 logged no cost where that follows from a price
+                row["cost"] = {"five": 5, "10": 10}.get(row["action"], 0) * row["reward"]
         assert as_then(campaign.close_all(keyed), then["closed"]) == then["closed"]
         check_going_on(campaign, keyed, then["closed"]["books"])
         left = campaign.facts()

@@ -4,7 +4,6 @@ That command records them. A change that moves one says in its commit what moved
 """
 
 import hashlib
-import inspect
 import json
 import sys
 import warnings
@@ -60,8 +59,7 @@ def start(kind, settings, clock):
     if kind == "contextual":
         arms = {} if "constraint" in settings else {"arms": ARMS}
         return qa.ContextualBandit(features={"x": (0, 1)}, seed=2, **arms | given | settings)
-    seed = "seed" if "seed" in inspect.signature(qa.BudgetedBandit).parameters else "_seed"
-    given |= {"constraint": qa.Uniform(ARMS, size=1), "reward_range": (0, 1), seed: 2}
+    given |= {"constraint": qa.Uniform(ARMS, size=1), "reward_range": (0, 1), "seed": 2}
     return qa.BudgetedBandit(**given | settings)
 
 

@@ -86,7 +86,7 @@ def test_feedback_waits_for_slow_noise_without_holding_up_others(serving):
             drawn.wait()
 
     bandit, drawing, drawn = contextual(), threading.Event(), threading.Event()
-    bandit._slow_noise, bandit._prepare = True, prepare
+    bandit._chooser.slow_noise, bandit._draw_noise_ahead = True, prepare
     client, person = serving(bandit).caller, {"age": 30, "device": "phone"}
     answering = threading.Thread(target=client.feedback, args=[client.decide(context=person).id, 1])
     answering.start()

@@ -18,7 +18,7 @@ from quietarm.errors import (
     UnknownDecision,
     UnsafeUse,
 )
-from quietarm.live.packing import from_rows, to_rows
+from quietarm.live.tickets import to_rows
 from tests.store.toy import Clock, about, call, new_tracker, tape
 
 
@@ -200,7 +200,7 @@ def test_a_stored_tracker_carries_on_in_both_sides_of_a_fork(store):
 
 def test_rows_keep_trailing_zeros():
     table = np.array([[1, 0], [0, 0]], np.int32)[:, ::-1]
-    assert from_rows(to_rows(table), np.int32).tolist() == table.tolist()
+    assert [np.frombuffer(row, np.int32).tolist() for row in to_rows(table)] == table.tolist()
 
 
 _ID, _ANSWER = st.integers(0, 6), st.sampled_from([b"", b"0", b"1"])

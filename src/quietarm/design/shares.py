@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from quietarm.errors import InvalidInput
+from quietarm.money.caps import ArmCaps
 from quietarm.money.stop import PrivateStop, private_stop
 from quietarm.money.terms import BudgetTerms, budget_terms
 from quietarm.privacy.settings import Privacy
@@ -73,6 +74,18 @@ def caps_stop(settings: Settings, share: float) -> PrivateStop | None:
     together = settings.largest(np.ones(len(settings.arm_names or ())))
     moved = min(len(settings.arm_caps), 2 * together) * privacy.visits
     return private_stop(privacy, moved, share, privacy.delta / 4)
+
+
+def arm_caps(settings: Settings, shares: Shares, *, private: bool) -> ArmCaps | None:
+    """The counters of the capped arms, if there are any. A `private` choice needs noise."""
+    if not (caps := settings.arm_caps):
+        return None
+    names, stop = list(map(str, settings.arm_names or ())), None
+    if private and len(caps) == len(names):
+        raise InvalidInput("arm_caps caps every arm. Leave one without a cap, such as a control.")
+    if private and (stop := caps_stop(settings, shares.caps)):
+        stop = replace(stop, mechanism=replace(stop.mechanism, purpose="the caps on arms"))
+    return ArmCaps(np.array(list(map(names.index, caps))), np.array([*caps.values()]), stop)
 
 
 def _money_shares(settings: Settings) -> Shares:

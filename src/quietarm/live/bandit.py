@@ -1,35 +1,39 @@
-"""What both kinds of bandit share: opening a store, the guarantee, pausing, and their display."""
+"""The calls that both kinds of bandit have. Each checks its arguments, and asks the engine."""
 
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
-from datetime import datetime
-from itertools import takewhile
+from datetime import date, datetime
 from typing import Any, ClassVar, Self, TypeVar
 
-from quietarm._checks import shown
+from quietarm._checks import positive, shown, whole
 from quietarm._display import Displayed, Summary
-from quietarm._values import Arm, place_of
-from quietarm.errors import InvalidInput, QuietarmError, QuietarmWarning, StoreError, UnsafeUse
-from quietarm.live.budgeting import Budgeting, check_future
+from quietarm._values import Arm
+from quietarm.constraints import Constraint
+from quietarm.errors import InvalidInput, QuietarmWarning, StoreError, UnsafeUse
+from quietarm.live import books, feedback
+from quietarm.live.chooser import Chooser
 from quietarm.live.engine import Engine
 from quietarm.live.readout import readout_of
-from quietarm.live.results import Readout
+from quietarm.live.results import PersonalData, Readout
 from quietarm.policies.interface import Registry
 from quietarm.privacy.guarantee import Guarantee
 from quietarm.settings.base import Settings
-from quietarm.store.tracker import DecisionTracker, Store, stored_settings
+from quietarm.settings.dates import moment
+from quietarm.store.clock import checked_reading
+from quietarm.store.tracker import DecisionTracker, Name, Store, stored_settings
 
 S = TypeVar("S", bound=Settings)
+ByArm = Mapping[Any, float]
 _RESTORED = "what the original of this store released after it was copied, which adds as much again"
 
 
-class Bandit(Budgeting, Displayed):
+class Bandit(Displayed):
     """A decision tracker in front of an engine. `settings` names the policy that is in use."""
 
     settings_type: ClassVar[type[Settings]]
     _policies: ClassVar[Registry]
-    _engine: Engine
+    _chooser: Chooser
 
     def _resumed(self, settings: S, store: Store | None) -> S:
         """The settings, where "auto" keeps the meaning that it had when the store was made."""
@@ -39,38 +43,33 @@ class Bandit(Budgeting, Displayed):
         return replace(settings, policy=policy.name) if policy and policy.automatic else settings
 
     def _open(
-        self,
-        store: Store | None,
-        clock: Callable[[], float],
-        *,
-        public_tickets: bool = False,
-        more: Mapping[str, Any] | None = None,
+        self, asked: Settings, store: Store | None, clock: Callable[[], float], **more: Any
     ) -> None:
-        """Put the engine behind a tracker. A store keeps `more` along with the settings."""
-        engine = self._engine
-        guarantee, asked = engine.guarantee, engine.settings
-        if guarantee.leaks and not asked.allow_leaks:
+        """Put the chooser in an engine, behind a tracker. A store also keeps `more`."""
+        chooser = self._chooser
+        self._engine = engine = Engine(asked, chooser)
+        if (leaks := engine.guarantee.leaks) and not asked.allow_leaks:
             raise UnsafeUse(
-                f"policy {shown(engine.policy.name)} does not deliver the privacy that it claims: "
-                f'{" ".join(guarantee.leaks)} Use policy="auto", or pass allow_leaks=True.'
+                f"policy {shown(chooser.policy.name)} does not deliver the privacy that it claims: "
+                f'{" ".join(leaks)} Use policy="auto", or pass allow_leaks=True.'
             )
-        self.policy = engine.policy.name
-        self.settings = settings = replace(asked, policy=self.policy, options=engine.options)
+        self.policy = chooser.policy.name
+        self.settings = settings = replace(asked, policy=self.policy, options=chooser.options)
         if settings.ends and stored_settings(store) is None:
-            check_future(datetime.fromisoformat(str(settings.ends)), clock())
+            books.check_future(datetime.fromisoformat(str(settings.ends)), checked_reading(clock()))
         self.tracker = DecisionTracker(
             engine,
             kind=settings.kind,
-            settings={**settings.stored(), **(more or {})},
+            settings=settings.stored() | more,
             upgrade=settings.upgraded,
-            visits=None if settings.privacy is None else guarantee.visits,
+            visits=None if settings.privacy is None else engine.guarantee.visits,
             store=store,
             deadline=settings.deadline,
             max_open=settings.max_open,
             log=settings.log,
-            public_tickets=public_tickets,
+            public_tickets=not chooser.private_arms,
             clock=clock,
-            timed=engine.limits.timed,
+            timed=engine.timed,
         )
         if engine.budget and (warning := engine.budget.terms.warning()):
             warnings.warn(warning, QuietarmWarning, stacklevel=3)
@@ -102,13 +101,94 @@ class Bandit(Budgeting, Displayed):
                 return replace(record, not_covered=(*record.not_covered, _RESTORED))
             return record
 
+    @property
+    def arms(self) -> tuple[Arm, ...] | None:
+        """The arms, in order. None where one model scores each call's `actions`."""
+        with self.tracker.reading:
+            return tuple(self._chooser.arms) or None
+
+    @property
+    def constraint(self) -> Constraint | None:
+        """Which sets of arms a person may get, with any arms that have been added."""
+        with self.tracker.reading:
+            return self._chooser.constraint
+
+    def feedback(
+        self,
+        id: int,
+        reward: float | None = None,
+        cost: float | None = None,
+        *,
+        rewards: ByArm | None = None,
+        costs: ByArm | None = None,
+    ) -> None:
+        """Report what a decision earned and, under a budget, what it cost, in any order.
+
+        The same feedback again does nothing, and different feedback is refused.
+
+        Args:
+            id: The decision's id.
+            reward: What its one arm earned. A reward outside its range is clipped.
+            cost: What that arm cost. One outside its range is refused. Leave it out under
+                `cost_per_reward`, or where the cost is fixed.
+            rewards: In place of `reward`: {arm: reward}, for each of its arms.
+            costs: In place of `cost`: {arm: cost}.
+        """
+        if self._chooser.slow_noise:
+            self._draw_noise_ahead(closing=1)
+        with self.tracker.untimed as tracker:
+            given = reward, cost, rewards, costs
+            tracker.settle(id, feedback.outcome_of(self._chooser, tracker.ticket(id), *given))
+
+    def feedback_many(self, ids: Iterable[int], rewards: Any, costs: Any = None) -> None:
+        """Report on several decisions, as `feedback` does on one.
+
+        If some are refused the rest are still taken, and the error's `refused` has their ids.
+
+        Args:
+            ids: The decisions' ids.
+            rewards: A number for each decision that has one arm. For sets, a mapping for each, a
+                table with a column for each arm, or, quickest, an array whose rows follow each
+                decision's `arms` and are filled up with NaN.
+            costs: Under a budget, the same for their costs.
+        """
+        chooser = self._chooser
+        ids, earned, paid = feedback.batch_columns(chooser, ids, rewards, costs)
+        if chooser.slow_noise:
+            self._draw_noise_ahead(closing=len(ids))
+        with self.tracker.untimed as tracker:
+            tracker.settle_many(
+                ids, feedback.batch_outcomes(chooser, tracker.tickets(ids), earned, paid)
+            )
+
+    def _draw_noise_ahead(self, closing: int = 0) -> None:
+        self._chooser.draw_noise_ahead(closing, self.tracker.open_count)
+
+    def cancel(self, id: int) -> None:
+        """Settle a decision that will get no answer to the declared default.
+
+        Args:
+            id: The decision's id.
+        """
+        with self.tracker.untimed:
+            self.tracker.cancel(id)
+
+    def readout(self) -> Readout:
+        """What the campaign has earned: the lift over the holdout, and each arm's result.
+
+        It comes from releases, so it is safe to share, and asking spends no privacy.
+        """
+        with self.tracker.reading as tracker:
+            return readout_of(self._engine, tracker.issued, tracker.open_count)
+
     def pause(self, arm: Arm) -> None:
         """Stop giving an arm. Its open decisions can still be answered.
 
         Args:
             arm: The arm's name. A full set then means as full as the other arms allow.
         """
-        self._set_active(arm, False)
+        with self.tracker:
+            self._engine.set_active(arm, False)
 
     def resume(self, arm: Arm) -> None:
         """Give a paused arm again.
@@ -116,19 +196,64 @@ class Bandit(Budgeting, Displayed):
         Args:
             arm: The arm's name.
         """
-        self._set_active(arm, True)
-
-    def _set_active(self, arm: Arm, active: bool) -> None:
         with self.tracker:
-            if not self._engine.places:
-                raise InvalidInput(
-                    "This bandit has no arms=. Leave the row out of actions instead."
-                )
-            engine = self._engine
-            place = place_of(arm, engine.places)
-            if not active and place in [engine.places[each] for each in self.settings.controls]:
-                raise InvalidInput(f"Arm {shown(arm)} is the control, so it cannot be paused.")
-            engine.set_active(place, active)
+            self._engine.set_active(arm, True)
+
+    def top_up(self, amount: float) -> None:
+        """Add money. Before the stop nothing is lost; after it, the leftover stays unspent.
+
+        Args:
+            amount: The money to add to the budget.
+        """
+        books.top_up(self.tracker, self._engine, positive(amount, "amount"))
+
+    def lower_budget(self, to: float) -> None:
+        """Cut the budget. It is refused below what is spent and held.
+
+        Args:
+            to: The new budget, for the whole campaign.
+        """
+        books.lower(self.tracker, self._engine, positive(to, "to"))
+
+    def book_cost(self, amount: float) -> None:
+        """Enter a cost that feedback could not report, as it came after its deadline.
+
+        It is always entered, even if it takes the spend past the budget. The amount moves the stop
+        and is not covered by the guarantee, so book a day's or a week's total.
+
+        Args:
+            amount: The money paid.
+        """
+        books.book(self.tracker, self._engine, positive(amount, "amount"))
+
+    def refund(self, amount: float) -> None:
+        """Enter money that came back. It can be spent again, unless the stop has come.
+
+        The amount is not covered by the guarantee, so book a day's or a week's total.
+
+        Args:
+            amount: The money returned, which cannot be more than has been spent.
+        """
+        books.book(self.tracker, self._engine, -positive(amount, "amount"))
+
+    def reschedule(
+        self, *, horizon: int | None = None, ends: datetime | date | str | None = None
+    ) -> None:
+        """Move the horizon or the end. The money that is left is spread over what remains.
+
+        A store is still reopened with its first arguments, and remembers the change.
+
+        Args:
+            horizon: The new number of decisions, counting those already made.
+            ends: The new end, in any form that the constructor takes.
+        """
+        if horizon is None and ends is None:
+            raise InvalidInput("Say what to move: pass horizon= or ends=.")
+        if ends is not None and self.settings.ends is None:
+            raise InvalidInput("This campaign has no end to move. Start one with ends=.")
+        end = None if ends is None else moment(ends, self.settings.timezone, "ends")
+        horizon = None if horizon is None else whole(horizon, "horizon")
+        books.reschedule(self.tracker, self._engine, horizon, end)
 
     def finish(self) -> None:
         """Make no more decisions, and release the feedback that is still waiting for its batch.
@@ -139,62 +264,62 @@ class Bandit(Budgeting, Displayed):
         with self.tracker as tracker:
             self._engine.finish(tracker.open_count)
 
-    def readout(self) -> Readout:
-        """What the campaign has earned: the lift over the holdout, and each arm's result.
+    def held_about(self, person: Name) -> PersonalData:
+        """What is held under a person's id. It is for the operator only.
 
-        It comes from releases, so it is safe to share, and asking spends no privacy.
+        Args:
+            person: The id that was given to `decide` as `person`.
         """
-        with self.tracker.reading as tracker:
-            engine = self._engine
-            arms = dict(zip(engine.places, engine.arm_means(), strict=True))
-            return readout_of(
-                engine.holdout,
-                arms,
-                controls=self.settings.controls,
-                deadline=self.settings.deadline is not None,
-                unfunded=engine.limits.unfunded[0],
-                modelled=engine.models_arms,
-                decisions=tracker.issued,
-                still_open=tracker.open_count,
-                finished=engine.finished,
-                planned=engine.limits.horizon,
-                spend=engine.spend(),
-                visits=engine.guarantee.visits,
-            )
+        return PersonalData(*self.tracker.held_about(person))
 
-    def _with_returning(
-        self, people: list[Any], open_rows: Callable[[list[int]], object]
-    ) -> list[int]:
-        """Each person's open decision, once `open_rows` has made one for those who have none.
+    def erase(self, person: Name | None = None, *, ids: Iterable[int] = ()) -> PersonalData:
+        """Erase a person's features, answers and rows of the log, and say what there was.
 
-        The ids end where the money does.
+        Their open decisions still close when they would have, so nobody else sees a change, but
+        their answers are not learnt, and a readout counts them as unanswered. The count of their
+        visits stays, under a keyed hash. So does their part of sums already made, and under a
+        budget what an open decision will cost.
+
+        Args:
+            person: The id that was given to `decide` as `person`.
+            ids: More decisions to erase, such as those that were made without `person`.
         """
-        tracker = self.tracker
-        people = tracker.hashed_people(people)
-        ids, new = tracker.offers(people)
-        if new:
-            first = tracker.issued + 1
-            open_rows(new)
-            tracker.keep_offers([people[row] for row in new], range(first, tracker.issued + 1))
-        return list(takewhile(lambda id: id <= tracker.issued, ids))
+        return PersonalData(*self.tracker.erase(person, ids))
 
-    def _table(self) -> Sequence[Sequence[str]]:
+    def confirm_clock(self) -> None:
+        """Declare that this machine's clock is right, and make it the campaign's time.
+
+        This is the way on after `WrongClock`, and the way back after a clock has run fast. Overdue
+        decisions close, and none stays open for longer than one deadline from now.
+        """
+        self.tracker.confirm_clock()
+
+    def backup(self, path: Store) -> None:
+        """Copy a SQLite store to a new file. It is safe while any process is using the store.
+
+        Args:
+            path: Where the copy goes. No file may be there yet.
+        """
+        self.tracker.backup(path)
+
+    def close(self) -> None:
+        """Let go of the store, if there is one. Everything acknowledged is already in it."""
+        self.tracker.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        self.tracker.check_copy()
+        return super().__reduce_ex__(protocol)
+
+    def _table(self) -> list[list[str]]:
         raise NotImplementedError
 
     def _summary(self) -> Summary:
         """Public facts and releases only, so that a bandit is safe to print."""
-        title, horizon = f"{type(self).__name__}, policy {self.policy}", self._engine.limits.horizon
-        try:
-            with self.tracker.reading as tracker:
-                engine = self._engine
-                facts = [
-                    f"{tracker.issued:,}{f' of {horizon:,}' if horizon else ''} decisions",
-                    f"{tracker.open_count:,} open",
-                    f"{engine.releases_made:,} releases",
-                    *([f"budget {engine.budget.amount:,.10g}"] if engine.budget else []),
-                    *(["finished"] if engine.finished else []),
-                ]
-                lines = [engine.guarantee.headline(), ", ".join(facts) + "."]
-                return Summary(title, lines, self._table())
-        except QuietarmError as error:
-            return Summary(title, [str(error)])
+        title = f"{type(self).__name__}, policy {self.policy}"
+        return books.summary(self.tracker, self._engine, title, self._table)

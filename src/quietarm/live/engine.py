@@ -1,125 +1,190 @@
-"""What a decision tracker drives: a learner and a policy, and any budget and holdout."""
+"""One campaign: a chooser with its learner, and any budget, holdout and caps."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from datetime import datetime
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
-from quietarm._values import Arm
-from quietarm.algorithms.base import Learner
-from quietarm.errors import CampaignFinished, VisitsUsed
+from quietarm._checks import shown
+from quietarm._values import Arm, place_of
+from quietarm.design.shares import arm_caps
+from quietarm.errors import CampaignFinished, InvalidInput
+from quietarm.live import old_stores
+from quietarm.live.chooser import Chooser
 from quietarm.live.holdout import Holdout
-from quietarm.live.limits import Limits
-from quietarm.live.results import Interval
+from quietarm.live.stepper import Stepper
 from quietarm.money.budget import Budget
-from quietarm.money.outlook import Usage
-from quietarm.policies.interface import Policy
+from quietarm.money.calendar import Calendar
+from quietarm.money.pacer import Pacer
+from quietarm.money.reserves import ExpectedReserves, Reserves
 from quietarm.privacy.composition import Clause, arrival_clause, compose
 from quietarm.privacy.guarantee import Guarantee
 from quietarm.settings.base import Settings
-
-# A ticket holds the term of the budget whose money it reserved, or else one of these: a visit that
-# must reach no release, a person in the holdout, or one who got the control for want of money.
-UNCOVERED, HELD_OUT, UNFUNDED = -1, -2, -3
-_BOOKINGS = (
-    "the late costs, refunds and cuts that the operator made, and that the books allowed them"
-)
+from quietarm.settings.dates import zone_named
 
 
-class Engine(ABC):
-    """The parts that both jobs share. A job adds its tickets, and how it chooses.
+class Engine:
+    """A tracker locks it, stores it, and hands it each closed decision once.
 
-    `places` gives each arm's position, and `active` says which are not paused.
+    Attributes:
+        places: Each arm's position.
+        active: Which arms are not paused.
+        available: Those of them that have not reached their caps.
+        offered: Those of them that the policy gives.
+        decisions: How many there have been.
     """
 
-    settings: Settings
-    learner: Learner
-    policy: Policy
-    options: dict[str, Any]
-    places: dict[Arm, int]
-    active: np.ndarray
-    limits: Limits
-    budget: Budget | None = None
-    holdout: Holdout | None = None
-    finished = False
-    models_arms = False  # whether `arm_means` extrapolates from features
-    _still_open = 0
-    _stated: tuple[Guarantee, Guarantee] | None = None
+    def __init__(self, settings: Settings, chooser: Chooser) -> None:
+        self.settings, self.chooser, self.learner = settings, chooser, chooser.learner
+        ends = datetime.fromisoformat(str(settings.ends)) if settings.ends else None
+        self.calendar = Calendar(settings.horizon, ends, zone_named(settings.timezone or "UTC"))
+        self.timed = settings.ends is not None or settings.daily_budget is not None
+        self.budget, self.holdout = self._new_budget(), None
+        if settings.holdout:
+            share = chooser.shares.holdout
+            self.holdout = Holdout(settings, chooser.whole_rewards, share, chooser.seed)
+        self.caps = arm_caps(settings, chooser.shares, private=chooser.private_arms)
+        self.finished, self._still_open, self.decisions = False, 0, 0
+        self.places: dict[Arm, int] = {}
+        self.active = np.ones(0, bool)
+        self._stated: tuple[Guarantee, Guarantee] | None = None
+        self._stepper: Stepper | None = None
+        self.take_arms()
+        self.replan()
+
+    def _new_budget(self) -> Budget | None:
+        settings, chooser = self.settings, self.chooser
+        if chooser.terms is None:
+            return None
+        shares = self.calendar, 1 - (settings.holdout or 0.0), settings.daily_budget
+        pacer = Pacer(*shares, throttles=not chooser.slows_spending)
+        reserves = ExpectedReserves if settings.reserve == "expected" else Reserves
+        return Budget(
+            chooser.terms, chooser.spend(pacer), pacer, reserves(settings.overspend_chance)
+        )
 
     @property
-    def guarantee(self) -> Guarantee:
-        """What is promised now. It is composed again whenever the learner's part changes."""
-        learning = self.learner.guarantee
-        if self._stated is None or self._stated[0] is not learning:
-            settings = self.settings
-            record = compose(settings.privacy, learning, self._clauses())
-            if self.budget:
-                chance = settings.overspend_chance if settings.reserve == "expected" else 0.0
-                record = replace(record, reserve=settings.reserve, overspend_chance=chance)
-            self._stated = learning, record
-        return self._stated[1]
+    def stepper(self) -> Stepper:
+        """What runs the compiled steps. It is made again when the arrays behind it are replaced."""
+        if self._stepper is None:
+            self._stepper = Stepper(self)
+        return self._stepper
 
-    def _clauses(self) -> list[Clause]:
-        settings = self.settings
-        return [
-            Clause(leaks=self.policy.leaks),
-            *([self.budget.terms.clause()] if self.budget else []),
-            Clause(not_covered=(_BOOKINGS,) if self.budget and self.budget.booked[1] else ()),
-            *([self.holdout.clause()] if self.holdout else []),
-            arrival_clause(settings.privacy, deadline=settings.deadline is not None),
-        ]
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_stepper": None}  # a copy of a view would be an array of its own
 
-    @property
-    def releases_made(self) -> int:
-        """How many releases there have been."""
-        return self.learner.releases_made
+    def take_arms(self) -> None:
+        """Follow the chooser's arms and terms, after they have changed. New arms are not paused."""
+        paused, arms = set(self.paused), self.chooser.arms
+        self.places = {arm: place for place, arm in enumerate(arms)}
+        self.active = np.array([arm not in paused for arm in arms], bool)
+        self.control = np.array([self.places[arm] for arm in self.settings.controls], np.int64)
+        if self.caps:
+            by_text = {str(arm): place for arm, place in self.places.items()}
+            self.caps.places = np.array([by_text[arm] for arm in self.settings.arm_caps or ()])
+        if self.budget and self.chooser.terms:
+            self.budget.terms = self.chooser.terms
+        self._stated = self._stepper = None
 
-    def state(self) -> dict[str, np.ndarray]:
-        """Everything that changes."""
-        state = {"active": self.active, "ending": np.array([self.finished, self._still_open])}
-        for part in self._parts():
-            state |= part.state()
-        return state
+    def _offer_arms(self) -> None:
+        self.available = self.active.copy()
+        self.available[self.caps.closed if self.caps else []] = False
+        self.offered = self.chooser.offer(self.available, self.budget)
+        self.usual_mask: np.ndarray | None = None
 
-    def _parts(self) -> list[Any]:
-        return [part for part in (self.budget, self.learner, self.holdout, self.limits) if part]
+    def replan(self) -> None:
+        """Have the policy plan afresh, as the money, dates, arms or releases have changed."""
+        self._offer_arms()
+        if self.budget:
+            self.chooser.pace(self.budget, self.available, self.decisions)
 
-    def restore(self, state: dict[str, np.ndarray]) -> None:
-        """Take on a stored state. An array that an older release did not store starts afresh."""
-        self._reshape(state)
-        self._take(self.state() | state)
-
-    @abstractmethod
-    def _reshape(self, state: dict[str, np.ndarray]) -> None:
-        """Grow to the arms of a stored state, so that the arrays which it lacks fit them."""
-
-    def _take(self, state: dict[str, np.ndarray]) -> None:
-        if self.budget and self.budget.booked[1] != state["booked"][1]:
-            self._stated = None
-        for part in self._parts():
-            part.restore(state)
-        self.active, ending = state["active"], state["ending"].tolist()
-        self.finished, self._still_open = bool(ending[0]), ending[1]
-
-    def warnings(self) -> list[str]:
-        """What the operator should know, from public facts and releases."""
-        warning = self.budget.terms.warning() if self.budget else None
-        return [*filter(None, [warning, self.limits.warning()])] + [
-            f"Rewards changed after about {count:,} decisions, so the arms were explored again."
-            for count in self.changes[-1:]
-        ]
+    def change(self, change: Callable[[], object]) -> None:
+        """Make one of the operator's changes, and let everything follow it."""
+        change()
+        if self.budget:
+            self.budget.drop_grants()
+        self._stated = None
+        self.replan()
 
     @property
-    @abstractmethod
-    def changes(self) -> tuple[int, ...]:
-        """About how many decisions had closed when each clear change was noticed."""
+    def paused(self) -> tuple[Arm, ...]:
+        """The arms that are paused."""
+        return tuple(compress(self.places, ~self.active))
+
+    @property
+    def capped(self) -> tuple[Arm, ...]:
+        """The arms that have reached their caps."""
+        return tuple(self.chooser.arms[place] for place in self.caps.closed) if self.caps else ()
+
+    def lasting(self, flags: np.ndarray) -> np.ndarray:
+        """Flags for arms, without those whose private caps may close them at any moment."""
+        if self.caps and self.chooser.private_arms:
+            return np.delete(flags, self.caps.places, axis=-1)
+        return flags
+
+    def set_active(self, arm: Arm, active: bool) -> None:
+        """Resume an arm, or pause it if that leaves something to give."""
+        if not self.places:
+            raise InvalidInput("This bandit has no arms=. Leave the row out of actions instead.")
+        place, flags = place_of(arm, self.places), self.active.copy()
+        flags[place] = active
+        if not active and place in self.control:
+            raise InvalidInput(f"Arm {shown(arm)} is the control, so it cannot be paused.")
+        if not active and not self.lasting(fitting := self.chooser.fitting(flags)).any():
+            left = "only arms whose caps may run out" if fitting.any() else "nothing to play"
+            raise InvalidInput(
+                f"Pausing arm {shown(arm)} would leave {left}. Resume another first."
+            )
+        self.change(lambda: setattr(self, "active", flags))
 
     def check_running(self) -> None:
         """Refuse, if the campaign is finished."""
         if self.finished:
             raise CampaignFinished("The campaign is finished. Start a new one to decide again.")
+
+    def arrive(self, count: int, now: float) -> None:
+        """Take a request for `count` decisions by the calendar, or refuse it after the end."""
+        moved = self.calendar.arrive(count, now, self.decisions)
+        if self.budget:
+            self.budget.arrive(now)
+        if moved:
+            self.replan()
+
+    def set_time(self, now: float) -> None:
+        """Put the calendar and the day right, after the operator has corrected the time."""
+        if self.timed:
+            if self.budget:
+                self.budget.pacer.set_time(now)
+            self.change(lambda: self.calendar.set_time(now, self.decisions))
+
+    def absorb_many(self, tickets: Sequence[bytes], outcomes: Sequence[bytes]) -> None:
+        """Settle closed decisions in order, add them to the sums, and release what falls due."""
+        if not tickets:
+            return
+        chooser, stale = self.chooser, False
+        table, values = chooser.tickets.unpack(tickets, outcomes)
+        with chooser.lock:
+            if (self.budget or self.holdout) and (self._stepper or self.stepper).book(
+                table, values
+            ):
+                stale = self._release_totals()
+            if chooser.learn(table, values) or stale:
+                self.replan()
+        if self.finished:
+            self._still_open -= len(table)
+            if not self._still_open:
+                self._flush()
+
+    def _release_totals(self) -> bool:
+        """Release the totals that are due, and say whether the spend was among them."""
+        spend = self.budget is not None and self.budget.spend.release_if_due(self.learner.noise)
+        if self.holdout:
+            self.holdout.release_if_due(self.learner.noise)
+        self._stepper = None
+        return spend
 
     def finish(self, still_open: int) -> None:
         """Release what is waiting now, and once more when the open decisions have all closed."""
@@ -127,106 +192,90 @@ class Engine(ABC):
             self.finished, self._still_open = True, still_open
             self._flush()
 
-    def _count_closed(self, count: int) -> None:
-        """To be called when decisions have been absorbed after the finish."""
-        self._still_open -= count
-        if not self._still_open:
-            self._flush()
-
     def _flush(self) -> None:
-        self.learner.flush()
-        if self.holdout:
-            self.holdout.flush(self.learner.noise)
+        with self.chooser.lock:
+            self.learner.flush()
+            if self.holdout:
+                self.holdout.flush(self.learner.noise)
+            if self.budget:
+                self.budget.spend.release(self.learner.noise)
+        self._stepper = None
 
-    def checked_visits(self, covered: list[bool]) -> list[bool]:
-        """Who is covered. The others may cost no money, so are refused if there is no control."""
-        costly = self.budget is not None and self.budget.terms.worst_round
-        if costly and self.settings.control is None and not all(covered):
-            raise VisitsUsed(
-                "A person has had all the visits that the guarantee covers, and another would "
-                "spend money on them. Leave them out, or start with more Privacy(visits=...)."
-            )
-        return covered
-
-    def visitors(self, people: Sequence[Any], roles: Sequence[float]) -> list[Any]:
-        """The people who used a visit. Getting the control for want of money may reach no sum."""
-        pairs = zip(people, roles, strict=False)
-        return [person for person, role in pairs if role != UNFUNDED or self.holdout]
-
-    @property
-    def paused(self) -> tuple[Arm, ...]:
-        """The arms that are paused."""
-        return tuple(arm for arm, place in self.places.items() if not self.active[place])
-
-    @property
-    def capped(self) -> tuple[Arm, ...]:
-        """The arms that have reached their caps."""
-        return ()
-
-    def arrive(self, count: int, now: float, issued: int) -> None:
-        """Take a request for `count` decisions by the calendar, or refuse it after the end."""
-        if self.limits.arrive(count, now, issued, self.usage):
-            self.repace()
-
-    def change_money(self, change: Callable[[], object]) -> None:
-        """Make one of the operator's changes to the budget, and let everything follow it."""
-        assert self.budget is not None
-        term = self.budget.term
-        change()
-        if self.budget.term != term:
-            self.limits.begin_term(self.usage())
-        self.limits.look_again()
-        self._stated = None
-        self.repace()
-
-    @abstractmethod
-    def usage(self) -> Usage:
-        """The funded decisions so far, and what releases say of their costs."""
-
-    @abstractmethod
-    def repace(self) -> None:
-        """Show the policy the present budget and `limits.paced_horizon`."""
-
-    @abstractmethod
     def books(self, tickets: Sequence[bytes], outcomes: Sequence[bytes]) -> tuple[int, int]:
-        """The units that these decisions reserve and will cost."""
+        """The money units that some decisions hold, and those that they will cost."""
+        if self.budget is None or not tickets:
+            return 0, 0
+        return self.stepper.books(*self.chooser.tickets.unpack(tickets, outcomes))
 
-    def blank(self, ticket: bytes) -> bytes:
-        """The ticket of an erased decision."""
-        return ticket
-
-    def erased(self, ticket: bytes, outcome: bytes) -> bytes:
-        """What is left of an erased decision's answer."""
-        return outcome if self.budget else b""
-
-    def set_time(self, now: float) -> None:  # noqa: B027
-        """Take in that the operator has set the time."""
-
-    @abstractmethod
-    def top_up(self, amount: float) -> None:
-        """Add money."""
-
-    @abstractmethod
-    def spend(self) -> Interval | None:
-        """What the decisions so far cost or will cost, from releases. None without a budget."""
-
-    @abstractmethod
-    def arm_means(self) -> list[tuple[int | None, Interval]]:
-        """For each arm, how many people got it and its mean reward, from releases."""
-
-    @abstractmethod
-    def set_active(self, place: int, active: bool) -> None:
-        """Resume or pause an arm."""
-
-    @abstractmethod
     def default(self, ticket: bytes) -> bytes:
         """The outcome of a decision that got no answer."""
+        return self.chooser.tickets.default(ticket)
 
-    @abstractmethod
-    def absorb(self, ticket: bytes, outcome: bytes) -> None:
-        """Settle a closed decision, add it to the sums, and make any release that is due."""
+    def blank(self, ticket: bytes) -> bytes:
+        """What is kept of an erased decision while it is open."""
+        return self.chooser.tickets.blank(ticket)
 
-    def absorb_many(self, tickets: Sequence[bytes], outcomes: Sequence[bytes]) -> None:
-        """The same for one or more decisions, in order."""
-        for ticket, outcome in zip(tickets, outcomes, strict=True):
-            self.absorb(ticket, outcome)
+    def erased(self, ticket: bytes, outcome: bytes) -> bytes:
+        """What is kept of its answer until the deadline."""
+        return self.chooser.tickets.erased(ticket, outcome)
+
+    @property
+    def guarantee(self) -> Guarantee:
+        """What is promised now. It is composed again whenever one of its parts changes."""
+        learning, settings = self.learner.guarantee, self.settings
+        if self._stated is None or self._stated[0] is not learning:
+            record = compose(settings.privacy, learning, self.chooser.clauses(self._clauses()))
+            if self.budget:
+                chance = settings.overspend_chance if settings.reserve == "expected" else 0.0
+                record = replace(record, reserve=settings.reserve, overspend_chance=chance)
+            self._stated = learning, record
+        return self._stated[1]
+
+    def _clauses(self) -> list[Clause]:
+        arrival = arrival_clause(self.settings.privacy, deadline=self.settings.deadline is not None)
+        return [
+            Clause(leaks=self.chooser.policy.leaks),
+            *(part.clause() for part in (self.budget, self.holdout) if part),
+            arrival,
+            *(part.clause() for part in (self.budget and self.budget.spend, self.caps) if part),
+        ]
+
+    @property
+    def releases_made(self) -> int:
+        """How many releases there have been."""
+        return self.learner.releases_made
+
+    def warnings(self) -> list[str]:
+        """What the operator should know, from public facts and releases."""
+        changes = [
+            f"Rewards changed after about {count:,} decisions, so the arms were explored again."
+            for count in self.chooser.changes[-1:]
+        ]
+        caps = [warning] if self.caps and (warning := self.caps.warning()) else []
+        money = self.budget.warnings() if self.budget else []
+        return [*money, *changes, *caps, *self.chooser.warnings()]
+
+    def _parts(self) -> list[Any]:
+        return [part for part in (self.calendar, self.budget, self.holdout, self.caps) if part]
+
+    def state(self) -> dict[str, np.ndarray]:
+        """Everything that changes."""
+        own = np.array([self.finished, self._still_open, self.decisions])
+        state = {"engine": own, "active": self.active}
+        for part in self._parts():
+            state |= part.state()
+        return state | self.chooser.state()
+
+    def restore(self, state: dict[str, np.ndarray]) -> None:
+        """Take on a stored state. An array that an older release did not store starts afresh."""
+        if self.chooser.reshape(state):
+            self.take_arms()
+        state = old_stores.upgraded(state, self) if "engine" not in state else state
+        state = self.state() | state
+        if self.budget and self.budget.booked[1] != state["booked"][1]:
+            self._stated = None
+        for part in (*self._parts(), self.chooser):
+            part.restore(state)
+        finished, self._still_open, self.decisions = state["engine"].tolist()
+        self.finished, self.active, self._stepper = bool(finished), state["active"], None
+        self._offer_arms()

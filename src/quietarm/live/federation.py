@@ -13,7 +13,8 @@ from quietarm.errors import InvalidInput
 from quietarm.federation.sharing import Sharing
 from quietarm.federation.topology import Topology
 from quietarm.federation.traffic import Traffic
-from quietarm.live.contextual.bandit import ContextualBandit, start_shared
+from quietarm.live.contextual.bandit import ContextualBandit
+from quietarm.live.contextual.chooser import start_shared
 from quietarm.privacy.guarantee import Guarantee
 from quietarm.privacy.noise import Noise
 from quietarm.privacy.settings import Privacy

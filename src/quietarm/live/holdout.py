@@ -5,9 +5,11 @@ mark. The other is released only at the finish, so the final comparison holds fe
 Someone in the holdout is in no other sum, and spends their whole ε here.
 """
 
-import hashlib
 import math
+from collections.abc import Sequence
 from dataclasses import replace
+from hashlib import blake2b
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,7 +18,7 @@ from quietarm._random import scramble
 from quietarm.privacy.composition import Clause
 from quietarm.privacy.noise import Noise
 from quietarm.privacy.settings import Privacy
-from quietarm.privacy.totals import Mean, Total, total_mechanism
+from quietarm.privacy.totals import Mean, Total, add_value, total_mechanism, values_seen
 from quietarm.settings.base import Settings
 
 CAMPAIGN, HELD = range(2)
@@ -25,10 +27,55 @@ _FIRST_MARK = 500
 _LOCAL_REACH = 1000.0
 
 
+class Coin(NamedTuple):
+    """What puts a `fraction` of people in the holdout. It reads none of their data."""
+
+    seed: np.ndarray
+    fraction: float
+
+
+class Totals(NamedTuple):
+    """The arrays of each group's total on the way, and then of each one's at the finish."""
+
+    arrays: tuple[np.ndarray, ...]
+    low: float
+    span: float
+    reach: float
+
+
+NO_COIN = Coin(np.zeros(1, np.uint64), 0.0)
+NO_TOTALS = Totals((np.zeros(0, np.int64),) * 4, 0.0, 0.0, 0.0)
+
+
 @lean
-def _toss(seed: np.ndarray, words: np.ndarray, fraction: float, held: np.ndarray) -> None:
-    for i in range(len(words)):
-        held[i] = float(scramble(scramble(~seed[0]) + words[i])) < fraction * 2.0**64
+def is_held(coin: Coin, word: np.uint64) -> bool:
+    """Toss for a person's name, or else for their decision's id."""
+    return float(scramble(scramble(~coin.seed[0]) + word)) < coin.fraction * 2.0**64
+
+
+@lean
+def add_reward(totals: Totals, group: int, reward: float) -> None:
+    """Add one person's whole reward to their group's totals, if there is a holdout."""
+    if totals.span:
+        for number in (group, 2 + group):
+            add_value(totals.arrays[number], (reward - totals.low) / totals.span, totals.reach)
+
+
+@lean
+def people_seen(totals: Totals) -> int:
+    """How many rewards have been added."""
+    return values_seen(totals.arrays[0]) + values_seen(totals.arrays[1]) if totals.span else 0
+
+
+def words_of(people: Sequence[str | int | None], first_id: int) -> np.ndarray:
+    """What the coin is tossed for. A named person stays in one group."""
+    words = [
+        id.to_bytes(8)
+        if person is None
+        else blake2b(str(person).encode(errors="surrogatepass"), digest_size=8).digest()
+        for id, person in enumerate(people, first_id)
+    ]
+    return np.frombuffer(b"".join(words), ">u8").astype(np.uint64)
 
 
 class Holdout:
@@ -68,35 +115,27 @@ class Holdout:
             epsilon=epsilon, mechanisms=mechanisms, holdout_mechanisms=held, notes=(note,)
         )
 
-    def holds(self, first_id: int, count: int, people: list[str | int | None]) -> np.ndarray:
-        """Who of `count` people is in the holdout. A named person stays in one group."""
-        words = np.arange(first_id, first_id + count, dtype=np.uint64)
-        for place, person in enumerate(people):
-            if person is not None:
-                name = str(person).encode(errors="surrogatepass")
-                words[place] = int.from_bytes(hashlib.blake2b(name, digest_size=8).digest())
-        held = np.empty(count, np.bool_)
-        _toss(self._seed, words, self.fraction, held)
-        return held
+    def coin(self) -> Coin:
+        """The coin, as kernels take it."""
+        return Coin(self._seed, self.fraction)
 
-    def add(self, group: int, rewards: np.ndarray) -> None:
-        """Add the whole rewards of some people of one group."""
-        low, high = self.ends
-        scaled = (rewards - low) / (high - low or 1.0)
-        self._interim[group].add(scaled)
-        self._final[group].add(scaled)
+    def totals(self) -> Totals:
+        """The totals, as kernels take them."""
+        (low, high), arrays = self.ends, [each.array for each in (*self._interim, *self._final)]
+        return Totals(tuple(arrays), float(low), float(high - low or 1), self._final[HELD].reach)
+
+    @property
+    def next_release(self) -> int:
+        """The number of closed decisions at which a release is due."""
+        released, horizon = sum(total.released for total in self._interim), self._horizon or 0
+        marks = (math.ceil(horizon * share) for share in (1 / 8, 1 / 4, 1 / 2, 3 / 4, 1))
+        return next((mark for mark in marks if mark > released), max(2 * released, _FIRST_MARK))
 
     def release_if_due(self, noise: Noise) -> None:
         """Release both groups at once, so that they cover the same stretch of time."""
-        campaign, held = self._interim
-        if campaign.seen + held.seen >= self._next_mark(campaign.released + held.released):
+        if sum(total.seen for total in self._interim) >= self.next_release:
             for total in self._interim:
                 total.release(noise)
-
-    def _next_mark(self, released: int) -> float:
-        horizon = self._horizon or 0
-        marks = (math.ceil(horizon * share) for share in (1 / 8, 1 / 4, 1 / 2, 3 / 4, 1))
-        return next((mark for mark in marks if mark > released), max(2 * released, _FIRST_MARK))
 
     def flush(self, noise: Noise) -> None:
         """Make the final release, of everyone who has closed since the last one."""

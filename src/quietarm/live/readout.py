@@ -6,7 +6,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from quietarm._values import Arm
+from quietarm.live.engine import Engine
 from quietarm.live.holdout import HELD, Holdout
 from quietarm.live.results import ArmResult, Interval, Readout
 from quietarm.privacy.totals import Mean
@@ -34,28 +34,23 @@ _EARLY = (
 )
 
 
-def readout_of(
-    holdout: Holdout | None,
-    arms: dict[Arm, tuple[int | None, Interval]],
-    *,
-    controls: Sequence[Arm],
-    deadline: bool,
-    unfunded: int,
-    modelled: bool,
-    decisions: int,
-    still_open: int,
-    finished: bool,
-    planned: int | None,
-    spend: Interval | None,
-    visits: int,
-) -> Readout:
-    """The readout, where one person may have had as many decisions as `visits`."""
+def readout_of(engine: Engine, decisions: int, still_open: int) -> Readout:
+    """The readout of a campaign that has made so many decisions, and has some still open."""
+    holdout, budget, settings, finished = (
+        engine.holdout,
+        engine.budget,
+        engine.settings,
+        engine.finished,
+    )
+    arms = dict(zip(engine.places, engine.chooser.arm_means(), strict=True))
+    controls, visits, planned = settings.controls, engine.guarantee.visits, engine.calendar.horizon
+    spend = Interval(*budget.estimate()) if budget else None
     lift, extra, each, notes = None, None, None, []
     if holdout is None:
         notes.append("There is no holdout, so no lift. For one, start with control= and holdout=.")
     else:
         # With a deadline, decisions close in order whatever their people did.
-        unanswered = 0 if deadline else still_open
+        unanswered = 0 if settings.deadline else still_open
         lift, covered = _lift(holdout, finished, still_open, unanswered, visits)
         if len(controls) == 1 and arms[controls[0]][1].value is None:
             arms[controls[0]] = arms[controls[0]][0], _control_mean(holdout, finished, visits)
@@ -73,12 +68,12 @@ def readout_of(
         notes.append(
             f"{still_open:,} decisions are still open, and will count once all have closed."
         )
-    if unfunded:
+    if unfunded := budget and budget.unfunded[0]:
         notes.append(
             f"{unfunded:,} people got the control for want of money. They count in the lift, and "
             "not under any arm."
         )
-    if modelled and any(reward.value is not None for _, reward in arms.values()):
+    if engine.chooser.private_arms and any(reward.value is not None for _, reward in arms.values()):
         notes.append(_MODELLED)
     best = chances_of_best([reward for _, reward in arms.values()])
     return Readout(

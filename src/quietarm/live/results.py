@@ -16,6 +16,11 @@ class SetDecision(NamedTuple):
     arms: tuple[Arm, ...]
 
     @property
+    def arm(self) -> Arm:
+        """The one arm, where there is just one."""
+        return _only(self.arms)
+
+    @property
     def holdout(self) -> bool:
         """Whether the person is in the holdout, and so was given the control."""
         return isinstance(self, HeldOutSetDecision)
@@ -27,6 +32,11 @@ class Decision(NamedTuple):
     id: int
     arm: Any
     probability: float
+
+    @property
+    def arms(self) -> tuple[Any, ...]:
+        """The arm as a set of one."""
+        return (self.arm,)
 
     @property
     def holdout(self) -> bool:
@@ -42,9 +52,20 @@ class ContextualSetDecision(NamedTuple):
     probability: float
 
     @property
+    def arm(self) -> Arm:
+        """The one arm, where there is just one."""
+        return _only(self.arms)
+
+    @property
     def holdout(self) -> bool:
         """Whether the person is in the holdout, and so was given the control."""
         return isinstance(self, HeldOutContextualSetDecision)
+
+
+def _only(arms: tuple[Arm, ...]) -> Arm:
+    if len(arms) != 1:
+        raise AttributeError(f"This decision has {len(arms)} arms. Read them from .arms.")
+    return arms[0]
 
 
 class HeldOutContextualSetDecision(ContextualSetDecision):
@@ -63,6 +84,26 @@ class HeldOutDecision(Decision):
     """The same tuple, for a person in the holdout."""
 
     __slots__ = ()
+
+
+class SetDecisions(list[SetDecision]):
+    """A batch of a budgeted bandit's decisions: a list that also has columns, like `Decisions`."""
+
+    @property
+    def ids(self) -> np.ndarray:
+        """The decisions' ids."""
+        return np.array([each.id for each in self], np.int64)
+
+    @property
+    def arms(self) -> np.ndarray:
+        """Each decision's arm or, if any has several, each one's tuple of arms."""
+        single = all(len(arms) == 1 for _, arms in self)
+        return np.fromiter((arms[0] if single else arms for _, arms in self), object, len(self))
+
+    @property
+    def holdout(self) -> np.ndarray:
+        """Whether each person is in the holdout."""
+        return np.array([each.holdout for each in self], bool)
 
 
 class _Columns(NamedTuple):

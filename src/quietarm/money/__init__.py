@@ -1,1 +1,1 @@
-"""The budget: whole units of money, the spend meter and the private stop."""
+"""The budget: who is admitted, what they hold, the pace, and the private stop."""

@@ -1,39 +1,45 @@
-"""A running campaign's money: who may be admitted, what is held for them, and top-ups."""
+"""A running campaign's money: who is admitted, the operator's changes, and the books."""
 
-from collections.abc import Callable, Mapping
-from math import ceil, log
+from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
 from quietarm.errors import BudgetExhausted, BudgetReserved, InvalidInput, QuietarmError
-from quietarm.money import meter, units
-from quietarm.money.meter import BUDGET, GRANT, RESERVED, SCALE, SPENT, STOPPED, TAIL, WORST_ROUND
-from quietarm.money.outlook import Outlook
+from quietarm.money import funds, meter, units
+from quietarm.money.funds import ALLOWED, GRANTED, MOST_HELD, SPENDABLE, TERM, Funds
+from quietarm.money.meter import BUDGET, GRANT, RESERVED, SCALE, SPENT, STOPPED
+from quietarm.money.outlook import Usage
+from quietarm.money.pacer import Pacer, Refusal
+from quietarm.money.reserves import GrantRequest, Reserves
+from quietarm.money.spend import Spend, SpendEstimate
 from quietarm.money.terms import BudgetTerms
+from quietarm.privacy.composition import Clause
 from quietarm.privacy.noise import Noise
 
-_TERM, _SPENDABLE = range(2)
 _NO_DRAWS = np.zeros(0, np.int64)
+_MANY_UNFUNDED = 1000
+_BOOKINGS = (
+    "the late costs, refunds and cuts that the operator made, and that the books allowed them"
+)
 
 
 class Budget:
-    """Admits decisions, holds their largest cost, and books what they did cost, in money units.
+    """Admits decisions, and keeps the books in money units. `funds` holds and settles.
 
     A top-up after the stop begins a new *term*. `meter` runs the present one, and `retired` adds
     up the earlier ones. Late costs, less refunds, are `booked`: they come off the meter's budget,
     as the stop allows for any public amount, and count as spent in the operator's books.
     """
 
-    def __init__(self, terms: BudgetTerms) -> None:
-        self.terms, self.meter = terms, terms.new_meter()
+    def __init__(self, terms: BudgetTerms, spend: Spend, pacer: Pacer, reserves: Reserves) -> None:
+        self.terms, self.spend, self.pacer, self.reserves = terms, spend, pacer, reserves
+        self.meter = terms.new_meter()
         self.retired = np.zeros_like(self.meter)
-        self.public = np.array([0, terms.units(terms.budget - terms.stranded())])
+        self.counts = np.zeros(funds.UNFUNDED_WHILE_HELD + 1, np.int64)
+        self.counts[SPENDABLE] = terms.units(terms.budget - terms.stranded())
         self.booked = np.zeros(2, np.int64)  # the net amount, and the number of bookings and cuts
-
-    @property
-    def term(self) -> int:
-        """The number of the present term."""
-        return self.public.item(_TERM)
+        self.earlier_uses = np.zeros(0, np.int64)  # each line's, when the present term began
 
     @property
     def amount(self) -> float:
@@ -43,165 +49,133 @@ class Budget:
     @property
     def spendable(self) -> float:
         """The part of the budget that can be expected to be spent."""
-        return self.terms.coins(self.public[_SPENDABLE])
+        return self.terms.coins(self.counts[SPENDABLE])
 
     @property
     def stopped(self) -> bool:
         """Whether the campaign has stopped for lack of money."""
         return bool(self.meter[STOPPED])
 
-    def admit_next(self, count: int, noise: Noise, spend_bound: Callable[[], float]) -> int:
-        """How many of the next `count` rounds may be played, whatever is chosen for them.
+    @property
+    def unfunded(self) -> tuple[int, int]:
+        """How many got the control for want of money, and how many of them while it was held."""
+        return self.counts.item(funds.UNFUNDED), self.counts.item(funds.UNFUNDED_WHILE_HELD)
 
-        `spend_bound` gives what the closed decisions of this term have very probably cost at most.
-        It must read releases and public facts only. With 0, `refusal` says why.
-        """
-        state, worst = self.meter, self.terms.worst_round
-        budget, spent, reserved, grant, _, stopped, scale = state.tolist()[: SCALE + 1]
-        if count == 1 and budget - spent - reserved >= grant >= worst and not stopped:
-            return 1
-        if stopped or not worst:
-            return 0 if stopped else count
-        if grant < worst:
-            least, spare = max(budget // 100, 2 * scale), 1
-            if count > 1 or (reserved and reserved + worst > least):
-                room = self._room(spend_bound)
-                if reserved and reserved + worst > room:
-                    return 0
-                # While much is surely left, one test serves a whole batch.
-                spare = min(count, max(int(room - reserved) // worst, 1)) if room > least else 1
-            if scale and not self._grant((spare - 1) * worst, noise):
-                return 0
-            grant = state.item(GRANT) if scale else spare * worst
-        if not (fits := max(budget - spent - reserved, 0) // worst):  # the hard cap
-            state[STOPPED] = 1
-        return min(count, grant // worst, fits)
+    @property
+    def most_held(self) -> float:
+        """The most that decisions have lately asked to hold, if each holds the worst cost."""
+        return 0.0 if self.reserves.expected else self.terms.coins(self.counts[MOST_HELD])
 
-    def grant_expected(
-        self, outlook: Outlook, unsettled: np.ndarray, settled: np.ndarray, noise: Noise
-    ) -> int:
-        """The same where open decisions hold their probable cost, for as many as is convenient.
+    def funds(self) -> Funds:
+        """The arrays that kernels work on, until the state or the arms are replaced."""
+        terms, alike = self.terms, self.spend.holds_alike
+        holds = terms.largest_costs * (not alike)
+        money = terms.worst_round * alike, float(terms.worst_cost), terms.per_coin
+        books = self.meter, self.retired, self.counts, holds, *self.spend.arrays()
+        return Funds._make([*books, *money, self.reserves.expected])
 
-        The meter's test is made with that public amount in place of their largest costs.
-        """
-        state, terms = self.meter, self.terms
-        held, covered, left = self._expected_books(outlook, unsettled, settled)
-        if left is None:
-            return 0
-        usual = state.item(WORST_ROUND) + state.item(SCALE)
-        count = max(outlook.room(unsettled, held + max(left / 8, terms.coins(usual))), 1)
-        wanted = min((outlook.bound(unsettled, count) - covered) * terms.per_coin, units.MOST_UNITS)
-        largest, debt = state.item(RESERVED), min(state.item(GRANT), 0)
-        state[[RESERVED, GRANT]] = max(ceil(wanted) - usual, 0), 0
+    def usage(self) -> Usage:
+        """The funded decisions so far, and what releases say of their costs."""
+        return self.spend.usage(self)
+
+    def estimate(self) -> SpendEstimate:
+        """What the decisions so far cost or will cost, from releases."""
+        return self.spend.estimate(self)
+
+    def admit(self, wanted: int, noise: Noise) -> Refusal | None:
+        """Get a grant for at least one of the next `wanted` decisions, or say why there is none."""
+        if self.stopped:
+            return Refusal.STOPPED
+        counts = self.counts
+        if not counts[ALLOWED]:
+            counts[ALLOWED], cause = self.pacer.allowance(self)
+            if not counts[ALLOWED]:
+                return cause
+        if not self._has_grant():
+            if (request := self.reserves.request(self, min(wanted, counts.item(ALLOWED)))) is None:
+                return Refusal.HELD
+            self._test(request, noise)
+        elif not self.reserves.expected:
+            meter.admit(self.meter, _NO_DRAWS)  # the hard cap
+        return Refusal.STOPPED if self.stopped else None
+
+    def refuses(self) -> bool:
+        """Whether `admit` is sure to refuse. Asking changes nothing."""
+        if self.stopped or not self.terms.worst_round:
+            return self.stopped
+        if not self.counts[ALLOWED] and not self.pacer.allowance(self)[0]:
+            return True
+        return not self._has_grant() and self.reserves.request(self, 1) is None
+
+    def _has_grant(self) -> bool:
+        if self.reserves.expected:
+            return self.counts.item(GRANTED) > 0
+        return self.meter.item(GRANT) >= self.terms.worst_round
+
+    def _test(self, request: GrantRequest, noise: Noise) -> None:
+        state = self.meter
+        reserved, debt = state.item(RESERVED), min(state.item(GRANT), 0)
+        state[RESERVED], state[GRANT] = request.held, 0
         needed = meter.draws_needed(state)
         passed = meter.admit(state, noise.laplace(state[SCALE], needed) if needed else _NO_DRAWS)
-        state[[RESERVED, GRANT]] = largest, 0 if passed else debt
-        return count if passed else 0
+        state[RESERVED], state[GRANT] = reserved, request.money if passed else debt
+        self.counts[GRANTED] = request.decisions * passed
 
-    def _expected_books(
-        self, outlook: Outlook, unsettled: np.ndarray, settled: np.ndarray
-    ) -> tuple[float, float, float | None]:
-        """What is held, the part that the margin covers, and what is left, or None to wait."""
-        state, terms = self.meter, self.terms
-        held, usual = outlook.bound(unsettled), state.item(WORST_ROUND) + state.item(SCALE)
-        # The stop leaves its margin less ρ unspent, and that covers part of the doubt.
-        scales = max(abs(state[TAIL]) / 1e6 + log(outlook.chance), 0.0)
-        covered = min(scales * terms.coins(state[SCALE]), held - outlook.likely(unsettled))
-        spent = least = terms.coins(state[SPENT])
-        if terms.exposed is not None:
-            spent, least = outlook.bound(settled), outlook.sure(settled)
-        left = terms.coins(state[BUDGET] - meter.margin(state) - 3 * usual) - spent - held + covered
-        # A failed test is final. So wait instead, if much of what is held may yet come back.
-        doubtful = max(terms.coins(state[BUDGET]) / 100, 2 * (spent - least))
-        waits = left < 0 and held - outlook.sure(unsettled) > min(doubtful, terms.budget / 16)
-        return held, covered, None if waits else left
+    def count_refused(self, count: int, cause: Refusal, *, given_control: bool) -> None:
+        """Count people for whom there was no money."""
+        counts = self.counts
+        if self.spend.holds_alike:
+            asked = self.meter.item(RESERVED) + count * self.terms.worst_round
+            counts[MOST_HELD] = max(counts.item(MOST_HELD), min(asked, 2**62))
+        if given_control:
+            counts[funds.UNFUNDED] += count
+            counts[funds.UNFUNDED_WHILE_HELD] += count * (cause is Refusal.HELD)
 
-    def waits_expected(self, outlook: Outlook, unsettled: np.ndarray, settled: np.ndarray) -> bool:
-        """Whether `grant_expected` would give nothing, and make no test."""
-        return self._expected_books(outlook, unsettled, settled)[2] is None
-
-    def waits(self, spend_bound: Callable[[], float]) -> bool:
-        """The same for `admit_next`."""
-        grant, reserved, worst = self.meter[[GRANT, RESERVED, WORST_ROUND]].tolist()
-        return grant < worst and reserved > 0 and reserved + worst > self._room(spend_bound)
-
-    def admit_alike(self, count: int, noise: Noise, spend_bound: Callable[[], float]) -> int:
-        """Admit up to `count` decisions, reserve the dearest round for each, and say how many.
-
-        The size of a grant may follow any public facts. So while much is surely left, one test
-        asks for a large grant, and few are needed.
-        """
-        state, worst = self.meter, self.terms.worst_round
-        if state.item(STOPPED) or not worst:
-            return 0 if worst else count
-        if admitted := min(count, max(state.item(GRANT), 0) // worst):
-            meter.reserve(state, admitted * worst)
-        if admitted == count:
-            return count
-        room = self._room(spend_bound) - state.item(RESERVED)
-        if (more := min(count - admitted, max(int(room // worst), not state[RESERVED]))) == 0:
-            return admitted
-        if not state[SCALE]:  # the exact stop admits whoever fits
-            fits = max(int(state[BUDGET] - state[SPENT] - state[RESERVED]), 0) // worst
-            more, state[STOPPED] = min(more, fits), fits < more
-        elif not self._grant(max((more - 1) * worst, (int(room) - 2 * state[SCALE]) // 16), noise):
-            return admitted
-        if more:
-            meter.reserve(state, more * worst)
-        return admitted + more
-
-    def _grant(self, extra: int, noise: Noise) -> bool:
-        """Test for the meter's usual grant and `extra` more, by holding that during the test."""
-        state, debt = self.meter, min(self.meter.item(GRANT), 0)
-        state[RESERVED] += extra
-        passed = meter.admit(state, noise.laplace(state[SCALE], meter.draws_needed(state)))
-        state[RESERVED] -= extra
-        state[GRANT] = state[GRANT] + extra if passed else debt
-        return bool(passed)
-
-    def settle_alike(self, state: np.ndarray, costs: np.ndarray) -> None:
-        """On one of the meters, replace such decisions' reservations by what they cost."""
-        terms = self.terms
-        meter.settle(
-            state, len(costs) * terms.worst_round, units.total_units(costs, terms.per_coin)
-        )
-
-    def refusal(self) -> QuietarmError:
-        """Why a decision was not admitted."""
-        if self.stopped:
+    def error(self, cause: Refusal) -> QuietarmError:
+        """What a caller is told, where there is no control to give instead."""
+        if cause is Refusal.STOPPED:
             return BudgetExhausted("The budget is used up. Call top_up() to go on with new money.")
+        if cause is Refusal.DAY_USED:
+            return BudgetReserved(f"Today's budget is used up. Try again at {self.pacer.tomorrow}.")
+        if cause is Refusal.AHEAD_OF_PACE:
+            return BudgetReserved(
+                "Spending is ahead of the pace that lasts until the end. Try again later."
+            )
         return BudgetReserved(
             "Open decisions hold the money that is surely left. Try again when some of them "
             'have closed. If few offers are taken up, start with reserve="expected".'
         )
 
-    def _room(self, spend_bound: Callable[[], float]) -> float:
-        """The most that open decisions may hold, lest they trip the stop, which would be final.
+    def arrive(self, now: float) -> None:
+        """Take the time of a request, which may begin a new day."""
+        if self.pacer.begins_day(now, self):
+            self.counts[ALLOWED] = 0
 
-        They may hold most of what is surely left, and always a hundredth of the budget. A wrong
-        bound can only strand money, since the meter still tests every grant.
-        """
-        state, terms = self.meter, self.terms
-        budget, scale = int(state[BUDGET]), int(state[SCALE])
-        spent = state[SPENT] if terms.exposed is None else spend_bound() * terms.per_coin
-        left = budget - meter.margin(state) - float(spent)
-        return max(budget // 100, 2 * scale, 0.75 * left - scale)
+    def target(self, decisions: int) -> float:
+        """The pacer's money for each further person. What was held before now counts for half."""
+        target = self.pacer.target(self, decisions)
+        self.counts[MOST_HELD] //= 2
+        return target
 
-    def meter_of(self, term: int) -> np.ndarray:
-        """The meter on which a decision of this term is settled."""
-        return self.meter if term == self.public.item(_TERM) else self.retired
+    def drop_grants(self) -> None:
+        """Have the next decision looked at afresh, because the money, arms or dates changed."""
+        self.counts[[ALLOWED, GRANTED]] = 0
 
-    def exact(self, held: int = 0, cost: int = 0) -> tuple[float, float]:
-        """What is spent and reserved, once `cost` units have replaced `held` units of reservations.
+    def exact(self, settled: int = 0, paid: int = 0) -> tuple[float, float, float]:
+        """The money spent, that held, and the most that open decisions can cost. None is private.
 
-        Neither figure is private.
+        Answers that wait for their deadline have `settled` some reserved units, and `paid` others.
         """
         whole, terms = self.meter + self.retired, self.terms
-        spent = whole[SPENT] + self.booked[0] + cost
-        return terms.coins(spent), terms.coins(whole[RESERVED] - held)
+        spent = terms.coins(whole[SPENT] + self.booked[0] + paid)
+        held = worst = terms.coins(whole[RESERVED] - settled)
+        if self.reserves.expected:  # The reserve is for all open decisions, answered or not.
+            held = self.reserves.held(self) + terms.coins(self.retired[RESERVED])
+            held = min(max(held - terms.coins(paid), 0.0), worst)
+        return spent, held, worst
 
-    def top_up(self, amount: float) -> bool:
-        """Add money, and say whether that began a new term."""
+    def top_up(self, amount: float) -> None:
+        """Add money."""
         terms = self.terms
         added = terms.units(amount)
         if int(self.meter[BUDGET] + self.retired[BUDGET]) + added > units.MOST_UNITS:
@@ -211,8 +185,8 @@ class Budget:
             )
         if not self.stopped or terms.exposed is None:
             meter.add_money(self.meter, added)
-            self.public[_SPENDABLE] += added
-            return False
+            self.counts[SPENDABLE] += added
+            return
         # The leftover is an exact cost, and testing the old spend again would charge its people
         # twice. So the new term has only the new money, and counts only new decisions.
         drawn = int(self.meter[meter.THRESHOLDS])
@@ -224,13 +198,13 @@ class Budget:
         self.meter[BUDGET] += debt
         self.retired[[BUDGET, SPENT, RESERVED]] += self.meter[[BUDGET, SPENT, RESERVED]]
         meter.restart(self.meter, added)
-        self.public += 1, terms.units(amount - terms.stranded(drawn))
-        return True
+        self.counts[[TERM, SPENDABLE]] += 1, terms.units(amount - terms.stranded(drawn))
+        self.earlier_uses = self.usage().uses
+        self.spend.begin_term()
 
     def book(self, amount: float) -> None:
         """Enter a cost that no feedback reported, or with a negative amount a refund."""
-        terms = self.terms
-        size = units.cost_units(abs(amount), terms.per_coin)
+        size = units.cost_units(abs(amount), self.terms.per_coin)
         if abs(self.booked.item(0)) + size >= units.MOST_UNITS:
             raise InvalidInput(f"amount is {abs(amount):g}, more than this campaign can count.")
         self.booked += (size if amount > 0 else -size), 1
@@ -247,7 +221,7 @@ class Budget:
         # a debt, which a top-up pays first and a test that passes clears.
         state = self.meter
         state[[BUDGET, GRANT]] -= amount
-        self.public[_SPENDABLE] = max(self.public[_SPENDABLE] - amount, 1)
+        self.counts[SPENDABLE] = max(self.counts[SPENDABLE] - amount, 1)
         if amount < 0 and self.terms.exposed is None:
             state[STOPPED] = 0
 
@@ -258,16 +232,31 @@ class Budget:
         meter.widen(self.meter, terms.worst_round, terms.stop_scale)
         self.terms = terms
 
+    def clause(self) -> Clause:
+        """What the stop, and the operator's changes, add to the guarantee."""
+        stop = self.terms.clause()
+        return replace(stop, not_covered=stop.not_covered + (_BOOKINGS,) * bool(self.booked[1]))
+
+    def warnings(self) -> list[str]:
+        """What to do, if the stop strands much money, or many go without while it is held."""
+        found = [warning] if (warning := self.terms.warning()) else []
+        if (count := self.unfunded[1]) >= _MANY_UNFUNDED:
+            remedy = "Lower expected_cost" if self.reserves.expected else 'Use reserve="expected"'
+            found.append(
+                f"{count:,} people got the control because open decisions held the money. {remedy} "
+                "in the next campaign if few offers are taken up, or shorten the deadline."
+            )
+        return found
+
     def state(self) -> dict[str, np.ndarray]:
         """Everything that changes."""
-        return {
-            "meter": self.meter,
-            "retired": self.retired,
-            "public": self.public,
-            "booked": self.booked,
-        }
+        books = {"meter": self.meter, "retired": self.retired, "booked": self.booked}
+        books |= {"budget.counts": self.counts, "budget.earlier_uses": self.earlier_uses}
+        return books | self.spend.state() | self.pacer.state()
 
     def restore(self, state: Mapping[str, np.ndarray]) -> None:
         """Take on what `state` gave."""
-        self.meter, self.retired, self.public = state["meter"], state["retired"], state["public"]
-        self.booked = state["booked"]
+        self.meter, self.retired, self.booked = state["meter"], state["retired"], state["booked"]
+        self.counts, self.earlier_uses = state["budget.counts"], state["budget.earlier_uses"]
+        self.spend.restore(state)
+        self.pacer.restore(state)

@@ -1,17 +1,24 @@
-"""A campaign's days, and how many people are still to come before its end.
-
-When each decision was asked for is public, so nothing here spends privacy.
-"""
+"""A campaign's horizon, its end and its days. All of it follows from the times of requests."""
 
 import math
+from collections.abc import Mapping
 from datetime import datetime, time, timedelta, tzinfo
 
 import numpy as np
 
-HOUR, DAY = 3600.0, 86_400.0
-_WEEK = 168  # hours
-_HALF_LIFE = 3 * _WEEK
-_START, _HOUR, _ASKED = range(3)
+from quietarm.errors import HorizonReached
+from quietarm.money.arrivals import HOUR, Arrivals
+
+# The entries of the state. A horizon or an end of 0 is none.
+(
+    _HORIZON,
+    _ENDS,
+    _PACED_HORIZON,  # the decisions over which the money is spread
+    _SHARE,  # of all the requests that are expected, those that have come
+    _REVIEW_TIME,
+    _REVIEW_ASKED,
+) = range(6)
+_DRIFT = 0.02  # how far the forecast of the people to come may move before the plan follows
 
 
 def day_around(now: float, zone: tzinfo) -> tuple[float, float]:
@@ -27,53 +34,95 @@ def day_around(now: float, zone: tzinfo) -> tuple[float, float]:
     return start.timestamp(), end.timestamp()
 
 
-class Arrivals:
-    """Counts requests by the hour of the week, and expects later weeks to be like recent ones."""
+class Calendar:
+    """How many decisions a campaign expects in all, by its `horizon` and by its end."""
 
-    def __init__(self) -> None:
-        self.totals = np.array([np.nan, 0.0, 0.0])
-        self.by_hour = np.zeros((2, _WEEK))  # requests, and the hours over which they came
-
-    @property
-    def start(self) -> float:
-        """When the first request came."""
-        return self.totals.item(_START)
+    def __init__(self, horizon: int | None, ends: datetime | None, zone: tzinfo) -> None:
+        self.zone, self._arrivals = zone, Arrivals() if ends else None
+        self._state = np.zeros(_REVIEW_ASKED + 1)
+        self.reschedule(horizon, ends)
 
     @property
-    def asked(self) -> float:
-        """How many requests there have been."""
-        return self.totals.item(_ASKED)
+    def horizon(self) -> int | None:
+        """The number of decisions that the user expects."""
+        return int(self._state.item(_HORIZON)) or None
 
-    def add(self, count: int, now: float) -> None:
-        """Count requests."""
-        totals, hour = self.totals, int(now // HOUR)
-        if not now >= totals.item(_START):  # the first request, or a clock that was set back
-            totals[[_START, _HOUR]] = now, hour - 1
-        if (passed := hour - int(totals.item(_HOUR))) > 0:
-            self.by_hour *= 0.5 ** (passed / _HALF_LIFE)
-            self.by_hour[1] += _hours_of_week(hour + 1 - passed, hour + 1)
-        totals[_HOUR] = hour
-        totals[_ASKED] += count
-        self.by_hour[0, hour % _WEEK] += count
+    @property
+    def paced_horizon(self) -> int | None:
+        """The same, or the number forecast by the end if that is smaller."""
+        return int(self._state.item(_PACED_HORIZON)) or self.horizon
 
-    def expected(self, now: float, ends: float) -> float:
-        """How many requests there will be from now until the end."""
-        if now >= ends or not self.asked:
-            return 0.0
-        if (elapsed := now - self.start) < DAY:
-            # The first requests may be one batch, which stands for some stretch of time.
-            return self.asked * (ends - now) / max(elapsed, min(HOUR, (ends - self.start) / 100))
-        requests, hours = self.by_hour
-        by_day = self.by_hour.reshape(2, 7, 24).sum(axis=1)
-        any_day = np.tile(by_day[0] / np.maximum(by_day[1], 1e-9), 7)
-        rates = np.where(hours > 1e-9, requests / np.maximum(hours, 1e-9), any_day)
-        return float(rates @ _hours_of_week(now / HOUR, ends / HOUR))
+    @property
+    def ends(self) -> str | None:
+        """The end, as ISO text."""
+        ends = self._state.item(_ENDS)
+        return datetime.fromtimestamp(ends, self.zone).isoformat() if ends else None
 
+    @property
+    def length(self) -> float:
+        """The seconds from the first request to the end, where there are both."""
+        assert self._arrivals is not None
+        return self._state.item(_ENDS) - self._arrivals.start
 
-def _hours_of_week(start: float, end: float) -> np.ndarray:
-    """How much of the time between two readings, in hours, falls in each hour of the week."""
+    @property
+    def share_asked(self) -> float:
+        """The requests so far, as a share of all that are expected by the end."""
+        return self._state.item(_SHARE)
 
-    def until(hours: float) -> np.ndarray:
-        return math.floor(hours / _WEEK) + (hours % _WEEK - np.arange(_WEEK)).clip(0, 1)
+    def share_passed(self, decisions: int) -> float | None:
+        """How much of the campaign lies behind it, if it has a horizon or an end."""
+        if self.horizon is None and self._arrivals is None:
+            return None
+        return min(max(self.share_asked, decisions / (self.horizon or math.inf)), 1.0)
 
-    return until(end) - until(start)
+    def reschedule(self, horizon: int | None, ends: datetime | None) -> None:
+        """Move whichever is given."""
+        if horizon:
+            self._state[_HORIZON] = horizon
+        if ends:
+            self._state[_ENDS] = ends.timestamp()
+        self._state[[_PACED_HORIZON, _REVIEW_TIME]] = 0
+
+    def arrive(self, count: int, now: float, issued: int) -> bool:
+        """Take a request for `count` decisions, and say whether `paced_horizon` has moved."""
+        if (arrivals := self._arrivals) is None:
+            return False
+        state = self._state
+        if state.item(_ENDS) <= now:
+            raise HorizonReached(f"The campaign ended at {self.ends}. reschedule() can move that.")
+        arrivals.add(count, now)
+        due = not -HOUR <= now - state.item(_REVIEW_TIME) < 0
+        if not due and arrivals.asked < state.item(_REVIEW_ASKED):
+            return False
+        return self._review(arrivals, now, issued + count)
+
+    def set_time(self, now: float, issued: int) -> None:
+        """Forecast afresh, after the operator has corrected the campaign's time."""
+        if self._arrivals and self._arrivals.asked:
+            self._arrivals.set_back(now)
+            self._review(self._arrivals, now, issued)
+
+    def _review(self, arrivals: Arrivals, now: float, issued: int) -> bool:
+        state = self._state
+        to_come = arrivals.expected(now, state.item(_ENDS))
+        state[_SHARE] = arrivals.asked / (arrivals.asked + to_come)
+        state[_REVIEW_TIME] = now + min(HOUR, self.length / 200)
+        state[_REVIEW_ASKED] = 1.1 * arrivals.asked
+        paced = min(issued + math.ceil(to_come), self.horizon or 2**52)
+        if abs(paced - state.item(_PACED_HORIZON)) <= _DRIFT * to_come:
+            return False
+        state[_PACED_HORIZON] = paced
+        return True
+
+    def state(self) -> dict[str, np.ndarray]:
+        """Everything that changes."""
+        state = {"calendar": self._state}
+        if arrivals := self._arrivals:
+            state |= {"arrivals": arrivals.totals, "arrivals.by_hour": arrivals.by_hour}
+        return state
+
+    def restore(self, state: Mapping[str, np.ndarray]) -> None:
+        """Take on what `state` gave."""
+        self._state = state["calendar"]
+        if arrivals := self._arrivals:
+            arrivals.totals, arrivals.by_hour = state["arrivals"], state["arrivals.by_hour"]

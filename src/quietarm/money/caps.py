@@ -1,8 +1,9 @@
-"""Caps on the uses of arms whose choice is private.
+"""Caps on the uses of arms.
 
-Each capped arm has the test of `meter.py`, with uses in place of money. It is made before a grant
-of decisions, any of which may take the arm: used + grant + ν <= cap - margin + ρ. ρ is cut off at
-the margin, so a pass means that the cap holds. The first failure closes the arm.
+Where the choice is private, each capped arm has the test of `meter.py`, with uses in place of
+money. It is made before a grant of decisions, any of which may take the arm:
+used + grant + ν <= cap - margin + ρ. ρ is cut off at the margin, so a pass means that the cap
+holds. The first failure closes the arm.
 
 Replacing one person's choice moves a count by one, in every test after their decision, so the
 meter's proof holds for each arm. The scale pays for all the counts that can move.
@@ -13,59 +14,70 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from quietarm._jit import lean
 from quietarm.money.stop import PrivateStop
 from quietarm.privacy.composition import Clause
 from quietarm.privacy.noise import Noise
 
-# The rows of the state. The first two are secret.
+# The rows of `counts`. Where the choice is private, the first two are secret.
 _USED, _OFFSET, _UNTESTED, _TESTED, _CLOSED = range(5)
 
 
-class PrivateCaps:
+@lean
+def needs_test(counts: np.ndarray) -> bool:
+    """Whether an arm that is open has used up its grant."""
+    due = False
+    for cap in range(counts.shape[1]):
+        due |= counts[_UNTESTED, cap] <= 0 and not counts[_CLOSED, cap]
+    return due
+
+
+@lean
+def count_uses(counts: np.ndarray, places: np.ndarray, private: bool, arms: np.ndarray) -> None:
+    """Count a decision's arms. A private choice draws on every grant, whatever it was."""
+    for cap in range(len(places)):
+        used = False
+        for arm in arms:
+            used |= arm == places[cap]
+        counts[_USED, cap] += used
+        counts[_UNTESTED, cap] -= used or private
+
+
+class ArmCaps:
     """The arms at `places` may be given `caps` times. Without a `stop` the counts are exact."""
 
     def __init__(self, places: np.ndarray, caps: np.ndarray, stop: PrivateStop | None) -> None:
-        self.places, self._caps, self._stop = places, caps, stop
-        self._scale = stop.mechanism.scale if stop else 0.0
-        self._grant = 1 + math.floor(self._scale)
-        self._state = np.zeros((_CLOSED + 1, len(caps)), np.int64)
-        self._state[_UNTESTED] = caps  # so many decisions are safe whatever they choose
+        self.places, self._caps, self._stop, self.private = places, caps, stop, stop is not None
+        self.counts = np.zeros((_CLOSED + 1, len(caps)), np.int64)
+        self.counts[_UNTESTED] = caps  # so many decisions are safe whatever they choose
 
     @property
     def closed(self) -> np.ndarray:
         """The places of the arms that are no longer given. This is public."""
-        return self.places[self._state[_CLOSED] > 0]
+        full = self.counts[_CLOSED] > 0 if self.private else self.counts[_USED] >= self._caps
+        return self.places[full]
 
-    def take(self, given: np.ndarray, noise: Noise) -> int:
-        """Count decisions up to the first that an arm closes before, and say how many.
+    def test(self, noise: Noise) -> bool:
+        """Renew the grants that are used up, and say whether an arm closed instead."""
+        counts, closed = self.counts, False
+        for cap in np.flatnonzero((counts[_UNTESTED] <= 0) & (counts[_CLOSED] == 0)).tolist():
+            room = self._caps[cap] - counts[_USED, cap]
+            grant = max(room, 1)
+            if self._stop:
+                scale = self._stop.mechanism.scale
+                if not counts[_TESTED, cap]:
+                    margin = math.ceil(scale * self._stop.tail)
+                    counts[_OFFSET, cap] = _geometric(noise, scale) % (margin + 1) - margin
+                    counts[_TESTED, cap] = 1
+                grant = 1 + math.floor(scale)
+                room += counts[_OFFSET, cap] - _geometric(noise, scale)
+            counts[_UNTESTED, cap], counts[_CLOSED, cap] = grant, grant > room
+            closed |= bool(grant > room)
+        return closed
 
-        `given` has a row a decision, and says which of the capped arms it gave.
-        """
-        state, rows = self._state, len(given)
-        before = state[_USED] + given.cumsum(axis=0) - given
-        failures = np.full(len(self._caps), rows)
-        for arm in np.flatnonzero((state[_UNTESTED] < rows) & (state[_CLOSED] == 0)).tolist():
-            tests = np.arange(state[_UNTESTED, arm], rows, self._grant)
-            if self._stop and not state[_TESTED, arm]:
-                margin = math.ceil(self._scale * self._stop.tail)
-                state[_OFFSET, arm] = self._draws(noise, 1)[0] % (margin + 1) - margin
-                state[_TESTED, arm] = 1
-            wanted = before[tests, arm] + self._grant + self._draws(noise, len(tests))
-            if len(failed := tests[wanted > self._caps[arm] + state[_OFFSET, arm]]):
-                failures[arm] = failed[0]
-        taken = int(failures.min())
-        state[_USED] += given[:taken].sum(axis=0)
-        untested = state[_UNTESTED] - taken
-        state[_UNTESTED] = np.where(untested < 0, untested % self._grant, untested)
-        state[_CLOSED] |= (failures == taken) & (taken < rows)
-        return taken
-
-    def _draws(self, noise: Noise, count: int) -> np.ndarray:
-        """Geometric draws, folded from discrete Laplace ones."""
-        if not self._stop:
-            return np.zeros(count, np.int64)
-        draws = noise.laplace(self._scale, count)
-        return np.where(draws >= 0, draws, -draws - 1)
+    def count_from(self, uses: np.ndarray) -> None:
+        """Take every arm's exact uses so far."""
+        self.counts[_USED], self.counts[_UNTESTED] = uses[self.places], 0
 
     def clause(self) -> Clause:
         """What the caps add to the guarantee."""
@@ -86,8 +98,14 @@ class PrivateCaps:
 
     def state(self) -> dict[str, np.ndarray]:
         """Everything that changes."""
-        return {"caps": self._state}
+        return {"caps": self.counts}
 
     def restore(self, state: Mapping[str, np.ndarray]) -> None:
         """Take on what `state` gave."""
-        self._state = state["caps"]
+        self.counts = state["caps"]
+
+
+def _geometric(noise: Noise, scale: float) -> int:
+    """A geometric draw, folded from a discrete Laplace one."""
+    draw = noise.laplace(scale, 1).item()
+    return draw if draw >= 0 else -draw - 1

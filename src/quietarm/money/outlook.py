@@ -17,14 +17,21 @@ class Usage(NamedTuple):
     """Public facts and releases. Each array has an entry a line, and costs are in money."""
 
     uses: np.ndarray  # since the campaign began
-    closed: np.ndarray  # in the present term of the budget
+    open: np.ndarray  # of those in the present term of the budget
+    closed: np.ndarray  # the rest of those
     largest: np.ndarray  # in money units
+    offered: np.ndarray  # whether new decisions may use it
     low: np.ndarray
     high: np.ndarray
     guess: np.ndarray
     mean: np.ndarray
     deviation: np.ndarray  # of `mean`, and infinite before any release
     together: int = 1  # the most lines in one decision
+
+
+def since(earlier: np.ndarray, uses: np.ndarray) -> np.ndarray:
+    """The uses since an earlier count, which lacks the lines that have been added."""
+    return uses - np.pad(earlier, (0, len(uses) - len(earlier)))
 
 
 class Outlook:
@@ -46,7 +53,8 @@ class Outlook:
         # lines of one decision may rise and fall together.
         middle = np.minimum(highest, np.maximum((low + high) / 2, self.means))
         self._variances = usage.together * (middle - low) * (high - middle)
-        dearest = np.sort([highest, self._variances, high, high - low])[:, -usage.together :]
+        lines = [*[each * usage.offered for each in (highest, self._variances, high)], high - low]
+        dearest = np.sort(lines)[:, -usage.together :]
         self._mean_of_one, self._variance_of_one, self._worst, self._span = dearest.sum(1).tolist()
 
     def likely(self, uses: np.ndarray) -> float:

@@ -3,8 +3,6 @@
 import math
 from fractions import Fraction
 
-import numpy as np
-
 from quietarm._jit import kernel
 
 # Budgets start below 10¹⁵ units. This leaves room for top-ups and noise within 64 bits.
@@ -31,12 +29,3 @@ def cost_units(cost: float, per_coin: float) -> int:
     """A cost, rounded up unless it is the float that stands for a whole number of units."""
     nearest = round(min(cost * per_coin, MOST_UNITS))
     return nearest + 1 if nearest / per_coin < cost else nearest
-
-
-@kernel
-def total_units(costs: np.ndarray, per_coin: float) -> int:
-    """The sum of some costs, each rounded as the meter rounds it."""
-    total = 0
-    for cost in costs:
-        total += cost_units(cost, per_coin)
-    return total

@@ -37,12 +37,25 @@ def total_mechanism(purpose: str, epsilon: float, visits: int) -> Mechanism:
 
 
 @lean
+def values_seen(array: np.ndarray) -> int:
+    """How many values a total has been given."""
+    return array[_WAITING] + array[_COUNT]
+
+
+@lean
+def add_value(array: np.ndarray, value: float, reach: float) -> int:
+    """Add a value to a total's batch, and say how many it has seen."""
+    steps = round(min(max(value, -reach), 1 + reach) * GRID)
+    array[_WAITING] += 1
+    array[_WAITING + 1] += steps
+    array[_WAITING + 2] += steps * (GRID - steps) // GRID
+    return values_seen(array)
+
+
+@lean
 def _add(array: np.ndarray, values: np.ndarray, reach: float) -> None:
     for value in values:
-        steps = round(min(max(value, -reach), 1 + reach) * GRID)
-        array[_WAITING] += 1
-        array[_WAITING + 1] += steps
-        array[_WAITING + 2] += steps * (GRID - steps) // GRID
+        add_value(array, value, reach)
 
 
 class Total:
@@ -52,7 +65,7 @@ class Total:
     """
 
     def __init__(self, mechanism: Mechanism | None, reach: float = 0.0) -> None:
-        self.mechanism, self._reach = mechanism, 0.0 if mechanism else reach
+        self.mechanism, self.reach = mechanism, 0.0 if mechanism else reach
         self.array = np.zeros(_BATCHES + 1, np.int64)
 
     @property
@@ -72,7 +85,7 @@ class Total:
 
     def add(self, values: np.ndarray) -> None:
         """Add some values to the batch."""
-        _add(self.array, values, self._reach)
+        _add(self.array, values, self.reach)
 
     def release(self, noise: Noise) -> None:
         """Publish the batch, unless it is empty."""
@@ -90,7 +103,7 @@ class Total:
         value, spread = (self.array[_SUMS] / (GRID * count)).tolist()
         scale = self.mechanism.scale / GRID if self.mechanism else 0.0
         noise = scale * math.sqrt(2 * self.batches) / count
-        if self._reach:
+        if self.reach:
             variance = max(value * (1 - value) - spread, 0.0)
         else:
             # Two made-up values at each end keep a rare reward from looking certain.

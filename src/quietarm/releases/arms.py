@@ -6,6 +6,8 @@ import numpy as np
 
 # The two rows of every (2, arms) array.
 REWARD, COST = 0, 1
+# Laplace noise needs 2.12 deviations to cover 95%, a little more than a normal does.
+DEVIATIONS = 2.12
 
 
 class Campaign(NamedTuple):
@@ -35,6 +37,14 @@ class Measured(NamedTuple):
     counts: np.ndarray  # (arms,) int64
     means: np.ndarray  # (2, arms)
     variances: np.ndarray  # (2, arms): of their errors, from noise, sampling and any clipping
+
+
+def intervals(measured: Measured, row: int, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """Each arm's mean reward or cost in the user's units, or NaN, and its 95% interval's ends."""
+    mean, seen = measured.means[row].clip(0, 1), measured.counts > 0
+    reach = DEVIATIONS * np.sqrt(np.where(seen, measured.variances[row], 0))
+    released = low + (high - low) * np.clip([mean, mean - reach, mean + reach], 0, 1)
+    return np.where(seen, released, [np.where(high > low, np.nan, low), low, high])
 
 
 def no_releases(arms: int) -> ArmReleases:

@@ -10,8 +10,8 @@ from fastapi.responses import RedirectResponse
 
 from quietarm._checks import one_of, positive, shown, whole
 from quietarm.errors import InvalidInput, QuietarmError, StoreError
+from quietarm.live.bandit import Bandit
 from quietarm.live.status import status_of
-from quietarm.live.tracked import Tracked
 from quietarm.service import messages, metrics, refusals
 from quietarm.service.access import Secrets, Tokens
 from quietarm.service.call_routes import call_routes
@@ -33,7 +33,7 @@ _DONE = {
 
 
 def create_app(
-    bandit: Tracked,
+    bandit: Bandit,
     *,
     caller_token: Secrets = None,
     operator_token: Secrets = None,
@@ -55,7 +55,7 @@ def create_app(
         timeout: The seconds that a call waits for the store before it gets a 503.
         title: The dashboard's heading.
     """
-    if not isinstance(bandit, Tracked):
+    if not isinstance(bandit, Bandit):
         raise InvalidInput(f"A service needs a live bandit, not {shown(bandit)}.")
     tokens = Tokens(caller_token, operator_token, public_status=public_status)
     limits = ServiceSection(

@@ -94,8 +94,8 @@ class ServedCampaign:
 
         The bandit would wait by itself, but inside the worker's transaction, holding the lock.
         """
-        if getattr(self.bandit, "_slow_noise", False):
-            await asyncio.to_thread(self.bandit._prepare, closing)
+        if self.bandit._chooser.slow_noise:
+            await asyncio.to_thread(self.bandit._draw_noise_ahead, closing)
 
     def request_metrics(self, request: Request) -> list[Any]:
         """A decision may wait behind feedback, so with a deadline its time needs a token."""

@@ -131,7 +131,7 @@ def _write_decisions(made: Any, settings: Any) -> bytes:
 def _read_decisions(content: bytes) -> Any:
     made = list(map(_decision, json.loads(content)["decisions"]))
     if made and isinstance(made[0], results.SetDecision):
-        return made
+        return results.SetDecisions(made)
     ids, arms, chances = ([each[place] for each in made] for place in range(3))
     kind = np.int64 if all(isinstance(arm, int) and abs(arm) < 2**63 for arm in arms) else object
     columns = np.array(ids, np.int64), np.fromiter(arms, kind, len(arms)), np.array(chances)

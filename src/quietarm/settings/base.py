@@ -8,7 +8,7 @@ default, so that default must mean "as before".
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import MISSING, Field, asdict, dataclass, field, fields
 from datetime import date, datetime
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -79,6 +79,7 @@ class Settings:
     holdout: float | None = setting(_share, None)
     policy: str = setting(default="auto")
     options: dict[str, Any] | None = setting(_options, None)
+    seed: int | None = setting(partial(whole, least=0), None)
     deadline: float | None = setting(seconds, None)
     default_reward: float | None = setting(number, None)
     default_cost: float = setting(number, 0.0)
@@ -151,10 +152,14 @@ class Settings:
             return
         if self.expected_cost is not None:
             self._set(expected_cost=checked_guesses(self.expected_cost, costs))
-        if self.daily_budget and self.daily_budget < (worst := self.largest(costs.high)):
+        self.check_daily_budget(self.largest(costs.high))
+
+    def check_daily_budget(self, worst: float, when: str = "") -> None:
+        """Refuse a day's budget that could not fund the dearest decision."""
+        if self.daily_budget and self.daily_budget < worst:
             raise InvalidInput(
-                f"daily_budget is {self.daily_budget:g}, but one decision can cost {worst:g}. "
-                "Raise it, or narrow the costs."
+                f"daily_budget is {self.daily_budget:g}, but {when}one decision can cost "
+                f"{worst:g}. Narrow the costs, or start with a larger daily_budget."
             )
 
     def _set(self, **values: Any) -> None:

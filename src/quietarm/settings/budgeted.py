@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from quietarm._checks import number, positive, shown
-from quietarm._values import Arm
-from quietarm.constraints import Constraint, constraint_from
+from quietarm._values import Arm, arm_names
+from quietarm.constraints import Constraint, Uniform, constraint_from
 from quietarm.errors import InvalidInput
 from quietarm.privacy.settings import LocalPrivacy
 from quietarm.settings.base import Settings, setting
@@ -32,10 +32,23 @@ class BudgetedSettings(Settings):
 
     kind = "budgeted"
 
-    constraint: Constraint = setting(checked_constraint)
+    constraint: Constraint = setting(checked_constraint, None)
+    arms: list[Arm] | None = setting(
+        lambda given, place: list(arm_names(given, place)), None, stored=False
+    )
     budget: float = setting(positive)
     reward_range: Range = setting()
     default_reward: float = setting(number, 0.0)
+
+    def __post_init__(self) -> None:
+        if (self.constraint is None) == (self.arms is None):
+            raise InvalidInput(
+                "Pass either arms=, to give one arm at a time, or a constraint such as "
+                "Uniform(arms, size=2)."
+            )
+        if self.arms is not None:
+            self._set(constraint=Uniform(arm_names(self.arms, "arms"), size=1), arms=None)
+        super().__post_init__()
 
     @property
     def arm_names(self) -> tuple[Arm, ...]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -35,7 +35,6 @@ class ContextualSettings(Settings):
     max_norm: float = setting(positive, 1.0)
     intercept: bool | None = setting(flag, None)
     predictions: bool = setting(flag, False)
-    seed: int | None = setting(partial(whole, least=0), None)
 
     def __post_init__(self) -> None:
         super().__post_init__()

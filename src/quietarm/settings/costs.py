@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -23,17 +24,26 @@ class Costs:
     high: np.ndarray
     prices: np.ndarray | None
 
+    @cached_property
+    def _rows(self) -> list[tuple[Arm, float, float, float | None]]:
+        prices = [None] * len(self.arms) if self.prices is None else self.prices.tolist()
+        return list(zip(self.arms, self.low.tolist(), self.high.tolist(), prices, strict=True))
+
+    def table(self) -> np.ndarray:
+        """The least costs, the largest and the prices, or NaN for none, as kernels take them."""
+        prices = np.full(len(self.low), np.nan) if self.prices is None else self.prices
+        return np.array([self.low, self.high, prices], float)
+
     def checked(self, place: int, reward: float, cost: float | None) -> float:
         """What an arm cost, from the reward and from the cost if one was reported."""
-        arm, low, high = self.arms[place], self.low.item(place), self.high.item(place)
-        if self.prices is None:
+        arm, low, high, price = self._rows[place]
+        if price is None:
             if cost is None and low != high:
                 raise InvalidInput(
                     f"The cost of arm {shown(arm)} is missing. Report it, or start with "
                     "cost_per_reward= in place of cost_range=."
                 )
-            return low if cost is None else checked_cost(arm, cost, low, high)
-        price = self.prices.item(place)
+            return low if cost is None else checked_cost(arm, cost, low, high) + 0.0
         if reward < 0 or (due := within(price * reward, low, high)) is None:
             raise InvalidInput(
                 f"The reward of arm {shown(arm)} is {reward:g}, "
@@ -53,13 +63,12 @@ class Costs:
         due = costs if self.prices is None else self.prices[places] * rewards
         return np.fmin(np.fmax(due, low), high)
 
-    def doubtful(self, places: np.ndarray, rewards: np.ndarray, costs: np.ndarray) -> np.ndarray:
-        """The rows that `checked` might refuse."""
-        due, omitted = self.of_many(places, rewards, costs), np.isnan(costs)
+    def doubtful(self, places: np.ndarray, rewards: Any, costs: Any, due: Any) -> np.ndarray:
+        """Flags the costs that `checked` might refuse, where `of_many` makes them `due`."""
+        omitted = np.isnan(costs)
         if self.prices is None:
-            return np.flatnonzero(np.where(omitted, due != self.high[places], due != costs))
-        unfit = (rewards < 0) | (due != self.prices[places] * rewards)
-        return np.flatnonzero(unfit | (~omitted & (costs != due)))
+            return np.where(omitted, due != self.high[places], due != costs)
+        return (rewards < 0) | (due != self.prices[places] * rewards) | (~omitted & (costs != due))
 
 
 def control_arms(given: Any, arms: Sequence[Arm] | None) -> list[Arm]:

@@ -80,11 +80,12 @@ class Feature:
             return (self.start + self.width, 1.0) if self.missing == "flag" else (self.start, 0.0)
         if self.range:
             low, high = self.range
-            value = min(max(number(value, f"The feature {self.name!r}"), low), high)
+            if type(value) not in (float, int) or not low <= value <= high:
+                value = min(max(number(value, f"The feature {self.name!r}"), low), high)
             return self.start, (value - low) / (high - low) * 2 - 1 if high > low else 0.0
         if self.categories is None:
             return slice(self.start, self.start + self.width), self._shortened(value)
-        place = self.categories.get(category(value))
+        place = self.categories.get(value if type(value) is str else category(value))
         if place is None:
             if not self.refuses_unknown:
                 return self.entry(None)
@@ -213,5 +214,7 @@ def interaction_of(
 def within_limit(places: int, place: str) -> int:
     """A number of weights, refused before any room is made for too many."""
     if places > MOST_DIM:
-        raise InvalidInput(f"{place} needs {places:,} weights. Keep it to {MOST_DIM:,}.")
+        raise InvalidInput(
+            f"{place} needs {places:,} weights, and the most is {MOST_DIM:,}. Use fewer features."
+        )
     return places

@@ -109,13 +109,13 @@ class Features:
 
     def encode(self, context: Any) -> np.ndarray:
         """The vector of one context."""
-        if type(context) is not dict and is_mapping(context):
+        if type(context) is not dict:
+            if not is_mapping(context):
+                raise InvalidInput(
+                    f"Features are named, so pass them as {{name: value}}, not {shown(context)}."
+                )
             gaps = not isinstance(context, Mapping)  # in a row of a table, NaN is missing
             context = {name: None if gaps and is_gap(x) else x for name, x in context.items()}
-        if not isinstance(context, Mapping):
-            raise InvalidInput(
-                f"Features are named, so pass them as {{name: value}}, not {shown(context)}."
-            )
         if context.keys() != self._features.keys():
             for name in context:
                 if name not in self._features:
@@ -124,13 +124,14 @@ class Features:
                     )
             absent = next(name for name in self.names if name not in context)
             raise InvalidInput(f"The feature {absent!r} is not given. Pass None if it is missing.")
-        vector = np.zeros(len(self.labels))
+        # Interactions are products of values that have not been scaled yet.
+        vector, factor = np.zeros(len(self.labels)), 1.0 if self._interactions else self.factor
         for name, one in self._features.items():
             place, value = one.entry(context[name])
-            vector[place] = value
+            vector[place] = value * factor
         for pair in self._interactions:
             pair.fill(vector)
-        return vector * self.factor
+        return vector * self.factor if self._interactions else vector
 
     def plain(self, context: Mapping[str, Any]) -> list[Any]:
         """The values of a context that `encode` accepts, in order, as JSON values."""

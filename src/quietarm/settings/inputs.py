@@ -78,27 +78,32 @@ class Inputs:
             raise InvalidInput(f"This bandit has a model for each arm, so pass {name}= only.")
         return actions if self.arms is None else context
 
-    def one(self, value: Any) -> np.ndarray:
-        """A context or a set of actions, as (1, rows, dim)."""
+    def one(self, context: Any, actions: Any) -> tuple[list[Any], np.ndarray]:
+        """One call's context or actions: in a list as they were given, and as (1, rows, dim)."""
+        value = self.given(context, actions)
         if self.arms is None:
-            rows = self.rows(value, "actions")
-            if not len(rows):
+            value = self.features.records(value) if self.features else value
+            if not len(rows := self.rows(value, "actions")):
                 raise InvalidInput("actions is empty. Offer at least one action.")
-            return rows[None]
+            return [value], rows[None]
         if self.features:
-            return self.features.encode(value)[None, None]
-        return self._vectors(value, "context", "one vector", 1)[None, None]
+            return [value], self.features.encode(value)[None, None]
+        return [value], self._vectors(value, "context", "one vector", 1)[None, None]
 
-    def many(self, values: Any) -> np.ndarray:
-        """Contexts or sets of actions, as (decisions, rows, dim)."""
+    def many(self, contexts: Any, actions: Any, *, records: bool = False) -> tuple[Any, np.ndarray]:
+        """The same for a batch, as (decisions, rows, dim). Named contexts may become `records`."""
+        values = self.given(contexts, actions, "contexts")
         if self.arms is not None:
-            return self.rows(values, "contexts")[:, None]
+            values = self.features.records(values) if self.features and records else values
+            return values, self.rows(values, "contexts")[:, None]
+        rows = values
         if self.features:
-            values = [self.rows(each, "actions") for each in listed(values, "actions")]
-        raw = self._vectors(values, "actions", "a matrix of equal size for each decision", 3)
+            values = [self.features.records(each) for each in listed(values, "actions")]
+            rows = [self.rows(each, "actions") for each in values]
+        raw = self._vectors(rows, "actions", "a matrix of equal size for each decision", 3)
         if len(raw) and not raw.shape[1]:
             raise InvalidInput("actions is empty. Offer at least one action for each decision.")
-        return raw
+        return values, raw
 
     def rows(self, values: Any, place: str) -> np.ndarray:
         """A table of features, as (rows, dim)."""

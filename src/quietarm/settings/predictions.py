@@ -47,7 +47,7 @@ def checked_predictions(
         )
     low, high = inputs.scaling.low, inputs.scaling.high
     shares = ((table.clip(low, high) - low) / (high - low or 1)).clip(_LEAST, 1 - _LEAST)
-    return np.log(shares / (1 - shares))
+    return np.log(shares / (1 - shares), order="C")
 
 
 def _table(given: Any, arms: Sequence[Arm], decisions: int | None) -> np.ndarray:

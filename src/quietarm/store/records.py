@@ -52,11 +52,8 @@ class TrackedEngine(Protocol):
     def default(self, ticket: bytes) -> bytes:
         """The outcome of a decision that got no answer."""
 
-    def absorb(self, ticket: bytes, outcome: bytes) -> None:
-        """Add a closed decision to the sums, and make any release that is due. Never refuses."""
-
     def absorb_many(self, tickets: Sequence[bytes], outcomes: Sequence[bytes]) -> None:
-        """The same for one or more decisions, in order."""
+        """Add closed decisions to the sums in order, and release what is due. Never refuses."""
 
     def books(self, tickets: Sequence[bytes], outcomes: Sequence[bytes]) -> tuple[int, int]:
         """The units that some decisions reserve and will cost. A decision's part never changes."""

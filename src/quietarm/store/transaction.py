@@ -16,7 +16,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, Generic, TypeVar
 
-from quietarm.errors import QuietarmError, StoreError, UnsafeUse
+from quietarm.errors import QuietarmError, QuietarmWarning, StoreError, UnsafeUse
 from quietarm.store import records as limits
 from quietarm.store.records import DecisionRecords
 
@@ -216,7 +216,7 @@ def _is_deliberate(error: BaseException | None) -> bool:
 
 def _changed_nothing(error: BaseException | None) -> bool:
     """Whether an error comes of bad input or a user's oracle, which are met before any change."""
-    if isinstance(error, QuietarmError | TypeError | ValueError):
+    if isinstance(error, QuietarmError | QuietarmWarning | TypeError | ValueError):
         return True
     return isinstance(error, Exception) and any(
         frame.f_globals.get("__name__") == "quietarm.constraints.oracle"

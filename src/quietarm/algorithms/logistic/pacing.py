@@ -19,16 +19,6 @@ _MEMORY = 1.5
 _TRUST = 15
 
 
-def spending_factor(left: float, held: float) -> float:
-    """How much faster to spend, if open decisions ask to hold `held` of the money that is `left`.
-
-    As the money runs down, their reservations stop fitting, and some people get no offer at all.
-    The others must make up for them.
-    """
-    share = held / max(left, held / 2, 1e-300)
-    return 1 / (1 - share / 2) if share < 1 else 2 * share
-
-
 class Pricer:
     """Holds each site's `prices`, one for each voter. `active` says which arms are not paused."""
 

@@ -27,7 +27,7 @@ def new_bandit(privacy: Privacy, arms: int = 1, size: int = 0, **settings: Any) 
 
 def design_of(bandit: BudgetedBandit) -> Design:
     """The bandit's settings, as calibrated."""
-    return bandit._engine.design
+    return bandit._chooser.design
 
 
 def rewinder(bandit: BudgetedBandit, noise: AuditNoise) -> Callable[[], None]:
@@ -38,7 +38,8 @@ def rewinder(bandit: BudgetedBandit, noise: AuditNoise) -> Callable[[], None]:
     def rewind() -> None:
         restore()
         records.issued = records.closed = rounds
-        engine.learner.noise, engine.stream = noise, noise.stream
+        engine.learner.noise = noise
+        bandit._chooser.set_stream(noise.stream)
 
     rewind()
     return rewind
@@ -54,7 +55,7 @@ def play(bandit: BudgetedBandit, value: float, *, only: int | None = None) -> in
 
 def released(bandit: BudgetedBandit) -> np.ndarray:
     """The releases. They show at least as much as anything that is computed from them."""
-    measured = bandit._engine.learner.measured()
+    measured = bandit._chooser.learner.measured()
     return measured.means * measured.counts
 
 

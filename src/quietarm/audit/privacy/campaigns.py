@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from quietarm._jit import lean
 from quietarm.audit.privacy.checks import AuditNoise, Check, checkpoint, group_size
 from quietarm.errors import BudgetExhausted, QuietarmWarning
 from quietarm.live.contextual.bandit import ContextualBandit
-from quietarm.live.holdout import CAMPAIGN, HELD
+from quietarm.live.holdout import CAMPAIGN, HELD, Totals, add_reward
 from quietarm.money.meter import GRANT, RESERVED
 from quietarm.privacy.settings import Privacy
 
@@ -25,6 +26,12 @@ def _offers(privacy: Privacy, budget: float, noise: AuditNoise | None = None) ->
     return _bandit(privacy, budget=budget, cost_per_reward={_FREE: 0, _DEAR: 1}, _noise=noise)
 
 
+@lean
+def _add_rewards(totals: Totals, group: int, rewards: np.ndarray) -> None:
+    for reward in rewards:
+        add_reward(totals, group, reward)
+
+
 def holdout_check(name: str, privacy: Privacy, group: int) -> Check:
     """The people who differ are in one `group`, with rewards far below or far above the range."""
     holdout = _bandit(privacy, control=_FREE, holdout=0.5, horizon=1)._engine.holdout
@@ -36,7 +43,7 @@ def holdout_check(name: str, privacy: Privacy, group: int) -> Check:
         rows, rewards = [], np.full(people * privacy.visits, 9.0 if side else -9.0)
         for _ in range(runs):
             restore()
-            holdout.add(group, rewards)
+            _add_rewards(holdout.totals(), group, rewards)
             holdout.release_if_due(noise)
             holdout.flush(noise)
             means = (holdout.means(final=final)[group] for final in (False, True))
@@ -51,17 +58,16 @@ def holdout_check(name: str, privacy: Privacy, group: int) -> Check:
 
 def spend_check(name: str, privacy: Privacy) -> Check:
     """The people who differ cost nothing in one input, and the most in the other."""
-    funding = _offers(privacy, 1e4 / privacy.epsilon)._engine.funding
-    assert funding is not None
-    spending, epsilon = funding.spending, funding.spending.clause().epsilon
+    budget: Any = _offers(privacy, 1e4 / privacy.epsilon)._engine.budget
+    spending, epsilon = budget.spend, budget.spend.clause().epsilon
     people, restore = group_size(epsilon), checkpoint(spending)
 
     def experiment(side: int, runs: int, noise: AuditNoise) -> np.ndarray:
         rows, costs = [], np.full(people * privacy.visits, float(side))
         for _ in range(runs):
             restore()
-            spending.add(costs, noise)
-            spending.flush(noise)
+            spending.total.add(costs)
+            spending.release(noise)
             rows.append([spending.released()[0]])
         return np.array(rows)
 

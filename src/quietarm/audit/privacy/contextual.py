@@ -120,7 +120,7 @@ def live_check(name: str, privacy: Privacy, *, sites: int = 1) -> Check:
             members = Federation(sites, horizon=horizon // sites, _noise=noise, **settings).sites
         else:
             members = (ContextualBandit(horizon=horizon, _noise=noise, **settings),)
-        site, group, rows = members[0], members[0]._engine.learner, []
+        site, group, rows = members[0], members[0]._chooser.learner, []
         assert isinstance(group, SyncedLearner)
         sent: list[np.ndarray] = []
 

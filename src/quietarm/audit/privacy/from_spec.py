@@ -107,7 +107,7 @@ def _simulated(spec: Any) -> Iterator[Design | Setup]:
 
 def _served(spec: Any, site_settings: SiteSettings) -> Iterator[Design | Setup]:
     if spec.site():
-        yield RemoteSite(**site_settings(spec.federation.manifest))._engine.learner.setup
+        yield RemoteSite(**site_settings(spec.federation.manifest))._chooser.learner.setup
     elif missing := spec.undeclared():
         raise InvalidInput(f"The spec has no {missing[0]}. Add it.")
     elif isinstance(spec, BudgetedSpec):
@@ -119,4 +119,4 @@ def _served(spec: Any, site_settings: SiteSettings) -> Iterator[Design | Setup]:
 
 
 def _setup_of(arguments: dict[str, Any]) -> Setup:
-    return ContextualBandit(**arguments | _IN_MEMORY)._engine.learner.setup
+    return ContextualBandit(**arguments | _IN_MEMORY)._chooser.learner.setup

@@ -63,7 +63,7 @@ def _raw_local_data(side: int, runs: int, noise: AuditNoise) -> np.ndarray:
     site = ContextualBandit(1, privacy=None, reward_range=(-1, 1), policy="linucb", seed=0)
     for reward in [2.0 * side - 1] + [1.0] * (_BATCH - 1):
         site.feedback(site.decide(actions=[[1.0], [-1.0]]).id, reward=reward)
-    sums = site._engine.learner.arrays.unsent[0]
+    sums = site._chooser.learner.arrays.unsent[0]
     nothing_yet = np.zeros((0, runs * len(sums)), np.int64)
     return sums + toeplitz.calibrate(PRIVACY, 1).extend(nothing_yet, noise).reshape(runs, -1)
 
@@ -72,14 +72,13 @@ def _cache_dropped_by_answers(pair: Replicas) -> None:
     """Keep the policy's cache between calls, but reload it after any commit by another handle."""
     engine, records = pair.web.tracker.engine, cast(Any, pair.web.tracker._records)
     chooser = cast(Any, engine).chooser
-    restart, begin, chooser.drop_cache = chooser.drop_cache, records.begin, lambda: None
+    begin, chooser.begin_call = records.begin, lambda stored: None
 
     def beginning(until: float) -> None:
         known = records._state.commits
         begin(until)
         if records._state.commits != known:
             engine.restore(engine.state())
-            restart()
 
     records.begin = beginning
 

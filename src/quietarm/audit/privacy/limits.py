@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from quietarm._jit import lean
 from quietarm.audit.privacy import stored
 from quietarm.audit.privacy.checks import AuditNoise, Check, group_size
-from quietarm.design.shares import contextual_shares
-from quietarm.live.contextual.capping import caps_of
+from quietarm.design.shares import arm_caps, contextual_shares
+from quietarm.money.caps import count_uses, needs_test
 from quietarm.privacy.settings import Privacy
 from quietarm.settings.contextual import ContextualSettings
 
@@ -41,24 +42,33 @@ def limit_checks(privacy: Privacy) -> list[Check]:
     ]
 
 
+@lean
+def _give_until_test(counts: np.ndarray, places: np.ndarray, arms: np.ndarray, done: int) -> int:
+    while not needs_test(counts):
+        count_uses(counts, places, True, arms[done : done + 1])
+        done += 1
+    return done
+
+
 def caps_check(name: str, privacy: Privacy) -> Check:
     """The first people get one capped arm or the other. Everyone after gets both in turn."""
     cap = round(300 / privacy.epsilon)
     settings = ContextualSettings(
         dim=1, arms=[0, 1, 2], privacy=privacy, arm_caps={0: cap, 1: cap}, horizon=None
     )
-    make = partial(caps_of, settings, contextual_shares(settings))
+    make = partial(arm_caps, settings, contextual_shares(settings), private=True)
     claim = make().clause()  # type: ignore[union-attr]
     people = group_size(claim.epsilon)
 
     def experiment(side: int, runs: int, noise: AuditNoise) -> np.ndarray:
         arms = np.r_[np.full(people, side), np.arange(3 * cap) % 2]
-        given, closed_at = arms[:, None] == np.arange(2), np.zeros((runs, 2))
+        closed_at = np.zeros((runs, 2))
         for row in closed_at:
             caps: Any = make()
             done = 0
             while len(caps.closed) < 2:
-                done += caps.take(given[done:], noise)
+                done = _give_until_test(caps.counts, caps.places, arms, done)
+                caps.test(noise)
                 row[caps.closed] = np.where(row[caps.closed], row[caps.closed], done)
         return closed_at
 

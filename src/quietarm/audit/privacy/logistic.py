@@ -77,7 +77,7 @@ def live_check(name: str, privacy: Privacy) -> Check:
         bandit = ContextualBandit(
             dim=1, arms=[0, 1], privacy=privacy, horizon=100 * people, seed=0, _noise=noise
         )
-        learner, rows = bandit._engine.learner, []
+        learner, rows = bandit._chooser.learner, []
         assert isinstance(learner, LogisticLearner)
         restore, contexts = checkpoint(learner), np.full((people, 1), 9.0 * (2 * side - 1))
         for _ in range(runs):

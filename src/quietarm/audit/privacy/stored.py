@@ -166,7 +166,7 @@ def contextual_check(name: str, privacy: Privacy) -> Check:
         pair.now += DEADLINE
         weights = [each.weight for each in pair.web.estimates()]
         # Estimates hide an arm with so few people, and the release behind them does not.
-        released = pair.web._engine.learner.releases(0).batches.sums[-1] / UNIT
+        released = pair.web._chooser.learner.releases(0).batches.sums[-1] / UNIT
         return [*weights, *pair.web.probabilities(contexts=[[1.0]])[0], pair.reloads, *released]
 
     def experiment(side: int, runs: int, noise: AuditNoise) -> np.ndarray:

@@ -1,1 +1,1 @@
-"""The budgeted bandit, and the parts that it shares with the simulator."""
+"""The budgeted bandit: a set of arms for each person, chosen from releases alone."""

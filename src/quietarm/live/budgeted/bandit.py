@@ -5,24 +5,27 @@ from collections.abc import Callable, Iterable, Mapping
 from datetime import date, datetime
 from typing import TYPE_CHECKING, Any
 
-from quietarm._checks import shown
+from quietarm._checks import shown, whole
 from quietarm._values import columns, people_of
 from quietarm.algorithms.budgeted.registry import POLICIES
 from quietarm.constraints import Arm, Constraint, constraint_from
 from quietarm.errors import InvalidInput, VisitsUsed
-from quietarm.live.budgeted import arguments
-from quietarm.live.budgeted.deciding import Deciding
-from quietarm.live.budgeted.engine import BudgetedEngine
-from quietarm.live.budgeted.log import log_frame
-from quietarm.live.budgeted.views import interval_of
+from quietarm.live import books
+from quietarm.live.bandit import Bandit
+from quietarm.live.budgeted import views
+from quietarm.live.budgeted.chooser import BudgetedChooser
+from quietarm.live.budgeted.past import past_rows
+from quietarm.live.issuing import issue
 from quietarm.live.results import (
     ArmEstimate,
     BudgetedOperatorView,
     BudgetedProgress,
+    SetDecision,
+    SetDecisions,
 )
+from quietarm.live.tickets import Request
 from quietarm.privacy.noise import Noise, SecureNoise
 from quietarm.privacy.settings import LocalPrivacy, Privacy
-from quietarm.releases.arms import COST, REWARD
 from quietarm.settings.budgeted import BudgetedSettings, checked_constraint
 from quietarm.settings.costs import both_ends, costs_of
 from quietarm.settings.ranges import Range, range_ends
@@ -31,12 +34,15 @@ from quietarm.store.tracker import Name, Store
 if TYPE_CHECKING:
     import polars as pl
 
+_ONE_PERSON = Request(people=1, batch=False, actions=0)
 
-class BudgetedBandit(Deciding):
+
+class BudgetedBandit(Bandit):
     """Learns which set of arms earns most for its money, and never spends past the budget.
 
     Args:
         constraint: The arms, and which sets of them may be played together.
+        arms: In place of a constraint, the names of arms of which each person gets one.
         budget: The money. It is a hard cap, unless `reserve` says not.
         privacy: The guarantee to meet, or None for no privacy.
         reward_range: The least and the most that an arm earns: one pair, or {arm: pair}.
@@ -64,6 +70,7 @@ class BudgetedBandit(Deciding):
         stop: "private", or "exact" to spend more of the money at a time that is not covered.
         policy: A policy's name. "auto" is the default at the time that the campaign begins.
         options: The policy's own options.
+        seed: Fixes the exploration and the holdout's coin, and never the noise.
         store: A SQLite path or a PostgreSQL address. Without one, nothing outlives the process.
         deadline: The seconds, or the `timedelta`, that a decision waits for its feedback.
         default_reward: The reward of a decision that is cancelled, or not answered in time.
@@ -85,11 +92,13 @@ class BudgetedBandit(Deciding):
     """
 
     settings_type, _policies = BudgetedSettings, POLICIES
+    _chooser: BudgetedChooser
 
     def __init__(
         self,
-        constraint: Constraint,
+        constraint: Constraint | None = None,
         *,
+        arms: Iterable[Arm] | None = None,
         budget: float,
         privacy: Privacy | LocalPrivacy | None,
         reward_range: Range,
@@ -110,6 +119,7 @@ class BudgetedBandit(Deciding):
         stop: str = "private",
         policy: str = "auto",
         options: Mapping[str, Any] | None = None,
+        seed: int | None = None,
         store: Store | None = None,
         deadline: float | None = None,
         default_reward: float = 0.0,
@@ -119,37 +129,59 @@ class BudgetedBandit(Deciding):
         allow_leaks: bool = False,
         clock: Callable[[], float] = time.time,
         _noise: Noise | None = None,
-        _seed: int | None = None,
     ) -> None:
         settings = self._resumed(BudgetedSettings.among(locals()), store)
-        self._engine = BudgetedEngine(settings, _noise or SecureNoise(), _seed)
-        self._stored = store is not None
-        self._simple = not (
-            self._stored or settings.log or settings.holdout or self._engine.limits.timed
-        )
-        self._open(store, clock, public_tickets=True)
+        self._chooser = BudgetedChooser(settings, _noise or SecureNoise())
+        self._open(settings, store, clock)
 
-    @property
-    def constraint(self) -> Constraint:
-        """The present constraint, with any arms that have been added."""
-        with self.tracker.reading:
-            return self._engine.design.constraint
+    def decide(
+        self, *, key: Name | None = None, person: Name | None = None, allowed: Any = None
+    ) -> SetDecision:
+        """Choose arms for one person, and reserve the most that they can cost.
+
+        Raises BudgetExhausted or HorizonReached, which are final, or BudgetReserved, which is not.
+        With a control, lack of money gives that instead.
+
+        Args:
+            key: Names the call. Repeating it gives the first decision again.
+            person: Who it is, to be counted against `visits`.
+            allowed: The arms that this person may get, or a boolean for each arm. It is taken as
+                a public fact, which the guarantee does not cover. The control is always allowed,
+                and the holdout gets it.
+        """
+        people, chooser = None if person is None else [person], self._chooser
+        with self.tracker as tracker:
+            chooser.begin_call(tracker.stored)
+            ids, table = issue(tracker, self._engine, _ONE_PERSON, allowed, key, people)
+            return chooser.tickets.decision(ids[0], table)
+
+    def decide_many(
+        self,
+        count: int,
+        *,
+        key: Name | None = None,
+        people: Iterable[Name | None] | None = None,
+        allowed: Any = None,
+    ) -> SetDecisions:
+        """Decisions for many people at once: fewer if the money or the horizon runs out midway.
+
+        Args:
+            count: How many are wanted.
+            key: Names the call. Repeating it gives the same decisions again.
+            people: Who each is, or None for a stranger.
+            allowed: One list of arms for all, a list for each person, or a table of booleans.
+                The control is always allowed, and the holdout gets it.
+        """
+        request = Request(whole(count, "count"), batch=True, actions=0)
+        with self.tracker as tracker:
+            self._chooser.begin_call(tracker.stored)
+            made = issue(tracker, self._engine, request, allowed, key, people)
+            return self._chooser.tickets.decisions(*made)
 
     def estimates(self) -> dict[Arm, ArmEstimate]:
         """What has been learnt about each arm. It comes from releases, so it is safe to share."""
         with self.tracker.reading:
-            campaign, learner = self._engine.campaign, self._engine.learner
-            measured = learner.measured()
-            return {
-                arm: ArmEstimate(
-                    reward=interval_of(campaign, measured, REWARD, place),
-                    cost=interval_of(campaign, measured, COST, place),
-                    observations=int(measured.counts[place]),
-                    pulls=int(learner.pulls[place]),
-                    paused=not self._engine.active[place],
-                )
-                for arm, place in self._engine.places.items()
-            }
+            return views.estimates(self._chooser, self._engine.active)
 
     def _table(self) -> list[list[str]]:
         return [["arm", "pulls", "reward", "cost"]] + [
@@ -164,32 +196,18 @@ class BudgetedBandit(Deciding):
 
     def progress(self) -> BudgetedProgress:
         """How far the campaign has come, from public facts and releases."""
-        with self.tracker.reading:
-            engine, budget = self._engine, self._engine.budget
-            return BudgetedProgress(
-                decisions=self.tracker.issued,
-                open=self.tracker.open_count,
-                budget=budget.amount,
-                estimated_spend=engine.spend().guess(),
-                stopped=budget.stopped,
-                releases=engine.releases_made,
-                paused=engine.paused,
-                finished=engine.finished,
-                warnings=tuple(engine.warnings()),
-                changes=engine.changes,
-                **self._schedule(),
-            )
+        with self.tracker.reading as tracker:
+            return BudgetedProgress(**books.public_figures(tracker, self._engine))
 
     def operator_view(self) -> BudgetedOperatorView:
         """The exact books, for the operator alone: no guarantee covers them."""
-        with self.tracker.reading:
-            settled = self.tracker.closed + self.tracker.held_totals()[0]
-            return BudgetedOperatorView(self.tracker.issued, settled, **self._books())
+        with self.tracker.reading as tracker:
+            return BudgetedOperatorView(**books.exact_figures(tracker, self._engine))
 
     def operator_log(self) -> "pl.DataFrame":
         """With `log=True`, a row for each arm of each closed decision. It is raw, not private."""
-        with self.tracker.reading:
-            return log_frame(self.tracker.log(), self._engine.arms_of)
+        with self.tracker.reading as tracker:
+            return views.log_frame(self._chooser.tickets, tracker.log())
 
     def add_arms(
         self,
@@ -211,10 +229,10 @@ class BudgetedBandit(Deciding):
             cost_per_reward: Their prices, if the campaign began with `cost_per_reward`.
         """
         arms = checked_constraint(constraint).arms
-        if self._stored:
+        if self.tracker.stored:
             constraint_from(constraint.describe())  # refuses an oracle, which cannot be stored
         with self.tracker:
-            present = self._engine.places
+            engine, present = self._engine, self._engine.places
             for arm in sorted(set(present) - set(arms), key=str):
                 raise InvalidInput(
                     f"The new constraint lacks arm {shown(arm)}. Keep every arm, and pause those "
@@ -224,9 +242,11 @@ class BudgetedBandit(Deciding):
                 raise InvalidInput("The new constraint has no new arm. Add at least one.")
             rewards = range_ends(new, reward_range, "reward_range")
             costs = costs_of(new, rewards, cost_range, cost_per_reward)
-            if (costs.prices is None) != (self._engine.costs.prices is None):
+            if (costs.prices is None) != (self._chooser.costs.prices is None):
                 raise InvalidInput("Give the new arms' costs in the way that the first arms' were.")
-            self._engine.extend(constraint, both_ends(rewards, costs), costs)
+            assert engine.budget is not None
+            self._chooser.extend(constraint, both_ends(rewards, costs), costs, engine.budget)
+            engine.change(engine.take_arms)
 
     def warm_start(
         self,
@@ -251,16 +271,17 @@ class BudgetedBandit(Deciding):
             [None] * len(rows[0]) if costs is None else columns(arms=rows[0], costs=costs)[1]
         )
         names = people_of(people, len(rows[0]))
-        with self.tracker:
-            engine = self._engine
-            if engine.warm or self.tracker.issued:
+        with self.tracker as tracker:
+            engine, chooser, hashes = self._engine, self._chooser, tracker.hashed_people(names)
+            if chooser.warm or tracker.issued:
                 raise InvalidInput("warm_start works once, before the first decision.")
-            engine.learner.check_warm_start()
-            places, values = arguments.past_rows(rows, engine.places, engine.costs)
-            if not all(covered := self.tracker.covered(self.tracker.hashed_people(names))):
+            chooser.learner.check_warm_start()
+            places, values = past_rows(rows, engine.places, chooser.costs)
+            if not all(covered := tracker.covered(hashes)):
                 raise VisitsUsed(
                     f"Row {covered.index(False) + 1} is one more than its person's visits allow. "
                     "Drop repeated people, or raise Privacy(visits=...)."
                 )
-            engine.warm_start(places, values)
-            self.tracker.count_visits(self.tracker.hashed_people(names))
+            chooser.warm_start(places, values)
+            engine.change(engine.take_arms)
+            tracker.count_visits(hashes)

@@ -1,31 +1,44 @@
-"""What releases say about a budgeted bandit's arms and its spend."""
+"""A budgeted bandit's estimates, and its operator's log."""
 
-import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from quietarm.live.results import Interval
-from quietarm.releases.arms import COST, Campaign, Measured
+from quietarm._values import Arm
+from quietarm.live.budgeted.chooser import BudgetedChooser
+from quietarm.live.budgeted.tickets import BudgetedTickets, split_note
+from quietarm.live.results import ArmEstimate
+from quietarm.releases.arms import COST, REWARD
+from quietarm.store.records import LogEntry
 
-# Laplace noise needs 2.12 deviations to cover 95%, a little more than a normal does.
-DEVIATIONS = 2.12
+if TYPE_CHECKING:
+    import polars as pl
 
 
-def interval_of(campaign: Campaign, measured: Measured, row: int, arm: int) -> Interval:
-    """One arm's reward or cost, in the user's units."""
-    low, span = float(campaign.low[row, arm]), float(campaign.span[row, arm])
-    if not measured.counts[arm]:
-        return Interval(None if span else low, low, low + span)
-    mean, variance = measured.means.item(row, arm), measured.variances.item(row, arm)
-    mean, reach = min(max(mean, 0), 1), DEVIATIONS * math.sqrt(variance)
-    return Interval(
-        *(low + span * end for end in (mean, max(mean - reach, 0), min(mean + reach, 1)))
+def estimates(chooser: BudgetedChooser, active: np.ndarray) -> dict[Arm, ArmEstimate]:
+    """What releases say of each arm."""
+    counts = chooser.learner.measured().counts, chooser.learner.pulls, ~active
+    columns = chooser.intervals(REWARD), chooser.intervals(COST), *(x.tolist() for x in counts)
+    return dict(zip(chooser.arms, map(ArmEstimate, *columns), strict=True))
+
+
+def log_frame(tickets: BudgetedTickets, entries: Sequence[LogEntry]) -> "pl.DataFrame":
+    """A row for each arm of each decision."""
+    import polars as pl
+
+    rows = []
+    for id, ticket, outcome, answered in entries:
+        _, arms, _, held, _ = tickets.read(ticket)
+        time, *chances = np.frombuffer(split_note(ticket)[1]).tolist() or [None] * (len(arms) + 1)
+        values = zip(arms, *np.frombuffer(outcome).reshape(2, -1).tolist(), chances, strict=True)
+        rows += [
+            (id, str(arm), reward, cost, answered, time, chance, held)
+            for arm, reward, cost, chance in values
+        ]
+    schema = {"id": int, "arm": str, "reward": float, "cost": float, "answered": bool}
+    schema |= {"time": float, "propensity": float, "holdout": bool}
+    return pl.DataFrame(rows, schema, orient="row").with_columns(
+        (pl.col("time") * 1e6).cast(pl.Int64).cast(pl.Datetime("us", "UTC")),
+        pl.col("propensity").fill_nan(None),
     )
-
-
-def spend_bound(campaign: Campaign, measured: Measured, pulls: np.ndarray) -> float:
-    """What these pulls have very probably cost at most: their estimate plus four deviations."""
-    low, span, seen = campaign.low[COST], campaign.span[COST], measured.counts > 0
-    expected = pulls @ (low + span * np.where(seen, measured.means[COST].clip(0, 1), 1.0))
-    variance = (pulls * span) ** 2 @ (seen * measured.variances[COST]) + pulls @ span**2 / 4
-    return float(min(expected + 4 * math.sqrt(variance), pulls @ (low + span)))

@@ -1,6 +1,5 @@
-"""`ContextualBandit`: its settings, what it has learnt, and changes to a running campaign."""
+"""`ContextualBandit`: choose for each person by their features."""
 
-import secrets
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import astuple
@@ -12,28 +11,25 @@ import numpy as np
 from quietarm._values import Arm, arm_names, people_of
 from quietarm.algorithms.contextual.registry import POLICIES
 from quietarm.algorithms.contextual.schedule import NEVER
-from quietarm.algorithms.contextual.setup import Setup
-from quietarm.algorithms.contextual.start import start_learner
-from quietarm.algorithms.logistic.releases import CostModel
 from quietarm.constraints import Constraint
-from quietarm.design.shares import contextual_shares
 from quietarm.errors import InvalidInput
 from quietarm.federation.sharing import Sharing
+from quietarm.live import books
+from quietarm.live.bandit import Bandit
 from quietarm.live.contextual import views
-from quietarm.live.contextual.choosing import Shared
-from quietarm.live.contextual.deciding import Deciding
-from quietarm.live.contextual.engine import ContextualEngine
+from quietarm.live.contextual.chooser import ContextualChooser, SharedLearner, start_shared
 from quietarm.live.contextual.model import Model, model_of
 from quietarm.live.contextual.past import past_records
-from quietarm.live.contextual.set_engine import SetEngine
-from quietarm.live.contextual.sets import SetDeciding
+from quietarm.live.issuing import allowed_flags, issue
 from quietarm.live.results import (
     ContextualOperatorView,
     ContextualProgress,
+    Decision,
+    Decisions,
     Interval,
     WeightEstimate,
 )
-from quietarm.privacy.noise import SLOW_DRAW, Noise, SecureNoise
+from quietarm.privacy.noise import Noise
 from quietarm.privacy.settings import Privacy
 from quietarm.settings.contextual import ContextualSettings
 from quietarm.settings.ranges import Range
@@ -43,7 +39,7 @@ if TYPE_CHECKING:
     import polars as pl
 
 
-class ContextualBandit(Deciding):
+class ContextualBandit(Bandit):
     """Chooses an action for each person, and learns a model without revealing anyone.
 
     With `arms`, each arm has its own model of the person's `context`. Without, one model scores
@@ -91,7 +87,7 @@ class ContextualBandit(Deciding):
         policy: A policy's name. "auto" is the default at the time that the campaign begins.
         options: The policy's own options.
         allow_leaks: Whether a published policy that breaks the guarantee may run.
-        seed: Fixes the exploration, and never the noise.
+        seed: Fixes the exploration and the holdout's coin, and never the noise.
         store: A SQLite path or a PostgreSQL address. Without one, nothing outlives the process.
         deadline: The seconds, or the `timedelta`, that a decision waits for its feedback.
         default_reward: The reward of a decision that is cancelled, or not answered in time. It is
@@ -114,6 +110,7 @@ class ContextualBandit(Deciding):
     """
 
     settings_type, _policies = ContextualSettings, POLICIES
+    _chooser: ContextualChooser
 
     def __init__(
         self,
@@ -156,23 +153,17 @@ class ContextualBandit(Deciding):
         log: bool = False,
         clock: Callable[[], float] = time.time,
         _noise: Noise | None = None,
-        _member: tuple[Shared, int] | None = None,
+        _member: tuple[SharedLearner, int] | None = None,
         _sharing: Sharing | None = None,
     ) -> None:
         settings = self._resumed(ContextualSettings.among(locals()), store)
         place: dict[str, Any] = {"sharing": _sharing, "remote": True} if _sharing else {}
         _member = _member or (start_shared(settings, settings.horizon, _noise, **place), 0)
-        if settings.constraint and type(self) is ContextualBandit:
-            self.__class__ = ContextualSetBandit  # whose decisions and feedback are about sets
-        engine = SetEngine if settings.constraint else ContextualEngine
-        self._engine, self.horizon = engine(settings, *_member), settings.horizon
-        special = settings.log, settings.holdout, settings.ends, settings.arm_caps
-        self._simple = not (any(special) or settings.constraint)
-        self._slow_noise = self._engine.learner.setup.size >= SLOW_DRAW
+        self._chooser, self.horizon = ContextualChooser(settings, *_member), settings.horizon
         # The noise does not depend on the number of sites, which may change under a store.
         fixed = ("aggregation", "colluders", "quorum")
         more = {"sharing": {name: getattr(_sharing, name) for name in fixed}} if _sharing else {}
-        self._open(store, clock, more=more)
+        self._open(settings, store, clock, **more)
 
     @classmethod
     def _arguments_from(cls, kept: dict[str, Any], overrides: dict[str, Any]) -> dict[str, Any]:
@@ -183,60 +174,135 @@ class ContextualBandit(Deciding):
             }
         return super()._arguments_from(kept, overrides)
 
-    @property
-    def arms(self) -> tuple[Arm, ...] | None:
-        """The arms, in the order of the columns of `probabilities`."""
+    def decide(
+        self,
+        *,
+        context: Any = None,
+        actions: Any = None,
+        predicted: Any = None,
+        allowed: Any = None,
+        key: Name | None = None,
+        person: Name | None = None,
+    ) -> Decision:
+        """Choose an arm for a `context`, or one row of `actions`, from those `allowed`.
+
+        A call repeated with the same `key` gives the first call's decision. A `person` who has had
+        the visits that the guarantee covers still gets a decision, but nothing is learnt from it.
+
+        Args:
+            context: The person's features, where each arm has a model.
+            actions: A row of features for each action, where one model scores them all.
+            predicted: With `predictions=True`, each arm's expected reward, by name or in order.
+            allowed: The arms or rows that this person may get. By default, all. Someone in the
+                holdout gets the control even if it is left out, and so may anyone under a budget.
+            key: Names the call, so that a retry changes nothing.
+            person: Who it is for, so that their visits are counted.
+        """
+        chooser = self._chooser
+        given, features = chooser.inputs.one(context, actions)
+        with self.tracker as tracker:
+            request = chooser.request(given, features, predicted, False)
+            people = None if person is None else [person]
+            ids, table = issue(tracker, self._engine, request, allowed, key, people)
+            decision = chooser.tickets.decision(ids[0], table)
+        if chooser.slow_noise:
+            self._draw_noise_ahead()
+        return decision
+
+    def decide_many(
+        self,
+        *,
+        contexts: Any = None,
+        actions: Any = None,
+        predicted: Any = None,
+        allowed: Any = None,
+        key: Name | None = None,
+        people: Sequence[Name | None] | None = None,
+    ) -> Decisions:
+        """Make a decision for each row of `contexts`, or each matrix of `actions`.
+
+        Under a budget with no control, there are fewer decisions than rows if the money runs out.
+
+        Args:
+            contexts: A row for each person: an array, a frame, a dict of columns or a list.
+            actions: For each decision, a row of features for each action.
+            predicted: With `predictions=True`, expected rewards shaped (people, arms).
+            allowed: One list of arms for all, a list for each person, or a table of booleans.
+                The holdout gets the control even if it is left out. Without a control, a row that
+                leaves nothing to give refuses the whole batch.
+            key: Names the call, so that a retry changes nothing.
+            people: Who each row is for, or None, so that their visits are counted.
+        """
+        chooser = self._chooser
+        given, features = chooser.inputs.many(contexts, actions, records=self.settings.log)
+        with self.tracker as tracker:
+            request = chooser.request(given, features, predicted, True)
+            made = issue(tracker, self._engine, request, allowed, key, people)
+            decisions = chooser.tickets.decisions(*made)
+        if chooser.slow_noise:
+            self._draw_noise_ahead()
+        return decisions
+
+    def probabilities(
+        self,
+        *,
+        contexts: Any = None,
+        actions: Any = None,
+        predicted: Any = None,
+        allowed: Any = None,
+    ) -> np.ndarray:
+        """What `decide_many` would draw from now: a row a decision, a column an arm or action.
+
+        Nothing is recorded, and no privacy is spent.
+
+        Args:
+            contexts: A row for each person.
+            actions: For each decision, a row of features for each action.
+            predicted: With `predictions=True`, expected rewards shaped (people, arms).
+            allowed: As for `decide_many`.
+        """
+        engine, asked = self._engine, self._chooser.inputs.many(contexts, actions)
         with self.tracker.reading:
-            return tuple(self._engine.arms) or None
+            request = self._chooser.request(*asked, predicted, True)
+            flags = None if allowed is None else allowed_flags(engine, request, allowed)
+            return engine.stepper.probabilities(
+                request, engine.stepper.mask(flags, request.actions)
+            )
 
     def estimates(self) -> list[WeightEstimate]:
         """Each weight of the model, with an interval. It comes from releases, so it is private."""
-        with self.tracker.reading:
-            return views.estimates(self._engine)
+        chooser = self._chooser
+        with self.tracker.reading, chooser.lock:
+            return views.estimates(chooser.learner, chooser.site, chooser.inputs, chooser.arms)
 
     def model(self) -> Model:
         """What has been learnt, as a model that scores people anywhere. It comes from releases."""
-        engine = self._engine
-        with self.tracker.reading, engine.shared.lock:
-            scorer = engine.learner.scorer(engine.site)
-            return model_of(engine.inputs, engine.arms, scorer, engine.guarantee.headline())
+        chooser = self._chooser
+        with self.tracker.reading, chooser.lock:
+            scorer = chooser.learner.scorer(chooser.site)
+            return model_of(chooser.inputs, chooser.arms, scorer, self._engine.guarantee.headline())
 
     def progress(self) -> ContextualProgress:
         """How far the campaign has come. These facts are public."""
-        engine, tracker = self._engine, self.tracker
-        with tracker.reading:
-            due = None if engine.learner.next_sync == NEVER else engine.learner.next_sync
-            budget, spend = engine.budget, engine.spend()
+        learner = self._chooser.learner
+        with self.tracker.reading as tracker:
             return ContextualProgress(
-                decisions=tracker.issued,
                 closed=tracker.closed,
-                releases=engine.releases_made,
-                next_release=due,
-                paused=engine.paused,
-                open=tracker.open_count,
-                budget=budget.amount if budget else None,
-                estimated_spend=spend and spend.value,
-                stopped=budget is not None and budget.stopped,
-                finished=engine.finished,
-                changes=engine.changes,
-                unlike=engine.learner.unlike(engine.site),
-                warnings=tuple(engine.warnings()),
-                **self._schedule(),
+                next_release=None if learner.next_sync == NEVER else learner.next_sync,
+                unlike=learner.unlike(self._chooser.site),
+                **books.public_figures(tracker, self._engine),
             )
 
     def operator_view(self) -> ContextualOperatorView:
         """Exact counts and money, for the operator only."""
         with self.tracker.reading as tracker:
-            settled = tracker.closed + tracker.held_totals()[0]
-            counts, engine = (tracker.issued, settled, tracker.issued - settled), self._engine
-            if engine.budget is None:
-                return ContextualOperatorView(*counts)
-            return ContextualOperatorView(*counts, **self._books())
+            figures = books.exact_figures(tracker, self._engine)
+            return ContextualOperatorView(open=tracker.issued - figures["settled"], **figures)
 
     def operator_log(self) -> "pl.DataFrame":
         """Every closed decision with its features and probability. It needs `log=True`."""
-        with self.tracker.reading:
-            return views.log_frame(self._engine, self.tracker.log())
+        with self.tracker.reading as tracker:
+            return views.log_frame(self._chooser.settings, self._chooser.tickets, tracker.log())
 
     def _table(self) -> list[list[str]]:
         return [["arm", "feature", "weight"]] + [
@@ -250,20 +316,20 @@ class ContextualBandit(Deciding):
         Args:
             arms: Their names: strings or integers.
         """
-        engine, added = self._engine, arm_names(arms, "arms")
-        if not engine.arms:
+        chooser, added = self._chooser, arm_names(arms, "arms")
+        if not chooser.arms:
             raise InvalidInput("This bandit has no arms=. Add a row to actions instead.")
-        if engine.learner.setup.costs:
+        if chooser.learner.setup.costs:
             raise InvalidInput(
                 "Arms cannot be added under a budget or a constraint. Declare them all at the "
                 "start, and pause those that must wait."
             )
         with self.tracker:
-            learner, names = engine.learner, list(arm_names([*engine.arms, *added], "arms"))
-            learner.check_more_arms(len(added))
-            learner.add_models(len(added))
-            self._slow_noise = learner.size >= SLOW_DRAW
-            engine.set_arms(names, np.append(engine.active, [True] * len(added)))
+            names = list(arm_names([*chooser.arms, *added], "arms"))
+            chooser.learner.check_more_arms(len(added))
+            chooser.learner.add_models(len(added))
+            chooser.set_arms(names)
+            self._engine.change(self._engine.take_arms)
 
     def warm_start(
         self,
@@ -293,62 +359,13 @@ class ContextualBandit(Deciding):
             overlap: Whether unnamed people of these rows may come again. The guarantee then adds
                 both releases up, and its ε rises.
         """
-        engine = self._engine
-        with self.tracker:
-            engine.learner.check_warm_start(engine.site, overlap=bool(overlap))
-            records = past_records(engine, rewards, contexts, arms, actions, costs, predicted)
-            if names := people_of(people, len(records.rows)):
-                records.models[
-                    ~np.array(self.tracker.covered(self.tracker.hashed_people(names)))
-                ] = -1
-            with engine.shared.lock:
-                engine.learner.warm_start(engine.site, records, overlap=bool(overlap))
-            self.tracker.count_visits(self.tracker.hashed_people(names))
-            engine.repace()
-
-
-class ContextualSetBandit(SetDeciding, ContextualBandit):  # type: ignore[misc]
-    """What `ContextualBandit(constraint=...)` makes."""
-
-
-def start_shared(
-    settings: ContextualSettings, decisions: int | None, noise: Noise | None, **place: Any
-) -> Shared:
-    """A live learner, with secure noise unless some is injected. `place` joins it to others."""
-    shares = contextual_shares(settings)
-    if settings.half_life and place.get("remote"):
-        raise InvalidInput("The sites of a network share one model, so none can set half_life.")
-    remote, rest = place.get("remote"), shares.rest(settings.privacy)
-    setup = Setup(
-        shape=settings.inputs.shape,
-        # A networked site adds the noise that was agreed, whatever else it spends ε on.
-        privacy=settings.privacy if remote else rest,
-        limit=rest if remote and rest != settings.privacy else None,
-        decisions=decisions,
-        policy=settings.policy,
-        options=settings.options,
-        layout=settings.inputs.layout,
-        costs=_known_costs(settings),
-        constraint=settings.constraint,
-        half_life=settings.half_life,
-        **place,
-    )
-    seed = secrets.randbits(62) if settings.seed is None else settings.seed
-    return Shared(start_learner(setup, noise or SecureNoise(), seed), shares)
-
-
-def _known_costs(settings: ContextualSettings) -> CostModel | None:
-    """What the settings say of each arm's cost, for outcomes that run from 0 to 1."""
-    if (costs := settings.costs) is None:
-        # Sets are compared by expected rewards, which the policy works out along with costs.
-        return (
-            CostModel(*np.zeros((3, len(settings.constraint.arms))))
-            if settings.constraint
-            else None
-        )
-    span, none = costs.high - costs.low, np.zeros(len(costs.low))
-    return (
-        CostModel(costs.low, none, span)
-        if costs.prices is None
-        else CostModel(costs.low, span, none)
-    )
+        chooser = self._chooser
+        with self.tracker as tracker:
+            chooser.learner.check_warm_start(chooser.site, overlap=bool(overlap))
+            records = past_records(chooser, rewards, contexts, arms, actions, costs, predicted)
+            if hashes := tracker.hashed_people(people_of(people, len(records.rows))):
+                records.models[~np.array(tracker.covered(hashes))] = -1
+            with chooser.lock:
+                chooser.learner.warm_start(chooser.site, records, overlap=bool(overlap))
+            tracker.count_visits(hashes)
+            self._engine.replan()

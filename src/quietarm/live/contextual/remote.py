@@ -11,15 +11,18 @@ from quietarm.algorithms.contextual.synced import SyncedLearner
 from quietarm.errors import InvalidInput
 from quietarm.federation.sharing import Sharing
 from quietarm.live.contextual.bandit import ContextualBandit
-from quietarm.live.contextual.engine import ContextualEngine
+from quietarm.live.contextual.chooser import ContextualChooser
+from quietarm.live.engine import Engine
 from quietarm.store.tracker import DecisionTracker
 
 
 class SiteSums:
     """What a transport does with a site's sums. Call all but `prepare_noise` in a transaction."""
 
-    def __init__(self, engine: ContextualEngine, tracker: DecisionTracker) -> None:
-        self._engine, self._tracker = engine, tracker
+    def __init__(
+        self, engine: Engine, chooser: ContextualChooser, tracker: DecisionTracker
+    ) -> None:
+        self._engine, self._chooser, self._tracker = engine, chooser, tracker
         self.learner = cast(SyncedLearner, engine.learner)
 
     def prepare_noise(self) -> None:
@@ -28,7 +31,7 @@ class SiteSums:
 
     def extend_arms(self, arms: Sequence[Arm]) -> None:
         """Take on any of the federation's arms that come after those of this site."""
-        engine, known = self._engine, self._engine.arms
+        engine, known = self._engine, self._chooser.arms
         if known[: len(arms)] != list(arms[: len(known)]):
             raise InvalidInput(
                 f"The store has the arms {shown(known)}, and the manifest {shown(arms)}. "
@@ -42,7 +45,8 @@ class SiteSums:
                 "cannot take on arms. Start a new store, with the money that is left."
             )
         self.learner.add_models(added)
-        engine.set_arms(list(arms), np.append(engine.active, [True] * added))
+        self._chooser.set_arms(list(arms))
+        engine.change(engine.take_arms)
 
     def close(self, sync: int) -> np.ndarray:
         """The noisy vector for a sync: committed the first time, and the same ever after."""
@@ -95,7 +99,7 @@ class RemoteSite(ContextualBandit):
             sites=sites, aggregation=aggregation, colluders=colluders, quorum=quorum
         )
         super().__init__(**settings, _sharing=self.sharing)
-        self._sums = SiteSums(self._engine, self.tracker)
+        self._sums = SiteSums(self._engine, self._chooser, self.tracker)
 
     @property
     def vector_size(self) -> int:

@@ -2,15 +2,16 @@
 
 import json
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from quietarm._values import Arm
-from quietarm.live.contextual.engine import ContextualEngine
-from quietarm.live.contextual.steps import COVERED, PROBABILITY
-from quietarm.live.engine import HELD_OUT
-from quietarm.live.results import WeightEstimate
+from quietarm.algorithms.contextual.base import ContextualLearner
+from quietarm.live.contextual.tickets import PROBABILITY, ContextualTickets
+from quietarm.live.results import Interval, WeightEstimate
+from quietarm.live.tickets import Request, is_held_out
+from quietarm.settings.contextual import ContextualSettings
 from quietarm.settings.inputs import Inputs
 from quietarm.store.records import LogEntry
 
@@ -25,11 +26,11 @@ def feature_labels(inputs: Inputs) -> list[str]:
     return inputs.features.labels if inputs.features else [f"x{j}" for j in range(inputs.dim)]
 
 
-def estimates(engine: ContextualEngine) -> list[WeightEstimate]:
+def estimates(
+    learner: ContextualLearner, site: int, inputs: Inputs, arms: Sequence[Arm]
+) -> list[WeightEstimate]:
     """Every weight in the user's units, from releases alone."""
-    inputs, scaling = engine.inputs, engine.inputs.scaling
-    with engine.shared.lock:
-        mean, errors = engine.learner.linear_weights(engine.site)
+    scaling, (mean, errors) = inputs.scaling, learner.linear_weights(site)
     labels, shift = feature_labels(inputs), np.zeros(inputs.shape.dim)
     units = inputs.features.per_unit() if inputs.features else np.ones(inputs.dim)
     units = units * scaling.feature_factor
@@ -41,55 +42,73 @@ def estimates(engine: ContextualEngine) -> list[WeightEstimate]:
         units, shift = np.append(units, [1, 1]), np.append(shift, [0, 0])
     weights = (mean * units * scaling.spread + shift).tolist()
     margins = (1.96 * errors * units * scaling.spread).tolist()
-    arms: Sequence[Arm | None] = engine.arms or [None]
+    names: Sequence[Arm | None] = arms or [None]
     return [
         WeightEstimate(arm, label, weight, weight - margin, weight + margin)
-        for arm, *row in zip(arms, weights, margins, strict=True)
+        for arm, *row in zip(names, weights, margins, strict=True)
         for label, weight, margin in zip(labels, *row, strict=True)
     ]
 
 
-def log_note(
-    inputs: Inputs, given: Any, raw: np.ndarray, offered: np.ndarray, predicted: np.ndarray | None
-) -> bytes:
+def arm_means(
+    learner: ContextualLearner, site: int, inputs: Inputs
+) -> list[tuple[int | None, Interval]]:
+    """For each arm, about how many people got it, and its reward for the average person."""
+    scaling = inputs.scaling
+    if (found := learner.average_rewards(site)) is None:
+        return [(None, Interval(None, scaling.low, scaling.high))] * learner.shape.models
+    people, means, errors = found
+    ends = np.array([means, means - 1.96 * errors, means + 1.96 * errors])
+    rows = (ends * scaling.spread + scaling.centre).clip(scaling.low, scaling.high).T.tolist()
+    return [(max(round(n), 0), Interval(*row)) for n, row in zip(people, rows, strict=True)]
+
+
+def log_note(inputs: Inputs, request: Request, row: int, allowed: np.ndarray) -> bytes:
     """What a ticket carries for the operator's log: the features as given, and the choice."""
-    rows = raw.tolist()
+    assert request.features is not None
+    rows = request.features[row].tolist()
     if inputs.features:
-        records = [given] if inputs.arms else given
+        records = [request.given[row]] if inputs.arms else request.given[row]
         rows = [inputs.features.plain(record) for record in records]
-    note = [rows, np.flatnonzero(offered).tolist()]
-    if predicted is not None:  # From log-odds back to rewards.
+    note = [rows, np.flatnonzero(allowed).tolist()]
+    if request.predicted is not None:  # From log-odds back to rewards.
         low, high = inputs.scaling.low, inputs.scaling.high
-        note.append((low + (high - low) / (1 + np.exp(-predicted))).round(12).tolist())
+        note.append((low + (high - low) / (1 + np.exp(-request.predicted[row]))).round(12).tolist())
     return json.dumps(note).encode()
 
 
-def log_frame(engine: ContextualEngine, entries: Sequence[LogEntry]) -> "pl.DataFrame":
+def log_frame(
+    settings: ContextualSettings, tickets: ContextualTickets, entries: Sequence[LogEntry]
+) -> "pl.DataFrame":
     """A row for each decision. `allowed`, `actions`, sets and vectors are JSON text."""
     import polars as pl
 
-    inputs, split = engine.inputs, 8 * engine.width
+    inputs, arms, money = settings.inputs, tickets.arms, settings.budget is not None
     names = inputs.features.names if inputs.features else feature_labels(inputs)
-    more = ["cost"] * bool(engine.funding) + ["holdout"] * bool(engine.holdout)
-    arms_predicted = engine.arms if engine.settings.predictions and engine.arms else ()
-    more += [f"predicted.{arm}" for arm in arms_predicted]
+    predicted = arms if settings.predictions else []
+    more = ["cost"] * money + ["holdout"] * bool(settings.holdout)
+    more += [f"predicted.{arm}" for arm in predicted]
     columns = [f"context.{name}" if name in (*_OWN_COLUMNS, *more) else name for name in names]
     table = []
     for id, ticket, outcome, answered in entries:
-        fields, (rows, offered, *rest) = np.frombuffer(ticket[:split]), json.loads(ticket[split:])
-        action, reward = engine.logged(fields, outcome)
-        arms, row = engine.arms or range(len(rows)), rows[0 if engine.arms else action]
-        allowed = json.dumps([arms[place] for place in offered], ensure_ascii=False)
-        action = json.dumps(action, ensure_ascii=False) if isinstance(action, list) else action
-        own = [id, action, reward, float(fields[PROBABILITY]), answered, allowed]
+        fields, values = tickets.unpack([ticket], [outcome])
+        rows, offered, *rest = json.loads(ticket[fields.nbytes :])
+        places, named = tickets.places(ticket), arms or range(len(rows))
+        given = [named[place] for place in places]
+        action = json.dumps(given, ensure_ascii=False) if settings.constraint else given[0]
+        allowed = json.dumps([named[place] for place in offered], ensure_ascii=False)
+        reward, row = float(values[0, : len(places)].sum()), rows[0 if arms else places[0]]
+        own = [id, action, reward, fields.item(PROBABILITY), answered, allowed]
         row = [json.dumps(value) if isinstance(value, list) else value for value in row]
-        if engine.funding:  # An outcome holds the rewards, and then the costs.
-            row.append(float(np.frombuffer(outcome).reshape(2, -1)[1].sum()))
-        if engine.holdout:
-            row.append(bool(fields[COVERED] - 1 == HELD_OUT))
+        if costs := settings.costs:
+            rewards, paid = values.reshape(2, -1)[:, : len(places)]
+            due = costs.of_many(np.array(places, int), rewards.clip(*settings.reward_range), paid)
+            row.append(float(due.sum()))
+        if settings.holdout:
+            row.append(bool(is_held_out(tickets.roles(fields))[0]))
         # Arms that were added later have no prediction.
-        row += [*(rest[0] if rest else ()), *[None] * len(arms_predicted)][: len(arms_predicted)]
-        table.append(own + ([] if engine.arms else [json.dumps(rows)]) + row)
-    header = [*(_OWN_COLUMNS[:-1] if engine.arms else _OWN_COLUMNS), *columns, *more]
-    values = zip(*table, strict=True) if table else [()] * len(header)
-    return pl.DataFrame(dict(zip(header, map(list, values), strict=True)), strict=False)
+        row += [*(rest[0] if rest else ()), *[None] * len(predicted)][: len(predicted)]
+        table.append(own + ([] if arms else [json.dumps(rows)]) + row)
+    header = [*(_OWN_COLUMNS[:-1] if arms else _OWN_COLUMNS), *columns, *more]
+    cells = zip(*table, strict=True) if table else [()] * len(header)
+    return pl.DataFrame(dict(zip(header, map(list, cells), strict=True)), strict=False)

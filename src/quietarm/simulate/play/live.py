@@ -50,7 +50,7 @@ def _bandits(
     }
     if not scenario.contextual:
         bandit = BudgetedBandit(**arguments)
-        bandit._engine.stream = new_stream(seed, POLICY_STREAM)
+        bandit._chooser.set_stream(new_stream(seed, POLICY_STREAM))
         return [bandit], Traffic()
     if variant.policy == "random":
         arguments |= {"policy": "auto", "options": {"uniform": 1}}

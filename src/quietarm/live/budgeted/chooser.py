@@ -1,0 +1,278 @@
+"""How a budgeted campaign chooses and learns: its design, its learner, and changes to its arms."""
+
+import json
+import math
+import secrets
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, replace
+from typing import Any
+
+import numpy as np
+
+from quietarm._random import new_stream
+from quietarm.algorithms.budgeted.calibration import Exposure, Split
+from quietarm.algorithms.budgeted.learner import widened
+from quietarm.algorithms.budgeted.registry import policy_named
+from quietarm.algorithms.budgeted.warm_start import past_rows_clause, past_rows_mechanism
+from quietarm.constraints import Arm, Constraint, constraint_from
+from quietarm.design.budgeted import AnyArmLearner, Design, design_campaign
+from quietarm.design.shares import Shares, holdout_share
+from quietarm.errors import InvalidInput
+from quietarm.live.budgeted.draws import Draws, PlanArrays
+from quietarm.live.budgeted.tickets import BudgetedTickets, with_note
+from quietarm.live.chooser import Chooser
+from quietarm.live.results import Interval
+from quietarm.live.tickets import Request
+from quietarm.money.arm_spend import ArmSpend, DeclaredCosts
+from quietarm.money.budget import Budget
+from quietarm.money.pacer import Pacer
+from quietarm.money.terms import BudgetTerms
+from quietarm.privacy.composition import Clause
+from quietarm.privacy.noise import Noise
+from quietarm.privacy.settings import Privacy
+from quietarm.releases.arms import COST, REWARD, intervals
+from quietarm.settings.budgeted import BudgetedSettings
+from quietarm.settings.costs import Costs
+from quietarm.settings.limits import guesses_for
+
+_ELIGIBILITY = Clause(not_covered=("each person's eligible arms (allowed=), which are public",))
+
+
+class BudgetedChooser(Chooser):
+    """Chooses from releases alone, so the arms that people get are public."""
+
+    private_arms, ends_at_horizon = False, True
+    learner: AnyArmLearner
+    tickets: BudgetedTickets
+    constraint: Constraint
+    costs: Costs
+    terms: BudgetTerms
+
+    def __init__(self, settings: BudgetedSettings, noise: Noise) -> None:
+        self._settings, self._in_campaign = settings, 1 - (settings.holdout or 0.0)
+        self.shares = Shares(holdout_share(settings))
+        prices = settings.costs.prices if settings.costs else None
+        design = design_campaign(
+            settings.constraint,
+            *settings.ranges,
+            budget=settings.budget,
+            horizon=settings.horizon and math.ceil(settings.horizon * self._in_campaign),
+            privacy=self.shares.rest(settings.privacy),
+            stop=settings.stop,
+            policy=policy_named(settings.policy),
+            options=settings.options,
+            tied=prices is not None,
+        )
+        self.policy, self.options = design.policy, design.options
+        self.slows_spending = design.policy.paces and not design.high[COST].all()
+        self.seed = secrets.randbits(62) if settings.seed is None else settings.seed
+        self.stream = new_stream() if settings.seed is None else new_stream(settings.seed)
+        half_life = settings.half_life and settings.half_life * self._in_campaign
+        self.learner = design.learner(noise, half_life)
+        self._planner = self.learner.planner(design.policy, design.options)
+        self._spend = ArmSpend(self.learner)
+        self._prices = None if prices is None else prices.tolist()  # in the order of joining
+        self._adopt(design, list(design.constraint.arms), warm=False)
+
+    def _adopt(self, design: Design, joined: list[Arm], *, warm: bool) -> None:
+        """Derive all that follows from a design, and write the record from which it is rebuilt."""
+        self.design, self._joined, self.warm, settings = design, joined, warm, self._settings
+        self.constraint = constraint = design.constraint
+        self.arms, self.terms = list(constraint.arms), design.terms
+        self.learner.calibrate(design.calibration, design.low, design.high)
+        by_arm = dict(zip(joined, self._prices or (), strict=False))
+        prices = None if self._prices is None else np.array([by_arm[arm] for arm in self.arms])
+        self.costs = costs = Costs(constraint.arms, design.low[COST], design.high[COST], prices)
+        self.reward_ends = np.array([design.low[REWARD], design.high[REWARD]])
+        self._control = [self.arms.index(arm) for arm in settings.controls]
+        self.whole_rewards = self._whole_rewards(design)
+        slots = max(constraint.max_size, len(self._control))
+        self.tickets = BudgetedTickets(settings, joined, costs, self.reward_ends, slots)
+        guesses, guessed = (
+            guesses_for(settings.expected_cost, costs),
+            settings.expected_cost is not None,
+        )
+        self._spend.costs = DeclaredCosts(
+            costs.low, costs.high, guesses, guessed, self.tickets.order, constraint.max_size
+        )
+        if self._planner and guessed:
+            self._planner.guesses = guesses
+        self.draws = Draws(
+            design, self.learner, self._planner, self._in_campaign, logged=settings.log
+        )
+        self._campaign = design.campaign()
+        record = {
+            "constraint": constraint.describe(),
+            "ends": [design.low.tolist(), design.high.tolist()],
+            "exposure": design.exposure and asdict(design.exposure),
+            "split": design.split and asdict(design.split),
+            "joined": joined,
+            "warm": warm,
+        } | ({} if self._prices is None else {"prices": self._prices})
+        self._record = np.frombuffer(json.dumps(record).encode(), np.uint8)
+
+    def _whole_rewards(self, design: Design) -> tuple[float, float]:
+        """The least and the most that one decision, or the control, can earn."""
+        low, high, constraint = design.low[REWARD], design.high[REWARD], design.constraint
+        control = [constraint.arms.index(arm) for arm in self._settings.controls]
+        least, most = low.min(), high.max()
+        if constraint.max_size > 1:
+            least = -constraint.largest_total(np.maximum(-low, 0))
+            most = constraint.largest_total(np.maximum(high, 0))
+        return float(min(least, low[control].sum())), float(max(most, high[control].sum()))
+
+    def spend(self, pacer: Pacer) -> ArmSpend:
+        """What its budget may know of the spend."""
+        return self._spend
+
+    def cost_table(self) -> np.ndarray:
+        """Its outcomes hold what is due, so no price is needed."""
+        return replace(self.costs, prices=None).table()
+
+    def set_stream(self, stream: np.ndarray) -> None:
+        """Explore with these random numbers from now on, as simulations and audits do."""
+        self.stream = stream
+        self.draws.restart(self.draws.campaign, stream)
+
+    def begin_call(self, stored: bool) -> None:
+        """Another handle's write makes this one drop its policy's cache. If that happened only
+        then, a choice could show whether someone had answered. So with a store every call does."""
+        if stored:
+            self.draws.drop_cache()
+
+    def arrays(self) -> PlanArrays:
+        """The present plan."""
+        return self.draws.arrays()
+
+    def prepare(self, id: int, allowed: np.ndarray) -> None:
+        """Make a new plan, or a choice for this person alone."""
+        self.draws.prepare(id, allowed)
+
+    def with_notes(
+        self, tickets: list[bytes], first_id: int, request: Request, mask: np.ndarray, now: float
+    ) -> list[bytes]:
+        """New tickets with their time, and the chance of each arm, counting the holdout's coin."""
+        noted, policy = [], self.draws.chances
+        for id, ticket in enumerate(tickets, first_id):
+            chances = np.ones(len(self.arms))  # where the control was certain
+            if id in policy:
+                chances = self._in_campaign * policy.pop(id)
+                chances[self._control] += 1 - self._in_campaign
+            noted.append(with_note(ticket, now, chances.take(self.tickets.places(ticket))))
+        return noted
+
+    def offer(self, available: np.ndarray, budget: Budget | None) -> np.ndarray:
+        """Show the policy the campaign as it now is."""
+        assert budget is not None
+        offered, people = available.copy(), budget.pacer.people
+        if self._control and not people:
+            # With no end to the people, a free arm has the best ratio and would get them all.
+            offered[self._control] = False
+        offered = self.fitting(offered if self.fitting(offered).any() else available)
+        facts: dict[str, Any] = {
+            "active": offered,
+            "budget": budget.spendable,
+            "horizon": math.ceil(people),
+        }
+        self.draws.restart(self._campaign._replace(**facts), self.stream)
+        self._spend.offered = offered
+        return offered
+
+    def pace(self, budget: Budget, available: np.ndarray, decisions: int) -> None:
+        """End the plan. The next one spreads the money that `offer` showed."""
+        if self._planner:
+            self._planner.expire()
+
+    def learn(self, table: np.ndarray, outcomes: np.ndarray) -> bool:
+        """Add closed decisions to the sums. A release ends the plan by itself."""
+        self.learner.absorb_many(table, outcomes.reshape(len(table), 2, -1))
+        if not self.terms.worst_round and not self._control:  # free visits, which it chose for
+            places = table[table[:, 0] < 0, 1:]
+            self.learner.skip(places[places >= 0])
+        return False
+
+    def warm_start(self, places: np.ndarray, values: np.ndarray) -> None:
+        """Release past rows."""
+        privacy = self.design.privacy
+        scale = past_rows_mechanism(privacy).scale if isinstance(privacy, Privacy) else 0.0
+        self.learner.warm_start(places, values, scale)
+        self._adopt(self.design, self._joined, warm=True)
+
+    def extend(
+        self, constraint: Constraint, ends: np.ndarray, costs: Costs, budget: Budget
+    ) -> None:
+        """Move to a constraint with more arms, whose ranges `ends` are shaped (2, 2, new)."""
+        new, places = list(costs.arms), {arm: place for place, arm in enumerate(constraint.arms)}
+        kept, all_ends = [places[arm] for arm in self.arms], np.empty((2, 2, len(places)))
+        all_ends[..., kept] = self.design.low, self.design.high
+        all_ends[..., [places[arm] for arm in new]] = ends
+        design = self.design.extended(constraint, *all_ends)
+        self._settings.check_daily_budget(design.terms.worst_cost, "with these arms ")
+        if self._settings.holdout and self._whole_rewards(design) != self.whole_rewards:
+            raise InvalidInput(
+                "With these arms a decision could earn outside the range that the holdout's "
+                "totals were made for. Keep the ranges and the size of a set, or start anew."
+            )
+        budget.widen(design.terms)
+        if self._prices is not None and costs.prices is not None:
+            self._prices = self._prices + costs.prices.tolist()
+        self._make_room(kept, len(places))
+        self._adopt(design, self._joined + new, warm=self.warm)
+
+    def _make_room(self, kept: Sequence[int], count: int) -> None:
+        """Have `count` arms, of which the first of the present ones move to the places `kept`."""
+        self.learner.add_arms(kept, count)
+        self._spend.closed_pulls = widened(self._spend.closed_pulls, kept, count)
+
+    def clauses(self, shared: list[Clause]) -> list[Clause]:
+        """The clauses that every campaign has, with its own."""
+        privacy = self.design.privacy
+        past = [past_rows_clause(privacy)] if self.warm and isinstance(privacy, Privacy) else []
+        return [*shared, _ELIGIBILITY, *past]
+
+    @property
+    def changes(self) -> tuple[int, ...]:
+        """About how many decisions had closed when each clear change was noticed."""
+        return tuple(round(closed / self._in_campaign) for closed in self.learner.changes)
+
+    def intervals(self, row: int) -> list[Interval]:
+        """Each arm's mean REWARD or COST, from releases."""
+        ends = self.design.low[row], self.design.high[row]
+        found = intervals(self.learner.measured(), row, *ends).T.tolist()
+        return [Interval(None if math.isnan(value) else value, *rest) for value, *rest in found]
+
+    def arm_means(self) -> list[tuple[int | None, Interval]]:
+        """For each arm, how often the policy chose it, and its mean reward."""
+        return list(zip(self.learner.pulls.tolist(), self.intervals(REWARD), strict=True))
+
+    def state(self) -> dict[str, np.ndarray]:
+        """Everything that changes. A stream that has a seed goes on where it was."""
+        state = {"design": self._record} | self.learner.state()
+        state |= {} if self._settings.seed is None else {"stream": self.stream}
+        return state | (self._planner.state() if self._planner else {})
+
+    def reshape(self, state: Mapping[str, np.ndarray]) -> bool:
+        """A stored split of ε holds, whatever this version would choose."""
+        if np.array_equal(state["design"], self._record):
+            return False
+        record = json.loads(state["design"].tobytes())
+        design = replace(
+            self.design,
+            exposure=record["exposure"] and Exposure(**record["exposure"]),
+            split=record["split"] and Split(**record["split"]),
+        )
+        constraint = design.constraint
+        if record["constraint"] != constraint.describe():
+            constraint = constraint_from(record["constraint"])
+        self._prices = record.get("prices")
+        self._make_room([], len(constraint.arms))
+        design = design.extended(constraint, *np.array(record["ends"]))
+        self._adopt(design, record["joined"], warm=record["warm"])
+        return True
+
+    def restore(self, state: dict[str, np.ndarray]) -> None:
+        """Take on the rest of a stored state."""
+        self.learner.restore(state)
+        self.stream = state["stream"] if "stream" in state else new_stream()
+        if self._planner:
+            self._planner.restore(state)

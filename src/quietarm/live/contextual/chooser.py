@@ -1,0 +1,253 @@
+"""How a contextual campaign chooses and learns: one site's end of a shared learner."""
+
+import json
+import math
+import secrets
+import threading
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from quietarm._jit.shortcut import Shortcut
+from quietarm._values import Arm
+from quietarm.algorithms.contextual.base import ContextualLearner
+from quietarm.algorithms.contextual.setup import Setup
+from quietarm.algorithms.contextual.start import start_learner
+from quietarm.algorithms.logistic.policy.fitting import FIRST_RATE
+from quietarm.algorithms.logistic.releases import CostModel
+from quietarm.design.shares import Shares, contextual_shares, contextual_terms
+from quietarm.errors import InvalidInput
+from quietarm.live.chooser import Chooser
+from quietarm.live.contextual import kernels, views
+from quietarm.live.contextual.tickets import ContextualTickets
+from quietarm.live.results import Interval
+from quietarm.live.tickets import Request
+from quietarm.money.budget import Budget
+from quietarm.money.pacer import Pacer
+from quietarm.money.total_spend import TotalSpend
+from quietarm.privacy.composition import Clause
+from quietarm.privacy.noise import SLOW_DRAW, Noise, SecureNoise
+from quietarm.privacy.totals import total_mechanism
+from quietarm.settings.contextual import ContextualSettings
+from quietarm.settings.limits import guesses_for
+from quietarm.settings.predictions import checked_predictions
+
+_PREDICTIONS = "anyone on whom the model behind the predictions was fitted without privacy"
+_UNLIKE = "This site is unlike the rest of its federation, so it relies on its own evidence."
+
+
+class SharedLearner:
+    """A learner with the lock that its sites take in turn. A copy gets a lock of its own."""
+
+    def __init__(self, learner: ContextualLearner, shares: Shares) -> None:
+        self.learner, self.shares, self.lock = learner, shares, threading.RLock()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SharedLearner, (self.learner, self.shares)
+
+
+def start_shared(
+    settings: ContextualSettings, decisions: int | None, noise: Noise | None, **place: Any
+) -> SharedLearner:
+    """A live learner, with secure noise unless some is injected. `place` joins it to others."""
+    shares = contextual_shares(settings)
+    if settings.half_life and place.get("remote"):
+        raise InvalidInput("The sites of a network share one model, so none can set half_life.")
+    remote, rest = place.get("remote"), shares.rest(settings.privacy)
+    setup = Setup(
+        shape=settings.inputs.shape,
+        # A networked site adds the noise that was agreed, whatever else it spends ε on.
+        privacy=settings.privacy if remote else rest,
+        limit=rest if remote and rest != settings.privacy else None,
+        decisions=decisions,
+        policy=settings.policy,
+        options=settings.options,
+        layout=settings.inputs.layout,
+        costs=_cost_model(settings),
+        constraint=settings.constraint,
+        half_life=settings.half_life,
+        **place,
+    )
+    seed = secrets.randbits(62) if settings.seed is None else settings.seed
+    return SharedLearner(start_learner(setup, noise or SecureNoise(), seed), shares)
+
+
+def _cost_model(settings: ContextualSettings) -> CostModel | None:
+    """What the settings say of each arm's cost, for outcomes that run from 0 to 1."""
+    if (costs := settings.costs) is None:
+        # Sets are compared by expected rewards, which the policy works out along with costs.
+        sets = settings.constraint
+        return CostModel(*np.zeros((3, len(sets.arms)))) if sets else None
+    span, none = costs.high - costs.low, np.zeros(len(costs.low))
+    return CostModel(costs.low, *((none, span) if costs.prices is None else (span, none)))
+
+
+class ContextualChooser(Chooser):
+    """Chooses from the learner's releases and a person's own features, so the choice is private."""
+
+    private_arms, ends_at_horizon = True, False
+    learner: ContextualLearner
+    tickets: ContextualTickets
+
+    def __init__(self, settings: ContextualSettings, shared: SharedLearner, site: int) -> None:
+        self.settings, self._shared, self.site = settings, shared, site
+        self.learner, self.shares, self.lock = shared.learner, shared.shares, shared.lock
+        self.inputs, self.constraint, self.costs = (
+            settings.inputs,
+            settings.constraint,
+            settings.costs,
+        )
+        setup, costs, (low, high) = self.learner.setup, settings.costs, settings.reward_range
+        self.policy, self.options = setup.record, dict(setup.options or {})
+        self.slows_spending = self.learner.paces and not (costs and costs.high.all())
+        self.terms = contextual_terms(settings, self.shares)
+        self.whole_rewards = min(low, low * setup.plays), max(high, high * setup.plays)
+        self.seed, self.tickets = self.learner.seed + site, ContextualTickets(settings, [])
+        self._priced_at = 0  # the learner's releases when money was last priced
+        rewards = map(float, self.inputs.scaling[2:])
+        self._learning = kernels.LearningRules._make(
+            [self.tickets.layout, site, bool(settings.arms), *rewards, self.cost_table()]
+        )
+        self._learn_rows = Shortcut(kernels.learn_rows)
+        self.set_arms(self.inputs.arms or [])
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"lock": None, "_arrays": None}  # which may hold a handle to an oracle
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, lock=state["_shared"].lock)
+
+    def set_arms(self, arms: list[Arm]) -> None:
+        """Take on a list of arms, for which the learner has models."""
+        self.arms = self.tickets.arms = arms
+        self.reward_ends = np.tile(self.settings.reward_range, (len(arms), 1)).T
+        self._names = np.frombuffer(json.dumps(arms).encode(), np.uint8)
+        self.slow_noise = (
+            self.learner.setup.size * max(len(arms), 1) >= SLOW_DRAW * self.inputs.shape.models
+        )
+        self._arrays: Any = None
+
+    def request(self, given: Any, features: np.ndarray, predicted: Any, batch: bool) -> Request:
+        """A call's checked features, with its predictions checked against the present arms."""
+        count, actions = len(features), len(self.arms) or features.shape[1]
+        if predicted is not None or self.inputs.predictions:
+            people = count if batch else None
+            predicted = checked_predictions(self.inputs, predicted, self.arms, actions, people)
+        logged = given if self.settings.log and self.inputs.features else None
+        return tuple.__new__(Request, (count, batch, actions, features, predicted, logged))
+
+    def spend(self, pacer: Pacer) -> TotalSpend:
+        """What its budget may know of the spend."""
+        settings, privacy, mechanism = self.settings, self.settings.privacy, None
+        assert self.terms is not None
+        assert self.costs is not None
+        if privacy and self.shares.spend:
+            epsilon = privacy.epsilon * self.shares.spend
+            mechanism = total_mechanism("the spend", epsilon, privacy.visits)
+        guess = settings.largest(guesses_for(settings.expected_cost, self.costs))
+        self._spend = TotalSpend(self.terms, pacer, mechanism, guess)
+        return self._spend
+
+    def arrays(self) -> Any:
+        """The learner's arrays, with what is needed to draw from them."""
+        if self._arrays is None or self._arrays.learner is not self.learner.arrays:
+            settings, learner, scaling = self.settings, self.learner, self.inputs.scaling
+            rows = float(scaling.max_norm), float(scaling.constant), not self.inputs.features
+            rules = kernels.RowRules(learner.seed, self.site, *rows, settings.holdout or 0.0)
+            control = [self.arms.index(arm) for arm in settings.controls]
+            if self.constraint:
+                (low, high), flags = settings.reward_range, np.isin(range(len(self.arms)), control)
+                sets = self.constraint.structure(), self.tickets.slots, low / (high - low or 1)
+                self._arrays = kernels.SetOfArms(learner.arrays, rules, flags, *sets)
+            else:
+                uniform = float(learner.setup.option("uniform", 0))
+                self._arrays = kernels.OneArm(learner.arrays, rules, [*control, -1][0], uniform)
+        return self._arrays
+
+    def with_notes(
+        self, tickets: list[bytes], first_id: int, request: Request, mask: np.ndarray, now: float
+    ) -> list[bytes]:
+        """New tickets, each with its features as they were given, and what was allowed."""
+        return [
+            ticket + views.log_note(self.inputs, request, row, mask[row % len(mask)])
+            for row, ticket in enumerate(tickets)
+        ]
+
+    def pace(self, budget: Budget, available: np.ndarray, decisions: int) -> None:
+        """Set the price of money afresh, from the pacer's target and from releases."""
+        learner, spend, target = self.learner, self._spend, budget.target(decisions)
+        if not learner.received:
+            # Until a release, the policy takes offers to be taken up at a fixed rate. Where the
+            # user's guess makes them cheaper than that, it may plan to spend that much more.
+            target *= max(FIRST_RATE * budget.terms.worst_cost / (spend.guess or math.inf), 1.0)
+        with self.lock:
+            spend.plan(budget, *learner.pace(self.site, target, spend.report(), available))
+            self._priced_at = learner.received
+
+    def learn(self, table: np.ndarray, outcomes: np.ndarray) -> bool:
+        """Add closed decisions to the site's sums, and sync whenever it is time."""
+        learner, done, count = self.learner, 0, len(table)
+        while done < count:
+            state, stop = learner.arrays, min(count, done + learner.next_sync - learner.seen)
+            reached = self._learn_rows(state, state, self._learning, table, outcomes, done, stop)
+            learner.advance(abs(reached) - done, self.site if reached < 0 else -1)
+            done = abs(reached)
+        return self._priced_at != learner.received and self.terms is not None
+
+    def draw_noise_ahead(self, closing: int, still_open: int) -> None:
+        """Draw a large model's noise. Only a call that is about to need it waits."""
+        learner = self.learner
+        if closing and self.settings.deadline is None and not learner.setup.remote:
+            learner.prepare(closing, wait=True)
+        learner.prepare(still_open, wait=False)
+
+    def clauses(self, shared: list[Clause]) -> list[Clause]:
+        """The clauses that every campaign has, after what its callers' mistakes can show."""
+        settings = self.settings
+        strict = self.inputs.features and settings.unknown_categories == "refuse"
+        example = ', as an unknown category does unless unknown_categories="missing"' * bool(strict)
+        refusal = f"that a context was refused, which leaves its batch out of the count{example}"
+        allowed = "the same for a person's allowed=, if it is malformed or names an unknown arm"
+        if settings.control is None:
+            allowed += ", or leaves nothing that can be given, which control= prevents"
+        elif settings.holdout and settings.budget is None:
+            allowed += "; and the warning that it leaves out the holdout's control"
+        gaps = refusal, allowed, *[_PREDICTIONS] * self.inputs.predictions
+        return [Clause(not_covered=gaps), *shared]
+
+    @property
+    def changes(self) -> tuple[int, ...]:
+        """About how many decisions had closed when each clear change was noticed."""
+        return tuple(self.learner.changes)
+
+    def warnings(self) -> list[str]:
+        """What the operator should know, from releases."""
+        return [_UNLIKE] * self.learner.unlike(self.site)
+
+    def arm_means(self) -> list[tuple[int | None, Interval]]:
+        """For each arm, about how many people got it, and its reward for the average person."""
+        with self.lock:
+            return views.arm_means(self.learner, self.site, self.inputs) if self.arms else []
+
+    def state(self) -> dict[str, np.ndarray]:
+        """Everything that changes."""
+        return {
+            "arms": self._names,
+            "priced_at": np.array([self._priced_at]),
+        } | self.learner.state()
+
+    def reshape(self, state: Mapping[str, np.ndarray]) -> bool:
+        """Take on the arms of a stored state, and say whether they differ."""
+        if np.array_equal(state["arms"], self._names):
+            return False
+        arms = json.loads(state["arms"].tobytes())
+        if (added := len(arms) - len(self.arms)) > 0:
+            self.learner.add_models(added)
+        self.set_arms(arms)
+        return True
+
+    def restore(self, state: dict[str, np.ndarray]) -> None:
+        """Take on the rest of a stored state."""
+        self.learner.restore(state)
+        self._priced_at, self._arrays = state["priced_at"].item(), None

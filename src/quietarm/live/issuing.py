@@ -1,0 +1,109 @@
+"""From a caller's request to open decisions: retries, people who come back, and their visits."""
+
+import warnings
+from collections.abc import Sequence
+from itertools import compress
+from typing import Any
+
+import numpy as np
+
+from quietarm._values import allowed_mask, people_of
+from quietarm.errors import QuietarmWarning
+from quietarm.live.engine import Engine
+from quietarm.live.tickets import UNFUNDED, Request
+from quietarm.store.tracker import DecisionTracker
+
+# The ids of some decisions, and their rows.
+Issued = tuple[Sequence[int], np.ndarray]
+
+_CONTROL_LEFT_OUT = (
+    "allowed= leaves out the control, but people in the holdout get the control whatever is "
+    "allowed. Do not ask for a decision about anyone who must not have it."
+)
+
+
+def issue(
+    tracker: DecisionTracker, engine: Engine, request: Request, allowed: Any, key: Any, people: Any
+) -> Issued:
+    """Open decisions, or find them by their key. Call it in one of the tracker's transactions."""
+    names, tickets = (
+        [] if people is None else people_of(people, request.people),
+        engine.chooser.tickets,
+    )
+    if key is not None:
+        asked, allowed = tickets.identify(request, allowed, names)
+        if known := tracker.replay(key, asked):
+            return tickets.replayed(*known)
+    flags = None if allowed is None else _flags(engine, request, allowed)
+    hashes = tracker.hashed_people(names) if names else []
+    returning = names and engine.settings.returning == "same"
+    ids, table = (_open_unless_open if returning else _open)(
+        tracker, engine, request, flags, names, hashes
+    )
+    if key is not None and len(ids):
+        tracker.remember(key, asked, ids[0], tickets.reply(ids, table))
+    return ids, table
+
+
+def allowed_flags(engine: Engine, request: Request, allowed: Any) -> np.ndarray:
+    """What a caller's `allowed` says: a row for each person, or one for all."""
+    places = engine.places or {row: row for row in range(request.actions)}
+    return allowed_mask(allowed, places, request.people if request.batch else None)
+
+
+def _flags(engine: Engine, request: Request, allowed: Any) -> np.ndarray:
+    flags = allowed_flags(engine, request, allowed)
+    # Under a budget the control is "no offer". Without one it may be a real treatment.
+    if engine.holdout and not engine.budget and not flags[:, engine.control].all():
+        warnings.warn(_CONTROL_LEFT_OUT, QuietarmWarning, stacklevel=4)
+    return flags
+
+
+def _open(
+    tracker: DecisionTracker,
+    engine: Engine,
+    request: Request,
+    flags: np.ndarray | None,
+    names: list[Any],
+    hashes: list[bytes | None],
+) -> Issued:
+    """New decisions, with their visits counted."""
+    stepper, tickets = engine.stepper, engine.chooser.tickets
+    engine.check_running()
+    tracker.check_room(request.people)
+    mask, engine.decisions = stepper.mask(flags, request.actions), tracker.issued
+    if engine.timed:
+        engine.arrive(request.people, tracker.now())
+        mask = stepper.mask(flags, request.actions)  # which a new plan may have changed
+    table = stepper.decide(request, flags, mask, names, tracker.covered(hashes) if names else [])
+    made = tickets.write(table)
+    if tracker.keeps_log:
+        made = engine.chooser.with_notes(made, tracker.issued + 1, request, mask, tracker.now())
+    if not names:
+        return tracker.open_many(made), table
+    owners = hashes[: len(made)]
+    ids = tracker.open_many(made, owners)
+    if engine.budget and not engine.holdout:  # the control for want of money then reaches no sum
+        owners = list(compress(owners, (tickets.roles(table) != UNFUNDED).tolist()))
+    tracker.count_visits(owners)
+    return ids, table
+
+
+def _open_unless_open(
+    tracker: DecisionTracker,
+    engine: Engine,
+    request: Request,
+    flags: np.ndarray | None,
+    names: list[Any],
+    hashes: list[bytes | None],
+) -> Issued:
+    """The same, where a person whose decision is still open is given it again."""
+    ids, new = tracker.offers(hashes)
+    if new:
+        own = flags if flags is None or len(flags) == 1 else flags[new]
+        owners, people = [hashes[row] for row in new], [names[row] for row in new]
+        opened = _open(tracker, engine, request.part(new), own, people, owners)[0]
+        tracker.keep_offers(owners[: len(opened)], opened)
+    # The ids end where the money does.
+    ids = ids[: next((row for row, id in enumerate(ids) if id > tracker.issued), len(ids))]
+    return ids, engine.chooser.tickets.table(tracker.tickets(ids))

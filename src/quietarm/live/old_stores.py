@@ -1,0 +1,37 @@
+"""Only stores of versions 0.1 and 0.2 need this: their state, under the names that it has now."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from quietarm.money import funds
+
+if TYPE_CHECKING:
+    from quietarm.live.engine import Engine
+
+
+def upgraded(old: dict[str, np.ndarray], engine: "Engine") -> dict[str, np.ndarray]:
+    """The same state. Version 0.1 lacks some of the arrays, which then start afresh."""
+    decisions, priced_at, most_held = old.get("paced", np.zeros(3, np.int64)).tolist()
+    state = old | {
+        "engine": np.append(old.get("ending", [0, 0]), decisions).astype(np.int64),
+        "priced_at": np.array([priced_at]),
+    }
+    limits, marks = old.get("limits", np.zeros(12)), old.get("limits.marks", np.zeros((2, 0), int))
+    if "limits" in old:
+        state["calendar"] = limits[:6].copy()
+    day_end, allowed, granted, _, unfunded, while_held = limits[6:]
+    if engine.budget:
+        counts = np.zeros_like(engine.budget.counts)
+        counts[[funds.TERM, funds.SPENDABLE]] = old["public"]
+        counts[[funds.ALLOWED, funds.GRANTED]] = allowed, granted
+        counts[[funds.UNFUNDED, funds.UNFUNDED_WHILE_HELD]] = unfunded, while_held
+        counts[funds.MOST_HELD] = most_held
+        if "spend.counts" in old:
+            counts[funds.FUNDED] = old["spend.counts"][0]
+            state["spend.marks"] = old["spend.counts"][1:].copy()
+        state |= {"budget.counts": counts, "budget.earlier_uses": marks[1].copy()}
+        state |= {"day.ends": np.array([day_end, 0.0]), "day.uses": marks[[0, 0]]}
+    if engine.caps and "caps" not in old:  # Without features, the learner's pulls served as uses.
+        engine.caps.count_from(old["pulls"] if "pulls" in old else old["counts"][0])
+    return state

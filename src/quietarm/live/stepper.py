@@ -1,0 +1,223 @@
+"""Runs the compiled steps for an engine, and supplies the noise and the plans that they ask for."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from quietarm._jit.shortcut import Shortcut
+from quietarm.errors import HorizonReached, InvalidInput, QuietarmError, VisitsUsed
+from quietarm.live import step
+from quietarm.live.holdout import NO_COIN, NO_TOTALS, words_of
+from quietarm.live.step import BEGIN, CLEARED, DONE, REFUSED, ROW, WANTING
+from quietarm.live.tickets import Request
+from quietarm.money.funds import no_funds
+from quietarm.money.meter import RESERVED, SPENT
+from quietarm.money.spend import NEVER
+
+if TYPE_CHECKING:
+    from quietarm.live.engine import Engine
+
+_NO_WORDS, _NO_FLAGS, _NO_CHANCES = np.zeros(0, np.uint64), np.zeros(0, bool), np.zeros((0, 0))
+
+
+class Stepper:
+    """It holds the engine's arrays, so the engine drops it whenever it replaces one."""
+
+    def __init__(self, engine: "Engine") -> None:
+        self._engine, self._chooser = engine, engine.chooser
+        budget, holdout, caps, chooser = engine.budget, engine.holdout, engine.caps, engine.chooser
+        funds, tickets = budget.funds() if budget else no_funds(), chooser.tickets
+        self._costly = bool(budget and budget.terms.worst_round)
+        has_control, arms = len(engine.control) > 0, np.zeros(tickets.slots, np.int64)
+        self._deciding = step.DecisionRules(
+            layout=tickets.layout,
+            funds=funds,
+            coin=holdout.coin() if holdout else NO_COIN,
+            cap_counts=caps.counts if caps else np.zeros((0, 0), np.int64),
+            capped=caps.places if caps else np.zeros(0, np.int64),
+            private_caps=bool(caps and caps.private),
+            control=engine.control,
+            serves_uncovered=not self._costly and (chooser.private_arms or not has_control),
+            states_chances=tickets.layout.probability >= 0 or engine.settings.log,
+            progress=np.zeros(CLEARED + 1, np.int64),
+            arms=arms,
+        )
+        self._booking = step.BookingRules(
+            layout=tickets.layout,
+            funds=funds,
+            costs=chooser.cost_table(),
+            totals=holdout.totals() if holdout else NO_TOTALS,
+            reward_ends=np.array(chooser.reward_ends, float, order="C"),
+            default_reward=float(engine.settings.default_reward or 0),
+            spend_due=budget.spend.next_release if budget else NEVER,
+            holdout_due=holdout.next_release if holdout else NEVER,
+            arms=arms,
+            values=np.zeros((2, tickets.slots)),
+        )
+        self._decide, self._book = Shortcut(step.decide_rows), Shortcut(step.book_rows)
+
+    def mask(self, flags: np.ndarray | None, actions: int) -> np.ndarray:
+        """What the policy may give to people who are allowed these, or anything if there are none.
+
+        Under a budget or a constraint the control is always allowed. Otherwise it stands in for
+        those who have nothing else.
+        """
+        engine = self._engine
+        if flags is None:
+            if engine.usual_mask is None or engine.usual_mask.shape[1] != actions:
+                everything = np.ones((1, actions), bool)
+                engine.usual_mask = self.mask(everything, actions) if actions else everything
+            return engine.usual_mask
+        mask = np.ascontiguousarray(flags & engine.offered if engine.places else flags)
+        able: Any = engine.lasting(mask).any(axis=1)
+        if len(control := engine.control):
+            always = engine.budget is not None or self._chooser.constraint is not None
+            mask[:, control] |= engine.offered[control] & (always | ~able)[:, None]
+        elif not able.all():
+            row = f" in row {able.argmin()}" if len(able) > 1 else ""
+            if mask[able.argmin()].any():
+                raise InvalidInput(
+                    f"Only capped arms are allowed{row}, and they may run out. Allow one that has "
+                    "no cap and is not paused, or start with control=."
+                )
+            raise _nothing_allowed(row, engine)
+        return mask
+
+    def decide(
+        self,
+        request: Request,
+        flags: np.ndarray | None,
+        mask: np.ndarray,
+        people: list[Any],
+        covered: list[bool],
+    ) -> np.ndarray:
+        """A row for each new decision. Without a control, they end where the money does.
+
+        `mask` is what `flags` give. `people` and `covered` are empty if nobody is named.
+        """
+        engine, chooser, rules = self._engine, self._chooser, self._deciding
+        count, _, _, features, predicted, _ = request
+        first, words, visits = engine.decisions + 1, _NO_WORDS, _NO_FLAGS
+        if people:
+            words = words_of(people, first) if engine.holdout else words
+            if not all(covered):
+                visits = np.array(covered)
+                flags, mask = self._for_uncovered(flags, mask, visits)
+        if chooser.ends_at_horizon and (horizon := engine.calendar.horizon):
+            if first > horizon:
+                raise HorizonReached(f"All {horizon:,} rounds of the horizon have been used.")
+            count = min(count, horizon - first + 1)
+        table, mode = np.empty((count, chooser.tickets.width), chooser.tickets.dtype), BEGIN
+        with chooser.lock:
+            while True:
+                arrays = chooser.arrays()
+                need = self._decide(
+                    arrays, mode, rules, arrays,
+                    features, predicted, mask, words, visits, first, table, _NO_CHANCES,
+                )  # fmt: skip
+                if need == DONE:
+                    break
+                row, mode = rules.progress.item(ROW), step.RESUME
+                try:
+                    if need != step.CAPS_DUE:
+                        self._supply(need, row, first + row, mask[row % len(mask)], count)
+                    elif engine.caps and engine.caps.test(engine.learner.noise):
+                        engine.decisions = first + row - 1
+                        engine.replan()
+                        mask, mode = self._narrowed(flags, request.actions), step.AGAIN
+                except QuietarmError:  # the decisions before this one hold their money
+                    if not row or need == step.NOT_FINITE:
+                        raise
+                    table = table[:row]
+                    break
+        engine.decisions = first + len(table) - 1
+        return table
+
+    def _for_uncovered(
+        self, flags: np.ndarray | None, mask: np.ndarray, covered: np.ndarray
+    ) -> tuple[np.ndarray | None, np.ndarray]:
+        """A visit that no release may show can cost no money, and take no privately capped arm."""
+        engine = self._engine
+        if self._costly and not len(engine.control):
+            raise VisitsUsed(
+                "A person has had all the visits that the guarantee covers, and another would "
+                "spend money on them. Leave them out, or start with more Privacy(visits=...)."
+            )
+        if not (engine.caps and self._chooser.private_arms):
+            return flags, mask
+        flags = np.broadcast_to(mask, (len(covered), mask.shape[1])).copy()
+        flags[:, engine.caps.places] &= covered[:, None]
+        return flags, flags
+
+    def _narrowed(self, flags: np.ndarray | None, actions: int) -> np.ndarray:
+        """The mask after an arm has closed. A person who is left with nothing ends the batch."""
+        if flags is None or len(self._engine.control):
+            return self.mask(flags, actions)
+        return np.ascontiguousarray(flags & self._engine.offered)
+
+    def _supply(self, need: int, row: int, id: int, allowed: np.ndarray, count: int) -> None:
+        engine, progress = self._engine, self._deciding.progress
+        if need == step.NOT_FINITE:
+            raise _not_finite(row, count)
+        if need == step.NOTHING_ALLOWED:
+            raise _nothing_allowed("", engine)
+        if need == step.CHOICE_DUE:
+            self._chooser.prepare(id, allowed)
+            return
+        budget = engine.budget
+        assert budget is not None
+        if need == step.MONEY_IN_DOUBT and not budget.refuses():
+            progress[CLEARED] = row + 1
+            return
+        # Where `refuses` is sure, `admit` makes no test, and only says why.
+        wanting = progress.item(WANTING)
+        if cause := budget.admit(max(wanting, 1), engine.learner.noise):
+            budget.count_refused(wanting, cause, given_control=len(engine.control) > 0)
+            if not len(engine.control):
+                raise budget.error(cause)
+            progress[REFUSED] = 1
+
+    def probabilities(self, request: Request, mask: np.ndarray) -> np.ndarray:
+        """Each action's chance for each person, allowing for the holdout's coin and the money."""
+        engine, chooser, count = self._engine, self._chooser, request.people
+        table, chances = np.empty((count, chooser.tickets.width)), np.empty((count, mask.shape[1]))
+        asked = request.features, request.predicted, mask, _NO_WORDS, _NO_FLAGS
+        with chooser.lock:
+            if step.decide_rows(
+                step.LOOK, self._deciding, chooser.arrays(), *asked, 0, table, chances
+            ):
+                raise _not_finite(self._deciding.progress.item(ROW), count)
+        share = engine.holdout.fraction if engine.holdout else 0.0
+        if len(engine.control) and engine.budget and engine.budget.refuses():
+            share = 1.0
+        chances *= 1 - share
+        chances[:, engine.control] += share
+        return chances
+
+    def book(self, table: np.ndarray, outcomes: np.ndarray) -> bool:
+        """Settle closed decisions and add them to the totals. Says whether a release is due."""
+        return self._book(self._booking, self._booking, table, outcomes)
+
+    def books(self, table: np.ndarray, outcomes: np.ndarray) -> tuple[int, int]:
+        """The units that some decisions hold and will cost, by booking them on empty books."""
+        funds = self._booking.funds
+        meter, pulls, total = map(np.zeros_like, (funds.meter, funds.closed_pulls, funds.total))
+        empty = funds._replace(meter=meter, retired=meter, closed_pulls=pulls, total=total)
+        step.book_rows(self._booking._replace(funds=empty, totals=NO_TOTALS), table, outcomes)
+        return -meter.item(RESERVED), meter.item(SPENT)
+
+
+def _nothing_allowed(row: str, engine: "Engine") -> InvalidInput:
+    if engine.places and not engine.active.any():  # which a store of version 0.2 can be in
+        return InvalidInput("Every arm is paused. Resume one.")
+    return InvalidInput(
+        f"allowed leaves no {'action' if engine.chooser.private_arms else 'arm'}{row}. Allow at "
+        "least one that is not paused or at its cap, or start with control=."
+    )
+
+
+def _not_finite(row: int, count: int) -> InvalidInput:
+    return InvalidInput(
+        f"The features{f' of decision {row} in the batch' if count > 1 else ''} hold NaN or an "
+        "infinity. Fill them in, or declare features= and pass None."
+    )

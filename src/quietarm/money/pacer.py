@@ -1,0 +1,118 @@
+"""How fast money may go: a target for each person, and limits by the day and by the calendar.
+
+All of it reads settings, the times of requests and releases, and nothing else.
+"""
+
+import math
+from collections.abc import Mapping
+from datetime import datetime
+from enum import Enum, auto
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from quietarm.money.arrivals import DAY
+from quietarm.money.calendar import Calendar, day_around
+from quietarm.money.outlook import since
+
+if TYPE_CHECKING:
+    from quietarm.money.budget import Budget
+
+UNLIMITED = 2**40
+_TODAY, _BEFORE = range(2)
+
+
+class Refusal(Enum):
+    """Why a decision gets no money."""
+
+    STOPPED = auto()
+    HELD = auto()  # by open decisions
+    DAY_USED = auto()
+    AHEAD_OF_PACE = auto()
+
+
+class Pacer:
+    """Spreads a budget over a `calendar`, for the share of people who are `in_campaign`.
+
+    A policy slows its own spending by choosing cheaper arms. Where it cannot, the pacer
+    `throttles`: it holds decisions back.
+    """
+
+    def __init__(
+        self, calendar: Calendar, in_campaign: float, daily: float | None, *, throttles: bool
+    ) -> None:
+        self.calendar, self._in_campaign, self._daily = calendar, in_campaign, daily
+        self._throttles = throttles and calendar.ends is not None
+        # For today and for the day that was counted before it: its end, and the uses at its start.
+        self._day_ends, self._day_uses = np.zeros(2), np.zeros((2, 0), np.int64)
+
+    @property
+    def people(self) -> float:
+        """How many people outside the holdout the money is spread over, or 0 for no limit."""
+        return (self.calendar.paced_horizon or 0) * self._in_campaign
+
+    @property
+    def tomorrow(self) -> str:
+        """When the next day's money comes, as ISO text."""
+        return datetime.fromtimestamp(self._day_ends[_TODAY], self.calendar.zone).isoformat()
+
+    def target(self, budget: "Budget", decisions: int) -> float:
+        """The money for each further person outside the holdout, after this many decisions.
+
+        It is infinite without a horizon: the money then goes to the best offers until it is gone.
+        """
+        if not (people := self.people):
+            return math.inf
+        spendable = budget.spendable
+        committed = budget.spend.committed(budget, spendable / people)
+        to_come = max(people - decisions * self._in_campaign, 0.02 * people)
+        # As the money runs down, what open decisions hold stops fitting, and some people get no
+        # offer at all. The others must make up for them.
+        held, left = budget.most_held, spendable - (budget.estimate()[0] or 0.0)
+        share = held / max(left, held / 2, 1e-300)
+        faster = 1 / (1 - share / 2) if share < 1 else 2 * share
+        return max(spendable - committed, 0.0) / to_come * faster
+
+    def begins_day(self, now: float, budget: "Budget") -> bool:
+        """Take the time of a request, and say whether it belongs to another day than the last."""
+        if not self._daily or -2 * DAY < now - (end := self._day_ends.item(_TODAY)) < 0:
+            return False
+        if now >= end:  # a clock that is set back begins no new day
+            uses = budget.usage().uses
+            self._day_uses = np.array([uses, uses - since(self._day_uses[_TODAY], uses)])
+            self._day_ends[_BEFORE] = end
+        self._day_ends[_TODAY] = day_around(now, self.calendar.zone)[1]
+        return True
+
+    def set_time(self, now: float) -> None:
+        """Go back to the true day. What a fast clock let be spent counts towards it."""
+        if (end := day_around(now, self.calendar.zone)[1]) < self._day_ends[_TODAY]:
+            if end == self._day_ends[_BEFORE]:
+                self._day_uses[_TODAY] = self._day_uses[_BEFORE]
+            self._day_ends[:] = end, 0
+
+    def allowance(self, budget: "Budget") -> tuple[int, Refusal]:
+        """How many decisions the day and the pace allow, and which of them allows fewer."""
+        allowed, cause, terms = UNLIMITED, Refusal.DAY_USED, budget.terms
+        if not terms.worst_round or not (self._daily or self._throttles):
+            return allowed, cause
+        usage = budget.usage()
+        if self._daily:
+            today = since(self._day_uses[_TODAY], usage.uses)
+            allowed = min(budget.reserves.fitting(today, self._daily, usage, terms), allowed)
+        if self._throttles:
+            ahead = min(DAY / self.calendar.length, 0.02)
+            planned = budget.spendable * (self.calendar.share_asked + ahead) + terms.worst_cost
+            outlook = budget.reserves.outlook(usage)
+            if (paced := outlook.room_on_average(usage.uses, planned)) < allowed:
+                return paced, Refusal.AHEAD_OF_PACE
+        return allowed, cause
+
+    def state(self) -> dict[str, np.ndarray]:
+        """Everything that changes."""
+        return {"day.ends": self._day_ends, "day.uses": self._day_uses} if self._daily else {}
+
+    def restore(self, state: Mapping[str, np.ndarray]) -> None:
+        """Take on what `state` gave."""
+        if self._daily:
+            self._day_ends, self._day_uses = state["day.ends"], state["day.uses"]
