@@ -3,13 +3,16 @@
 import bz2
 import gzip
 import lzma
+import re
 from datetime import date, timedelta
 
+import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
 import xlsxwriter
 
+from quietarm import InvalidInput
 from quietarm.tables import ReadOptions, read_table
 
 CLEAN = """\
@@ -69,6 +72,18 @@ TEXTS = {
     "swiss": with_costs("CHF 1'234.50", "CHF 12.25", "CHF -2", "CHF 25’000"),
     "dollars": with_costs("$1,234.50", "$12.25", "($2.00)", "$25,000"),
     "euros": with_costs("1.234,50 €", "12,25 €", "2- €", "25.000 €"),
+    "no cents": with_costs("1.234,50", "12,25", "-2,-", "25.000,–"),
+    "accounts": with_costs(" $1,234.50 ", " $12.25 ", " $(2.00)", " $25,000.00 "),
+    "koruny": with_costs("1 234,5 Kč", "12,25 Kč", "-2 Kč", "25 000 Kč"),
+    "arabic digits": with_costs("١٬٢٣٤٫٥", "١٢٫٢٥", "-٢", "٢٥٠٠٠"),
+    "kept as text": SEMICOLONS.replace("007", '="007"').replace("12.25", '="12.25"'),
+    **{
+        f"{yes} and {no}": CLEAN.replace(",1,", f",{yes},").replace(",0,", f",{no},")
+        for yes, no in map(str.split, ["WAHR FALSCH", "VRAI FAUX", "Sí No", "ja nee", "Да Нет"])
+    },
+    "german months": re.sub(r"2024-03-(..)", r"\1. März 2024", CLEAN),
+    "spanish months": re.sub(r"2024-03-(..)", r"\1 de marzo de 2024", CLEAN),
+    "japanese dates": re.sub(r"2024-03-(..)", r"2024年3月\1日", CLEAN),
     "percent": with_costs("123450%", "1225 %", "-200%", "2.5e6%"),
     "yes and no": CLEAN.replace(",1,", ",Yes,").replace(",0,", ",NO,"),
     "true and false": CLEAN.replace(",1,", ",TRUE,").replace(",0,", ",false,"),
@@ -82,10 +97,7 @@ BYTES = {name: text.encode() for name, text in TEXTS.items()} | {
     "gzip": gzip.compress(CLEAN.encode()),
     "bzip2": bz2.compress(CLEAN.encode()),
     "xz": lzma.compress(CLEAN.encode()),
-    **{
-        name: CLEAN.encode(name)
-        for name in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
-    },
+    **{name: CLEAN.encode(name) for name in ("utf-8-sig", "utf-16", "utf-32", "cp1252")},
 }
 
 
@@ -141,23 +153,51 @@ def test_a_workbook_with_a_title_and_a_sheet_of_notes(tmp_path):
     assert table.place(0, "ARM") == "a.xlsx, row 5, column 'arm'"
 
 
-@pytest.mark.parametrize(
-    ("encoding", "names"),
-    [
-        ("cp1251", ["Москва и область", "Новосибирск", "Нижний Новгород"]),
-        ("cp932", ["東京のお客さま", "大阪のセール", "ありがとうございます"]),
-        ("cp1250", ["Łódź", "Kraków", "Gdańsk"]),
-        ("cp1250", ["Dvořák", "Novák", "Černý"]),
-        ("cp1254", ["İstanbul", "Şanlıurfa", "Muğla"]),
-        ("cp1252", ["Málaga", "Besançon", "Köln"]),
-        ("utf-8", ["ε"]),
-    ],
-)
-@pytest.mark.parametrize("plain_rows", [0, 50_000])
-def test_windows_encodings_however_late_the_first_accent(encoding, names, plain_rows, tmp_path):
-    text = "BMI,reward\n" + "Leeds,0\n" * plain_rows + "".join(f"{name},1\n" for name in names)
-    (path := tmp_path / "a.csv").write_bytes(text.encode(encoding))
-    assert read_table(path).names("BMI")[plain_rows:].tolist() == names
+WINDOWS = [
+    ("cp1251", ["Москва и область", "Новосибирск", "Нижний Новгород"]),
+    ("cp932", ["東京のお客さま", "大阪のセール", "ありがとうございます"]),
+    ("cp1250", ["Łódź", "Kraków", "Gdańsk"]),
+    ("cp1250", ["Dvořák", "Novák", "Černý"]),
+    ("cp1254", ["İstanbul", "Şanlıurfa", "Muğla"]),
+    ("cp1252", ["Cantù", "Forlì", "Fedeltà"]),
+]
+
+
+def places(path, encoding, names, header="id;place"):
+    rows = "".join(f"{row};{name}\n" for row, name in enumerate(names))
+    path.write_bytes(f"{header}\n{rows}".encode(encoding))
+    return path
+
+
+@pytest.mark.parametrize(("encoding", "names"), WINDOWS)
+def test_windows_encodings(encoding, names, tmp_path):
+    table = read_table(places(tmp_path / "a.csv", encoding, names * 200))
+    assert table.names("place")[:3].tolist() == names
+    assert f"read as {encoding}" in table.notes[0]
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8", "utf-16-le", "utf-16-be"])
+def test_western_names_however_late_the_first_accent(encoding, tmp_path):
+    names = ["Leeds"] * 50_000 + ["Málaga", "Besançon", "Köln"]
+    assert read_table(places(tmp_path / "a.csv", encoding, names)).names("place").tolist() == names
+
+
+@pytest.mark.parametrize(("encoding", "names"), WINDOWS)
+def test_a_guess_from_few_accents_is_named_and_can_be_overruled(encoding, names, tmp_path):
+    path = places(tmp_path / "a.csv", encoding, ["Leeds"] * 5000 + names)
+    assert re.search("read as .*--encoding", read_table(path).notes[0])
+    assert read_table(path, ReadOptions(encoding=encoding)).names("place")[-3:].tolist() == names
+
+
+def test_text_that_starts_as_a_picture_does(tmp_path):
+    assert read_table(places(tmp_path / "a.csv", "utf-8", ["ε"], "BMI;b")).names("b")[0] == "ε"
+    with pytest.raises(InvalidInput, match="--encoding"):
+        read_table(places(tmp_path / "a.csv", "cp1252", ["é"], "BMI;b"))
+
+
+def test_an_accountants_dash_is_no_money():
+    cells = {"dollars": [" $12.50 ", " $-   "], "euros": ["12,50 €", " -   € "]}
+    assert [read_table(cells).numbers(column).tolist() for column in cells] == [[12.5, 0]] * 2
 
 
 @pytest.mark.parametrize("odd", ["BIG ONE", "big one.", "big\u00a0 one", "ｂｉｇ one"])
@@ -172,10 +212,23 @@ def test_a_stray_spelling_joins_the_usual_one_unless_that_is_turned_off(odd):
 @pytest.mark.parametrize(
     "cell",
     ["1970-01-14T01:00:00Z", "1970/01/14 01:00", "1970-01-14T06:30:00+0530", "14.01.1970 01:00",
-     "1/14/1970 1:00 AM", "14 Jan 1970 01:00", "1126800"],
+     "1/14/1970 1:00 AM", "14 Jan 1970 01:00", "1126800", "19700114010000",
+     "1970-01-14 01:00:00.000 UTC", "1970-01-13 17:00:00.000 -0800", "14 janv. 1970 01:00:00"],
 )  # fmt: skip
 def test_times(cell):
     assert read_table(pl.DataFrame({"t": [cell]})).times("t").tolist() == [13 * 86400 + 3600]
+
+
+def test_dates_as_digits():
+    table = read_table({"day": [19700114, 19700102], "count": [19701314, 19700102]})
+    assert table.times("day").tolist() == [13 * 86400, 86400]
+    assert table.times("count").tolist() == [19701314, 19700102]
+
+
+def test_noon_and_midnight():
+    cells = ["1/1/1970 12:05 AM", "1/13/1970 12:00:30 PM", "1/1/1970 11:00 pm", None, "1/1/1970"]
+    times = read_table({"t": cells}).times("t", gaps=True)
+    np.testing.assert_array_equal(times, [300, 12.5 * 86400 + 30, 23 * 3600, np.nan, 0])
 
 
 @pytest.mark.parametrize("style", ["[h]:mm:ss", "mm:ss.0"])
@@ -207,3 +260,8 @@ def test_a_line_of_json_cut_short_can_be_skipped(tmp_path):
     (path := tmp_path / "a.json").write_text(JSON_LINES + JSON_LINES[:20])
     check(table := read_table(path, ReadOptions(missing="skip")))
     assert "line 5" in table.notes[0]
+
+
+def test_half_an_emoji_in_json_is_spelt_out(tmp_path):
+    (path := tmp_path / "a.json").write_text('{"a": "x\\ud83d"}\n{"a": "y"}')
+    assert read_table(path).names("a").tolist() == ["x\\ud83d", "y"]

@@ -14,7 +14,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Strict, ValidationEr
 
 from quietarm._checks import one_of, shown, suggestion
 from quietarm.errors import InvalidInput, QuietarmWarning
-from quietarm.tables.text import encoding_of
+from quietarm.tables.text import CERTAIN, encoding_of
 
 JOBS = ("budgeted", "contextual")
 Model = TypeVar("Model", bound=BaseModel)
@@ -85,11 +85,11 @@ def read_toml(path: str | Path) -> dict[str, Any]:
             f"{path} is past the limit of {_MOST_BYTES // 2**20} MiB for a spec. "
             "If it is a table, draft a spec from it with quietarm init."
         )
-    encoding = encoding_of(content, str(path))
+    encoding = encoding_of(content)
     try:
         text = re.sub(r"\r\n?", "\n", content.decode(encoding).removeprefix("\ufeff"))
     except UnicodeError:
-        raise InvalidInput(f"{path} is not {encoding} text. Save it as UTF-8.") from None
+        raise InvalidInput(f"{path} is not text in {encoding}. Save it as UTF-8.") from None
     if deep := _DEEP_KEY.search(text):
         line = text.count("\n", 0, deep.start()) + 1
         raise InvalidInput(
@@ -105,7 +105,7 @@ def read_toml(path: str | Path) -> dict[str, Any]:
         pasted = re.search("```|[\u00a0“”]", text)
         hint = f" It holds {shown(pasted[0])}, perhaps from a paste. Retype that." if pasted else ""
         raise InvalidInput(f"{path} is not valid TOML: {error}.{hint}") from None
-    if not encoding.startswith("utf"):
+    if not encoding.startswith(CERTAIN):
         message = f"{path} was read as {encoding}. If names look wrong, save it as UTF-8."
         warnings.warn(message, QuietarmWarning, stacklevel=1)
     return settings

@@ -1,5 +1,6 @@
 """One column as numbers, names or times. What the file leaves ambiguous is refused."""
 
+from copy import copy
 from functools import cached_property
 
 import polars as pl
@@ -8,7 +9,7 @@ from quietarm._checks import shown
 from quietarm.tables.names import clean_names, merged_names
 from quietarm.tables.numbers import Readings, is_gap, plain_numbers, readings, tidy
 from quietarm.tables.options import ReadOptions, setting
-from quietarm.tables.times import clock_seconds, from_count, likely_unit, time_readings
+from quietarm.tables.times import clock_seconds, from_count, from_digits, likely_unit, time_readings
 
 _SAMPLE_CELLS = 50_000
 
@@ -60,6 +61,12 @@ class Converter:
         self._options, self._usual_decimal = options, usual_decimal
         self.notes: list[str] = []
 
+    def with_options(self, options: ReadOptions) -> "Converter":
+        """A converter of the same table, which shares these notes."""
+        other = copy(self)
+        other._options = options
+        return other
+
     @cached_property
     def decimal(self) -> str | None:
         """The table's decimal mark, from the option, its cells or its format."""
@@ -93,7 +100,7 @@ class Converter:
         if _is_typed_number(cells) or _durations(cells.head(1000)) is not None:
             return True
         text = _as_text(cells).gather_every(max(cells.len() // _SAMPLE_CELLS, 1))
-        if text.str.contains(r"^\s*0[0-9]+\s*$").any():
+        if text.str.contains(r"""^\s*(?:'|=")?0[0-9]+"?\s*$""").any():
             return False
         if plain_numbers(text) is not None:
             return True
@@ -193,6 +200,9 @@ class Converter:
 
     def _counted_times(self, cells: pl.Series) -> pl.Series:
         values = self.numbers(cells)
+        if (dates := from_digits(values)) is not None and self._options.time_unit in (None, "days"):
+            self.notes.append(f"Column {shown(cells.name)} was read as year, month and day.")
+            return dates
         unit = self._options.time_unit or likely_unit(values)
         if unit == "days" and not self._options.time_unit:
             raise CellError(

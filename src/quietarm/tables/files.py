@@ -92,7 +92,8 @@ def _measured(stream: IO[bytes], name: str) -> bytes:
             check_bytes(name, len(block))
             return block
         check_bytes(name, size := size + len(block))
-        feeds, returns = feeds + block.count(b"\n"), returns + block.count(b"\r")
+        feeds += block.count(b"\n")
+        returns += 0 if feeds else block.count(b"\r")
         if (feeds or returns) > MAX_ROWS + _MOST_OTHER_LINES:
             raise InvalidInput(
                 f"{name} has more rows than the limit of {MAX_ROWS:,}. Use a part of it."

@@ -14,7 +14,8 @@ _LOOKALIKES |= {"\u00a0": " ", "\u202f": " ", "\u3000": " "}
 def clean_names(cells: pl.Series) -> pl.Series:
     """Each name without what cannot be seen, or null if it is empty. No cell affects another."""
     names = tidy(cells).str.normalize("NFC").replace("", None)
-    return names.str.replace(r"^'([=+@-])", "$1")  # An export's guard against formulas.
+    # An export's guards against being read as a formula, or as a number.
+    return names.str.replace(r"""^'([=+@-])|^="(.+)"$""", "$1$2")
 
 
 def merged_names(names: pl.Series, counts: Callable[[], pl.Series]) -> pl.Series:

@@ -11,10 +11,23 @@ _BLANKS += ["(blank)", "-", "--", "–", "—", ".", "#n/a", "#nv", "#n/d", "#n/
 _BLANK = rf"(?i)^[\s\u200b]*(?:{'|'.join(map(re.escape, _BLANKS))})\s*$"
 # What stands for "no value" in a column of numbers. In a column of names these stay names.
 GAPS = [*_BLANKS, "?", "none", "nil", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"]
+GAPS += ["#wert!", "#bezug!", "#zahl!", "#valeur!", "#nombre!", "#valore!", "#valor!", "#¡valor!"]
+GAPS += ["#¡div/0!", "#¡ref!", "#waarde!", "#deel/0!"]
 
-_WORDS = {"yes": 1.0, "no": 0.0, "true": 1.0, "false": 0.0}
+# Yes and no, and a spreadsheet's TRUE and FALSE, in the languages that it writes them in.
+YES = "yes true checked ✓ ✔ ja wahr waar oui vrai sí sì si sim verdadero verdadeiro vero tak prawda"
+YES += " sant sand sann kyllä tosi ano pravda igen igaz evet doğru да истина はい 是"
+NO = "no false unchecked ✗ ✘ nein falsch nee onwaar non faux não falso nie fałsz nej nei falskt"
+NO += " falsk usann ei epätosi ne nepravda nem hamis hayır yanlış нет ложь いいえ 否"
+_WORDS = dict.fromkeys(YES.split(), 1.0) | dict.fromkeys(NO.split(), 0.0)
 _LETTERS = {"y": 1.0, "n": 0.0, "t": 1.0, "f": 0.0}
-_CURRENCY = r"(?:us|r|a|c|ca|au|nz|hk)?\p{Sc}|usd|eur|gbp|chf|jpy|cny|inr|cad|aud|sek|kr\.?|zł"
+_CURRENCY = (
+    r"(?:us|r|a|c|ca|au|nz|hk|s|mx|nt|cn|jp)?\p{Sc}|usd|eur|gbp|chf|jpy|cny|inr|cad|aud|nzd|sek|nok|"
+    r"dkk|pln|czk|huf|ron|rub|try|brl|mxn|zar|kr\.?|fr\.|rs\.|zł|kč|lei|руб\.?|円|元"
+)
+# Other ways to write a sign, a mark or a digit: Arabic, Persian and Devanagari among them.
+_SIGNS = {"−": "-", "–": "-", "—": "-", "’": "'", "٫": ".", "٬": "'", "٪": "%"}
+_SIGNS |= {chr(zero + digit): str(digit) for zero in (0x660, 0x6F0, 0x966) for digit in range(10)}
 
 
 class Readings(NamedTuple):
@@ -49,7 +62,10 @@ def is_gap(cells: pl.Series) -> pl.Series:
 def is_blank(cells: pl.Series) -> pl.Series:
     """Which cells are empty, or hold what a program writes for that."""
     if cells.dtype in (pl.String, pl.Categorical, pl.Enum):
-        return cells.cast(pl.String).str.contains(_BLANK).fill_null(True)
+        text = cells.cast(pl.String)
+        if ((text >= "0") & (text < ":")).all():  # Each starts with a digit, which is quick to see.
+            return text.is_null()
+        return text.str.contains(_BLANK).fill_null(True)
     return cells.is_nan().fill_null(True) if cells.dtype.is_float() else cells.is_null()
 
 
@@ -72,8 +88,11 @@ def readings(cells: pl.Series) -> Readings:
     """Read text cells as numbers under both conventions."""
     text = tidy(cells).str.normalize("NFKC").str.to_lowercase()
     letters = (text.is_in(list(_LETTERS)) | text.is_in(GAPS)).all()
-    cell = pl.col("text").str.replace_many({"−": "-", "–": "-", "’": "'"}).str.strip_prefix("'")
+    cell = pl.col("text").str.replace_many(_SIGNS).str.replace(r"""^'|^="(.*)"$""", "$1")
     bare = cell.str.replace(_CURRENCY, "").str.replace(r"%(\)?)$", "$1").str.strip_chars()
+    # Accountants write no money as "$ -", and no cents as "12,-".
+    bare = pl.when((bare == "-") & cell.str.contains(_CURRENCY)).then(pl.lit("0")).otherwise(bare)
+    bare = bare.str.replace(r"([0-9][.,])--?$", "${1}00")
     inside = r"^(?:\((.*)\)|[+-](.*)|(.*)-|(.*))$"
     frame = pl.LazyFrame({"text": text}).select(
         bare=bare,
@@ -92,8 +111,9 @@ def readings(cells: pl.Series) -> Readings:
 
 
 def plain_numbers(cells: pl.Series) -> pl.Series | None:
-    """The values, if every cell is a finite number as a program writes it."""
-    if cells.head(100).cast(pl.Float64, strict=False).has_nulls():
-        return None
-    values = cells.cast(pl.Float64, strict=False)
-    return None if values.has_nulls() or not values.is_finite().all() else values
+    """The values, if every cell is null or a finite number as a program writes it."""
+    for part in (cells.head(100), cells):
+        values = part.cast(pl.Float64, strict=False)
+        if values.null_count() > part.null_count() or not values.is_finite().all():
+            return None
+    return values if values.count() else None

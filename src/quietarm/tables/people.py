@@ -17,11 +17,19 @@ def rounded_ids(table: Table, person: str) -> pl.Series:
     return table.cells(person).cast(pl.String).str.contains(_ROUNDED_ID).fill_null(False)
 
 
+def hashed_ids(table: Table, person: str) -> pl.Series:
+    """64 bits for each row's id. Among 50 million ids, two share them once in 10,000 tables."""
+    return table.cells(person).cast(pl.String).str.strip_chars().hash()
+
+
 def people_of_rows(table: Table, person: str) -> np.ndarray:
     """For each row, the index of its person's first. A row with no id is a person of its own."""
-    ids = table.cells(person).cast(pl.String).str.strip_chars()
-    frame = ids.to_frame("id").with_row_index()
-    first = frame.select(pl.col("index").min().over("id")).to_series().to_numpy()
+    ids = hashed_ids(table, person).to_numpy()
+    order = ids.argsort()
+    ids = ids[order]
+    starts = np.flatnonzero(np.append(True, ids[1:] != ids[:-1]))
+    first = np.empty_like(order)
+    first[order] = np.minimum.reduceat(order, starts).repeat(np.diff(starts, append=len(ids)))
     return np.where(table.blanks(person), np.arange(table.rows), first)
 
 
@@ -96,7 +104,10 @@ def merged(
     for column in table.columns:
         if column not in at_start and (blanks := table.blanks(column)).any():
             columns[column] = table.cells(column).gather(people.earliest(~blanks))
-    result = table.taken(starts).replaced(columns)
+    # Rows are far quicker to filter than to gather, so people stand in the order of their starts.
+    kept, order = np.zeros(table.rows, bool), starts.argsort(kind="stable")
+    kept[starts] = True
+    result = table.taken(kept).replaced({name: c.gather(order) for name, c in columns.items()})
     if people.count < table.rows:
         result = result.noting(
             f"merged {table.rows:,} rows into {people.count:,} people, by {shown(person)}."

@@ -67,16 +67,21 @@ def skipped_lines(name: str, lines: list[int] | None) -> list[str]:
     return [f"{name}: left out {left_out} that could not be read (the first is line {lines[0]})."]
 
 
+def _text(value: Any) -> str:
+    """A value as text. JSON may hold half of an emoji, which is then spelt out."""
+    return str(value).encode(errors="backslashreplace").decode()
+
+
 def _series(name: str, values: list[Any]) -> pl.Series:
     """A column of Python values. Mixed kinds become text, so that no value is lost."""
-    kinds = {type(value) for value in values} - {type(None)}
+    name, kinds = _text(name), {type(value) for value in values} - {type(None)}
     if len(kinds) <= 1 or kinds == {int, float}:
         try:
             dtype = pl.Float64 if float in kinds else None
             return pl.Series(name, values, dtype=dtype, strict=kinds != {list})
         except (TypeError, ValueError, OverflowError, pl.exceptions.PolarsError):
             pass
-    return pl.Series(name, [None if v is None else str(v) for v in values], dtype=pl.String)
+    return pl.Series(name, [None if v is None else _text(v) for v in values], dtype=pl.String)
 
 
 def _flat(record: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -29,7 +29,7 @@ def counted(count: int, thing: str) -> str:
 
 def renumbered(codes: np.ndarray) -> np.ndarray:
     """Integers as their ranks among the distinct ones, from 0."""
-    codes = codes - codes.min()
+    codes = codes.astype(np.int64) - codes.min()
     if codes.max() > 4 * len(codes):
         return np.unique(codes, return_inverse=True)[1]
     return ((np.bincount(codes) > 0).cumsum() - 1)[codes]
@@ -175,9 +175,12 @@ class Table:
 
     def categories(self, column: str, *, gaps: bool = False) -> tuple[list[str], np.ndarray]:
         """A column's distinct names in sorted order, and each row's index into them."""
-        names = self._in_use._values(column, "name", gaps)
-        if names.dtype != pl.Categorical:
+        table, column = self._in_use, self.column(column)
+        names = table._values(column, "name", gaps)
+        if names.dtype not in (pl.Categorical, pl.Enum):
             names = names.cast(pl.Enum(names.unique()))
+            if not table._converted[column, "name"].has_nulls():
+                table._converted[column, "name"] = names  # to look up its text only once
         distinct = names.unique()
         distinct = distinct.gather(distinct.cast(pl.String).arg_sort())
         stored = distinct.to_physical().to_numpy()
@@ -185,8 +188,10 @@ class Table:
         ranks[stored] = np.arange(len(stored))
         return distinct.to_list(), ranks[names.to_physical().to_numpy()]
 
-    def combinations(self, columns: Sequence[str]) -> tuple[list[tuple[str, ...]], np.ndarray]:
-        """The same for several columns taken together. An empty cell is "(empty)"."""
+    def combinations(self, columns: Sequence[str]) -> tuple[list[str], np.ndarray]:
+        """The same for columns taken together, with names such as "student / (empty)"."""
+        if len(columns) == 1:
+            return self.categories(columns[0], gaps=True)
         found, codes = [tuple[str, ...]()], np.zeros(self.rows, np.int64)
         for column in columns:
             names, own = self.categories(column, gaps=True)
@@ -195,7 +200,10 @@ class Table:
             distinct = np.zeros(codes.max() + 1, np.int64)
             distinct[codes] = pairs
             found = [(*found[at // len(names)], names[at % len(names)]) for at in distinct.tolist()]
-        return found, codes
+        joined = list(map(" / ".join, found))
+        if len(set(joined)) < len(joined):  # Some cell holds the separator.
+            joined = [" / ".join(map(repr, each)) for each in found]
+        return joined, codes
 
     def times(self, column: str, *, gaps: bool = False) -> np.ndarray:
         """A column as seconds: since 1970 in UTC for dates, and as they stand for numbers.
@@ -236,17 +244,22 @@ class Table:
 
     def with_missing(self, rule: str) -> "Table":
         """The same rows under another `missing` rule, which only `complete` then applies."""
-        table = self.complete()
-        table.options = self.options.model_copy(update={"missing": rule})
+        return self.with_options(missing=rule)
+
+    def with_options(self, **changes: Any) -> "Table":
+        """The same rows under other options. Only `complete` then applies `missing`."""
+        table = self._copy()
+        table.options = self.options.model_copy(update=changes)
+        table._converter = self._converter.with_options(table.options)
         return table
 
     def where(self, kept: np.ndarray, why: str) -> "Table":
         """The table with only the `kept` rows. A note counts the rest, as "rows `why`"."""
         return self._in_use._where(kept, why)
 
-    def taken(self, rows: np.ndarray) -> "Table":
-        """The table of the rows at these indices, with no note."""
-        return self._in_use._taken(rows)
+    def taken(self, kept: np.ndarray) -> "Table":
+        """The table with only the `kept` rows, and no note."""
+        return self._in_use._taken(kept)
 
     def replaced(self, columns: Mapping[str, pl.Series]) -> "Table":
         """The table with these columns added, or put in place of those so named."""
@@ -311,11 +324,12 @@ class Table:
         table._gaps_decided, table._notes = True, list(self._notes)
         return table
 
-    def _taken(self, rows: np.ndarray) -> "Table":
-        table, lines, indices = self._copy(), self._lines, pl.Series(rows, dtype=pl.UInt32)
+    def _taken(self, kept: np.ndarray) -> "Table":
+        table, lines, mask = self._copy(), self._lines, pl.Series(kept)
+        rows = np.flatnonzero(kept)
         table._lines = rows + lines.start if isinstance(lines, range) else lines[rows]
-        table._cells = self._cells[indices]
-        table._converted = {key: values.gather(indices) for key, values in self._converted.items()}
+        table._cells = self._cells.filter(mask)
+        table._converted = {key: values.filter(mask) for key, values in self._converted.items()}
         return table
 
     def _where(self, kept: np.ndarray, why: str) -> "Table":
@@ -323,7 +337,7 @@ class Table:
             return self
         if not kept.any():
             raise InvalidInput(f"{self.name} has no rows left without those {why}.")
-        table, dropped = self._taken(np.flatnonzero(kept)), int((~kept).sum())
+        table, dropped = self._taken(kept), int((~kept).sum())
         table._left_out += (LeftOut(dropped, len(kept), why),)
         first = f"(the first is row {self._lines[kept.argmin()]})"
         return table.noting(f"left out {counted(dropped, 'row')} {why} {first}.")
@@ -362,7 +376,8 @@ class Table:
         if gaps and kind == "name":
             return values.fill_null(filler)
         if gaps and self.options.missing == "refuse":
-            bad &= ~self._converter.gaps(self._cells[column])
+            bad &= self._cells[column].is_not_null()
+            bad = bad & ~self._converter.gaps(self._cells[column]) if bad.any() else bad
         if gaps and (self.options.missing != "refuse" or not bad.any()):
             return values
         if self.options.missing == "zero" and kind != "time" and not bad.all():
