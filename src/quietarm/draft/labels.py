@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from quietarm._checks import shown
 from quietarm.draft import vocabulary as usual
 from quietarm.draft.columns import Column, named
 from quietarm.draft.roles import Roles
@@ -20,9 +21,14 @@ class Labels:
         ends = [column for column in usable[-1:] + usable[:1] if column.is_class]
         ends.sort(key=lambda column: (column.numeric and column.levels > 2, column.levels))
         self.label = roles.take(roles.hints.label, by_name or ends)
-        self.unclear = not (roles.hints.label or by_name)
         self.rated = [] if self.label else _ratings(usable)
-        roles.free = [column for column in roles.free if column not in self.rated]
+        roles.drop(*self.rated)
+        if not (roles.hints.label or by_name):
+            taken = " and ".join(shown(c.name) for c in (self.label, *self.rated) if c)
+            roles.doubts.append(
+                "The columns' names do not make their roles clear, so the answer is taken to be "
+                f"{taken}. For a past trial, name --arm and --reward. Otherwise, check --label."
+            )
         self.missing = None if roles.features() else "features"
         if not (self.label or self.rated):
             self.missing = "label"

@@ -1,17 +1,17 @@
 """Which columns have a role, by the user's word or by a guess, and which are still free."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from quietarm._checks import shown
 from quietarm.draft import vocabulary as usual
-from quietarm.draft.columns import IDENTIFIES, Column, named
+from quietarm.draft.columns import DATES, FEWEST_ROWS, IDENTIFIES, Column, named
 from quietarm.draft.vocabulary import words
 from quietarm.errors import InvalidInput
 from quietarm.tables import Table
 
-_MOST_SITES, FEWEST_ROWS = 1000, 30
+_MOST_SITES = 1000
 
 
 class Hints(NamedTuple):
@@ -29,23 +29,37 @@ class Hints(NamedTuple):
     features: Sequence[str] = ()
     horizon: int | None = None
     budget: float | None = None
+    reward_when: tuple[str, ...] | None = None
+    minimize: bool | None = None
+    person: str | None = None
+    merge: bool = True
+    blanks: Mapping[str, str] = {}
+    guess_blanks: bool = True  # not if the user said what a gap does
+    within: Sequence[str] = ()
+    split: Mapping[str, float] | None = None  # empty for an even one
 
 
 @dataclass
 class Roles:
-    """A table's columns. `free` holds those with no role yet, and `left_out` the reasons."""
+    """A sample's columns. `free` holds those with no role yet, and `left_out` the reasons.
+
+    `doubts` has a sentence for each role that might well belong to another column.
+    """
 
     table: Table
     hints: Hints
     columns: dict[str, Column]
     free: list[Column]
     left_out: dict[Column, str] = field(default_factory=dict)
+    doubts: list[str] = field(default_factory=list)
 
     @classmethod
     def of(cls, table: Table, hints: Hints, columns: Sequence[Column]) -> "Roles":
         """Every column free, but for those that the hints name."""
-        said = [*hints.arm, hints.reward, hints.cost, hints.label, hints.site, hints.propensity]
-        taken = [table.column(name) for name in (*said, hints.date, *hints.features) if name]
+        cost = None if hints.cost in hints.arm else hints.cost  # An amount may be both.
+        said = [*hints.arm, hints.reward, cost, hints.label, hints.site, hints.propensity]
+        said += [hints.date, hints.person, *hints.features]
+        taken = [table.column(name) for name in said if name]
         if twice := [name for name in taken if taken.count(name) > 1]:
             raise InvalidInput(f"{shown(twice[0])} is given two roles. Keep one of its flags.")
         free = [column for column in columns if column.name not in taken]
@@ -59,9 +73,13 @@ class Roles:
         """The named column, or else the first guess, which is then no longer free."""
         if name is not None:
             return self.given(name)
-        if guesses:
-            self.free.remove(guesses[0])
+        self.drop(*guesses[:1])
         return guesses[0] if guesses else None
+
+    def drop(self, *columns: Column | None) -> None:
+        """Take these columns out of the free ones."""
+        names = {column.name for column in columns if column is not None}
+        self.free = [column for column in self.free if column.name not in names]
 
     def take_site(self) -> Column | None:
         """The column of sites. One that has too many of them is no feature either."""
@@ -74,7 +92,8 @@ class Roles:
 
     def amounts(self) -> list[Column]:
         """The free columns of numbers that could be a reward or a cost."""
-        return [c for c in self.free if c.numeric and c.levels and c.unusable != IDENTIFIES]
+        numbers = [column for column in self.free if column.numeric and column.levels]
+        return [column for column in numbers if column.unusable not in (IDENTIFIES, DATES)]
 
     def features(self) -> list[Column]:
         """The columns that are taken to be known before the choice."""

@@ -1,18 +1,24 @@
 """The settings of a first spec, for each kind of table, with the reason for each guess."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from quietarm._checks import shown
 from quietarm.draft import vocabulary as usual
-from quietarm.draft.columns import DATES, Column, named
+from quietarm.draft.account import Account, label_account, trial_account
+from quietarm.draft.columns import Column, named, sampled
+from quietarm.draft.dates import time_of_rows
 from quietarm.draft.labels import Labels
+from quietarm.draft.people import TrialPeople
+from quietarm.draft.rewards import title
 from quietarm.draft.roles import Roles
 from quietarm.draft.sheet import Sheet, rounded_out, toml
-from quietarm.draft.trial import Trial
 from quietarm.errors import InvalidInput
 from quietarm.simulate.contextual.from_table import declared_features
+from quietarm.tables import Table
+from quietarm.tables.table import EMPTY_NAME
 
 # A private learner needs many people, and a simulation of more than this is slow.
 _PEOPLE = {"budgeted": (200_000, 2_000_000), "contextual": (50_000, 250_000)}
@@ -24,18 +30,18 @@ _RUNS = "more runs narrow the report's intervals"
 
 def _names(columns: Sequence[Column], most: int = 6) -> str:
     more = f" and {len(columns) - most:,} more" if len(columns) > most else ""
-    return ", ".join(shown(column.name) for column in columns[:most]) + more
+    return ", ".join(shown(title(column)) for column in columns[:most]) + more
 
 
 def _instead(flag: str, others: Sequence[Column]) -> str:
     return f" Others for {flag}: {_names(others)}." if others else f" If not, use {flag}."
 
 
-def _people(sheet: Sheet, roles: Roles, job: str, site: Column | None) -> int:
+def _people(sheet: Sheet, roles: Roles, rows: int, job: str, site: Column | None) -> int:
     """The people at each site. Unless the user said, a guess explains the number."""
     if roles.hints.horizon is not None:
         return roles.hints.horizon
-    rows, (fewest, most) = roles.table.rows, _PEOPLE[job]
+    fewest, most = _PEOPLE[job]
     people = rows if roles.hints.date else min(max(rows, fewest), most)
     sheet.guess(
         f"The campaign will meet {people:,} people like the table's {rows:,}. Put in your own "
@@ -53,11 +59,13 @@ def _write_place_and_time(sheet: Sheet, roles: Roles, site: Column | None) -> No
         sheet.set("site", site.name)
     if roles.hints.date is not None:
         sheet.set("date", roles.given(roles.hints.date).name, "rows are replayed in this order")
-    elif dates := [column for column in roles.free if column.unusable == DATES]:
-        sheet.comment(f"date = {toml(dates[0].name)} would replay the rows in order (--date).")
+    elif time := time_of_rows(roles):
+        sheet.comment(f"date = {toml(time.name)} would replay the rows in order (--date).")
 
 
-def _write_features(sheet: Sheet, roles: Roles, outcome: np.ndarray, most_weights: int) -> None:
+def _write_features(
+    sheet: Sheet, table: Table, roles: Roles, outcome: np.ndarray, most_weights: int
+) -> None:
     """If there are too many features, those stay that say most about the outcome."""
     sheet.section("problem.features")
     features, left_out = roles.features(), dict[str, list[Column]]()
@@ -74,10 +82,15 @@ def _write_features(sheet: Sheet, roles: Roles, outcome: np.ndarray, most_weight
                 else:
                     features.remove(column)
                     left_out.setdefault(why, []).append(column)
-    table = roles.table.complete()
-    for name, declared in declared_features(table, [c.name for c in features]).items():
-        span = declared.get("range")
-        sheet.set(name, rounded_out(*span) if span else declared["categories"])
+    for name, declared in declared_features(roles.table, [c.name for c in features]).items():
+        # The sample might lack a rare category, or a cell that a study would refuse.
+        if span := declared.get("range"):
+            if roles.given(name).numeric:
+                table.numbers(name, gaps=True, writable=False)
+            sheet.set(name, rounded_out(*span))
+        else:
+            names = table.categories(name, gaps=True)[0]
+            sheet.set(name, [each for each in names if each not in (EMPTY_NAME, "?")])
     for why, columns in left_out.items():
         sheet.guess(f"Left out, as {why}: {_names(columns, 10)}.")
 
@@ -87,14 +100,29 @@ class LabelSections:
 
     job = "contextual"
 
-    def __init__(self, found: Labels) -> None:
-        self.found = found
+    def __init__(self, table: Table, found: Labels) -> None:
+        self.found, self.roles, self._rows = found, found.roles, table.rows
+        self._label = found.label.name if found.label else None
+        self._rated = [column.name for column in found.rated]
+        names = [column.name for column in (found.label, found.site) if column]
+        self.table = table.complete(names=names, numbers=self._rated)
+        self.warnings: list[str] = []
+
+    def account(self) -> Account:
+        """What was understood."""
+        return label_account(self._rows, self.table, self._label, self._rated)
+
+    def sample(self) -> Table:
+        """Enough rows to check the spec on."""
+        return sampled(self.table, self.table.categories(self._label)[1] if self._label else None)
+
+    def write_data(self, sheet: Sheet) -> None:
+        """Guessed keys of [data], of which there are none."""
 
     def write_top(self, sheet: Sheet) -> None:
         """The keys above every section."""
-        if (label := self.found.label) and label.levels <= _MOST_LISTED:
-            table = self.found.roles.table.complete(names=[label.name])
-            sheet.set("arms", table.categories(label.name)[0])
+        if self._label and len(arms := self.table.categories(self._label)[0]) <= _MOST_LISTED:
+            sheet.set("arms", arms)
         sheet.set("runs", 3, _RUNS)
         sheet.from_data(["features"] + ["reward_range"] * bool(self.found.rated))
 
@@ -115,13 +143,15 @@ class LabelSections:
             )
             sheet.set("rewards", [column.name for column in found.rated])
             values = np.array([column.values for column in found.rated])
-            sheet.set("reward_range", rounded_out(np.nanmin(values), np.nanmax(values)))
+            every = [self.table.numbers(name) for name in self._rated]
+            sheet.set("reward_range", rounded_out(np.min(every), np.max(every)))
             outcome = np.nan_to_num(values).argmax(axis=0)
         _write_place_and_time(sheet, roles, found.site)
         if found.site is None:
             sheet.set("sites", 1, "with more, the rows are dealt out to sites that learn together")
-        sheet.set("horizon", _people(sheet, roles, self.job, found.site), "decisions at each site")
-        _write_features(sheet, roles, outcome, _MOST_WEIGHTS)
+        people = _people(sheet, roles, self.table.rows, self.job, found.site)
+        sheet.set("horizon", people, "decisions at each site")
+        _write_features(sheet, self.table, roles, outcome, _MOST_WEIGHTS)
         sheet.section("sweep")
         sheet.set("syncs", [], "a list such as [3, 8, 20] plots the effect of learning more often")
 
@@ -129,49 +159,62 @@ class LabelSections:
 class TrialSections:
     """A spec of either job, for a table of the arms given and what came of them."""
 
-    def __init__(self, found: Trial, job: str) -> None:
-        self.found, self.job, self._hints = found, job, found.roles.hints
-        self._site = found.site if job == "contextual" else None
-        cost = found.cost
-        if cost is not None and not np.nansum(abs(cost.values)):
+    def __init__(self, rows: int, trial: TrialPeople, job: str) -> None:
+        self.trial, self.found, self.job, self._rows = trial, trial.found, job, rows
+        self.table, self.roles, self.warnings = trial.table, trial.roles, trial.warnings
+        self._hints, self._arms, costs = trial.roles.hints, trial.arms.names, trial.costs
+        self._site = trial.site if job == "contextual" else None
+        if (cost := trial.found.cost) is not None and not np.any(costs):
             raise InvalidInput(f"Every {shown(cost.name)} is 0. Name another column with --cost.")
-        self._rates = found.rates(found.reward)
+        self._rates = None
+        if costs is not None and len(self._arms) <= _MOST_LISTED:
+            self._rates = trial.arms.rates(trial.rewards, costs)
         self._has_budget = job == "budgeted" or cost is not None or self._hints.budget is not None
 
-    def _cost_range(self, cost: Column) -> object:
+    def account(self) -> Account:
+        """What was understood."""
+        return trial_account(self._rows, self.trial)
+
+    def sample(self) -> Table:
+        """Enough people to check the spec on."""
+        return self.roles.table
+
+    def _write_guessed(self, sheet: Sheet, keys: dict[str, Any]) -> None:
+        for key, value in keys.items():
+            for reason in self.trial.reasons.get(key, ()):
+                sheet.guess(reason)
+            sheet.set(key, value)
+
+    def write_data(self, sheet: Sheet) -> None:
+        """Guessed keys of [data]."""
+        self._write_guessed(sheet, self.trial.options)
+
+    def _cost_range(self, costs: np.ndarray) -> object:
         """One pair, or with a control a pair for each arm, since the control must be free."""
-        found = self.found
-        if found.control is None or len(found.arms) > _MOST_LISTED:
-            return rounded_out(0, np.nanmax(abs(cost.values)))
-        paid = {arm: cost.values[found.rows_of(arm)] for arm in found.arms}
-        ends = {
-            arm: (np.nanmin(c, initial=np.inf), np.nanmax(abs(c), initial=0))
-            for arm, c in paid.items()
-        }
+        if self.trial.control is None or len(self._arms) > _MOST_LISTED:
+            return rounded_out(0, abs(costs).max())
         return {
             arm: [high, high] if low == high else rounded_out(0, high)
-            for arm, (low, high) in ends.items()
+            for arm, low, high in zip(self._arms, *self.trial.arms.ends(abs(costs)), strict=True)
         }
 
     def write_top(self, sheet: Sheet) -> None:
         """The keys above every section."""
-        found = self.found
+        found, control, costs = self.found, self.trial.control, self.trial.costs
         if self.job == "contextual":
-            sheet.set("arms", found.arms)
-        if found.control is not None:
+            sheet.set("arms", self._arms)
+        if control is not None:
             if self._hints.control is None:
-                sheet.guess(
-                    f"{shown(found.control)} is what people get with no campaign (--control)."
-                )
-            sheet.set("control", found.control)
+                sheet.guess(f"{shown(control)} is what people get with no campaign (--control).")
+            sheet.set("control", control)
             sheet.comment(
                 "holdout = 0.1 would keep that share on the control, to measure the lift."
             )
-        people = _people(sheet, found.roles, self.job, self._site)
-        some_free = found.cost is not None and any(
-            found.is_free(arm, found.cost) for arm in found.arms[:_MOST_LISTED]
-        )
-        if self.job == "contextual" or found.control or some_free or self._hints.horizon:
+        elif found.is_sure_of_arm:
+            sheet.guess("No arm looks like what people get with no campaign (--control).")
+        people = _people(sheet, self.roles, self.table.rows, self.job, self._site)
+        some_free = costs is not None and self.trial.arms.free(costs)
+        if self.job == "contextual" or control or some_free or self._hints.horizon:
             sheet.set("horizon", people, "people at each site" if self._site else "people")
         if self._has_budget:
             self._write_budget(sheet, people)
@@ -183,7 +226,7 @@ class TrialSections:
     def _write_budget(self, sheet: Sheet, people: int) -> None:
         found, budget = self.found, self._hints.budget
         if budget is None:
-            each = float(np.nanmean(abs(found.cost.values))) if found.cost else 1.0
+            each = 1.0 if self.trial.costs is None else float(abs(self.trial.costs).mean())
             unit = f"the units of {shown(found.cost.name)}" if found.cost else "people approached"
             rate = "at the table's average cost" if found.cost else "in full"
             sheet.guess(f"The budget, in {unit}, pays for them {rate}. Put in your own (--budget).")
@@ -198,38 +241,40 @@ class TrialSections:
 
     def write_problem(self, sheet: Sheet) -> None:
         """[problem], and the features or the constraint."""
-        found, hints = self.found, self._hints
+        found, hints, trial = self.found, self._hints, self.trial
         if not hints.arm:
             others = _instead("--arm", [c for c in found.other_arms if c in found.roles.free])
             sheet.guess(
-                f"The {len(found.arms):,} values of {shown(found.arm[0].name)} are the options "
+                f"The {len(self._arms):,} values of {shown(found.arm[0].name)} are the options "
                 f"(arms).{others}"
             )
         sheet.set("arm", [c.name for c in found.arm], "with several, each combination is an arm")
         if hints.reward is None:
             others = _instead("--reward", found.other_rewards)
-            sheet.guess(f"{shown(found.reward.name)} is what you want more of.{others}")
+            sheet.guess(f"{shown(title(found.reward))} is what you want more of.{others}")
         sheet.set("reward", found.reward.name)
-        low, high = np.nanmin(found.reward.values), np.nanmax(found.reward.values)
+        low, high = trial.rewards.min(), trial.rewards.max()
         span = rounded_out(low, high) if low < high else [min(low, 0), max(high, 1)]
         sheet.set("reward_range", span, "a narrower range needs less noise")
         self._write_cost(sheet)
+        self._write_guessed(sheet, trial.rules)
         if found.propensity is not None:
             if hints.propensity is None:
                 sheet.guess(f"{shown(found.propensity.name)} is the arm's chance (--propensity).")
             sheet.set(
                 "propensity", found.propensity.name, "quietarm evaluate can read this table too"
             )
-        _write_place_and_time(sheet, found.roles, self._site)
-        if delays := named(found.roles.amounts(), usual.DELAYS):
+        _write_place_and_time(sheet, self.roles, self._site)
+        if delays := named(self.roles.amounts(), usual.DELAYS):
             sheet.comment(f"delay = {toml(delays[0].name)} would make answers so many days late.")
         if self.job == "contextual":
-            rewarded = found.reward.values > np.nanmean(found.reward.values)
-            _write_features(sheet, found.roles, 2 * found.given + rewarded, _MOST_WEIGHTS_AN_ARM)
+            rewarded = self.roles.given(found.reward.name).values > trial.rewards.mean()
+            outcome = 2 * trial.given + rewarded
+            _write_features(sheet, self.table, self.roles, outcome, _MOST_WEIGHTS_AN_ARM)
             return
         sheet.section("constraint")
-        if len(found.arms) <= _MOST_LISTED:
-            sheet.set("arms", found.arms)
+        if len(self._arms) <= _MOST_LISTED:
+            sheet.set("arms", self._arms)
         sheet.set("size", 1, "how many arms are chosen together in each round")
 
     def _write_cost(self, sheet: Sheet) -> None:
@@ -245,5 +290,5 @@ class TrialSections:
             if self._hints.cost is None:
                 sheet.guess(f"{shown(cost.name)} is what each person uses of the budget (--cost).")
             sheet.set("cost", cost.name)
-            sheet.set("cost_range", self._cost_range(cost))
+            sheet.set("cost_range", self._cost_range(self.table.numbers(cost.name)))
             sheet.comment("cap_costs = true would cut any higher cost down to the range's top.")

@@ -1,184 +1,178 @@
-"""The roles in a table that holds the arm that each person got, and what came of it."""
+"""The columns of a table that holds the arm that each person got, and what came of it."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from quietarm._checks import shown, suggestion
+from quietarm._checks import shown
 from quietarm.draft import vocabulary as usual
-from quietarm.draft.columns import IDENTIFIES, NEARLY_EMPTY, Column, named
-from quietarm.draft.roles import FEWEST_ROWS, Roles
-from quietarm.draft.vocabulary import rank, words
-from quietarm.errors import InvalidInput
-from quietarm.simulate.outcomes import arm_names
-from quietarm.simulate.stack import Stack
+from quietarm.draft.arms import ArmRows
+from quietarm.draft.columns import DATES, FEWEST_ROWS, NEARLY_EMPTY, Column, named
+from quietarm.draft.rewards import as_reward, named_rewards, said_reward, title, why_no_reward
+from quietarm.draft.roles import Roles
+from quietarm.draft.vocabulary import is_just, rank, words
 
-_SURE = 1e-5  # a p-value below which a column does not go with the arm by chance
-_MOST_COMPARED = 1000  # arms
-
-
-def _is_earlier(column: Column) -> bool:
-    return rank(column.name, usual.BEFOREHAND) is not None
+_LIKELY, _CERTAIN, _SAID = 2, 4, 9  # scores of a column as the arm
+_MOST_AMOUNTS = 8
 
 
-def _arm_score(column: Column) -> int:
+def _arm_score(column: Column, reward: Column | None) -> int:
     """0 for a column that only its values could make the arm, and more for each telling sign."""
     values = [words(name) for name in column.names[:1000]]
-    is_action = rank(column.name, usual.ACTIONS)
-    is_segment = not column.numeric and rank(column.name, usual.SEGMENTS) is not None
-    if column.levels < 2 or column.unusable == NEARLY_EMPTY or _is_earlier(column):
+    levels = column.levels + (not column.filled.all())
+    few = column.is_class or column.levels == 1
+    if levels < 2 or not column.levels or column.is_earlier or column.unusable == DATES:
         return 0
-    if is_action is not None and is_action < len(usual.ACTIONS):
-        score = 4 if column.is_class or column.levels * 3 < len(column.values) else 0
+    has_control = any(map(usual.SURELY_CONTROL.fullmatch, values))
+    if reward is not None and not has_control and only_with(column, reward):
+        return 0
+    if is_just(column.name, usual.ACTIONS):
+        score = _CERTAIN * (few or column.levels * 3 < len(column.values))
+    elif column.unusable == NEARLY_EMPTY and not has_control:
+        return 0
+    elif rank(column.name, usual.ACTIONS) is not None:
+        score = _LIKELY * few
+    elif column.numeric:
+        is_amount = rank(column.name, usual.AMOUNTS) is not None and levels <= _MOST_AMOUNTS
+        return _LIKELY if is_amount else int(few and is_just(column.name, ("group", "bucket")))
     else:
-        score = 2 * (is_action is not None and column.is_class) or int(is_segment)
-    if any(map(usual.SURELY_CONTROL.fullmatch, values)):
-        return score + 4
-    return score + 2 * (score > 0 and any(map(usual.CONTROL.fullmatch, values)))
+        score = int(rank(column.name, usual.SEGMENTS) is not None)
+    if has_control:
+        return score + _CERTAIN
+    return score + _LIKELY * (score > 0 and any(map(usual.CONTROL.fullmatch, values)))
 
 
-class Trial:
-    """The arm, reward, cost and control. `missing` names a role that no column fills."""
+def only_with(column: Column, reward: Column) -> bool:
+    """Whether a column has a value only in rows with a reward, far too often for chance."""
+    rewarded, count = reward.marked, int(column.marked.sum())
+    by_chance = rewarded.mean() ** count
+    return bool(by_chance < 1e-9 and count >= FEWEST_ROWS and rewarded[column.marked].all())
+
+
+class TrialColumns:
+    """The arm, reward and cost, guessed from rows as they stand in the file.
+
+    `missing` says which role no column fills. `marked_control` is the arm that a flag marks, and
+    `held_out` a flag that marks people whatever their arm.
+    """
 
     def __init__(self, roles: Roles) -> None:
         self.roles, hints = roles, roles.hints
         chances = [c for c in named(roles.amounts(), usual.PROPENSITIES) if _are_chances(c)]
         self.propensity = roles.take(hints.propensity, chances)
-        outcomes = [c for c in roles.amounts() if not _is_earlier(c) and c.levels > 1]
-        by_name = named(outcomes, usual.REWARDS)
-        self._find_arm(avoid=by_name[:1])
-        self.missing = None if self.arm else "arm"
-        if not self.arm:
-            return
-        self.control = self._control()
-        by_name = [column for column in by_name if column in roles.free]
-        self.cost = roles.take(hints.cost, self._costs(by_name))
-        self._settle_control()
-        outcomes = [column for column in outcomes if column in roles.free]
-        by_name = named(outcomes, usual.REWARDS) or named(outcomes, usual.LOOSE_REWARDS)
-        by_name.sort(key=lambda column: self.rates(column) is None)
-        last = sorted(outcomes, key=lambda column: (column.levels > 2, -outcomes.index(column)))
-        if (reward := roles.take(hints.reward, by_name or last)) is None:
-            self.missing = "reward"
-            return
-        self.reward = reward
-        self.other_rewards = [c for c in named(outcomes, usual.AFTERWARDS) if c is not reward]
-        sure_arm, sure_reward = self._arm_score >= 2, bool(hints.reward or by_name)
-        self.unclear = not (sure_arm and sure_reward)
-        signs = (self._arm_score > 0) + sure_reward + (self.cost is not None)
-        self.evident = signs >= 2 or self._arm_score >= 4
-        self.site = roles.take_site()
-        self.randomised = self._leave_out_later_columns()
+        by_name = [said_reward(roles, hints.reward)] if hints.reward else named_rewards(roles)
+        self.held_out: Column | None = None
+        self.marked_control: str | None = None
+        self._find_arm(by_name[0] if by_name else None)
+        self.missing = None if self.arm else "no column looks like the arm."
+        self.evident = self.arm_score >= _CERTAIN
+        if self.arm:
+            self._arms = ArmRows(roles.table, [column.name for column in self.arm])
+            self._read_flag()
+            self.cost = roles.take(hints.cost, self._costs(bool(by_name)))
+            self._find_reward()
 
-    def _find_arm(self, avoid: Sequence[Column]) -> None:
+    @property
+    def is_sure_of_arm(self) -> bool:
+        """Whether the arm's name or values show that it was assigned."""
+        return self.arm_score >= _LIKELY
+
+    def _find_arm(self, reward: Column | None) -> None:
         roles = self.roles
-        free = [c for c in roles.free if c not in avoid]
+        free = [c for c in roles.free if reward is None or c.name != reward.name]
+        self._flags = [c for c in free if c.is_flag and usual.CONTROL_FLAG.fullmatch(words(c.name))]
         text = [c for c in free if c.is_class and not c.numeric and not c.unusable]
         text.sort(
             key=lambda c: (c.levels * FEWEST_ROWS <= roles.table.rows, c.levels), reverse=True
         )
-        scores = {column: _arm_score(column) for column in free}
+        scores = {column: _arm_score(column, reward) for column in free}
+        others = [score for column, score in scores.items() if column not in self._flags]
+        scores |= dict.fromkeys(self._flags, _CERTAIN * (max(others, default=0) < _LIKELY))
         telling = [c for c in named(free, usual.ACTIONS + usual.SEGMENTS) + free if scores[c]]
         guesses = list(dict.fromkeys(sorted(telling, key=lambda c: -scores[c]) + text))
         self.arm = list(map(roles.given, roles.hints.arm))
-        self._arm_score, self.other_arms = 9, guesses[1:]
-        if not self.arm and (guess := roles.take(None, guesses)):
-            self.arm, self._arm_score = [guess], scores[guess]
-        if self.arm:
-            lenient = Stack([roles.table.with_missing("zero")])
-            rows = arm_names(lenient, [column.name for column in self.arm])
-            self._filled = ~np.any([np.isnan(c.values) for c in self.arm], axis=0)
-            if roles.table.options.missing == "zero":
-                self._filled[:] = True
-            names, self.given = np.unique(rows.astype(str), return_inverse=True)
-            self._names: list[str] = names.tolist()
-            self.arms = [self._names[place] for place in np.unique(self.given[self._filled])]
+        self.arm_score, self.other_arms = _SAID * bool(self.arm), guesses[1:]
+        if self.arm or not (guess := roles.take(None, guesses)):
+            return
+        self.arm, self.arm_score = [guess], scores[guess]
+        rivals = [c for c in guesses[1:] if scores[c] >= min(scores[guess], _CERTAIN)]
+        rivals = [c for c in rivals if not _same_groups(c, guess)]
+        if not self.is_sure_of_arm:
+            roles.doubts.append(
+                f"No column is named like the arm, so {shown(guess.name)} is taken. If it is not "
+                "the option that each person got, name that with --arm."
+            )
+        elif rivals:
+            roles.doubts.append(
+                f"{shown(guess.name)} is taken as the arm, but {shown(rivals[0].name)} could be "
+                "too. Name one with --arm, or repeat the flag to compare their combinations."
+            )
 
-    def rows_of(self, arm: str) -> np.ndarray:
-        """Which rows got this arm."""
-        return self.given == self._names.index(arm)
+    def _read_flag(self) -> None:
+        """Beside a column of arms, a flag for the control marks one of them, or overrules them."""
+        if (flag := self.roles.take(None, [c for c in self._flags if c not in self.arm])) is None:
+            return
+        marked, said = self._arms.totals(flag.marked), self._arms.totals(flag.filled)
+        place = int(marked.argmax())
+        blank = ~self.arm[0].filled[flag.marked]
+        unmarked = (said if flag.levels > 1 else self._arms.sizes)[place] - marked[place]
+        if marked[place] == marked.sum() and not unmarked and not blank.any():
+            self.marked_control = self._arms.names[place]
+        else:
+            self.held_out = flag
 
-    def _control(self) -> str | None:
-        if (said := self.roles.hints.control) is None:
-            found = [arm for arm in self.arms if usual.SURELY_CONTROL.fullmatch(words(arm))]
-            found = found or [arm for arm in self.arms if usual.CONTROL.fullmatch(words(arm))]
-            numbered = found == ["0"] and self.arm[0].unusable == IDENTIFIES
-            return found[0] if len(found) == 1 and self._arm_score and not numbered else None
-        for arm in sorted(self.arms, key=lambda arm: arm != said):
-            if arm.casefold() == said.strip().casefold():
-                return arm
-        raise InvalidInput(
-            f"--control {shown(said)} is not an arm in column {shown(self.arm[0].name)}. "
-            f"{suggestion(said, self.arms)}"
-        )
-
-    def is_free(self, arm: str, cost: Column) -> bool:
-        """Whether no row of this arm cost anything."""
-        return not np.nan_to_num(cost.values[self.rows_of(arm)]).any()
-
-    def _costs(self, rewards: Sequence[Column]) -> list[Column]:
+    def _costs(self, has_reward: bool) -> list[Column]:
         """Columns that could be the cost. A customer's own spend is none: the control has it too,
         or it comes only with a reward."""
-        amounts = [
-            c for c in self.roles.amounts() if not _is_earlier(c) and np.nansum(abs(c.values))
-        ]
-        if self.control is not None:
-            free = [column for column in amounts if self.is_free(self.control, column)]
+        amounts = [c for c in self.roles.amounts() if not c.is_earlier and c.marked.any()]
+        said = self.roles.hints.control
+        control = self.marked_control or (self._arms.named_control() if self.arm_score else None)
+        control = next((a for a in self._arms.names if said and words(a) == words(said)), control)
+        if control is not None:
+            free = [c for c in amounts if control in self._arms.free(c.values)]
+            free = [column for column in free if (column.marked & self.arm[0].filled).any()]
             return named(amounts, usual.COSTS) + named(free, usual.GIVEAWAYS + usual.LOOSE_COSTS)
         loose = named(amounts, usual.LOOSE_COSTS)
-        if not (rewards or self.roles.hints.reward):
+        if not has_reward:
             loose = [column for column in loose if column not in named(loose, usual.LOOSE_REWARDS)]
         mostly_paid = [column for column in loose if np.mean(column.values > 0) > 0.5]
         return named(amounts, usual.COSTS) + mostly_paid
 
-    def _settle_control(self) -> None:
-        """A guessed control must be free, and the one arm that is free is the control."""
-        if (
-            self.cost is None
-            or self.roles.hints.control is not None
-            or len(self.arms) > _MOST_COMPARED
-        ):
+    def _find_reward(self) -> None:
+        roles, said, cost = self.roles, self.roles.hints.reward, self.cost
+        outcomes = [c for c in roles.amounts() if not c.is_earlier and as_reward(c)]
+        by_name = named_rewards(roles) or named(outcomes, usual.LOOSE_REWARDS)
+        if cost is not None:
+            by_name.sort(key=lambda column: self._arms.rates(column.values, cost.values) is None)
+        unusable = [c for c in roles.free if is_just(c.name, usual.REWARDS) and not as_reward(c)]
+        last = sorted(outcomes, key=lambda column: (column.levels > 2, -outcomes.index(column)))
+        signs = (self.arm_score > 0) + bool(said or by_name or unusable) + (cost is not None)
+        self.evident |= signs >= 2
+        if unusable and not (said or by_name):
+            self.missing = why_no_reward(unusable[0])
             return
-        free = [arm for arm in self.arms if self.is_free(arm, self.cost)]
-        if self.control not in free:
-            self.control = free[0] if len(free) == 1 else None
-
-    def rates(self, reward: Column) -> dict[str, float] | None:
-        """Each arm's cost for a unit of this reward, if every cost is exactly that."""
-        if self.cost is None or len(self.arms) > _MOST_COMPARED or np.nanmin(reward.values) < 0:
-            return None
-        known = ~np.isnan(reward.values + self.cost.values)
-        rates = {}
-        for arm in self.arms:
-            rows = self.rows_of(arm) & known
-            rewards, costs = reward.values[rows], self.cost.values[rows]
-            rates[arm] = float(f"{costs.sum() / (rewards.sum() or 1):.9g}")
-            if not np.allclose(costs, rates[arm] * rewards, rtol=1e-6, atol=0):
-                return None
-        return rates if (reward.values == 0).any() else None
-
-    def _leave_out_later_columns(self) -> bool:
-        """Leave out what was recorded after the choice. Gives whether the arms look random."""
-        roles, why = self.roles, "it seems to be recorded after the choice"
-        rewarded = self.reward.values != 0
-        for column in roles.free:
-            by_name = rank(column.name, usual.AFTERWARDS + usual.DELAYS) is not None
-            marked = (
-                np.nan_to_num(column.values) != 0 if column.numeric else ~np.isnan(column.values)
+        if not (reward := said_reward(roles, said) if said else roles.take(None, by_name or last)):
+            self.missing = "no column looks like the reward."
+            return
+        self.reward = reward
+        others = [*by_name, *named(outcomes, usual.AFTERWARDS)]
+        self.other_rewards = [c for c in dict.fromkeys(others) if c.name != reward.name]
+        if not (said or by_name):
+            roles.doubts.append(
+                f"No column is named like a reward, so {shown(reward.name)} is taken. If it is "
+                "not what the campaign should change, name that with --reward."
             )
-            follows = (
-                marked.sum() >= FEWEST_ROWS and rewarded[marked].all() and rewarded.mean() < 0.5
+        elif unusable and not said:
+            roles.doubts.append(
+                f"{shown(title(reward))} is taken as the reward, since {why_no_reward(unusable[0])}"
             )
-            if follows or (by_name and not _is_earlier(column)):
-                roles.left_out.setdefault(column, why)
-        features = [column for column in roles.features() if column in roles.free]
-        if self.propensity is not None or len(self.arms) > _MOST_COMPARED:
-            return self.propensity is not None
-        uneven = [column for column in features if column.dependence(self.given)[1] < _SURE]
-        randomised = len(uneven) <= max(len(features) / 3, self._arm_score >= 4)
-        if randomised:
-            roles.left_out |= dict.fromkeys(uneven, f"it differs between the arms, so {why}")
-        return randomised
+
+
+def _same_groups(first: Column, second: Column) -> bool:
+    """Whether two columns sort the rows alike, as an arm's name and its id do."""
+    pairs: Sequence[np.ndarray] = [column.groups(1) for column in (first, second)]
+    together = len(np.unique(pairs[0] * (pairs[1].max() + 1) + pairs[1]))
+    return together == pairs[0].max() + 1 == pairs[1].max() + 1
 
 
 def _are_chances(column: Column) -> bool:

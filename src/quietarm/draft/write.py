@@ -5,14 +5,17 @@ from pathlib import Path
 from typing import NamedTuple
 
 from quietarm._checks import one_of, positive, shown, whole
-from quietarm.draft.columns import describe
+from quietarm.draft.account import Account
+from quietarm.draft.columns import describe, sampled
 from quietarm.draft.labels import Labels
+from quietarm.draft.people import MOST_PERSONAL_ARMS, TrialPeople
 from quietarm.draft.roles import Hints, Roles
 from quietarm.draft.sections import LabelSections, TrialSections
 from quietarm.draft.sheet import Sheet
-from quietarm.draft.trial import Trial
+from quietarm.draft.trial import TrialColumns
 from quietarm.errors import InvalidInput
 from quietarm.spec.load import JOBS
+from quietarm.spec.rows import CHANCE, RowRules
 from quietarm.study import Study
 from quietarm.tables import ReadOptions, Table, read_table
 from quietarm.tables.options import setting
@@ -29,12 +32,6 @@ _FLAGS = (
     "For a past trial, name --arm and --reward, and any --cost, --control or --site. "
     "For a table of each person's right choice, name --label."
 )
-_NOT_RANDOM = (
-    "The arms do not seem to have been given at random: other columns differ between them. A "
-    "difference in reward may then be due to the people, and not to the arm. If each row's chance "
-    "of its arm is known, name it with --propensity."
-)
-_MOST_PERSONAL_ARMS = 12
 
 
 class Draft(NamedTuple):
@@ -45,6 +42,7 @@ class Draft(NamedTuple):
     guesses: list[str]
     notes: list[str]
     warnings: list[str]
+    account: Account
 
 
 def _check(hints: Hints) -> None:
@@ -56,49 +54,57 @@ def _check(hints: Hints) -> None:
         positive(hints.budget, "--budget")
     if hints.label and _names_a_trial(hints):
         raise InvalidInput(
-            "--arm, --reward, --cost, --control, --propensity and --budget describe a past trial, "
-            "and --label a table of right choices. Give those of one job."
+            "--arm, --reward, --cost, --control and the like describe a past trial, and --label a "
+            "table of right choices. Give those of one job."
         )
     if hints.job == "budgeted" and (hints.site or hints.features):
         raise InvalidInput("--site and --feature are for --job contextual. Give those of one job.")
 
 
 def _names_a_trial(hints: Hints) -> bool:
-    said = (hints.reward, hints.cost, hints.control, hints.propensity, hints.budget)
-    return bool(hints.arm) or hints.job == "budgeted" or any(each is not None for each in said)
+    said = (hints.reward, hints.cost, hints.control, hints.propensity, hints.budget, hints.person)
+    listed = hints.arm or hints.within or hints.blanks or hints.split is not None
+    return bool(listed) or hints.job == "budgeted" or any(each is not None for each in said)
 
 
-def _job_for(trial: Trial, hints: Hints) -> str:
+def _job_for(trial: TrialPeople, hints: Hints) -> str:
     """Contextual, if the table can show who responds to which of a few arms."""
     if hints.job or hints.site or hints.features:
         return hints.job or "contextual"
-    can = trial.randomised and trial.roles.features() and len(trial.arms) <= _MOST_PERSONAL_ARMS
+    few = len(trial.arms.names) <= MOST_PERSONAL_ARMS and len(trial.arms.columns) == 1
     asks_only_for_a_budget = hints.cost is not None and trial.control is None
-    return (
-        "contextual" if can and len(trial.arm) == 1 and not asks_only_for_a_budget else "budgeted"
-    )
+    can = few and trial.randomised and trial.roles.features()
+    return "contextual" if can and not asks_only_for_a_budget else "budgeted"
 
 
 def _sections_for(table: Table, hints: Hints) -> LabelSections | TrialSections:
-    columns = describe(table)
-    labels = None if _names_a_trial(hints) else Labels(Roles.of(table, hints, columns))
-    trial = None if hints.label else Trial(Roles.of(table, hints, columns))
-    missing = (labels and labels.missing) or (trial and trial.missing)
-    if trial and not trial.missing and (not labels or labels.missing or trial.evident):
-        job = _job_for(trial, hints)
-        if job == "budgeted" or trial.roles.features():
-            return TrialSections(trial, job)
-        missing = "features"
-    if labels and not labels.missing:
-        return LabelSections(labels)
-    raise InvalidInput(
-        f"{table.name}: no column looks like the {missing}. {table.listing()} {_FLAGS}"
-    )
+    if hints.reward and "=" in hints.reward and table.find(hints.reward) is None:
+        column, _, values = hints.reward.partition("=")
+        hints = hints._replace(reward=column, reward_when=tuple(map(str.strip, values.split(","))))
+    sample = sampled(table)
+    columns = describe(sample, table.rows)
+    labels = None if _names_a_trial(hints) else Labels(Roles.of(sample, hints, columns))
+    found = None if hints.label else TrialColumns(Roles.of(sample, hints, columns))
+    missing = labels and f"no column looks like the {labels.missing}."
+    if found and (not labels or labels.missing or found.evident):
+        if not (missing := found.missing):
+            trial = TrialPeople(table, found)
+            if (job := _job_for(trial, hints)) == "budgeted" or trial.roles.features():
+                return TrialSections(table.rows, trial, job)
+            missing = "no column looks like the features."
+    elif labels and not labels.missing:
+        return LabelSections(table, labels)
+    raise InvalidInput(f"{table.name}: {missing} {table.listing()} {_FLAGS}")
 
 
-def _warnings(found: Labels | Trial) -> list[str]:
-    unclear = [f"The columns' names do not make their roles clear. {_FLAGS}"] * found.unclear
-    return unclear + [_NOT_RANDOM] * (isinstance(found, Trial) and not found.randomised)
+def _check_runs(text: str, folder: Path, sample: Table) -> list[str]:
+    """Refuse a spec that a study would. The sample's rows are already under the spec's rules."""
+    Study(settings := tomllib.loads(text), folder=folder)
+    problem = settings["problem"]
+    problem |= {"propensity": CHANCE} if "within" in problem else {}
+    for rule in RowRules.model_fields.keys() - {"propensity"}:
+        problem.pop(rule, None)
+    return Study(settings, data=sample, folder=folder).check()
 
 
 def _path_from(folder: Path, data: Path) -> str:
@@ -109,11 +115,11 @@ def _path_from(folder: Path, data: Path) -> str:
 
 
 def _drafted(data: Path, spec: Path, hints: Hints, options: ReadOptions, skips: bool) -> Draft:
-    table = read_table(data, options)
+    table = read_table(data, options).complete()
     draft, sheet = _sections_for(table, hints), Sheet()
     sheet.comment(f"A first spec for {shown(table.name)}. Check each guess, then run:")
     sheet.comment(f"  quietarm simulate {spec.name} --out report")
-    for warning in (warnings := [WARNING, *_warnings(draft.found)]):
+    for warning in (doubts := [WARNING, *draft.roles.doubts]):
         sheet.comment(f"WARNING: {warning}")
     sheet.gap()
     if not (hints.job or hints.label):
@@ -132,16 +138,20 @@ def _drafted(data: Path, spec: Path, hints: Hints, options: ReadOptions, skips: 
                 "Rows with an empty or unreadable cell are skipped; the report counts them."
             )
         sheet.set(key, value)
+    draft.write_data(sheet)
     sheet.section("problem")
     sheet.set("kind", "table")
     draft.write_problem(sheet)
-    notes = Study(tomllib.loads(sheet.text()), folder=spec.parent).check()
-    return Draft(draft.job, sheet.text(), sheet.guesses, notes, warnings)
+    notes = _check_runs(sheet.text(), spec.parent, sample := draft.sample())
+    notes = notes if sample.rows == draft.table.rows else draft.table.notes
+    warnings = [*doubts, *draft.warnings, *draft.table.warnings]
+    return Draft(draft.job, sheet.text(), sheet.guesses, notes, warnings, draft.account())
 
 
 def draft_spec(data: Path, spec: Path, hints: Hints, options: ReadOptions) -> Draft:
     """The text to save at `spec`. If only gaps stand in its way, it skips them, and says so."""
     _check(hints)
+    hints = hints._replace(guess_blanks="missing" not in options.model_fields_set)
     try:
         return _drafted(data, spec, hints, options, skips=False)
     except InvalidInput as error:
