@@ -35,10 +35,11 @@ def decide(bandit, **arguments):
     return bandit.decide(**context, **arguments)
 
 
-def decide_many(bandit, count, **arguments):
+def decide_many(bandit, count, *, alike=True, **arguments):
     """The ids, each one's arm, and who is held out."""
     if isinstance(bandit, qa.ContextualBandit):
-        made = bandit.decide_many(contexts=np.full((count, 1), 0.5), **arguments)
+        contexts = np.full(count, 0.5) if alike else np.linspace(-1, 1, count)
+        made = bandit.decide_many(contexts=contexts[:, None], **arguments)
     else:
         made = bandit.decide_many(count, **arguments)
     arms = [arm[0] if isinstance(arm, tuple) else arm for arm in made.arms]

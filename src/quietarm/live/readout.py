@@ -45,6 +45,7 @@ def readout_of(engine: Engine, decisions: int, still_open: int) -> Readout:
     arms = dict(zip(engine.places, engine.chooser.arm_means(), strict=True))
     controls, visits, planned = settings.controls, engine.guarantee.visits, engine.calendar.horizon
     spend = Interval(*budget.estimate()) if budget else None
+    gain = _negated if settings.minimize else Interval._make
     lift, extra, each, notes = None, None, None, []
     if holdout is None:
         notes.append("There is no holdout, so no lift. For one, start with control= and holdout=.")
@@ -63,7 +64,7 @@ def readout_of(engine: Engine, decisions: int, still_open: int) -> Readout:
             if not finished or still_open or decisions != planned:
                 notes.append(_EARLY if finished and not still_open else _AGAIN)
             in_campaign = decisions * holdout.people()[0] / sum(holdout.people())
-            each = _cost_per_extra(spend, lift, in_campaign)
+            each = _cost_per_extra(spend, gain(lift), in_campaign)
     if finished and still_open:
         notes.append(
             f"{still_open:,} decisions are still open, and will count once all have closed."
@@ -75,7 +76,7 @@ def readout_of(engine: Engine, decisions: int, still_open: int) -> Readout:
         )
     if engine.chooser.private_arms and any(reward.value is not None for _, reward in arms.values()):
         notes.append(_MODELLED)
-    best = chances_of_best([reward for _, reward in arms.values()])
+    best = chances_of_best([gain(reward) for _, reward in arms.values()])
     return Readout(
         final=finished and not still_open,
         decisions=decisions,
@@ -86,7 +87,12 @@ def readout_of(engine: Engine, decisions: int, still_open: int) -> Readout:
         cost_per_extra=each,
         arms=tuple(ArmResult(arm, *arms[arm], x) for arm, x in zip(arms, best, strict=True)),
         notes=tuple(notes),
+        minimize=settings.minimize,
     )
+
+
+def _negated(interval: Interval) -> Interval:
+    return Interval(interval.value and -interval.value, -interval.high, -interval.low)
 
 
 def _lift(

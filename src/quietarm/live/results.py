@@ -302,6 +302,8 @@ class Readout(Displayed):
         cost_per_extra: The money for each extra unit of reward, if the lift is clearly above zero.
         arms: Each arm's result.
         notes: How to read it, and why anything is missing.
+        minimize: Whether less is better. A lift below zero is then a gain, `cost_per_extra` is the
+            money for each unit avoided, and the best arm has the lowest mean.
     """
 
     final: bool
@@ -313,6 +315,7 @@ class Readout(Displayed):
     cost_per_extra: Interval | None
     arms: tuple[ArmResult, ...]
     notes: tuple[str, ...]
+    minimize: bool = False
 
     def headline(self) -> str:
         """The result in one sentence."""
@@ -320,6 +323,9 @@ class Readout(Displayed):
             return "The lift is not known."
         if lift.low <= 0 <= lift.high:
             return f"No clear lift over the holdout: {lift:.3g} a person."
+        if self.minimize:
+            side = "better" if lift.high < 0 else "worse"
+            return f"The campaign did {side} than the holdout: a change of {lift:.3g} a person."
         side = "more" if lift.low > 0 else "less"
         return f"The campaign earned {side} than the holdout: a lift of {lift:.3g} a person."
 
@@ -336,7 +342,11 @@ class Readout(Displayed):
         figures = (
             ("Extra reward", self.extra_reward, _style(self.extra_reward)),
             ("Spend", self.spend, _style(self.spend)),
-            ("Cost of each extra unit", self.cost_per_extra, ".3g"),
+            (
+                f"Cost of each {'unit avoided' if self.minimize else 'extra unit'}",
+                self.cost_per_extra,
+                ".3g",
+            ),
         )
         lines = [f"{name}: {each:{style}}." for name, each, style in figures if each]
         table = [["arm", "people", "reward", "chance of being best"]] + [

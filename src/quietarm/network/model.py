@@ -15,7 +15,7 @@ from quietarm.spec.common import Count, Name, Pair, Positive
 from quietarm.spec.load import Spec
 
 # A manifest of format 1 has none of these.
-LATER_KEYS = ("predictions", "cost_range")
+LATER_KEYS = ("predictions", "cost_range", "minimize")
 
 
 class ModelSection(Spec):
@@ -28,6 +28,7 @@ class ModelSection(Spec):
     max_norm: Positive = 1.0
     intercept: bool | None = None
     predictions: bool | None = None
+    minimize: bool | None = None
     cost_range: Pair | dict[str, Pair] | None = None
 
     @model_validator(mode="after")
@@ -35,15 +36,16 @@ class ModelSection(Spec):
         self.setup()
         return self
 
-    @field_serializer("reward_range", "cost_range")
+    @field_serializer("reward_range", "cost_range", "minimize")
     def _as_given(self, pairs: Any) -> Any:
         return pairs
 
     @cached_property
     def built(self) -> Inputs:
         """The checked features, arms and rewards."""
+        given = self.arguments().items()
         return Inputs(
-            **{key: value for key, value in self.arguments().items() if key != "cost_range"}
+            **{key: value for key, value in given if key not in ("cost_range", "minimize")}
         )
 
     def arguments(self) -> dict[str, Any]:

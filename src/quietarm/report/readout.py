@@ -25,7 +25,7 @@ def readout_report(readout: Readout, guarantee: Guarantee, *, features: bool) ->
         "lift a person": readout.lift,
         "extra reward": readout.extra_reward,
         "spent": readout.spend,
-        "for each extra unit": readout.cost_per_extra,
+        f"for each {_unit(readout)}": readout.cost_per_extra,
     }
     known = {name: each.value for name, each in totals.items() if each and each.value is not None}
     report.highlights(
@@ -35,7 +35,7 @@ def readout_report(readout: Readout, guarantee: Guarantee, *, features: bool) ->
     if not guarantee.private:
         report.warning("No guarantee holds, so these figures may reveal what a person did.")
     if readout.arms:
-        _add_arms(report, readout.arms, features)
+        _add_arms(report, readout, features)
     report.section("The guarantee").note(
         "Every figure comes from releases, and the 95% intervals include their noise."
     )
@@ -52,7 +52,9 @@ def readout_answer(readout: Readout) -> list[str]:
         )
     if spend := _known(readout.spend):
         each = _known(readout.cost_per_extra)
-        answer.append(f"It cost {spend}" + (f", or {each} for each extra unit." if each else "."))
+        answer.append(
+            f"It cost {spend}" + (f", or {each} for each {_unit(readout)}." if each else ".")
+        )
     return [*answer, *readout.notes]
 
 
@@ -75,6 +77,10 @@ def chance(value: float) -> str:
     return "under 1%" if value < 0.01 else "over 99%" if value > 0.99 else f"{value:.0%}"
 
 
+def _unit(readout: Readout) -> str:
+    return "unit avoided" if readout.minimize else "extra unit"
+
+
 def _known(interval: Interval | None) -> str | None:
     return with_interval(*interval) if interval and interval.value is not None else None
 
@@ -85,7 +91,8 @@ def _best_first(arms: tuple[ArmResult, ...]) -> list[ArmResult]:
     )
 
 
-def _add_arms(report: Report, arms: tuple[ArmResult, ...], features: bool) -> None:
+def _add_arms(report: Report, readout: Readout, features: bool) -> None:
+    arms, best = readout.arms, "lowest" if readout.minimize else "highest"
     meaning = "if everyone got it" if features else "among those who got it"
     report.section("Each arm")
     if plotted := [each for each in _best_first(arms) if each.reward.value is not None]:
@@ -95,7 +102,7 @@ def _add_arms(report: Report, arms: tuple[ArmResult, ...], features: bool) -> No
         "People are those for whom the policy chose, outside any holdout and while it had money."
         + " Who got which arm is private, so their numbers are noisy." * features
     )
-    caption = f"The best arm has the highest mean reward {meaning}, whatever it costs. {counts}"
+    caption = f"The best arm has the {best} mean reward {meaning}, whatever it costs. {counts}"
     report.table(arms_table(arms), caption=caption)
     rows = [(str(each.arm), each.people, *each.reward, each.chance_of_best) for each in arms]
     numbers = dict.fromkeys(("reward", "reward_low", "reward_high", "chance_of_best"), float)

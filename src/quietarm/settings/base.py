@@ -61,6 +61,7 @@ class Settings:
     kind: ClassVar[str]
 
     privacy: Privacy | LocalPrivacy | None = setting(lambda given, _: any_privacy(given))
+    minimize: bool = setting(flag, False)
     horizon: int | None = setting(whole, None)
     half_life: float | None = setting(positive, None)
     budget: float | None = setting(positive, None)
@@ -93,6 +94,11 @@ class Settings:
             if check and not (value is None and each.default is None):
                 self._set(**{each.name: check(value, each.name)})
         self._set(options=self.options or {}, max_open=self.max_open or MAX_OPEN)
+        if self.minimize and self.cost_per_reward is not None:
+            raise InvalidInput(
+                "minimize=True makes the reward something to avoid, and cost_per_reward would pay "
+                "for each unit of it. Say what arms cost with cost_range=."
+            )
         if self.holdout and self.control is None:
             raise InvalidInput(
                 "holdout needs control=, the arm that people get without the campaign. Pass it."

@@ -64,6 +64,11 @@ class ContextualSettings(Settings):
         return Inputs(*model, unknown_categories=unknown, predictions=self.predictions)
 
     @property
+    def sign(self) -> int:
+        """-1 where less is better, and so the learner is taught the opposite of each reward."""
+        return -1 if self.minimize else 1
+
+    @property
     def arm_names(self) -> list[Arm] | None:
         """The arms that the campaign began with."""
         return list(self.constraint.arms) if self.constraint else self.arms
@@ -97,7 +102,7 @@ class ContextualSettings(Settings):
 # What the sites of a federation must have in common. A manifest sets these.
 AGREED = (
     *("privacy", "policy", "options", "allow_leaks", "dim", "arms", "features", "reward_range"),
-    *("max_norm", "intercept", "predictions", "constraint"),
+    *("max_norm", "intercept", "predictions", "constraint", "minimize"),
 )
 
 

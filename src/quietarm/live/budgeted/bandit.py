@@ -46,7 +46,8 @@ class BudgetedBandit(Bandit):
         budget: The money. It is a hard cap, unless `reserve` says not.
         privacy: The guarantee to meet, or None for no privacy.
         reward_range: The least and the most that an arm earns: one pair, or {arm: pair}.
-        cost_range: The same for what an arm costs.
+        minimize: Whether less is better, as with churn. Rewards and figures keep their own sign.
+        cost_range: The least and the most that an arm costs: one pair, or {arm: pair}.
         cost_per_reward: In place of `cost_range`: {arm: price}, or one price for all. An arm then
             costs its price times its reward, and feedback needs no costs.
         reserve: What an open decision holds of the budget: its "worst" cost, which makes the
@@ -102,6 +103,7 @@ class BudgetedBandit(Bandit):
         budget: float,
         privacy: Privacy | LocalPrivacy | None,
         reward_range: Range,
+        minimize: bool = False,
         cost_range: Range | None = None,
         cost_per_reward: float | Mapping[Any, float] | None = None,
         reserve: str = "worst",

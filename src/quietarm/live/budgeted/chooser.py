@@ -52,9 +52,10 @@ class BudgetedChooser(Chooser):
         self._settings, self._in_campaign = settings, 1 - (settings.holdout or 0.0)
         self.shares = Shares(holdout_share(settings))
         prices = settings.costs.prices if settings.costs else None
+        self._worst_reward = float(settings.reward_ends.max())
         design = design_campaign(
             settings.constraint,
-            *settings.ranges,
+            *self._as_learnt(settings.ranges),
             budget=settings.budget,
             horizon=settings.horizon and math.ceil(settings.horizon * self._in_campaign),
             privacy=self.shares.rest(settings.privacy),
@@ -74,6 +75,18 @@ class BudgetedChooser(Chooser):
         self._prices = None if prices is None else prices.tolist()  # in the order of joining
         self._adopt(design, list(design.constraint.arms), warm=False)
 
+    def _turned(self, rewards: Any) -> Any:
+        """Where less is better, what is learnt is how far a reward stays below the worst."""
+        return self._worst_reward - rewards if self._settings.minimize else rewards
+
+    def _reward_ends(self, design: Design) -> np.ndarray:
+        """Each arm's least and largest reward, in the user's own sign."""
+        return np.sort(self._turned(np.array([design.low[REWARD], design.high[REWARD]])), axis=0)
+
+    def _as_learnt(self, ends: np.ndarray) -> np.ndarray:
+        """The low and high ends of rewards and costs, shaped (2, 2, arms), for a design."""
+        return np.stack([np.sort(self._turned(ends[:, REWARD]), axis=0), ends[:, COST]], axis=1)
+
     def _adopt(self, design: Design, joined: list[Arm], *, warm: bool) -> None:
         """Derive all that follows from a design, and write the record from which it is rebuilt."""
         self.design, self._joined, self.warm, settings = design, joined, warm, self._settings
@@ -83,7 +96,7 @@ class BudgetedChooser(Chooser):
         by_arm = dict(zip(joined, self._prices or (), strict=False))
         prices = None if self._prices is None else np.array([by_arm[arm] for arm in self.arms])
         self.costs = costs = Costs(constraint.arms, design.low[COST], design.high[COST], prices)
-        self.reward_ends = np.array([design.low[REWARD], design.high[REWARD]])
+        self.reward_ends = self._reward_ends(design)
         self._control = [self.arms.index(arm) for arm in settings.controls]
         self.whole_rewards = self._whole_rewards(design)
         slots = max(constraint.max_size, len(self._control))
@@ -113,7 +126,7 @@ class BudgetedChooser(Chooser):
 
     def _whole_rewards(self, design: Design) -> tuple[float, float]:
         """The least and the most that one decision, or the control, can earn."""
-        low, high, constraint = design.low[REWARD], design.high[REWARD], design.constraint
+        (low, high), constraint = self._reward_ends(design), design.constraint
         control = [constraint.arms.index(arm) for arm in self._settings.controls]
         least, most = low.min(), high.max()
         if constraint.max_size > 1:
@@ -185,7 +198,10 @@ class BudgetedChooser(Chooser):
 
     def learn(self, table: np.ndarray, outcomes: np.ndarray) -> bool:
         """Add closed decisions to the sums. A release ends the plan by itself."""
-        self.learner.absorb_many(table, outcomes.reshape(len(table), 2, -1))
+        values = outcomes.reshape(len(table), 2, -1)
+        if self._settings.minimize:
+            values[:, REWARD] = self._turned(values[:, REWARD])
+        self.learner.absorb_many(table, values)
         if not self.terms.worst_round and not self._control:  # free visits, which it chose for
             places = table[table[:, 0] < 0, 1:]
             self.learner.skip(places[places >= 0])
@@ -195,7 +211,9 @@ class BudgetedChooser(Chooser):
         """Release past rows."""
         privacy = self.design.privacy
         scale = past_rows_mechanism(privacy).scale if isinstance(privacy, Privacy) else 0.0
-        self.learner.warm_start(places, values, scale)
+        self.learner.warm_start(
+            places, np.array([self._turned(values[REWARD]), values[COST]]), scale
+        )
         self._adopt(self.design, self._joined, warm=True)
 
     def extend(
@@ -205,7 +223,7 @@ class BudgetedChooser(Chooser):
         new, places = list(costs.arms), {arm: place for place, arm in enumerate(constraint.arms)}
         kept, all_ends = [places[arm] for arm in self.arms], np.empty((2, 2, len(places)))
         all_ends[..., kept] = self.design.low, self.design.high
-        all_ends[..., [places[arm] for arm in new]] = ends
+        all_ends[..., [places[arm] for arm in new]] = self._as_learnt(ends)
         design = self.design.extended(constraint, *all_ends)
         self._settings.check_daily_budget(design.terms.worst_cost, "with these arms ")
         if self._settings.holdout and self._whole_rewards(design) != self.whole_rewards:
@@ -238,8 +256,11 @@ class BudgetedChooser(Chooser):
     def intervals(self, row: int) -> list[Interval]:
         """Each arm's mean REWARD or COST, from releases."""
         ends = self.design.low[row], self.design.high[row]
-        found = intervals(self.learner.measured(), row, *ends).T.tolist()
-        return [Interval(None if math.isnan(value) else value, *rest) for value, *rest in found]
+        found = intervals(self.learner.measured(), row, *ends)
+        rows = (self._turned(found) if row == REWARD else found).T.tolist()
+        return [
+            Interval(None if math.isnan(value) else value, *sorted(rest)) for value, *rest in rows
+        ]
 
     def arm_means(self) -> list[tuple[int | None, Interval]]:
         """For each arm, how often the policy chose it, and its mean reward."""

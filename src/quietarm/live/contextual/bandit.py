@@ -56,6 +56,7 @@ class ContextualBandit(Bandit):
         unknown_categories: "refuse", or "missing" to count a category that was not declared as a
             missing value.
         reward_range: The least and the most that a decision earns.
+        minimize: Whether less is better, as with churn. Rewards and figures keep their own sign.
         half_life: The number of decisions after which an observation counts for half. Without it,
             the past is forgotten only after a clear change.
         horizon: The number of decisions that are expected. Releases, and any budget, are
@@ -122,6 +123,7 @@ class ContextualBandit(Bandit):
         features: Mapping[str, Any] | None = None,
         unknown_categories: str = "refuse",
         reward_range: tuple[float, float] = (0, 1),
+        minimize: bool = False,
         horizon: int | None = None,
         half_life: float | None = None,
         budget: float | None = None,
@@ -273,13 +275,13 @@ class ContextualBandit(Bandit):
         """Each weight of the model, with an interval. It comes from releases, so it is private."""
         chooser = self._chooser
         with self.tracker.reading, chooser.lock:
-            return views.estimates(chooser.learner, chooser.site, chooser.inputs, chooser.arms)
+            return views.estimates(chooser)
 
     def model(self) -> Model:
         """What has been learnt, as a model that scores people anywhere. It comes from releases."""
         chooser = self._chooser
         with self.tracker.reading, chooser.lock:
-            scorer = chooser.learner.scorer(chooser.site)
+            scorer = views.scorer(chooser)
             return model_of(chooser.inputs, chooser.arms, scorer, self._engine.guarantee.headline())
 
     def progress(self) -> ContextualProgress:

@@ -105,7 +105,15 @@ class ContextualChooser(Chooser):
         self.whole_rewards = min(low, low * setup.plays), max(high, high * setup.plays)
         self.seed, self.tickets = self.learner.seed + site, ContextualTickets(settings, [])
         self._priced_at = 0  # the learner's releases when money was last priced
-        rewards = map(float, self.inputs.scaling[2:])
+        self.scaling = scaling = self.inputs.scaling
+        if settings.minimize:
+            # Rewards change places within their range. Only a model through the origin, which no
+            # shift suits, gets their negatives.
+            centre = (
+                low + high - scaling.centre if self.policy.releases == "moments" else scaling.centre
+            )
+            self.scaling = scaling._replace(centre=centre, spread=-scaling.spread)
+        rewards = map(float, self.scaling[2:])
         self._learning = kernels.LearningRules._make(
             [self.tickets.layout, site, bool(settings.arms), *rewards, self.cost_table()]
         )
@@ -134,6 +142,7 @@ class ContextualChooser(Chooser):
         if predicted is not None or self.inputs.predictions:
             people = count if batch else None
             predicted = checked_predictions(self.inputs, predicted, self.arms, actions, people)
+            predicted = predicted if predicted is None else predicted * self.settings.sign
         logged = given if self.settings.log and self.inputs.features else None
         return tuple.__new__(Request, (count, batch, actions, features, predicted, logged))
 
@@ -158,7 +167,8 @@ class ContextualChooser(Chooser):
             control = [self.arms.index(arm) for arm in settings.controls]
             if self.constraint:
                 (low, high), flags = settings.reward_range, np.isin(range(len(self.arms)), control)
-                sets = self.constraint.structure(), self.tickets.slots, low / (high - low or 1)
+                floor = 0.0 if settings.minimize else low / (high - low or 1)
+                sets = self.constraint.structure(), self.tickets.slots, floor
                 self._arrays = kernels.SetOfArms(learner.arrays, rules, flags, *sets)
             else:
                 uniform = float(learner.setup.option("uniform", 0))
@@ -170,7 +180,7 @@ class ContextualChooser(Chooser):
     ) -> list[bytes]:
         """New tickets, each with its features as they were given, and what was allowed."""
         return [
-            ticket + views.log_note(self.inputs, request, row, mask[row % len(mask)])
+            ticket + views.log_note(self.settings, request, row, mask[row % len(mask)])
             for row, ticket in enumerate(tickets)
         ]
 
@@ -228,7 +238,7 @@ class ContextualChooser(Chooser):
     def arm_means(self) -> list[tuple[int | None, Interval]]:
         """For each arm, about how many people got it, and its reward for the average person."""
         with self.lock:
-            return views.arm_means(self.learner, self.site, self.inputs) if self.arms else []
+            return views.arm_means(self) if self.arms else []
 
     def state(self) -> dict[str, np.ndarray]:
         """Everything that changes."""

@@ -40,10 +40,11 @@ def past_records(
         predicted = number_column(predicted, "predicted", gaps=True)[:, None]
     odds = checked_predictions(inputs, predicted, chooser.arms, len(chooser.arms) or 1, len(rows))
     if odds is not None:
+        odds *= chooser.settings.sign
         mean = odds.mean(axis=1)
         rows = np.column_stack([rows, mean, odds[np.arange(len(rows)), places] - mean])
     return PastRecords(
-        places, rows, inputs.scaling.rewards(rewards), _costs(chooser, places, costs)
+        places, rows, chooser.scaling.rewards(rewards), _costs(chooser, places, costs)
     )
 
 

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from quietarm._values import Arm
-from quietarm.algorithms.contextual.base import ContextualLearner
 from quietarm.live.contextual.tickets import PROBABILITY, ContextualTickets
 from quietarm.live.results import Interval, WeightEstimate
 from quietarm.live.tickets import Request, is_held_out
@@ -18,6 +17,8 @@ from quietarm.store.records import LogEntry
 if TYPE_CHECKING:
     import polars as pl
 
+    from quietarm.live.contextual.chooser import ContextualChooser
+
 _OWN_COLUMNS = ("id", "action", "reward", "propensity", "answered", "allowed", "actions")
 
 
@@ -26,11 +27,10 @@ def feature_labels(inputs: Inputs) -> list[str]:
     return inputs.features.labels if inputs.features else [f"x{j}" for j in range(inputs.dim)]
 
 
-def estimates(
-    learner: ContextualLearner, site: int, inputs: Inputs, arms: Sequence[Arm]
-) -> list[WeightEstimate]:
+def estimates(chooser: "ContextualChooser") -> list[WeightEstimate]:
     """Every weight in the user's units, from releases alone."""
-    scaling, (mean, errors) = inputs.scaling, learner.linear_weights(site)
+    inputs, scaling = chooser.inputs, chooser.scaling
+    mean, errors = chooser.learner.linear_weights(chooser.site)
     labels, shift = feature_labels(inputs), np.zeros(inputs.shape.dim)
     units = inputs.features.per_unit() if inputs.features else np.ones(inputs.dim)
     units = units * scaling.feature_factor
@@ -39,10 +39,10 @@ def estimates(
         shift[-1] = scaling.centre
     if inputs.predictions:
         labels = [*labels, "predicted log odds, mean", "predicted log odds, over the mean"]
-        units, shift = np.append(units, [1, 1]), np.append(shift, [0, 0])
+        units, shift = np.append(units, [chooser.settings.sign] * 2), np.append(shift, [0, 0])
     weights = (mean * units * scaling.spread + shift).tolist()
-    margins = (1.96 * errors * units * scaling.spread).tolist()
-    names: Sequence[Arm | None] = arms or [None]
+    margins = np.abs(1.96 * errors * units * scaling.spread).tolist()
+    names: Sequence[Arm | None] = chooser.arms or [None]
     return [
         WeightEstimate(arm, label, weight, weight - margin, weight + margin)
         for arm, *row in zip(names, weights, margins, strict=True)
@@ -50,30 +50,42 @@ def estimates(
     ]
 
 
-def arm_means(
-    learner: ContextualLearner, site: int, inputs: Inputs
-) -> list[tuple[int | None, Interval]]:
+def scorer(chooser: "ContextualChooser") -> tuple[str, np.ndarray]:
+    """The link and the weights of a `Model`, which predicts rewards in the user's own sign."""
+    link, weights = chooser.learner.scorer(chooser.site)
+    # Predictions were turned round as the rewards were, and a line's offset is the range's own.
+    end = -1 if link == "linear" else -3 if chooser.inputs.predictions else None
+    weights[:, :end] *= chooser.settings.sign
+    weights[:, -1] *= chooser.settings.sign if end == -3 else 1
+    return link, weights
+
+
+def arm_means(chooser: "ContextualChooser") -> list[tuple[int | None, Interval]]:
     """For each arm, about how many people got it, and its reward for the average person."""
-    scaling = inputs.scaling
+    learner, site, scaling = chooser.learner, chooser.site, chooser.scaling
     if (found := learner.average_rewards(site)) is None:
         return [(None, Interval(None, scaling.low, scaling.high))] * learner.shape.models
     people, means, errors = found
-    ends = np.array([means, means - 1.96 * errors, means + 1.96 * errors])
+    reach = 1.96 * errors * chooser.settings.sign
+    ends = np.array([means, means - reach, means + reach])
     rows = (ends * scaling.spread + scaling.centre).clip(scaling.low, scaling.high).T.tolist()
     return [(max(round(n), 0), Interval(*row)) for n, row in zip(people, rows, strict=True)]
 
 
-def log_note(inputs: Inputs, request: Request, row: int, allowed: np.ndarray) -> bytes:
+def log_note(
+    settings: ContextualSettings, request: Request, row: int, allowed: np.ndarray
+) -> bytes:
     """What a ticket carries for the operator's log: the features as given, and the choice."""
     assert request.features is not None
-    rows = request.features[row].tolist()
+    inputs, rows = settings.inputs, request.features[row].tolist()
     if inputs.features:
         records = [request.given[row]] if inputs.arms else request.given[row]
         rows = [inputs.features.plain(record) for record in records]
     note = [rows, np.flatnonzero(allowed).tolist()]
     if request.predicted is not None:  # From log-odds back to rewards.
         low, high = inputs.scaling.low, inputs.scaling.high
-        note.append((low + (high - low) / (1 + np.exp(-request.predicted[row]))).round(12).tolist())
+        odds = request.predicted[row] * settings.sign
+        note.append((low + (high - low) / (1 + np.exp(-odds))).round(12).tolist())
     return json.dumps(note).encode()
 
 

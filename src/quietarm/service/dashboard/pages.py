@@ -59,6 +59,7 @@ def campaign_page(
             "progress": status.progress,
             "now": overview.now,
             "warnings": overview.warnings,
+            "minimize": overview.readout.minimize,
             "lift_lines": readout_answer(overview.readout),
             "weights": status.estimates if status.kind == "contextual" else [],
             "pace_chart": _pace_chart(overview),
