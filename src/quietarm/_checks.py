@@ -1,24 +1,66 @@
 """Checks of single arguments, so that one mistake gets one message everywhere."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import timedelta
 from decimal import Decimal
 from difflib import get_close_matches
+from itertools import takewhile, zip_longest
 from numbers import Integral, Real
+from operator import eq
 from typing import Any
 
 from quietarm.errors import InvalidInput
 
 # The relative error that is put down to rounding: two steps of a 32-bit float.
 ROUNDING = 2.0**-22
+_LONGEST = 60  # characters of a value in a message
 
 
 def shown(value: object) -> str:
     """A value as it appears in a message, cut short if long."""
     text = repr(value)
-    return text if len(text) <= 60 else text[:57] + "..."
+    return text if len(text) <= _LONGEST else text[: _LONGEST - 3] + "..."
+
+
+def differences(there: Any, here: Any) -> str:
+    """The first few places at which two JSON values differ, or "" if there are none.
+
+    >>> differences({"arms": ["a", "b", "c"], "dim": 2}, {"arms": ["a", "b"], "dim": 2})
+    "arms[2] is 'c' there and absent here"
+    """
+    found = list(_differences(there, here, ""))
+    return "; ".join(found[:3]) + f" (and {len(found) - 3} more)" * (len(found) > 3)
+
+
+def _by_name(pairs: list[Any]) -> dict[str, Any] | None:
+    """A list of [name, value] as a dict. Settings hold such lists where the order matters."""
+    named = all(type(x) is list and len(x) == 2 and type(x[0]) is str for x in pairs)
+    return dict(pairs) if named and len(dict(pairs)) == len(pairs) else None
+
+
+def _differences(there: Any, here: Any, place: str) -> Iterator[str]:
+    if there == here:
+        return
+    kinds, long = {type(there), type(here)}, max(len(repr(there)), len(repr(here))) > _LONGEST
+    if kinds == {dict}:
+        for key in ["kind"] if there.get("kind") != here.get("kind") else there | here:
+            yield from _differences(there.get(key), here.get(key), f"{place}.{key}".lstrip("."))
+    elif kinds == {list} and (one := _by_name(there)) and (other := _by_name(here)):
+        if one.keys() == other.keys():
+            yield from _differences(list(one), list(other), f"the order of {place}")
+        for key in one | other:
+            yield from _differences(one.get(key, ...), other.get(key, ...), f"{place}.{key}")
+    elif kinds == {list} and (long or max(len(there), len(here)) > 2):
+        for index, pair in enumerate(zip_longest(there, here, fillvalue=...)):
+            yield from _differences(*pair, f"{place}[{index}]")
+    else:
+        alike = takewhile(bool, map(eq, there, here)) if kinds == {str} and long else ()
+        start = max(sum(alike) - 20, 0)
+        cut = ("..." + each[start:] if start else each for each in (there, here))
+        first, second = ("absent" if each is ... else shown(each) for each in cut)
+        yield f"{place} is {first} there and {second} here"
 
 
 def scalar(value: Any) -> Any:

@@ -5,8 +5,9 @@ pandas, Polars and SciPy are recognised by what their objects can do, so none ha
 
 from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
-from itertools import islice
+from itertools import combinations, islice
 from numbers import Real
+from operator import ne
 from typing import Any
 from uuid import UUID
 
@@ -69,6 +70,64 @@ def columns(**given: Any) -> list[list[Any]]:
         lengths = ", ".join(f"{len(got)} {name}" for name, got in zip(given, lists, strict=True))
         raise InvalidInput(f"There are {lengths}. Give equally many of each.")
     return lists
+
+
+def check_rows(**given: Any) -> None:
+    """Refuse arguments whose pandas indexes say that their rows do not line up.
+
+    Rows are always paired by position. An index that merely counts from 0, or that has nothing to
+    do with the others or with `ids` or `people`, says nothing against that.
+    """
+    indexes = [found for place, values in given.items() for found in _indexes(values, place)]
+    if not indexes:
+        return
+    for (first, one), (second, other) in combinations(indexes, 2):
+        if len(one) != len(other) or one.equals(other):
+            continue
+        if not (_counts(one) or _counts(other)) or set(one) == set(other):
+            differ = list(map(ne, map(repr, one.tolist()), map(repr, other.tolist())))
+            row = int(np.argmax(differ))
+            raise InvalidInput(
+                f"The indexes of {first} and {second} disagree: row {row} is "
+                f"{shown(scalar(one[row]))} in one and {shown(scalar(other[row]))} in the other. "
+                "Line them up with .loc, or pass .to_numpy() if the order is right as it is."
+            )
+    for key in ("ids", "people"):
+        _check_labels(key, given.get(key), indexes)
+
+
+def _indexes(values: Any, place: str) -> list[tuple[str, Any]]:
+    """The index of a frame or of a series of rows, or those of the series in a dict of columns."""
+    if type(values) is dict:
+        return [(f"{place}[{k!r}]", x.index) for k, x in values.items() if hasattr(x, "iloc")]
+    if not hasattr(values, "iloc"):
+        return []
+    # Unless it holds a list for each row, a series of allowed arms is about arms.
+    by_arm = place == "allowed" and values.ndim == 1 and not any(map(np.ndim, values.iloc[:1]))
+    return [] if by_arm else [(place, values.index)]
+
+
+def _counts(index: Any) -> bool:
+    return index.dtype.kind in "iu" and np.array_equal(index, np.arange(len(index)))
+
+
+def _check_labels(key: str, names: Any, indexes: list[tuple[str, Any]]) -> None:
+    """Refuse a column that is indexed by these ids or people, but in another order."""
+    own = getattr(names, "index", None) if hasattr(names, "iloc") else None
+    others = [(p, i) for p, i in indexes if not (_counts(i) or (own is not None and i.equals(own)))]
+    if not others or not hasattr(names, "__len__") or np.ndim(names) != 1:
+        return
+    names = listed(names, key)
+    for place, index in others:
+        labels, is_named = index.tolist(), key == "ids" and index.name in ("id", "decision_id")
+        if len(labels) != len(names) or labels == names:
+            continue
+        shuffled = set(labels) == set(names) != set(range(len(names)))
+        if shuffled or (is_named and not set(labels).isdisjoint(names)):
+            raise InvalidInput(
+                f"{place} seems to be indexed by {key}, but not in their order. Pass "
+                f"{place}.loc[{key}], or {place}.to_numpy() if the order is right as it is."
+            )
 
 
 def is_mapping(value: Any) -> bool:
@@ -220,6 +279,15 @@ def allowed_mask(allowed: Any, places: Mapping[Arm, int], decisions: int | None)
     mask = np.zeros((1, len(places)), bool)
     mask[0, [place_of(arm, places) for arm in items]] = True
     return mask
+
+
+def by_action(actions: Any, predicted: Any, allowed: Any) -> Any:
+    """`allowed` for one decision among a table's rows. A column of that table goes by position."""
+    check_rows(actions=actions, predicted=predicted)
+    if not (hasattr(allowed, "iloc") and allowed.ndim == 1 and allowed.dtype.kind == "b"):
+        return allowed
+    check_rows(actions=actions, allowed=allowed.to_frame())
+    return allowed.to_numpy() if _indexes(actions, "actions") else allowed
 
 
 def labelled_flags(allowed: Any) -> dict[Any, Any] | None:

@@ -149,7 +149,7 @@ def test_named_features_describe_actions():
         ({"features": FEATURES, "arms": ["x"]}, {"context": {"age": 1}}, "Pass None"),
         ({"features": FEATURES, "arms": ["x"]}, {"context": PERSON | {"agee": 1}}, "mean 'age'"),
         ({"features": FEATURES, "arms": ["x"]}, {"context": PERSON | {"city": "C"}}, "'city'"),
-        ({"features": FEATURES, "arms": ["x"]}, {"context": PERSON | {"age": np.nan}}, "finite"),
+        ({"features": FEATURES, "arms": ["x"]}, {"context": PERSON | {"age": np.inf}}, "finite"),
     ],
 )
 def test_a_bad_decision_is_refused_and_changes_nothing(settings, call, message):

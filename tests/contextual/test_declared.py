@@ -143,7 +143,7 @@ def test_one_command_makes_a_summary_that_holds_no_row(spec, command, tmp_path, 
     assert json.loads(again.read_text())["sums"] != summary["sums"]
     assert problem_from(read_spec(path)).horizon == 9000
     other = spec(path.read_text().replace("[20, 80]", "[20, 90]"))
-    assert "made with other features" in command("simulate", other)[2]
+    assert "other settings than the spec has: features." in command("simulate", other)[2]
 
 
 @pytest.mark.parametrize("row", ["30,5;f;call;1", "30;F ;visit;1", "n/a;x;call;maybe", "é;;;"])

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from quietarm._checks import interval, number, one_of, positive, shown, whole
-from quietarm._values import listed
+from quietarm._values import check_rows, listed
 from quietarm.errors import InvalidInput
 from quietarm.evaluate.diagnosis import diagnose
 from quietarm.evaluate.estimators import ESTIMATORS, WeightedLog
@@ -69,6 +69,7 @@ def evaluate(
     (0.5, 0.25, 150)
     """
     reading, privacy = reading or ReadOptions(), _privacy(privacy, epsilon, visits)
+    check_rows(log=log, target=target)
     names = [estimators] if isinstance(estimators, str) else estimators
     names = [] if names is None else listed(names, "estimators")
     wanted = [one_of(name, ESTIMATORS, "The estimator") for name in names]
@@ -194,7 +195,7 @@ def _exact(weighted: WeightedLog, wanted: list[str], level: float) -> Evaluation
         estimates=estimates,
         level=level,
         reliable=reliable,
-        warnings=warnings,
+        warnings=[*warnings, *log.table.warnings],
         notes=[*notes, *weighted.target.notes, *log.table.notes],
         effective_sample_size=weighted.effective_rows,
         mean_weight=weighted.mean_weight,

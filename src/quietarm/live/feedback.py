@@ -8,7 +8,16 @@ from typing import Any
 import numpy as np
 
 from quietarm._checks import number, shown
-from quietarm._values import Arm, by_arm, is_gap, is_mapping, listed, number_column, numbers
+from quietarm._values import (
+    Arm,
+    by_arm,
+    check_rows,
+    is_gap,
+    is_mapping,
+    listed,
+    number_column,
+    numbers,
+)
 from quietarm.errors import InvalidInput
 from quietarm.live.chooser import Chooser
 from quietarm.store.batches import checked_ids
@@ -94,6 +103,7 @@ def batch_columns(
 ) -> tuple[list[int], Column, Column | None]:
     """The arguments of `feedback_many`, checked as far as they can be without the tickets."""
     check_costs_wanted(chooser, costs)
+    check_rows(ids=ids, rewards=rewards, costs=costs)
     ids = checked_ids(listed(ids, "ids") if hasattr(ids, "columns") else ids)
     earned = _column(rewards, chooser, "rewards")
     paid = None if costs is None else _column(costs, chooser, "costs")

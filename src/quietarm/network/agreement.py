@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from quietarm._checks import shown
+from quietarm._checks import differences, shown
 from quietarm.errors import InvalidInput, UnsafeUse
 from quietarm.network.manifest import Manifest
 from quietarm.spec.load import validated
@@ -29,9 +29,10 @@ def check_same_terms(agreed: dict[str, Any], offered: dict[str, Any], *, source:
         )
     for key in agreed | offered:
         if agreed.get(key) != offered.get(key) and key != "format":
+            found = differences({key: agreed.get(key)}, {key: offered.get(key)})
             raise InvalidInput(
-                f"{source} changes {key} from {shown(agreed.get(key))}, and not by an amendment "
-                f"from `quietarm federation manifest --amend`. {AMENDABLE}"
+                f"{source} changes {key}, and not by an amendment from `quietarm federation "
+                f"manifest --amend`. Against the agreed terms, {found}. {AMENDABLE}"
             )
 
 

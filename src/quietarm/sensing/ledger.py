@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from quietarm._checks import ROUNDING, not_negative, number, shown, suggestion
+from quietarm._checks import ROUNDING, differences, not_negative, number, shown, suggestion
 from quietarm._values import mapping
 from quietarm.errors import Conflict, InvalidInput, LimitReached
 from quietarm.privacy.guarantee import Guarantee
@@ -140,9 +140,12 @@ class Ledger:
             raise InvalidInput(f"task must be a Task, not {shown(task)}.")
         query = "SELECT sensor, terms FROM sensing_streams WHERE person = ? AND task = ?"
         stored = dict(database.execute(query, (self._person, task.name)))
-        if stored and stored != {name: _terms(sensor) for name, sensor in task.sensors.items()}:
+        kept = {name: json.loads(terms) for name, terms in stored.items()}
+        given = {name: json.loads(_terms(sensor)) for name, sensor in task.sensors.items()}
+        if stored and kept != given:
             raise Conflict(
-                f"Task {shown(task.name)} was joined on other terms. Give the new task a new name."
+                f"Task {shown(task.name)} was joined on other terms: {differences(kept, given)}. "
+                "Give the new task a new name."
             )
         return bool(stored)
 

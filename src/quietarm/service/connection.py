@@ -14,6 +14,7 @@ from pydantic_core import PydanticSerializationError, to_json
 from quietarm import errors
 from quietarm._checks import positive, shown, whole
 from quietarm._extras import require
+from quietarm._values import by_action, check_rows
 from quietarm.errors import InvalidInput, ServiceError
 from quietarm.service.arguments import plain
 from quietarm.service.calls import CALLS
@@ -74,6 +75,11 @@ class Connection:
     def sendable(self, name: str, arguments: dict[str, Any]) -> dict[str, Any]:
         """The arguments of a call that are not None, as plain values."""
         known = CALLS[name].arguments
+        if name in ("decide_many", "probabilities", "feedback_many", "warm_start"):
+            check_rows(**arguments)
+        elif name == "decide" and arguments.get("actions") is not None:
+            given = map(arguments.get, ("actions", "predicted", "allowed"))
+            arguments = arguments | {"allowed": by_action(*given)}
         return {
             key: (known[key].send if key in known else plain)(value, self.settings)
             for key, value in arguments.items()

@@ -1,9 +1,13 @@
 """One named feature: how it is declared, and the places of the vector that its value fills."""
 
 import math
+import re
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass
 from decimal import Decimal
+from enum import Enum
+from functools import cached_property
 from numbers import Integral, Real
 from typing import Any
 
@@ -20,7 +24,7 @@ from quietarm._checks import (
     suggestion,
     whole,
 )
-from quietarm._values import listed, numbers
+from quietarm._values import is_gap, listed, numbers
 from quietarm.errors import InvalidInput
 
 MISSING = ("neutral", "flag", "refuse")
@@ -74,19 +78,19 @@ class Feature:
 
     def entry(self, value: Any) -> tuple[Any, Any]:
         """The place that a value sets, or the slice of them, and what is put there."""
-        if value is None:
+        if (kind := type(value)) is not str and kind is not int and _is_missing(value):
             if self.missing == "refuse":
                 raise InvalidInput(f"The feature {self.name!r} is missing. Give it a value.")
             return (self.start + self.width, 1.0) if self.missing == "flag" else (self.start, 0.0)
         if self.range:
             low, high = self.range
-            if type(value) not in (float, int) or not low <= value <= high:
+            if kind not in (float, int) or not low <= value <= high:
                 value = min(max(number(value, f"The feature {self.name!r}"), low), high)
             return self.start, (value - low) / (high - low) * 2 - 1 if high > low else 0.0
         if self.categories is None:
             return slice(self.start, self.start + self.width), self._shortened(value)
-        place = self.categories.get(value if type(value) is str else category(value))
-        if place is None:
+        place = self.categories.get(value if kind is str else category(value))
+        if place is None and (place := self.categories.get(self._declared_name(value))) is None:
             if not self.refuses_unknown:
                 return self.entry(None)
             raise InvalidInput(
@@ -94,6 +98,17 @@ class Feature:
                 f'{suggestion(value, self.categories)} Or set unknown_categories="missing".'
             )
         return self.start + place, 1.0
+
+    @cached_property
+    def _by_meaning(self) -> dict[str, str]:
+        return {_meaning(name): name for name in reversed(self.categories or {})}
+
+    def _declared_name(self, value: Any) -> str:
+        """The category that a value spells, or else one that it means, or else its own name."""
+        if (name := category(value)) in (self.categories or ()):
+            return name
+        meant = _meaning(category(value.value) if isinstance(value, Enum) else name)
+        return self._by_meaning.get(meant, name)
 
     def _shortened(self, value: Any) -> np.ndarray:
         vector = numbers(value, f"The feature {self.name!r}")
@@ -106,9 +121,11 @@ class Feature:
 
     def plain(self, value: Any) -> Any:
         """A value that `entry` accepts, as a JSON value."""
-        if value is None or self.range:
-            return value if value is None else float(value)
-        return category(value) if self.categories else numbers(value, self.name).tolist()
+        if _is_missing(value):
+            return None
+        if self.categories:
+            return self._declared_name(value)
+        return float(value) if self.range else numbers(value, self.name).tolist()
 
 
 @dataclass(frozen=True)
@@ -151,6 +168,23 @@ def category(value: Any) -> str:
     """A category's name. A table may hold the category 3 as 3.0 or "3"."""
     is_whole = not isinstance(value, str | Integral) and (name := as_integer(value)) is not None
     return str(name if is_whole else value)
+
+
+def _meaning(name: str) -> str:
+    """One spelling for all that Python, frames, JSON and files make of the same value.
+
+    >>> [_meaning(name) for name in ("True", "1.0", "007", "0.50", "2024-03-01T00:00:00")]
+    ['1', '1', '007', '0.5', '2024-03-01']
+    """
+    name = unicodedata.normalize("NFC", name.strip())
+    if re.fullmatch(r"-?(0|[1-9][0-9]*)\.[0-9]+", name):
+        return name.rstrip("0").removesuffix(".")
+    day = re.fullmatch(r"(\d{4}-\d\d-\d\d)[ T]00:00(:00(\.0+)?)?", name)
+    return day[1] if day else {"true": "1", "false": "0"}.get(name.lower(), name)
+
+
+def _is_missing(value: Any) -> bool:
+    return value != value if type(value) is float else is_gap(value)
 
 
 def long_form(name: Any, declaration: Any) -> Mapping[str, Any]:

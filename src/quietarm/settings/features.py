@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from quietarm._checks import shown, suggestion
-from quietarm._values import is_gap, is_mapping, listed
+from quietarm._values import is_mapping, listed
 from quietarm.errors import InvalidInput
 from quietarm.settings.declarations import (
     Feature,
@@ -27,9 +27,9 @@ class Features:
 
     A pair of numbers declares a range, to which values are clipped, and any other list declares
     categories. The long form is `{"range": ...}` or `{"categories": ...}`, with `"missing"` saying
-    what None means: "neutral" (the middle of the range, or no category; the default), "flag" (the
-    same, with a weight of its own) or "refuse". `{"vector": 16, "max_norm": 1}` declares a vector,
-    and `{"interaction": ["age", "sex"]}` the products of two other features.
+    what None or NaN means: "neutral" (the middle of the range, or no category; the default), "flag"
+    (the same, with a weight of its own) or "refuse". `{"vector": 16, "max_norm": 1}` declares a
+    vector, and `{"interaction": ["age", "sex"]}` the products of two other features.
 
     >>> features = Features({"age": (20, 80), "sex": {"categories": ["f", "m"], "missing": "flag"}})
     >>> features.labels
@@ -114,8 +114,7 @@ class Features:
                 raise InvalidInput(
                     f"Features are named, so pass them as {{name: value}}, not {shown(context)}."
                 )
-            gaps = not isinstance(context, Mapping)  # in a row of a table, NaN is missing
-            context = {name: None if gaps and is_gap(x) else x for name, x in context.items()}
+            context = dict(context.items())
         if context.keys() != self._features.keys():
             for name in context:
                 if name not in self._features:
@@ -160,12 +159,11 @@ class Features:
         return vectors * self.factor
 
     def records(self, contexts: Any) -> list[Any]:
-        """A list of contexts, from one or from a table's declared columns, where NaN is missing."""
+        """A list of contexts, from one or from a table's declared columns."""
         if not _is_table(contexts):
             return listed(contexts, "The contexts")
         columns = [listed(column, "A column") for column in self._columns(contexts)]
-        cells = [[None if is_gap(value) else value for value in column] for column in columns]
-        return [dict(zip(self.names, row, strict=True)) for row in zip(*cells, strict=True)]
+        return [dict(zip(self.names, row, strict=True)) for row in zip(*columns, strict=True)]
 
     def _columns(self, table: Any) -> list[Any]:
         """Each feature's column: an array if it holds plain values, or else a list."""
@@ -199,7 +197,7 @@ def _fill(vectors: np.ndarray, one: Feature, column: Any) -> None:
     for row in rows:
         try:
             value = column.item(row) if isinstance(column, np.ndarray) else column[row]
-            place, value = one.entry(None if is_gap(value) else value)
+            place, value = one.entry(value)
         except InvalidInput as error:
             raise InvalidInput(f"Row {row}: {error}") from None
         vectors[row, place] = value

@@ -16,7 +16,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from quietarm._checks import shown
+from quietarm._checks import differences
 from quietarm.errors import InvalidInput, StoreError
 from quietarm.store import records as limits
 from quietarm.store import schema
@@ -48,11 +48,10 @@ def open_store(
             _make_tables(database, text, fill)
         origin = _origin(database)
         kept = json.loads(json.dumps(upgrade(json.loads(origin.settings))))
-        if found := list(differences(kept, json.loads(text))):
-            more = f" (and {len(found) - 3} more)" if len(found) > 3 else ""
+        if found := differences(kept, json.loads(text)):
             raise InvalidInput(
-                f"The store {database.name} was made with other settings: "
-                f"{'; '.join(found[:3])}{more}. Pass the same settings, or use a new store."
+                f"The store {database.name} was made with other settings: {found}. Pass the same "
+                "settings, or use a new store."
             )
         secret = _secret(origin.salt, origin.outside_secret)
         if not hmac.compare_digest(hashlib.sha256(secret).digest(), origin.secret_check):
@@ -90,21 +89,6 @@ def read_blobs(store: object, *prefixes: str) -> dict[str, bytes]:
         wanted = [name for name in names if name.startswith(prefixes)]
         rows = database.among(schema.blobs, ("name", "data"), wanted)
         return {name: bytes(data) for name, data in sorted(rows)}
-
-
-def differences(kept: Any, given: Any, place: str = "") -> Iterator[str]:
-    """A phrase for each place at which two JSON values differ."""
-    if kept == given:
-        return
-    if isinstance(kept, dict) and isinstance(given, dict):
-        other_kind = kept.get("kind") != given.get("kind")
-        for key in ["kind"] if other_kind else kept | given:
-            yield from differences(kept.get(key), given.get(key), f"{place}.{key}".lstrip("."))
-    elif isinstance(kept, list) and isinstance(given, list) and len(kept) == len(given) > 2:
-        for index, pair in enumerate(zip(kept, given, strict=True)):
-            yield from differences(*pair, f"{place}[{index}]")
-    else:
-        yield f"{place} is {shown(kept)} there and {shown(given)} here"
 
 
 @contextmanager

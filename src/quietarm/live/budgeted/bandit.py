@@ -6,7 +6,7 @@ from datetime import date, datetime
 from typing import TYPE_CHECKING, Any
 
 from quietarm._checks import shown, whole
-from quietarm._values import columns, people_of
+from quietarm._values import check_rows, columns, people_of
 from quietarm.algorithms.budgeted.registry import POLICIES
 from quietarm.constraints import Arm, Constraint, constraint_from
 from quietarm.errors import InvalidInput, VisitsUsed
@@ -174,6 +174,7 @@ class BudgetedBandit(Bandit):
             allowed: One list of arms for all, a list for each person, or a table of booleans.
                 The control is always allowed, and the holdout gets it.
         """
+        check_rows(people=people, allowed=allowed)
         request = Request(whole(count, "count"), batch=True, actions=0)
         with self.tracker as tracker:
             self._chooser.begin_call(tracker.stored)
@@ -268,6 +269,7 @@ class BudgetedBandit(Bandit):
             costs: What each cost, unless that follows from the settings.
             people: Who each was. A row is one of its person's `visits`; this has that counted.
         """
+        check_rows(arms=arms, rewards=rewards, costs=costs, people=people)
         rows = columns(arms=arms, rewards=rewards)
         rows.append(
             [None] * len(rows[0]) if costs is None else columns(arms=rows[0], costs=costs)[1]

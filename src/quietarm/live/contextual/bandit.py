@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from quietarm._values import Arm, arm_names, people_of
+from quietarm._values import Arm, arm_names, by_action, check_rows, people_of
 from quietarm.algorithms.contextual.registry import POLICIES
 from quietarm.algorithms.contextual.schedule import NEVER
 from quietarm.constraints import Constraint
@@ -201,6 +201,8 @@ class ContextualBandit(Bandit):
             person: Who it is for, so that their visits are counted.
         """
         chooser = self._chooser
+        if actions is not None and type(actions) not in (list, np.ndarray):
+            allowed = by_action(actions, predicted, allowed)
         given, features = chooser.inputs.one(context, actions)
         with self.tracker as tracker:
             request = chooser.request(given, features, predicted, False)
@@ -236,6 +238,8 @@ class ContextualBandit(Bandit):
             people: Who each row is for, or None, so that their visits are counted.
         """
         chooser = self._chooser
+        rows = {"contexts": contexts, "actions": actions, "predicted": predicted}
+        check_rows(**rows, allowed=allowed, people=people)
         given, features = chooser.inputs.many(contexts, actions, records=self.settings.log)
         with self.tracker as tracker:
             request = chooser.request(given, features, predicted, True)
@@ -263,6 +267,7 @@ class ContextualBandit(Bandit):
             predicted: With `predictions=True`, expected rewards shaped (people, arms).
             allowed: As for `decide_many`.
         """
+        check_rows(contexts=contexts, actions=actions, predicted=predicted, allowed=allowed)
         engine, asked = self._engine, self._chooser.inputs.many(contexts, actions)
         with self.tracker.reading:
             request = self._chooser.request(*asked, predicted, True)
@@ -362,6 +367,8 @@ class ContextualBandit(Bandit):
                 both releases up, and its ε rises.
         """
         chooser = self._chooser
+        rows = {"contexts": contexts, "actions": actions, "predicted": predicted}
+        check_rows(**rows, arms=arms, rewards=rewards, costs=costs, people=people)
         with self.tracker as tracker:
             chooser.learner.check_warm_start(chooser.site, overlap=bool(overlap))
             records = past_records(chooser, rewards, contexts, arms, actions, costs, predicted)

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from quietarm._display import Displayed, Summary
-from quietarm._values import Arm, numbers
+from quietarm._values import Arm, check_rows, numbers
 from quietarm.algorithms.logistic.policy.pooling import expit
 from quietarm.errors import InvalidInput
 from quietarm.settings.inputs import Inputs
@@ -57,6 +57,7 @@ class Model(Displayed):
             predicted: The predictions that the model corrects, if its campaign had any.
         """
         inputs, arms = self._inputs, self._inputs.arms or []
+        check_rows(contexts=contexts, predicted=predicted)
         if (features := inputs.features) and isinstance(contexts, list):
             contexts = [_only(features.names, each) for each in contexts]
         rows = inputs.scaled(inputs.rows(contexts, "contexts"), "The contexts")

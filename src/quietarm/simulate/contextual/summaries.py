@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from pydantic import BaseModel, ValidationError
 
+from quietarm._checks import differences
 from quietarm.algorithms.linear.noise import calibrate
 from quietarm.algorithms.linear.sums import add_record, unpack
 from quietarm.errors import InvalidInput
@@ -78,12 +79,12 @@ def read_summary(path: Path, inputs: Inputs) -> tuple[SiteSummary, LinearRelease
     """A summary's file and its sums, which must be of these inputs."""
     try:
         summary = SiteSummary.model_validate_json(path.read_text(encoding="utf-8-sig"))
-        for key, value in inputs.settings().items():
-            if summary.model.get(key) != value:
-                raise InvalidInput(
-                    f"{path} was made with other {key} than the spec has. Make the spec agree, "
-                    "or have the site summarise its table with this spec."
-                )
+        wanted = inputs.settings()
+        if found := differences({key: summary.model.get(key) for key in wanted}, wanted):
+            raise InvalidInput(
+                f"{path} was made with other settings than the spec has: {found}. Make the spec "
+                "agree, or have the site summarise its table with this spec."
+            )
         sums = np.array(summary.sums, np.int64).reshape(inputs.shape.size)
     except InvalidInput:
         raise
