@@ -32,7 +32,7 @@ class Baseline(NamedTuple):
         return testing * self.first + (1 - testing) * self.later
 
 
-class Totals(NamedTuple):
+class RunTotals(NamedTuple):
     """A run's reward, each baseline's, and the variance that a table leaves in each difference."""
 
     reward: float
@@ -95,7 +95,7 @@ def _baselines(scenario: Scenario, variant: Variant, seed: int) -> dict[str, Bas
 
 def _by_means(
     scenario: Scenario, variant: Variant, log: RunLog, baselines: dict[str, Baseline]
-) -> tuple[Totals, np.ndarray]:
+) -> tuple[RunTotals, np.ndarray]:
     """Count every pull at its arm's mean. Also gives the reward so far at each point."""
     problem, rewards = scenario.problem(variant.budget), scenario.population.moments[0, 0]
     if (key := variant.budget) not in scenario.memo:
@@ -117,7 +117,7 @@ def _by_means(
             )
     earned, pulls = (mine @ rewards).cumsum(), mine.sum(axis=0)
     variances = {name: (pulls - own) ** 2 @ scenario.memo[key] for name, own in theirs.items()}
-    return Totals(
+    return RunTotals(
         pulls @ rewards, {n: own @ rewards for n, own in theirs.items()}, variances
     ), earned
 
@@ -144,7 +144,7 @@ def _squared_errors(problem: Problem) -> np.ndarray:
 
 def _by_rows(
     scenario: Scenario, variant: Variant, log: RunLog, baselines: dict[str, Baseline], people: int
-) -> Totals:
+) -> RunTotals:
     """Score the baselines on the held-out rows that scored the policy."""
     population, followed = scenario.population, None
     if sampled := isinstance(population, RowPopulation):
@@ -166,7 +166,7 @@ def _by_rows(
         for name, own in theirs.items()
         if sampled
     }
-    return Totals(mine.sum(), {name: turns @ own for name, own in theirs.items()}, variances)
+    return RunTotals(mine.sum(), {name: turns @ own for name, own in theirs.items()}, variances)
 
 
 def _sampling_variance(totals: np.ndarray, weights: np.ndarray) -> float:

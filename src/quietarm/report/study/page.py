@@ -172,8 +172,11 @@ def _add_sweeps(report: Report, runs: Comparison) -> None:
             f"The gain {'from personalising ' * personal}against the budget",
             f"The gain over {over}, with the same budget.",
         ),
-        "sites": ("More sites", "Each has the same traffic on average, and a coordinator."),
-        "syncs": ("More syncs", "They send more bytes, share news sooner, and need more noise."),
+        "sites": ("More sites", "The sites have a coordinator, and the same traffic on average."),
+        "syncs": (
+            "More syncs",
+            "More syncs send more bytes, share news sooner and need more noise.",
+        ),
     }
     for field, (title, caption) in sections.items():
         curves: dict[Variant, list[Variant]] = {}
@@ -213,10 +216,11 @@ def _add_settings(report: Report, runs: Comparison, verdict: Verdict, table: pl.
     )
     names |= {"worthwhile": "worthwhile"} | shares
     names |= {"regret": "regret"} if runs.scenario.contextual and runs.knows_best else {}
-    names |= {"messages": "messages", "bytes": "bytes"} if runs.main.sites > 1 else {}
+    names |= {"bytes": "bytes"} if runs.main.sites > 1 else {}
     shown = table.with_columns(setting=pl.Series([label(runs, each) for each in runs.results]))
+    shown = shown.sort("sites", "budget", "epsilon", nulls_last=True, maintain_order=True)
     formats: dict[str, Any] = dict.fromkeys(shares.values(), percent)
-    formats |= {"reward a person": verdict.style, "messages": "{:,.0f}", "bytes": compact}
+    formats |= {"reward a person": verdict.style, "bytes": compact}
     report.section("Every setting").export(table, "settings").table(
         shown.select("setting", *names).rename(names),
         caption="Means over the runs.",
@@ -232,17 +236,16 @@ def _add_settings(report: Report, runs: Comparison, verdict: Verdict, table: pl.
 
 def _method(spec: CampaignSpec, runs: Comparison) -> list[str]:
     scenario, population = runs.scenario, runs.scenario.population
-    most = population.constraint.max_size
-    size = f"{len(population.arms):,} arms, of which a person gets {'up to ' * (most > 1)}{most:,}."
+    most, arms = population.constraint.max_size, len(population.arms)
+    gets = f"Each gets {f'up to {most:,}' if most > 1 else 'one'} of {arms:,} arms."
     if scenario.people is None:
         lines = [
-            size,
-            "People come until the money is gone. Every total is divided by the people that the "
-            "campaign meets.",
+            f"People come until the money is gone. {gets} Every total is divided by the people "
+            "that the campaign meets."
         ]
     else:
-        where = f" at each of {scenario.sites:,} sites, on average" * (scenario.sites > 1)
-        lines = [size, f"{scenario.people:,} people{where}."]
+        where = f" to each of {scenario.sites:,} sites, on average" * (scenario.sites > 1)
+        lines = [f"{scenario.people:,} people come{where}. {gets}"]
     if isinstance(population, ArmPopulation):
         lines.append("Reward is counted by the means of the arms played, which removes some luck.")
     elif isinstance(population, RowPopulation) and spec.problem.kind == "table":

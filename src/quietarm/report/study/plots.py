@@ -95,7 +95,7 @@ def sweep(
 
     curves = []
     for own in (sorted(each, key=x) for each in series if each[0].policy != "random"):
-        name, band = label(runs, own[0], field), np.transpose(list(map(y, own)))
+        name, band = label(runs, own[0], field, "budget"), np.transpose(list(map(y, own)))
         curves.append(Line(name, list(map(x, own)), *band, **_style(runs, own[0])))
     curves += [Line(label(runs, v, "budget"), None, y(v)[0], **_style(runs, v)) for v in levels]
     values = np.concatenate([np.zeros(0), *(np.ravel(curve.y) for curve in curves)])
@@ -105,7 +105,10 @@ def sweep(
     # A baseline that is far below would press the curves together.
     if not len(values) or base > values.min() - 3 * np.ptp(values) or field == "budget":
         curves.append(Line(BASELINES[rival][1], None, base, colour=GREY, dashed=True))
-    return lines(curves, x_label=_X_LABELS[field], y_label=y_label, log_x=True)
+    plot = lines(curves, x_label=_X_LABELS[field], y_label=y_label, log_x=True)
+    if field == "sites":
+        plot.axes[0].set_xticks(sorted({variant.sites for own in series for variant in own}))
+    return plot
 
 
 def spending(runs: Comparison, arms: pl.DataFrame) -> Figure:

@@ -45,8 +45,8 @@ def policy_label(runs: Comparison, variant: Variant) -> str:
     return f"{name} (leaks)" if played and played[0]["guarantee"].leaks else name
 
 
-def label(runs: Comparison, variant: Variant, but: str = "") -> str:
-    """What sets a variant apart from the others, leaving out the field named by `but`."""
+def label(runs: Comparison, variant: Variant, *but: str) -> str:
+    """What sets a variant apart from the others, leaving out the fields named in `but`."""
     main, every, parts = runs.main, [*runs.results, *runs.refused], {}
     if main.sites == 1 or variant.policy != main.policy:
         parts["policy"] = policy_label(runs, variant)
@@ -60,7 +60,7 @@ def label(runs: Comparison, variant: Variant, but: str = "") -> str:
         parts["sites"] = f"{variant.sites:,} site{'s' * (variant.sites > 1)}"
     if variant.syncs:
         parts["syncs"] = f"{variant.syncs:,} syncs"
-    return capital(", ".join(text for field, text in parts.items() if field != but))
+    return capital(", ".join(text for field, text in parts.items() if field not in but))
 
 
 def on_federating(gains: np.ndarray) -> str:
