@@ -1,6 +1,9 @@
 """`qa.Study`, and the one spec that is studied and served."""
 
 import json
+import os
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -51,6 +54,25 @@ def test_a_dict_and_a_frame_give_what_the_command_prints(command, written, tmp_p
     assert result.save(tmp_path / "out").exists()
     assert json.loads((tmp_path / "out" / "summary.json").read_text()) == result.summary
     assert result.tables["baselines"].height == 2
+
+
+@pytest.mark.slow
+def test_another_process_recognises_the_runs_of_a_study(written):
+    text = FEATURES.replace("cost = {", "horizon = 9, max_norm = 2, sites = 3, cost = {")
+    path = written(text + 'federation = { graph = "line", hops = 1, quorum = 2, colluders = 1 }')
+    program = (
+        "import sys, quietarm as qa\n"
+        "from quietarm.simulate.from_spec import scenario_of\n"
+        "from quietarm.simulate.journal import digest\n"
+        "print(digest(scenario_of(qa.Study(sys.argv[1]).spec)))"
+    )
+    digests = {
+        subprocess.check_output(
+            [sys.executable, "-c", program, path], env=os.environ | {"PYTHONHASHSEED": seed}
+        )
+        for seed in "123"
+    }
+    assert len(digests) == 1
 
 
 def test_a_result_displays_its_answer_and_keeps_its_styles_to_itself():

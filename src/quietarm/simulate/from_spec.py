@@ -40,7 +40,7 @@ def scenario_of(spec: Any) -> Scenario:
         name=source.name,
         population=source.population,
         people=people,
-        arguments={key: value for key, value in arguments.items() if key not in _NOT_SHARED},
+        arguments={key: arguments[key] for key in sorted(arguments.keys() - _NOT_SHARED)},
         options={policy: own for policy, own in options.items() if own},
         timeline=timeline,
         drift=drift_of(calendar.drift, source.population.arms),

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from pydantic import BaseModel
 
 from quietarm.constraints import Constraint
 from quietarm.privacy.guarantee import Guarantee
@@ -42,6 +43,8 @@ def _parts(value: Any) -> Iterator[bytes]:
     yield type(value).__name__.encode()
     if isinstance(value, Constraint):
         value = value.describe()
+    elif isinstance(value, BaseModel):  # its pickle holds a set, whose order varies
+        value = dict(value)
     elif dataclasses.is_dataclass(value):
         value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     if isinstance(value, Mapping):

@@ -21,6 +21,7 @@ _BUDGETED = _SMALL | {"job": "budgeted", "budget": 300, "problem": _TRIAL}
 _CONTEXTUAL = _SMALL | {"job": "contextual", "sweep": {"sites": [], "syncs": []}}
 _STUDIES: list[dict[str, Any]] = [
     _BUDGETED,
+    _BUDGETED | {"calendar": {"arrivals": 100}},
     _BUDGETED | {"constraint": {"kind": "transversal", "slots": {arm: [1] for arm in _ARMS}}},
     _CONTEXTUAL | {"problem": {"kind": "sphere", "sites": 2, "dim": 2}},
     _CONTEXTUAL | {"problem": {"kind": "table", "label": "won", "features": ["x"], "sites": 2}},
