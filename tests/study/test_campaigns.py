@@ -48,6 +48,21 @@ def test_predictions_are_a_baseline_from_columns_or_from_a_model(tmp_path):
         assert summary["reward_per_person"] > 0.6
 
 
+@pytest.mark.parametrize(
+    "sites",
+    [{"sites": 1, "in_order": True}, pytest.param({"site": "shop"}, marks=pytest.mark.slow)],
+)
+def test_true_predictions_earn_it_all_however_the_rows_are_sorted_or_split(sites):
+    row = np.arange(1000)
+    right = row % 500 < 250
+    columns = {"x": row % 7, "pa": right * 1.0, "pb": ~right * 1.0, "shop": row % 10}
+    table = pl.DataFrame(columns | {"y": np.where(right, "a", "b")})
+    problem = {"kind": "table", "label": "y", "predicted": {"a": "pa", "b": "pb"}} | sites
+    spec = {"job": "contextual", "predictions": True, "features": {"x": (0, 6)}, "problem": problem}
+    summary = qa.Study(spec | QUICK, data=table).simulate(workers=1).summary
+    assert summary["reward_per_person"] == pytest.approx(1, abs=0.02)
+
+
 def test_sites_of_an_export_are_studied_alone_and_together():
     table = export(lambda x: (0.5 + 0.3 * x, 0.5 - 0.3 * x)).with_row_index("row")
     table = table.with_columns(shop=(pl.col("row") % 3).cast(pl.String))

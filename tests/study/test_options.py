@@ -45,6 +45,7 @@ def options(kind):
         "default_reward": {"default_reward": 0},
         "default_cost": {"default_cost": 0},
         "max_open": {"max_open": 10},
+        "minimize": {"minimize": True},
         "log": {"log": True},
         "allow_leaks": {"allow_leaks": True},
         "constraint": {"constraint": {"size": 2}},
@@ -110,7 +111,7 @@ def test_a_refusal_names_the_real_cause(kind, option, tmp_path):
 def test_every_other_option_works(kind, option, tmp_path):
     study_with(kind, option, tmp_path).check()
     summary = study_with(kind, option, tmp_path, runs=1, privacy=False).simulate(workers=1).summary
-    assert summary["reward"] > 0 and summary["baselines"]["random"] is not None
+    assert summary["rounds"] > 0 and None not in (summary["reward"], *summary["baselines"].values())
     assert not re.search(r"\b(nan|inf|None)\b", " ".join(summary["answer"]))
 
 

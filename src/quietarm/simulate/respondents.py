@@ -21,7 +21,8 @@ from quietarm.simulate.timeline import POINTS
 
 _RIDGE = 10.0
 _MOST_BINS, _ROWS_A_BIN = 20, 100
-_PASSES = 4  # how often each judged row is looked at in a run
+_PASSES = 4  # how often each judged row is looked at in a run, at least
+_FEWEST_SAMPLED = 32
 
 
 def split(population: RowPopulation, seed: int) -> tuple[np.ndarray, np.ndarray]:
@@ -60,7 +61,7 @@ class Stratum:
     """The rows of one period and site. `scores` estimate what each arm earns from a judged row.
 
     Other rows of `learnt_from` answer for an arm that few of the `people` got. The judged rows
-    will be sampled `looks` times.
+    are in random order, and will be sampled `looks` times.
     """
 
     def __init__(
@@ -72,7 +73,8 @@ class Stratum:
         looks: int,
     ) -> None:
         self.population, self.people, self.judged = population, people, judged
-        self._looked, self._size = 0, min(math.ceil(_PASSES * len(judged) / looks), len(judged))
+        size = max(math.ceil(_PASSES * len(judged) / looks), _FEWEST_SAMPLED)
+        self._looked, self._size = 0, min(size, len(judged))
         self.scores = population.rewards[judged]
         if population.given is not None:
             self._match(population.given, learnt_from)
@@ -140,7 +142,7 @@ class Strata:
     """The stratum of each site at each point of one run."""
 
     def __init__(self, population: RowPopulation, horizons: np.ndarray, seed: int) -> None:
-        self._population, self._sites = population, len(horizons)
+        self._population, self._sites, self._seed = population, len(horizons), seed
         self._halves, self._made = split(population, seed), dict[tuple[int, int], Stratum]()
         # A trial's regressions need many rows, so sites that have none of their own share them all.
         self._dealt = None
@@ -157,6 +159,7 @@ class Strata:
                 people, judged = (rows[slice(*spans[site])] for rows, spans in self._dealt)
             else:
                 people, judged = (self._among(half, *key) for half in self._halves)
+                judged = np.random.default_rng([self._seed, 6]).permutation(judged)
             looks = POINTS // population.periods * max(self._sites // kinds, 1)
             self._made[key] = Stratum(population, people, judged, self._halves[0], looks)
         return self._made[key]

@@ -14,7 +14,7 @@ from quietarm.live.budgeted.bandit import BudgetedBandit
 from quietarm.live.contextual.bandit import ContextualBandit
 from quietarm.live.federation import Federation
 from quietarm.privacy.seeded import SeededNoise
-from quietarm.simulate.budgeted.run import NOISE_STREAM, POLICY_STREAM
+from quietarm.simulate.budgeted.run import NOISE_STREAM
 from quietarm.simulate.play.log import REGRET, RunLog
 from quietarm.simulate.play.site import SimulatedSite
 from quietarm.simulate.population import MOST_CELLS, ArmPopulation, RowPopulation, SpherePopulation
@@ -49,9 +49,7 @@ def _bandits(
         "_noise": SeededNoise(new_stream(seed, NOISE_STREAM)),
     }
     if not scenario.contextual:
-        bandit = BudgetedBandit(**arguments)
-        bandit._chooser.set_stream(new_stream(seed, POLICY_STREAM))
-        return [bandit], Traffic()
+        return [BudgetedBandit(**arguments, seed=seed)], Traffic()
     if variant.policy == "random":
         arguments |= {"policy": "auto", "options": {"uniform": 1}}
     told = arguments.pop("horizon", None) and horizons

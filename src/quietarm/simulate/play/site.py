@@ -199,7 +199,9 @@ class SimulatedSite:
             control, usual = self._population.control, chances.mean(axis=0)
             paid = 1 - (0 * shares if control is None else control)
             served = min(shares @ paid / max(usual @ paid, 1e-9), 2)
-            given = shares + served * (chances - usual)
+            # Chances lie closer to their own sample's mean than to that of all the rows.
+            widening = (1 - 1 / len(stratum.judged)) / (1 - 1 / len(rows)) if len(rows) > 1 else 1
+            given = shares + served * widening * (chances - usual)
             if log.second_half is not None and 2 * point >= POINTS:
                 log.second_half[rows] += weight * chances
         earned = weight * (given * scores).sum(axis=1)
