@@ -10,7 +10,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from benchmarks.common import print_table
-from benchmarks.stored_speed import BATCH, CONTEXTS, REWARDS, campaign
+from benchmarks.decision_speed import campaign
+from benchmarks.stored_speed import BATCH, COLUMNS, REWARDS
 
 OPEN = 1_000_000
 
@@ -25,10 +26,10 @@ def slowest(call: Callable[[int], object]) -> str:
 
 
 def row(store: Path | None) -> list[str]:
-    with campaign(store, scale=1000, deadline=86_400) as bandit:
+    with campaign(store=store, deadline=86_400) as bandit:
         answered = 9 * BATCH // 10
         for first in range(0, OPEN, BATCH):
-            ids = bandit.decide_many(contexts=CONTEXTS, people=range(first, first + BATCH)).ids
+            ids = bandit.decide_many(contexts=COLUMNS, people=range(first, first + BATCH)).ids
             bandit.feedback_many(ids[:answered], REWARDS[:answered])
         assert bandit.progress().open == OPEN
         calls = bandit.erase, lambda _: bandit.refund(1), lambda _: bandit.operator_view()

@@ -7,7 +7,7 @@ import secrets
 import struct
 import time
 from collections.abc import Mapping, Sequence
-from itertools import repeat
+from itertools import filterfalse, repeat
 from operator import itemgetter
 from typing import Any
 
@@ -227,8 +227,12 @@ class SqlRecords:
 
     def close_many(self, ids: Sequence[int], answers: Sequence[bytes], keep: bool) -> None:
         gone: dict[str, Any] = {"answer": None, "owner": None} | ({} if keep else {"ticket": b""})
-        self._change(self._fingerprints(ids, answers), closed_at=self.issued, **gone)
-        self.closed += len(ids)
+        # The rows are all there, but SQLite takes many at once only as an INSERT.
+        verb = "UPSERT" if self.path and not keep and len(ids) > 1 else "UPDATE"
+        self._write(
+            verb, schema.decisions, self._fingerprints(ids, answers), closed_at=self.issued, **gone
+        )
+        self._found, self.closed = {}, self.closed + len(ids)
 
     def unclosed(self, ids: Sequence[int]) -> dict[int, OpenRecord]:
         rows = self._database.among(schema.decisions, ("id", "closed_at", *OpenRecord._fields), ids)
@@ -269,7 +273,8 @@ class SqlRecords:
 
     def visits(self, people: Sequence[Owner]) -> list[int]:
         known = self._visits
-        if unread := [person for person in dict.fromkeys(people) if person not in known]:
+        if not all(map(known.__contains__, people)):
+            unread = list(dict.fromkeys(filterfalse(known.__contains__, people)))
             known.update(zip(unread, repeat(0)))
             known.update(self._database.among(schema.people, ("person", "visits"), unread))
         return list(map(known.__getitem__, people))

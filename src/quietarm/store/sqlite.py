@@ -4,7 +4,7 @@ import os
 import sqlite3
 import struct
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from functools import cache
 from itertools import chain, islice
@@ -38,9 +38,9 @@ class SqliteFile(Database):
 
     def __init__(self, path: Path) -> None:
         self.path, self.name = path, str(path)
-        self._notes = f"{path}-commits"
+        self._file, self._notes = str(path), f"{path}-commits"
         self._connection: sqlite3.Connection | None = None
-        self._presence = PresenceLocks(str(path))
+        self._presence = PresenceLocks(self._file)
         self._writers: WritersLock | None = None  # while the file has a log
         self._inode = self._wait = 0
         self._beside: dict[str, int] = {}  # the inodes of the log and its index
@@ -74,7 +74,7 @@ class SqliteFile(Database):
             self._wait = seconds
 
     def _open(self, until: float) -> None:
-        self._presence, self._wait = PresenceLocks(str(self.path)), 0
+        self._presence, self._wait = PresenceLocks(self._file), 0
         self._presence.keep_log(until)
         # mode=rw keeps SQLite from making an empty database in place of a lost one.
         self._connection = sqlite3.connect(
@@ -163,18 +163,18 @@ class SqliteFile(Database):
         return list(map(row._make, rows)) if row else rows
 
     def write(self, verb: str, table: sa.Table, columns: Columns, **shared: Any) -> None:
-        lists = list(columns.values())
-        count, names, nulls = len(lists[0]), list(columns), []
+        given, names, literals = list(columns.values()), list(columns), []
+        count = len(given[0])
         for name, value in shared.items():
-            if value is None:  # which is written into the SQL, since binding it is slow
-                nulls.append(name)
+            if value is None or value == b"":  # these are slow to bind
+                literals.append((name, "NULL" if value is None else "x''"))
             else:
                 names.append(name)
-                lists.append([value] * count)
-        shape = verb, table, tuple(names), tuple(nulls)
+                given.append([value] * count)
+        shape = verb, table, tuple(names), tuple(literals)
         if verb == "UPDATE":
-            lists.append(lists.pop(0))
-        rows: Iterator[Any] = zip(*lists, strict=True)
+            given.append(given.pop(0))
+        rows: Iterator[Any] = zip(*(given if count == 1 else map(_bindable, given)), strict=True)
         if count >= _ROWS_AT_ONCE and verb != "UPDATE":
             groups = (
                 list(chain.from_iterable(islice(rows, _ROWS_AT_ONCE)))
@@ -188,7 +188,7 @@ class SqliteFile(Database):
             return self._execute(select_sql(table, names, "BETWEEN ? AND ?"), (keys[0], keys[-1]))
         rows: list[Any] = []
         for start in range(0, len(keys), _LONGEST_LIST):
-            part = list(keys[start : start + _LONGEST_LIST])
+            part = list(_bindable(keys[start : start + _LONGEST_LIST]))
             size = 1 << (len(part) - 1).bit_length()  # few sizes, so few statements
             rows += self._execute(
                 _select_sql(table, names, size), part + part[:1] * (size - len(part))
@@ -266,19 +266,23 @@ class SqliteFile(Database):
 
     def _inode_now(self) -> int:
         try:
-            return os.stat(self.path).st_ino
+            return os.stat(self._file).st_ino
         except OSError as error:
             raise StoreError(
                 f"The store {self.name} is gone: {error.strerror}. Put the file back."
             ) from None
 
 
+def _bindable(values: Sequence[Any]) -> Iterable[Any]:
+    """The same values. The driver takes a bytearray at once, but looks for an adapter for bytes."""
+    return map(bytearray, values) if set(map(type, values)) == {bytes} else values
+
+
 @cache
 def _write_sql(
-    verb: str, table: sa.Table, bound: tuple[str, ...], nulls: tuple[str, ...], rows: int
+    verb: str, table: sa.Table, bound: tuple[str, ...], literals: tuple[Any, ...], rows: int
 ) -> str:
-    values = dict.fromkeys(bound, "?") | dict.fromkeys(nulls, "NULL")
-    return write_sql(verb, table, values, rows=rows)
+    return write_sql(verb, table, dict.fromkeys(bound, "?") | dict(literals), rows=rows)
 
 
 @cache
