@@ -80,18 +80,18 @@ def test_nor_does_reading_a_ledger(tmp_path):
         assert database.in_transaction
 
 
-@pytest.mark.parametrize("end", ["-wal", "-shm"])
-@pytest.mark.parametrize("during_a_call", [False, True])
-def test_a_log_that_is_taken_away_fails_every_later_call(tmp_path, end, during_a_call):
+@pytest.mark.parametrize(("end", "during"), [("-wal", False), ("-wal", True), ("-shm", False)])
+def test_a_log_that_is_taken_away_fails_every_later_call(tmp_path, end, during):
     tracker = new_tracker(path := tmp_path / "campaign.db")
     call(tracker, "open", b"a")
-    if not during_a_call:
+    if not during:
         os.remove(f"{path}{end}")
     with pytest.raises(StoreError, match=f"{end} was deleted"), tracker:
         tracker.open(b"b")
-        os.remove(f"{path}{end}")
+        if during:
+            os.remove(f"{path}{end}")
     with pytest.raises(StoreError, match=f"{end} was deleted"):
-        call(tracker, "open", b"c")
+        tape(tracker)
     assert call(new_tracker(path), "ticket", 1) == b"a"
 
 

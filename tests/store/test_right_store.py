@@ -52,6 +52,19 @@ def test_a_backup_copied_over_the_file_is_noticed_until_it_is_confirmed(tmp_path
     assert not is_restored(store)
 
 
+def test_a_backup_from_just_before_the_last_call_is_noticed(tmp_path, monkeypatch):
+    monkeypatch.setattr("quietarm.store.sqlite._NOTE_EVERY", 3600)
+    store, backup = tmp_path / "campaign.db", tmp_path / "backup.db"
+    early, late = new_tracker(store), new_tracker(store)
+    for tracker in (early, early, late):
+        call(tracker, "open", b"a")
+    late.backup(backup)
+    call(late, "open", b"a")
+    late.close(), early.close()
+    shutil.copyfile(backup, store)
+    assert is_restored(store)
+
+
 def test_a_copy_says_so_in_its_guarantee(tmp_path):
     budgeted(store=tmp_path / "a.db").close()
     shutil.copy(tmp_path / "a.db", tmp_path / "b.db")

@@ -2,7 +2,7 @@
 
 from collections import namedtuple
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -30,7 +30,7 @@ _REMEDIES = {
 
 
 class CompiledStatement(NamedTuple):
-    """A statement's SQL, the order of its parameters, and the type of its rows if it has any."""
+    """A statement's SQL, the order of its parameters, and what names its rows, if it has any."""
 
     text: str
     order: Sequence[str]
@@ -131,7 +131,11 @@ def compiled(dialect: sa.Dialect, statement: Any, keys: tuple[str, ...]) -> Comp
         return CompiledStatement(statement, keys, None)
     made = statement.compile(dialect=dialect, column_keys=keys)
     names = statement.selected_columns.keys() if statement.is_select else None
-    return CompiledStatement(str(made), made.positiontup or (), names and namedtuple("Row", names))
+    return CompiledStatement(
+        str(made),
+        made.positiontup or (),
+        names and partial(tuple.__new__, namedtuple("Row", names)),
+    )
 
 
 def write_sql(

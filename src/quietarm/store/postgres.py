@@ -92,7 +92,7 @@ class PostgresDatabase(Database):
             self._send()
         self._queue.append((text, [values[name] for name in order]))
         if row:
-            return list(map(row._make, self._send()))
+            return list(map(row, self._send()))
         return self._send() if isinstance(statement, str) else []
 
     def write(self, verb: str, table: sa.Table, columns: Columns, **shared: Any) -> None:

@@ -185,7 +185,8 @@ class SqlRecords:
             self._found = {}
 
     def waiting(self, id: int) -> bytes | None:
-        return self.waiting_many((id,))[0]
+        row = self._found.get(id) or self._find((id,))[0]
+        return row[2] if row and row[1] is None else None
 
     def waiting_many(self, ids: Sequence[int]) -> list[bytes | None]:
         return [row[2] if row and row[1] is None else None for row in self._find(ids)]

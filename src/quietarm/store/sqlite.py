@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from functools import cache
 from itertools import chain, islice
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +27,9 @@ _SETUP = (
 )
 _LONGEST_LIST = 512  # parameters
 _ROWS_AT_ONCE = 128  # in one INSERT, which is twice as quick as one each
+_first = itemgetter(0)
 _NOTE = struct.Struct("<qq")  # a store's identity, and its number of commits
+_NOTE_EVERY = 0.05  # seconds
 
 
 class SqliteFile(Database):
@@ -39,12 +42,14 @@ class SqliteFile(Database):
     def __init__(self, path: Path) -> None:
         self.path, self.name = path, str(path)
         self._file, self._notes = str(path), f"{path}-commits"
+        self._unnoted: tuple[int, int] | None = None
+        self._note_at = 0.0
         self._connection: sqlite3.Connection | None = None
         self._presence = PresenceLocks(self._file)
         self._writers: WritersLock | None = None  # while the file has a log
         self._inode = self._wait = 0
-        self._beside: dict[str, int] = {}  # the inodes of the log and its index
-        self._lost: str | None = None  # which of the two was taken away
+        self._log = self._index = "", 0  # the path and inode of NAME-wal and of NAME-shm
+        self._lost = ""  # the one that was taken away
 
     @property
     def connected(self) -> bool:  # type: ignore[override]
@@ -59,7 +64,8 @@ class SqliteFile(Database):
                 f"The store {self.name} was replaced while in use. "
                 "Stop every process that has it open, then start again."
             )
-        self._check_log()
+        if self._writers or self._lost:
+            self._check(*self._index)
         if self._connection is None:
             try:
                 self._open(until)
@@ -90,18 +96,17 @@ class SqliteFile(Database):
             self._presence.release()
             return
         self._presence.keep_index(until)
-        log, index = f"{self.path}-wal", f"{self.path}-shm"
-        self._writers = WritersLock(log)
-        self._beside = {each: os.stat(each).st_ino for each in (log, index)}
+        paths = f"{self.path}-wal", f"{self.path}-shm"
+        self._log, self._index = ((each, os.stat(each).st_ino) for each in paths)
+        self._writers = WritersLock(paths[0])
 
-    def _check_log(self) -> None:
-        """Refuse for good if the log is not the one that was opened: nobody would read it."""
-        for path, inode in self._beside.items():
-            try:
-                if os.stat(path).st_ino != inode:
-                    self._lost = path
-            except OSError:
-                self._lost = path
+    def _check(self, path: str, inode: int) -> None:
+        """Refuse for good if this is not the file that was opened, since nobody would read it."""
+        try:
+            if os.stat(path).st_ino != inode:
+                self._lost = self._lost or path
+        except OSError:
+            self._lost = self._lost or path
         if self._lost:
             self.disconnect()
             raise StoreError(
@@ -134,8 +139,9 @@ class SqliteFile(Database):
 
     def commit(self) -> None:
         super().commit()
-        self._check_log()
-        self._end_turn()
+        if self._writers:
+            self._check(*self._log)
+            self._writers.release()
 
     def end_reading(self) -> None:
         super().end_reading()
@@ -159,12 +165,17 @@ class SqliteFile(Database):
     def run(self, statement: Any, values: dict[str, Any] | None = None) -> Sequence[Any]:
         values = values or {}
         text, order, row = compiled(self.dialect, statement, tuple(values))
-        rows = self._execute(text, [values[name] for name in order])
-        return list(map(row._make, rows)) if row else rows
+        rows = self._execute(text, list(map(values.__getitem__, order)))
+        return list(map(row, rows)) if row else rows
 
     def write(self, verb: str, table: sa.Table, columns: Columns, **shared: Any) -> None:
-        given, names, literals = list(columns.values()), list(columns), []
-        count = len(given[0])
+        given = list(columns.values())
+        if (count := len(given[0])) == 1:
+            values = [*map(_first, given), *shared.values()]
+            text = _write_sql(verb, table, (*columns, *shared), (), 1)
+            self._execute(text, values[1:] + values[:1] if verb == "UPDATE" else values)
+            return
+        names, literals = list(columns), []
         for name, value in shared.items():
             if value is None or value == b"":  # these are slow to bind
                 literals.append((name, "NULL" if value is None else "x''"))
@@ -174,7 +185,7 @@ class SqliteFile(Database):
         shape = verb, table, tuple(names), tuple(literals)
         if verb == "UPDATE":
             given.append(given.pop(0))
-        rows: Iterator[Any] = zip(*(given if count == 1 else map(_bindable, given)), strict=True)
+        rows: Iterator[Any] = zip(*map(_bindable, given), strict=True)
         if count >= _ROWS_AT_ONCE and verb != "UPDATE":
             groups = (
                 list(chain.from_iterable(islice(rows, _ROWS_AT_ONCE)))
@@ -218,11 +229,18 @@ class SqliteFile(Database):
                 self._connection.rollback()
         self._end_turn()
         self._presence.release()
-        connection, self._connection, self._writers, self._beside = self._connection, None, None, {}
+        connection, self._connection, self._writers = self._connection, None, None
         if connection is not None:
             with suppress(sqlite3.Error):
                 connection.close()
         close_spare_descriptors()
+        if (
+            (note := self._unnoted)
+            and self.noted_commits(note[0]) < note[1]
+            and os.path.exists(self._file)
+        ):
+            self._write_note(*note)
+        self._unnoted, self._note_at = None, 0.0
 
     def __del__(self) -> None:
         if self._connection is not None:
@@ -235,7 +253,14 @@ class SqliteFile(Database):
         return f"{self.path.name!a}:{self._inode}"
 
     def note_commit(self, identity: int, commits: int) -> None:
-        # It is not synced: a note that lags can only miss a restore, never invent one.
+        # A note that lags can only miss a restore, never invent one. So it is not synced, and of
+        # commits in quick succession the last is noted on disconnecting.
+        self._unnoted = identity, commits
+        if time.monotonic() >= self._note_at:
+            self._write_note(identity, commits)
+
+    def _write_note(self, identity: int, commits: int) -> None:
+        self._unnoted, self._note_at = None, time.monotonic() + _NOTE_EVERY
         with suppress(OSError):
             flags = os.O_WRONLY | os.O_CREAT | getattr(os, "O_BINARY", 0)
             file = os.open(self._notes, flags, 0o600)

@@ -107,13 +107,11 @@ class StoredState:
             del self._fixed[name]
 
     def _save_pages(self, image: bytes) -> None:
-        before = self._image
-        numbers = [
-            start // PAGE
-            for start in range(0, len(image), PAGE)
-            if not before.startswith(image[start : start + PAGE], start)
-        ]
-        data = [image[number * PAGE : (number + 1) * PAGE] for number in numbers]
+        before, numbers, data = self._image, [], []
+        for start in range(0, len(image), PAGE):
+            if not before.startswith(page := image[start : start + PAGE], start):
+                numbers.append(start // PAGE)
+                data.append(page)
         self._database.write(
             "UPSERT", pages, {"number": numbers, "data": data}, written=self.commits + 1
         )
