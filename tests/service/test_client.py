@@ -24,9 +24,9 @@ BANDITS = (qa.BudgetedBandit, qa.ContextualBandit)
 
 
 def members(kind):
-    """The public methods and properties. `reopen` is a way to make a bandit."""
+    """The public methods and properties. `reopen` makes a bandit, and `backup` is not served."""
     found = inspect.getmembers(kind, lambda m: inspect.isfunction(m) or isinstance(m, property))
-    return {name: member for name, member in found if not name.startswith("_")}
+    return {name: member for name, member in found if not name.startswith(("_", "backup"))}
 
 
 @pytest.mark.parametrize("kind", BANDITS)
@@ -74,13 +74,13 @@ def test_results_have_the_bandits_types(serving, make):
     bandit = make(log=True, holdout=0.3, control="x" if make is contextual else "a")
     client, person = serving(bandit).operator, {"age": 30, "device": "phone"}
     calls = {"decide": {"key": 1}, "decide_many": {"key": 2, "count": 3}}
+    calls |= {name: {"person": "nobody"} for name in ("held_about", "erase")}
     if make is contextual:
         crowd = {"contexts": [person] * 300}
         made = client.decide_many(**crowd)
         client.feedback_many(made.ids, np.ones(300))
         calls["decide"] |= {"context": person}
         calls |= {"decide_many": {"key": 2} | crowd, "probabilities": crowd}
-        calls |= {name: {"person": "nobody"} for name in ("held_about", "erase")}
     else:
         play(client, 300, cost=0)
     for name, member in members(type(bandit)).items():

@@ -181,6 +181,8 @@ def _array_outcomes(
 
 
 def _row_outcome(chooser: Chooser, ticket: bytes, rewards: Any, costs: Any, row: int) -> bytes:
+    if isinstance(rewards, int | float) and isinstance(costs, int | float | None):
+        return outcome_of(chooser, ticket, rewards, costs, None, None)  # a number among mappings
     places = chooser.tickets.places(ticket)
     if type(costs) is np.ndarray and type(rewards) is not np.ndarray:
         with suppress(InvalidInput):

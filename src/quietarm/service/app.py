@@ -101,12 +101,12 @@ async def settings(campaign: ServedCampaign, request: Request) -> Response:
     bandit = campaign.bandit
 
     def read() -> messages.SettingsReply:
-        constraint = getattr(bandit, "constraint", None)
+        constraint = bandit.constraint
         features = getattr(bandit.settings, "features", None)
         return messages.SettingsReply(
             kind=bandit.tracker.kind,
             policy=bandit.policy,
-            arms=campaign.arms,
+            arms=bandit.arms,
             features=list(features) if features else None,
             constraint=constraint and constraint.describe(),
             timezone=bandit.settings.timezone,
@@ -175,4 +175,4 @@ def _act(campaign: ServedCampaign, action: str, form: dict[str, str]) -> None:
     else:
         # The name is quoted in the page, since a browser rewrites the line breaks in a form.
         name = unquote(form.get("arm", ""))
-        getattr(bandit, action)({str(arm): arm for arm in campaign.arms or ()}.get(name, name))
+        getattr(bandit, action)({str(arm): arm for arm in bandit.arms or ()}.get(name, name))

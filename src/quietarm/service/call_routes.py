@@ -115,10 +115,16 @@ def _columns(method: Any, rows: list[BaseModel]) -> dict[str, list[Any]]:
     needed = [p.name for p in inspect.signature(method).parameters.values() if p.default is p.empty]
     columns: dict[str, list[Any]] = {name: [None] * len(rows) for name in needed}
     for place, row in enumerate(rows):
-        for name in row.model_fields_set:
+        for name, value in vars(row).items():
+            if value is None:
+                continue
             if (plural := name.removesuffix("s") + "s") not in columns:
                 columns[plural] = [None] * len(rows)
-            columns[plural][place] = getattr(row, name)
+            if columns[plural][place] is not None:
+                raise InvalidInput(
+                    f"feedback[{place}] has both {plural[:-1]} and {plural}. Give one of them."
+                )
+            columns[plural][place] = value
     return columns
 
 

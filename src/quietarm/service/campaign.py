@@ -63,12 +63,6 @@ class ServedCampaign:
         self._next_reading: asyncio.Task[Overview | QuietarmError] | None = None
         self._not_before = 0.0
 
-    @property
-    def arms(self) -> Any:
-        """The present arms, or None for a bandit of actions. For use in the worker's calls."""
-        constraint = getattr(self.bandit, "constraint", None)
-        return self.bandit.arms if constraint is None else constraint.arms
-
     async def run(self, request: Request, call: Callable[[], Result]) -> Result:
         """The result of `call`, once it is durable, unless the request gives up first."""
         return await self.worker.run(call, self.limits.timeout, partial(_hung_up, request))

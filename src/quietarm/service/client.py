@@ -28,7 +28,8 @@ class Client:
     """Calls a served bandit of either kind. Threads may share one client.
 
     Each method takes the arguments of the bandit's method of that name, and gives the same type.
-    Those from `operator_view` on need the operator's token.
+    Those from `operator_view` on need the operator's token. Only `backup` is left out, since a
+    token should not be enough to write a file on the service's machine.
 
     Args:
         url: The service's address. For one of a folder's campaigns it ends in /campaigns/NAME.
@@ -84,8 +85,8 @@ class Client:
 
         Args:
             id: The decision's id.
-            reward: Its reward, for a bandit that gives one arm.
-            cost: Its cost, if that bandit has a budget.
+            reward: Its reward, if it has one arm.
+            cost: That arm's cost, under a budget.
             **arguments: The bandit's, such as `rewards` and `costs`.
         """
         self._service.call("feedback", id=id, reward=reward, cost=cost, **arguments)

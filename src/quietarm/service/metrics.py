@@ -131,7 +131,7 @@ def _gauges(overview: "Overview | None") -> Iterator[_Gauge]:
         yield "arm_paused", "1 while the arm is paused.", label, arm.paused
         yield (
             "arm_chance_of_best",
-            "The chance that this arm earns most.",
+            "The chance that this arm is the best.",
             label,
             arm.chance_of_best,
         )

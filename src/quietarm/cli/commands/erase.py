@@ -9,7 +9,6 @@ import typer
 from quietarm.cli.app import Json, app
 from quietarm.cli.commands.status import store_named
 from quietarm.cli.output import say
-from quietarm.errors import InvalidInput
 
 
 @app.command()
@@ -21,12 +20,10 @@ def erase(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Erase what a contextual bandit or a site holds about a person, but for their visits."""
+    """Erase what a bandit or a site holds about a person, but for their visits."""
     from quietarm.live.status import open_for_reading
 
     with open_for_reading(store_named(source)) as bandit:
-        if not hasattr(bandit, "erase"):
-            raise InvalidInput("A budgeted bandit holds no features, and links no answer to an id.")
         found = bandit.erase(person, ids=decision or ())
     words = (
         f"Open decisions erased: {len(found.open):,}. Rows of the log erased: "
