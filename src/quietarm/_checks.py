@@ -81,7 +81,9 @@ def number(value: Any, place: str) -> float:
     """A finite number. Booleans count as 0 and 1; text, dates and durations do not count."""
     if type(value) is float and math.isfinite(value):
         return value
-    if type(value) in (int, bool) or _is_number(scalar(value)):
+    if type(value) in (int, bool) and -(2**53) < value < 2**53:
+        return float(value)
+    if _is_number(scalar(value)):
         with suppress(OverflowError, ValueError):
             if math.isfinite(result := float(value)):
                 return result

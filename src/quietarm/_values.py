@@ -188,7 +188,7 @@ def number_column(values: Any, place: str, *, gaps: bool = False) -> np.ndarray:
 
 def people_of(people: Any, count: int) -> list[Any]:
     """One name or None for each of `count` decisions, or an empty list if nobody is named."""
-    names = [] if people is None else listed(people, "people")
+    names = [] if people is None else people if type(people) is list else listed(people, "people")
     if people is not None and len(names) != count:
         raise InvalidInput(
             f"people has {len(names)} names for {count} decisions. Give one each, or None."

@@ -11,9 +11,10 @@ from quietarm._display import Displayed, Summary
 from quietarm._values import Arm
 from quietarm.constraints import Constraint
 from quietarm.errors import InvalidInput, QuietarmWarning, StoreError, UnsafeUse
-from quietarm.live import books, feedback
+from quietarm.live import books
 from quietarm.live.chooser import Chooser
 from quietarm.live.engine import Engine
+from quietarm.live.feedback import batch_columns, batch_outcomes, outcome_of
 from quietarm.live.readout import readout_of
 from quietarm.live.results import PersonalData, Readout
 from quietarm.policies.interface import Registry
@@ -137,8 +138,8 @@ class Bandit(Displayed):
         if self._chooser.slow_noise:
             self._draw_noise_ahead(closing=1)
         with self.tracker.untimed as tracker:
-            given = reward, cost, rewards, costs
-            tracker.settle(id, feedback.outcome_of(self._chooser, tracker.ticket(id), *given))
+            ticket = tracker.ticket(id)
+            tracker.settle(id, outcome_of(self._chooser, ticket, reward, cost, rewards, costs))
 
     def feedback_many(self, ids: Iterable[int], rewards: Any, costs: Any = None) -> None:
         """Report on several decisions, as `feedback` does on one.
@@ -153,13 +154,11 @@ class Bandit(Displayed):
             costs: Under a budget, the same for their costs.
         """
         chooser = self._chooser
-        ids, earned, paid = feedback.batch_columns(chooser, ids, rewards, costs)
+        ids, earned, paid = batch_columns(chooser, ids, rewards, costs)
         if chooser.slow_noise:
             self._draw_noise_ahead(closing=len(ids))
         with self.tracker.untimed as tracker:
-            tracker.settle_many(
-                ids, feedback.batch_outcomes(chooser, tracker.tickets(ids), earned, paid)
-            )
+            tracker.settle_many(ids, batch_outcomes(chooser, tracker.tickets(ids), earned, paid))
 
     def _draw_noise_ahead(self, closing: int = 0) -> None:
         self._chooser.draw_noise_ahead(closing, self.tracker.open_count)

@@ -167,10 +167,9 @@ class Engine:
         chooser, stale = self.chooser, False
         table, values = chooser.tickets.unpack(tickets, outcomes)
         with chooser.lock:
-            if (self.budget or self.holdout) and (self._stepper or self.stepper).book(
-                table, values
-            ):
-                stale = self._release_totals()
+            if self.budget or self.holdout:
+                stepper = self._stepper or self.stepper
+                stale = stepper.book.call(stepper.booking, table, values) and self._release_totals()
             if chooser.learn(table, values) or stale:
                 self.replan()
         if self.finished:

@@ -50,7 +50,7 @@ def outcome_of(
             "Pass rewards=, with the reward of each."
         )
     paid = None if cost is None else number(cost, "cost")
-    return _outcome(chooser, places, [number(reward, "reward") + 0.0], [paid], named=False)
+    return _outcome(chooser, places, [number(reward, "reward") + 0.0], [paid], False)
 
 
 def _named_outcome(chooser: Chooser, ticket: bytes, rewards: Any, costs: Any) -> bytes:
@@ -84,17 +84,17 @@ def _outcome(
     places: Sequence[int],
     rewards: list[float],
     paid: Sequence[float | None],
-    *,
     named: bool,
 ) -> bytes:
     if (costs := chooser.costs) is None:
         if paid.count(None) != len(paid):
             raise InvalidInput(_NO_BUDGET)
         return chooser.tickets.outcome(rewards, [], [], named)
-    due = list(map(costs.checked, places, rewards, paid))
-    reported = [math.nan] * len(paid)
-    if costs.prices is None:
-        reported = [math.nan if cost is None else cost + 0.0 for cost in paid]
+    due, reported = [], []
+    for slot, cost in enumerate(paid):
+        if places:
+            due.append(costs.checked(places[slot], rewards[slot], cost))
+        reported.append(math.nan if cost is None or costs.prices is not None else cost + 0.0)
     return chooser.tickets.outcome(rewards, reported, due, named)
 
 

@@ -23,6 +23,7 @@ from quietarm.settings.base import Settings
 
 CAMPAIGN, HELD = range(2)
 _ON_THE_WAY = 0.28  # the part of a group's ε for the releases before the finish
+_WORD = np.dtype("<u8")
 _FIRST_MARK = 500
 _LOCAL_REACH = 1000.0
 
@@ -70,12 +71,12 @@ def people_seen(totals: Totals) -> int:
 def words_of(people: Sequence[str | int | None], first_id: int) -> np.ndarray:
     """What the coin is tossed for. A named person stays in one group."""
     words = [
-        id.to_bytes(8)
+        id.to_bytes(8, "little")
         if person is None
-        else blake2b(str(person).encode(errors="surrogatepass"), digest_size=8).digest()
+        else blake2b(str(person).encode(errors="surrogatepass"), digest_size=8).digest()[::-1]
         for id, person in enumerate(people, first_id)
     ]
-    return np.frombuffer(b"".join(words), ">u8").astype(np.uint64)
+    return np.frombuffer(b"".join(words), _WORD)
 
 
 class Holdout:

@@ -1,9 +1,10 @@
-"""Only stores of versions 0.1 and 0.2 need this: their state, under the names that it has now."""
+"""Only stores of versions 0.1 and 0.2 need this: their state and replies, as they are now."""
 
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from quietarm.live.tickets import HELD_OUT
 from quietarm.money import funds
 
 if TYPE_CHECKING:
@@ -35,3 +36,12 @@ def upgraded(old: dict[str, np.ndarray], engine: "Engine") -> dict[str, np.ndarr
     if engine.caps and "caps" not in old:  # Without features, the learner's pulls served as uses.
         engine.caps.count_from(old["pulls"] if "pulls" in old else old["counts"][0])
     return state
+
+
+def upgraded_reply(old: bytes, shown: int, holdout: bool, returning: bool) -> bytes:
+    """A contextual reply had a row of doubles for each decision: the fields that are `shown`, any
+    flag for the holdout, and the id if people may be `returning`."""
+    rows = np.frombuffer(old).reshape(-1, shown + holdout + returning)
+    roles = rows[:, shown] * (HELD_OUT + 1) if holdout else np.zeros(len(rows))
+    ids = rows[:, -1].astype(np.int64).tobytes() if returning else b""
+    return np.column_stack([rows[:, :shown], roles]).tobytes() + ids

@@ -17,7 +17,7 @@ from quietarm.money.spend import NEVER
 if TYPE_CHECKING:
     from quietarm.live.engine import Engine
 
-_NO_WORDS, _NO_FLAGS, _NO_CHANCES = np.zeros(0, np.uint64), np.zeros(0, bool), np.zeros((0, 0))
+_NO_WORDS, _NO_FLAGS, _NO_CHANCES = words_of([], 0), np.zeros(0, bool), np.zeros((0, 0))
 
 
 class Stepper:
@@ -42,7 +42,7 @@ class Stepper:
             progress=np.zeros(CLEARED + 1, np.int64),
             arms=arms,
         )
-        self._booking = step.BookingRules(
+        self.booking = step.BookingRules(
             layout=tickets.layout,
             funds=funds,
             costs=chooser.cost_table(),
@@ -54,7 +54,7 @@ class Stepper:
             arms=arms,
             values=np.zeros((2, tickets.slots)),
         )
-        self._decide, self._book = Shortcut(step.decide_rows), Shortcut(step.book_rows)
+        self._decide, self.book = Shortcut(step.decide_rows), Shortcut(step.book_rows)
 
     def mask(self, flags: np.ndarray | None, actions: int) -> np.ndarray:
         """What the policy may give to people who are allowed these, or anything if there are none.
@@ -95,7 +95,7 @@ class Stepper:
 
         `mask` is what `flags` give. `people` and `covered` are empty if nobody is named.
         """
-        engine, chooser, rules = self._engine, self._chooser, self._deciding
+        engine, chooser, rules, shortcut = self._engine, self._chooser, self._deciding, self._decide
         count, _, _, features, predicted, _ = request
         first, words, visits = engine.decisions + 1, _NO_WORDS, _NO_FLAGS
         if people:
@@ -111,8 +111,9 @@ class Stepper:
         with chooser.lock:
             while True:
                 arrays = chooser.arrays()
-                need = self._decide(
-                    arrays, mode, rules, arrays,
+                call = shortcut.call if shortcut.key is arrays else shortcut.start(arrays)
+                need = call(
+                    mode, rules, arrays,
                     features, predicted, mask, words, visits, first, table, _NO_CHANCES,
                 )  # fmt: skip
                 if need == DONE:
@@ -194,16 +195,12 @@ class Stepper:
         chances[:, engine.control] += share
         return chances
 
-    def book(self, table: np.ndarray, outcomes: np.ndarray) -> bool:
-        """Settle closed decisions and add them to the totals. Says whether a release is due."""
-        return self._book(self._booking, self._booking, table, outcomes)
-
     def books(self, table: np.ndarray, outcomes: np.ndarray) -> tuple[int, int]:
         """The units that some decisions hold and will cost, by booking them on empty books."""
-        funds = self._booking.funds
+        funds = self.booking.funds
         meter, pulls, total = map(np.zeros_like, (funds.meter, funds.closed_pulls, funds.total))
         empty = funds._replace(meter=meter, retired=meter, closed_pulls=pulls, total=total)
-        step.book_rows(self._booking._replace(funds=empty, totals=NO_TOTALS), table, outcomes)
+        step.book_rows(self.booking._replace(funds=empty, totals=NO_TOTALS), table, outcomes)
         return -meter.item(RESERVED), meter.item(SPENT)
 
 

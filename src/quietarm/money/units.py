@@ -2,6 +2,7 @@
 
 import math
 from fractions import Fraction
+from functools import cache
 
 from quietarm._jit import kernel
 
@@ -19,9 +20,15 @@ def budget_units(amount: float, per_coin: float) -> int:
     return math.floor(Fraction(repr(amount)) * Fraction(repr(per_coin)))
 
 
+@cache
+def _as_written(per_coin: float) -> tuple[int, int]:
+    return Fraction(repr(per_coin)).as_integer_ratio()
+
+
 def coins(units: int, per_coin: float) -> float:
     """The float nearest to an exact amount."""
-    return float(int(units) / Fraction(repr(per_coin)))
+    numerator, denominator = _as_written(per_coin)
+    return int(units) * denominator / numerator
 
 
 @kernel

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from itertools import product
+from itertools import product, repeat
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ from quietarm.settings.declarations import (
 )
 
 UNKNOWN = ("refuse", "missing")
+_COMPARED = 12  # up to this many categories, comparing a column with each beats looking values up
 
 
 class Features:
@@ -187,11 +188,10 @@ def _fill(vectors: np.ndarray, one: Feature, column: Any) -> None:
     if one.range and isinstance(column, np.ndarray):
         (low, high), rows = one.range, np.flatnonzero(~np.isfinite(column))
         scaled = (column.astype(float).clip(low, high) - low) / (high - low or 1) * 2 - (high > low)
-        vectors[:, one.start] = np.nan_to_num(scaled)
+        vectors[:, one.start] = scaled
+        vectors[rows, one.start] = 0
     elif one.categories:
-        values = column.tolist() if isinstance(column, np.ndarray) else column
-        known = one.categories.get
-        places = np.array([known(str(v), -1) if type(v) in (str, int) else -1 for v in values], int)
+        places = _places(one.categories, column)
         found, rows = np.flatnonzero(places >= 0), np.flatnonzero(places < 0)
         vectors[found, one.start + places[found]] = 1.0
     for row in rows:
@@ -201,6 +201,20 @@ def _fill(vectors: np.ndarray, one: Feature, column: Any) -> None:
         except InvalidInput as error:
             raise InvalidInput(f"Row {row}: {error}") from None
         vectors[row, place] = value
+
+
+def _places(categories: dict[str, int], column: Any) -> np.ndarray:
+    """The place of each value that spells a category exactly, or else -1."""
+    if not isinstance(column, np.ndarray):
+        if not set(map(type, column)) <= {str}:
+            column = [str(value) if type(value) in (str, int) else None for value in column]
+        return np.fromiter(map(categories.get, column, repeat(-1)), int, len(column))
+    if column.dtype.kind != "U" or len(categories) > _COMPARED:
+        return _places(categories, column.tolist())
+    places = np.full(len(column), -1)
+    for name, place in categories.items():
+        places[column == name] = place
+    return places
 
 
 def _is_table(contexts: Any) -> bool:

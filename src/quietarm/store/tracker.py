@@ -48,7 +48,8 @@ class DecisionTracker:
     Every method, and every use of the engine, belongs inside a re-entrant transaction, which starts
     by bringing the engine up to date. There are three kinds:
 
-    - `with tracker:` is a change. It first absorbs, in id order, the decisions that are overdue.
+    - `with tracker:`, or the quicker `with tracker.changing:`, is a change.
+      It first absorbs, in id order, the decisions that are overdue.
     - `with tracker.reading:` must leave the engine alone. It absorbs them too, unless this tracker
       has a store and has made no change to it: an onlooker's clock must close nothing.
     - `with tracker.untimed:` never does. Feedback uses it, as its time is not public.
@@ -162,21 +163,21 @@ class DecisionTracker:
 
     def _make_blocks(self) -> None:
         transactions, pass_time = self._transactions, self._time.pass_time if self._timed else None
-        self._change = TransactionBlock(self, transactions, CHANGE, pass_time)
+        self.changing = TransactionBlock(self, transactions, CHANGE, pass_time)
         self.reading = TransactionBlock(self, transactions, READING, pass_time)
         self.untimed = TransactionBlock(self, transactions, UNTIMED, None)
 
     def __enter__(self) -> Self:
-        self._change.__enter__()
+        self.changing.__enter__()
         return self
 
     @property
     def __exit__(self) -> Exit:
-        return self._change.__exit__
+        return self.changing.__exit__
 
     def __getstate__(self) -> dict[str, Any]:
         self.check_copy()
-        return vars(self) | dict.fromkeys(("_change", "reading", "untimed"))
+        return vars(self) | dict.fromkeys(("changing", "reading", "untimed"))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -233,6 +234,8 @@ class DecisionTracker:
 
     def open_many(self, tickets: Sequence[bytes], owners: Sequence[Owner] = ()) -> range:
         """The same for several. Owners past the last ticket are left out."""
+        if len(tickets) == 1:
+            return range(id := self.open(tickets[0], owners[0] if owners else None), id + 1)
         records, transactions, now = self._records, self._transactions, self._time.latest
         first = records.issued + 1
         if tickets:

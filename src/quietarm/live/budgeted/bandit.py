@@ -152,7 +152,7 @@ class BudgetedBandit(Bandit):
                 and the holdout gets it.
         """
         people, chooser = None if person is None else [person], self._chooser
-        with self.tracker as tracker:
+        with self.tracker.changing as tracker:
             chooser.begin_call(tracker.stored)
             ids, table = issue(tracker, self._engine, _ONE_PERSON, allowed, key, people)
             return chooser.tickets.decision(ids[0], table)

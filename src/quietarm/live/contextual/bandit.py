@@ -204,7 +204,7 @@ class ContextualBandit(Bandit):
         if actions is not None and type(actions) not in (list, np.ndarray):
             allowed = by_action(actions, predicted, allowed)
         given, features = chooser.inputs.one(context, actions)
-        with self.tracker as tracker:
+        with self.tracker.changing as tracker:
             request = chooser.request(given, features, predicted, False)
             people = None if person is None else [person]
             ids, table = issue(tracker, self._engine, request, allowed, key, people)

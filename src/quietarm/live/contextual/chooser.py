@@ -33,6 +33,7 @@ from quietarm.settings.contextual import ContextualSettings
 from quietarm.settings.limits import guesses_for
 from quietarm.settings.predictions import checked_predictions
 
+_new: Any = tuple.__new__  # a third of the time of a NamedTuple's own constructor
 _PREDICTIONS = "anyone on whom the model behind the predictions was fitted without privacy"
 _UNLIKE = "This site is unlike the rest of its federation, so it relies on its own evidence."
 
@@ -144,7 +145,7 @@ class ContextualChooser(Chooser):
             predicted = checked_predictions(self.inputs, predicted, self.arms, actions, people)
             predicted = predicted if predicted is None else predicted * self.settings.sign
         logged = given if self.settings.log and self.inputs.features else None
-        return tuple.__new__(Request, (count, batch, actions, features, predicted, logged))
+        return _new(Request, (count, batch, actions, features, predicted, logged))
 
     def spend(self, pacer: Pacer) -> TotalSpend:
         """What its budget may know of the spend."""
@@ -197,10 +198,11 @@ class ContextualChooser(Chooser):
 
     def learn(self, table: np.ndarray, outcomes: np.ndarray) -> bool:
         """Add closed decisions to the site's sums, and sync whenever it is time."""
-        learner, done, count = self.learner, 0, len(table)
+        learner, shortcut, done, count = self.learner, self._learn_rows, 0, len(table)
         while done < count:
             state, stop = learner.arrays, min(count, done + learner.next_sync - learner.seen)
-            reached = self._learn_rows(state, state, self._learning, table, outcomes, done, stop)
+            call = shortcut.call if shortcut.key is state else shortcut.start(state)
+            reached = call(state, self._learning, table, outcomes, done, stop)
             learner.advance(abs(reached) - done, self.site if reached < 0 else -1)
             done = abs(reached)
         return self._priced_at != learner.received and self.terms is not None

@@ -14,6 +14,7 @@ import numpy as np
 
 from quietarm._values import Arm, labelled_flags
 from quietarm.live import results
+from quietarm.live.old_stores import upgraded_reply
 from quietarm.live.tickets import (
     HELD_OUT,
     HELD_OUT_UNCOVERED,
@@ -27,6 +28,8 @@ from quietarm.live.tickets import (
 from quietarm.settings.contextual import ContextualSettings
 
 ACTION, PROBABILITY, ROLE, FEATURES = range(4)
+_REPLY = b"\3"  # ends a reply. Those of versions 0.1 and 0.2 are whole doubles.
+_ONE, _PAIR = struct.Struct("d").pack, struct.Struct("2d").pack
 _HEAD: Any = struct.Struct("3d").unpack_from
 _new: Any = tuple.__new__  # a third of the time of a NamedTuple's own constructor
 
@@ -46,13 +49,12 @@ class ContextualTickets(Tickets):
         self.layout = TicketLayout(ROLE, 1, first, slot, ROLE * self._sets, PROBABILITY)
         self._arms_at = (first + slot * np.arange(self.slots)).tolist()
         self._flags_at = [at + ROLE for at in self._arms_at] if self._sets else []
-        # The fields that a caller sees, in the order of a reply.
-        self._shown = [ACTION, PROBABILITY, *(self._arms_at + self._flags_at) * self._sets]
+        sets = (self._arms_at + self._flags_at) * self._sets
+        self._replied = np.array([ACTION, PROBABILITY, *sets, ROLE])
         self._values = 2 * self.slots if self._money or self._sets else 1
         self._row, self._outcome_row = (np.dtype((float, (n,))) for n in (self.width, self._values))
         usual = [settings.default_reward, settings.default_cost]
         self._default = np.repeat(np.array(usual, float), self.slots)[: self._values].tobytes()
-        self._format = f"{self._values}d"
 
     write = staticmethod(to_rows)  # type: ignore[assignment]
 
@@ -90,10 +92,10 @@ class ContextualTickets(Tickets):
     ) -> bytes:
         """A repeat comes after the ticket has gone, so what is due needs a set's `named` arms."""
         if not self._sets:
-            return struct.pack(self._format, *rewards, *reported)
+            return _PAIR(rewards[0], reported[0]) if reported else _ONE(rewards[0])
         values, costs = [0.0] * self._values, due if named else reported
         values[: len(rewards)], values[self.slots : self.slots + len(costs)] = rewards, costs
-        return struct.pack(self._format, *values)
+        return np.array(values).tobytes()
 
     def outcomes(
         self, places: np.ndarray, rewards: np.ndarray, reported: np.ndarray, due: np.ndarray
@@ -137,24 +139,21 @@ class ContextualTickets(Tickets):
         return asked if predicted is None else asked + predicted.tobytes(), allowed
 
     def reply(self, ids: Sequence[int], table: np.ndarray) -> bytes:
-        """The fields that are shown; then any flag for the holdout; then ids, if they may jump."""
-        shown = len(self._shown)
-        reply = table.take([*self._shown, *[ROLE] * (self._holdout + self._returning)], axis=1)
-        if self._holdout:
-            reply[:, shown] = is_held_out(reply[:, shown] - 1)
-        if self._returning:
-            reply[:, -1] = ids
-        return reply.tobytes()
+        """The fields that are shown, and the role; then the ids, if they may jump; then a mark."""
+        fields = table.take(self._replied, 1).tobytes()
+        return fields + (np.array(ids, np.int64).tobytes() if self._returning else b"") + _REPLY
 
     def replayed(self, first_id: int, reply: bytes) -> tuple[Sequence[int], np.ndarray]:
         """The ids and the rows of a `reply`."""
-        shown = len(self._shown)
-        kept = np.frombuffer(reply).reshape(-1, shown + self._holdout + self._returning)
-        table = np.zeros((len(kept), self.width))
-        table[:, self._shown] = kept[:, :shown]
-        table[:, ROLE] = kept[:, shown] * (HELD_OUT + 1) if self._holdout else 0
-        ids = range(first_id, first_id + len(kept))
-        return kept[:, -1].astype(np.int64).tolist() if self._returning else ids, table
+        columns = len(self._replied)
+        if not len(reply) % 8:
+            reply = upgraded_reply(reply, columns - 1, self._holdout, self._returning) + _REPLY
+        count = len(reply) // (8 * (columns + self._returning))
+        table = np.zeros((count, self.width))
+        table[:, self._replied] = np.frombuffer(reply, count=count * columns).reshape(count, -1)
+        if self._returning:
+            return np.frombuffer(reply, np.int64, count, 8 * count * columns).tolist(), table
+        return range(first_id, first_id + count), table
 
     def decision(self, id: int, table: np.ndarray) -> Any:
         """What a caller gets for a table of one row."""
