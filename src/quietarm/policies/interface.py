@@ -4,6 +4,7 @@ import inspect
 import pkgutil
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from importlib import import_module
 from types import ModuleType
 from typing import Any
@@ -49,7 +50,7 @@ class Policy:
     leaks: tuple[str, ...] = ()
     automatic: bool = False
 
-    @property
+    @cached_property
     def defaults(self) -> dict[str, Any]:
         """The options that `start` takes, with their defaults."""
         parameters = inspect.signature(self.start).parameters.values()
