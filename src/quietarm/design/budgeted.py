@@ -11,7 +11,6 @@ from quietarm.algorithms.budgeted import calibration
 from quietarm.algorithms.budgeted.calibration import Calibration, Exposure, Split
 from quietarm.algorithms.budgeted.learner import ArmLearner
 from quietarm.algorithms.planned_index.learner import ClippedLearner
-from quietarm.algorithms.planned_index.planner import Planner
 from quietarm.constraints import Constraint
 from quietarm.errors import InvalidInput
 from quietarm.money.stop import STOPS, private_stop, stop_share
@@ -139,8 +138,3 @@ def design_campaign(
     return Design(
         constraint, low, high, horizon, privacy, stop, *chosen, terms, noise, exposure, split
     )
-
-
-def planner_for(design: Design, learner: AnyArmLearner) -> Planner | None:
-    """The planner, if the design's policy plans."""
-    return learner.planner(design.policy, design.options)

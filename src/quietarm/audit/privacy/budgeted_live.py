@@ -95,11 +95,10 @@ def learning_check(
         return np.reshape(rows, (runs, -1))
 
     return Check(
-        name=name,
-        sees="a live bandit's first release",
-        experiment=experiment,
-        epsilon=privacy.epsilon,
-        delta=privacy.delta,
+        name,
+        "a live bandit's first release",
+        experiment,
+        privacy,
         runs=(4_000 if policy == QUICK else 2_000) // (replays * round(people**0.5)),
         people=people,
     )
@@ -140,11 +139,10 @@ def campaign_check(
         return np.array(rows)
 
     return Check(
-        name=name,
-        sees="a live bandit's decisions, status, releases and stop",
-        experiment=experiment,
-        epsilon=privacy.epsilon,
-        delta=privacy.delta,
+        name,
+        "a live bandit's decisions, status, releases and stop",
+        experiment,
+        privacy,
         runs=int(np.clip((36_000 if policy == QUICK else 28_000) / budget, 100, 1_000)),
         people=people,
     )

@@ -5,7 +5,7 @@ import numpy as np
 from quietarm._jit import kernel
 from quietarm.algorithms.budgeted import arm_sums
 from quietarm.algorithms.budgeted.arm_sums import ArmSums, Schedule
-from quietarm.audit.privacy.checks import GAUSSIAN_GROUP, AuditNoise, Check, group_size
+from quietarm.audit.privacy.checks import GAUSSIAN_GROUP, AuditNoise, Check, Claim, group_size
 from quietarm.audit.privacy.clipped import clipped_check
 from quietarm.design.budgeted import Design
 from quietarm.money import meter
@@ -111,11 +111,10 @@ def releases_check(name: str, design: Design) -> Check:
         return np.add.reduceat(columns, range(0, columns.shape[1], columns.shape[1] // 16 + 1), 1)
 
     return Check(
-        name=name,
-        sees="the released sums",
-        experiment=experiment,
-        epsilon=epsilon,
-        delta=sum(part.delta for part in parts),
+        name,
+        "the released sums",
+        experiment,
+        Claim(epsilon, sum(part.delta for part in parts)),
         runs=int(
             np.clip(
                 _WORK / (length * low.size * kept), 200, 20_000 if schedule.gaussian else 50_000
@@ -171,11 +170,10 @@ def stop_check(name: str, design: Design) -> Check:
 
     length = 4 + 6 * design.terms.stop_scale / design.terms.worst_round
     return Check(
-        name=name,
-        sees="the round in which the campaign stops",
-        experiment=experiment,
-        epsilon=epsilon,
-        delta=delta,
+        name,
+        "the round in which the campaign stops",
+        experiment,
+        Claim(epsilon, delta),
         runs=int(np.clip(_WORK / length, 200, 50_000)),
         people=people,
         expected="private" if own else "leak",

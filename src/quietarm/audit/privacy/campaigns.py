@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from quietarm._jit import lean
-from quietarm.audit.privacy.checks import AuditNoise, Check, checkpoint, group_size
+from quietarm.audit.privacy.checks import AuditNoise, Check, Claim, checkpoint, group_size
 from quietarm.errors import BudgetExhausted, QuietarmWarning
 from quietarm.live.contextual.bandit import ContextualBandit
 from quietarm.live.holdout import CAMPAIGN, HELD, Totals, add_reward
@@ -51,9 +51,7 @@ def holdout_check(name: str, privacy: Privacy, group: int) -> Check:
         return np.array(rows)
 
     sees = "a group's mean, on the way and at the finish"
-    return Check(
-        name=name, sees=sees, experiment=experiment, epsilon=epsilon, runs=4_000, people=people
-    )
+    return Check(name, sees, experiment, Claim(epsilon), runs=4_000, people=people)
 
 
 def spend_check(name: str, privacy: Privacy) -> Check:
@@ -72,9 +70,7 @@ def spend_check(name: str, privacy: Privacy) -> Check:
         return np.array(rows)
 
     sees = "the released spend"
-    return Check(
-        name=name, sees=sees, experiment=experiment, epsilon=epsilon, runs=4_000, people=people
-    )
+    return Check(name, sees, experiment, Claim(epsilon), runs=4_000, people=people)
 
 
 def offers_check(name: str, privacy: Privacy, *, broken: bool = False) -> Check:
@@ -112,11 +108,10 @@ def offers_check(name: str, privacy: Privacy, *, broken: bool = False) -> Check:
         return np.array(rows)
 
     return Check(
-        name=name,
-        sees="who is admitted, the estimated spend, and the stop",
-        experiment=experiment,
-        epsilon=privacy.epsilon,
-        delta=privacy.delta,
+        name,
+        "who is admitted, the estimated spend, and the stop",
+        experiment,
+        privacy,
         runs=100 if broken else 200,
         expected="leak" if broken else "private",
     )

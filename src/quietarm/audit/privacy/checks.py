@@ -1,14 +1,15 @@
 """One check: an experiment on two neighbouring inputs, the claim it tests, and the outcome."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Any, Literal
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from quietarm._random import new_stream
 from quietarm.audit.privacy.bounds import distinguish
 from quietarm.privacy.seeded import SeededNoise
+from quietarm.privacy.settings import Privacy
 
 CUTS = (1 / 2, 1 / 4, 1 / 8, 1 / 16)
 # A Gaussian mechanism hides much of its ε in far tails, so its inputs differ in more people.
@@ -39,15 +40,22 @@ class AuditNoise(SeededNoise):
 Experiment = Callable[[int, int, AuditNoise], np.ndarray]
 
 
-@dataclass(frozen=True, kw_only=True)
+class Claim(NamedTuple):
+    """What one mechanism claims, where that is only a part of a guarantee."""
+
+    epsilon: float
+    delta: float = 0.0
+
+
+@dataclass(frozen=True)
 class Check:
     """The two inputs differ in `people` people. `runs` is for each input, in a quick audit."""
 
     name: str
     sees: str
     experiment: Experiment
-    epsilon: float
-    delta: float = 0.0
+    claim: Claim | Privacy
+    _: KW_ONLY
     runs: int
     people: int = 1
     gaussian: bool = False
@@ -95,7 +103,8 @@ def run_check(
     check: Check, *, effort: float = 1, seed: int = 0, noise: float = 1.0
 ) -> CheckOutcome:
     """Run both inputs `effort` times as often as a quick audit does, with this share of noise."""
-    runs, key = round(check.runs * effort), (seed, *f"{check.name} {check.epsilon:.3g}".encode())
+    runs, claim = round(check.runs * effort), check.claim
+    key = seed, *f"{check.name} {claim.epsilon:.3g}".encode()
     plain, gaussian = distinguish(
         *(
             np.asarray(
@@ -104,14 +113,14 @@ def run_check(
             for side in (0, 1)
         )
     )
-    terms = check.delta, check.people
+    terms = claim.delta, check.people
     return CheckOutcome(
         name=check.name,
         expected=check.expected,
-        epsilon_claimed=check.epsilon,
+        epsilon_claimed=claim.epsilon,
         epsilon_lower_bound=plain.epsilon(*terms),
         epsilon_if_gaussian=gaussian.gaussian_epsilon(*terms) if check.gaussian else None,
-        delta=check.delta,
+        delta=claim.delta,
         runs=2 * runs,
         people=check.people,
         sees=check.sees,

@@ -5,7 +5,7 @@ import numpy as np
 from quietarm.algorithms.planned_index.learner import ClippedLearner
 from quietarm.algorithms.planned_index.releases import Request
 from quietarm.algorithms.planned_index.sums import add_person
-from quietarm.audit.privacy.checks import GAUSSIAN_GROUP, AuditNoise, Check, group_size
+from quietarm.audit.privacy.checks import GAUSSIAN_GROUP, AuditNoise, Check, Claim, group_size
 from quietarm.design.budgeted import Design
 from quietarm.privacy.settings import Privacy
 from quietarm.releases.arms import COST
@@ -45,11 +45,10 @@ def clipped_check(name: str, design: Design, arms: np.ndarray, *, doubt: float =
         return np.add.reduceat(sums, groups, axis=1).reshape(runs, -1)
 
     return Check(
-        name=name,
-        sees="the noisy sums, before they are turned into means",
-        experiment=experiment,
-        epsilon=learning.epsilon,
-        delta=learning.delta,
+        name,
+        "the noisy sums, before they are turned into means",
+        experiment,
+        Claim(learning.epsilon, learning.delta),
         runs=int(np.clip(1_000_000 / len(arms), 200, 20_000 if gaussian else 50_000)),
         people=people,
         gaussian=gaussian,

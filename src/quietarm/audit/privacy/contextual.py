@@ -92,13 +92,12 @@ def messages_check(name: str, plan: Setup) -> Check:
         return np.vstack(rows)[:runs]
 
     return Check(
-        name=name,
-        sees=f"all {syncs} releases of a site"
+        name,
+        f"all {syncs} releases of a site"
         if honest == 1
         else f"all {syncs} unmasked sums, and a site's own releases",
-        experiment=experiment,
-        epsilon=privacy.epsilon,
-        delta=privacy.delta,
+        experiment,
+        privacy,
         runs=int(np.clip(_WORK / draws, 300, 20_000)),
         people=people,
         gaussian=gaussian,
@@ -147,12 +146,11 @@ def live_check(name: str, privacy: Privacy, *, sites: int = 1) -> Check:
         return np.array(rows)
 
     return Check(
-        name=name,
-        sees="others' decisions, and the first "
+        name,
+        "others' decisions, and the first "
         + ("message, time and size" if sites > 1 else "release"),
-        experiment=experiment,
-        epsilon=privacy.epsilon,
-        delta=privacy.delta,
+        experiment,
+        privacy,
         runs=1_000,
         people=people,
         gaussian=True,

@@ -1,7 +1,6 @@
 """Known leaks, which the audit must catch. The broken parts exist here only."""
 
 from dataclasses import replace
-from functools import partial
 from typing import Any, cast
 
 import numpy as np
@@ -90,23 +89,12 @@ def _time_moved_by_answers(pair: Replicas) -> None:
 
 def known_leaks() -> list[Check]:
     """Ten ways to print ε = 1 and not deliver it."""
-    claimed = partial(Check, epsilon=PRIVACY.epsilon, delta=PRIVACY.delta)
     by_value = replace(PRIVACY, unit="value")
     checks = [
         replace(campaign_check("exact stop", PRIVACY, stop="exact"), runs=300),
         learning_check("per-value noise, judged per person", by_value, arms=2),
-        claimed(
-            name="FedUCB's trigger",
-            sees="the time of the first message",
-            experiment=_trigger,
-            runs=120,
-        ),
-        claimed(
-            name="acting on raw local data",
-            sees="one message",
-            experiment=_raw_local_data,
-            runs=10_000,
-        ),
+        Check("FedUCB's trigger", "the time of the first message", _trigger, PRIVACY, runs=120),
+        Check("acting on raw local data", "one message", _raw_local_data, PRIVACY, runs=10_000),
         _with_noise(learning_check("too little noise", PRIVACY), AuditNoise, 1 / 2),
         _with_noise(
             replace(learning_check("noise shared between arms", PRIVACY, arms=2, only=0), runs=500),

@@ -8,7 +8,7 @@ import numpy as np
 
 from quietarm._jit import lean
 from quietarm.audit.privacy import stored
-from quietarm.audit.privacy.checks import AuditNoise, Check, group_size
+from quietarm.audit.privacy.checks import AuditNoise, Check, Claim, group_size
 from quietarm.design.shares import arm_caps, contextual_shares
 from quietarm.money.caps import count_uses, needs_test
 from quietarm.privacy.settings import Privacy
@@ -57,7 +57,8 @@ def caps_check(name: str, privacy: Privacy) -> Check:
         dim=1, arms=[0, 1, 2], privacy=privacy, arm_caps={0: cap, 1: cap}, horizon=None
     )
     make = partial(arm_caps, settings, contextual_shares(settings), private=True)
-    claim = make().clause()  # type: ignore[union-attr]
+    clause = make().clause()  # type: ignore[union-attr]
+    claim = Claim(clause.epsilon, clause.delta)
     people = group_size(claim.epsilon)
 
     def experiment(side: int, runs: int, noise: AuditNoise) -> np.ndarray:
@@ -73,11 +74,5 @@ def caps_check(name: str, privacy: Privacy) -> Check:
         return closed_at
 
     return Check(
-        name=name,
-        sees="the decision at which each arm closes",
-        experiment=experiment,
-        epsilon=claim.epsilon,
-        delta=claim.delta,
-        runs=3_000,
-        people=people,
+        name, "the decision at which each arm closes", experiment, claim, runs=3_000, people=people
     )

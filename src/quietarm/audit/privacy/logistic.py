@@ -90,11 +90,10 @@ def live_check(name: str, privacy: Privacy) -> Check:
         return np.array(rows)
 
     return Check(
-        name=name,
-        sees="others' chances, and a release that keeps nothing back",
-        experiment=experiment,
-        epsilon=privacy.epsilon,
-        delta=privacy.delta,
+        name,
+        "others' chances, and a release that keeps nothing back",
+        experiment,
+        privacy,
         runs=1_000,
         people=people,
         gaussian=True,

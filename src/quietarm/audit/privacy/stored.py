@@ -1,7 +1,6 @@
 """Stored bandits with a deadline, where the people who differ answer or stay silent."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -10,7 +9,7 @@ import numpy as np
 from quietarm._random import new_stream
 from quietarm.algorithms.logistic.releases import UNIT
 from quietarm.audit.privacy.budgeted_live import first_batch, new_bandit
-from quietarm.audit.privacy.checks import GAUSSIAN_GROUP, AuditNoise, Check, Experiment, group_size
+from quietarm.audit.privacy.checks import GAUSSIAN_GROUP, AuditNoise, Check, group_size
 from quietarm.audit.privacy.replicas import DEADLINE, FAST_BY, Replicas, replicas
 from quietarm.constraints import Transversal, Uniform
 from quietarm.errors import BudgetExhausted, BudgetReserved
@@ -72,7 +71,7 @@ def handles_check(
             return pair.runs(runs, partial(observe, pair, side))
 
     sees = "the next decision's arms in order, the status, and a replica's reloads"
-    return _check(name, sees, experiment, privacy, 100)
+    return Check(name, sees, experiment, privacy, runs=100)
 
 
 def _first_people(pair: Replicas, people: int, side: int) -> None:
@@ -100,7 +99,14 @@ def added_arm_check(name: str, privacy: Privacy) -> Check:
         with replicas(partial(new_bandit, privacy), noise) as pair:
             return pair.runs(runs, partial(observe, pair, side, max(batch - people, 1)))
 
-    return _check(name, "the first estimates, after an added arm", experiment, privacy, 300, people)
+    return Check(
+        name,
+        "the first estimates, after an added arm",
+        experiment,
+        privacy,
+        runs=300,
+        people=people,
+    )
 
 
 def stop_check(
@@ -125,14 +131,9 @@ def stop_check(
         with replicas(partial(new_bandit, privacy, budget=money, **settings), noise) as pair:
             return pair.runs(runs, partial(observe, pair, side))
 
-    return _check(name, "the stop, between two top-ups", experiment, privacy, 200, people)
-
-
-def _check(
-    name: str, sees: str, experiment: Experiment, privacy: Privacy, runs: int, people: int = 1
-) -> Check:
-    claim = partial(Check, epsilon=privacy.epsilon, delta=privacy.delta)
-    return claim(name=name, sees=sees, experiment=experiment, runs=runs, people=people)
+    return Check(
+        name, "the stop, between two top-ups", experiment, privacy, runs=200, people=people
+    )
 
 
 def play_out(pair: Replicas, batch: int) -> int:
@@ -175,4 +176,4 @@ def contextual_check(name: str, privacy: Privacy) -> Check:
             return pair.runs(runs, partial(observe, pair, side, others))
 
     sees = "the release, estimates and others' probabilities, after an added arm"
-    return replace(_check(name, sees, experiment, privacy, 200, people), gaussian=True)
+    return Check(name, sees, experiment, privacy, runs=200, people=people, gaussian=True)

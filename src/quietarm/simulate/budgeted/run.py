@@ -10,7 +10,7 @@ import numpy as np
 from quietarm._checks import whole
 from quietarm._random import new_stream
 from quietarm.algorithms.budgeted.registry import policy_named
-from quietarm.design.budgeted import Design, design_campaign, planner_for
+from quietarm.design.budgeted import Design, design_campaign
 from quietarm.privacy.guarantee import Guarantee
 from quietarm.privacy.seeded import SeededNoise
 from quietarm.privacy.settings import LocalPrivacy, Privacy
@@ -94,7 +94,8 @@ def run_once(
     campaign, structure = design.campaign(), problem.constraint.structure()
     noise = new_stream(seed, NOISE_STREAM)
     learner = design.learner(SeededNoise(noise), half_life)
-    planner, state = planner_for(design, learner), design.policy.start(campaign, **design.options)
+    planner = learner.planner(design.policy, design.options)
+    state = design.policy.start(campaign, **design.options)
     sums, releases = learner.arrays, learner.releases
     books = Books(
         design.calibration.schedule,
