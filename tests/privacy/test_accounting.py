@@ -213,7 +213,7 @@ def test_the_stop(epsilon, visits, policy):
     margin, engine.learner.noise, book[meter.GRANT] = meter.margin(book), script, 0
     bandit.decide()
     (scale,) = set(script.scales)
-    cost = laplace_epsilon([widest * visits * engine.design.terms.per_coin], [scale])
+    cost = laplace_epsilon([widest * visits * engine.budget.terms.per_coin], [scale])
     assert cost == pytest.approx(stop.epsilon, rel=1e-6)
     assert cost + sum(part.epsilon for part in learning) <= epsilon * (1 + 1e-9)
     beyond = math.exp(-(margin + 1) / scale)

@@ -34,13 +34,18 @@ class Replicas:
             self._watch(bandit.tracker.engine)
 
     def _watch(self, engine: Any) -> None:
+        def seed_choices() -> None:
+            """Both inputs need the same past. A contextual bandit's `seed` sees to that itself."""
+            if engine.settings.kind == "budgeted":
+                engine.chooser.set_stream(self._noise.stream)
+
         def watched(state: dict[str, np.ndarray]) -> None:
             restore(state)
-            engine.stream = self._noise.stream
+            seed_choices()
             self.reloads += engine is self.web.tracker.engine
 
         restore, engine.restore = engine.restore, watched
-        engine.stream = self._noise.stream
+        seed_choices()
 
     def runs(self, count: int, observe: Callable[[], list[float]]) -> np.ndarray:
         """A row from each of `count` calls of `observe`, which all start from the present."""
