@@ -294,3 +294,12 @@ def test_a_large_table_is_guessed_from_a_sample_but_counted_in_full(drafted, mon
     assert found.problem["features"]["device"] == ["desktop", "phone", "watch"]
     refund = table.with_columns(cost=np.where(last, -1, table["variant"] != "control"))
     assert "row 6001, column 'cost'" in drafted(refund).error
+
+
+def test_less_churn_is_better(drafted):
+    found = drafted(table := TRIAL.with_columns(churned=BOUGHT, visits=DAY))
+    assert (found.spec["minimize"], found.minimize, found.means) == (True, True, means())
+    assert "minimize" not in drafted(table, "--no-minimize").spec
+    assert "minimize" not in drafted(TRIAL.with_columns(not_churned=BOUGHT)).spec
+    assert drafted(TRIAL.with_columns(status=np.where(BOUGHT, "Cancelled", "Active"))).minimize
+    assert drafted(TIDY, "--minimize").spec["minimize"]

@@ -27,12 +27,13 @@ class Account(NamedTuple):
     headings: dict[str, str]
     arms: list[dict[str, Any]]
     control: str | None = None
+    minimize: bool = False
 
     def as_dict(self) -> dict[str, Any]:
         """The same as JSON values."""
         left_out = [{"rows": each.rows, "why": each.why} for each in self.people.left_out]
         counts = {"rows": self.rows, "people": self.people.rows, "left_out": left_out}
-        return counts | {"control": self.control, "arms": self.arms}
+        return counts | {"control": self.control, "minimize": self.minimize, "arms": self.arms}
 
     def lines(self) -> list[str]:
         """A small table of the arms, and then the rows that were left out."""
@@ -49,6 +50,7 @@ class Account(NamedTuple):
             )
         if more := len(self.arms) - len(shown):
             lines.append(f"  and {more:,} more, which --json lists")
+        lines += ["Less is better."] * self.minimize
         causes = [f"{counted(each.rows, 'row')} {each.why}" for each in self.people.left_out]
         return [*lines, f"Left out: {'; '.join(causes) or 'no rows'}."]
 

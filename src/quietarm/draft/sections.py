@@ -12,7 +12,7 @@ from quietarm.draft.columns import Column, named, sampled
 from quietarm.draft.dates import time_of_rows
 from quietarm.draft.labels import Labels
 from quietarm.draft.people import TrialPeople
-from quietarm.draft.rewards import title
+from quietarm.draft.rewards import is_unwanted, title
 from quietarm.draft.roles import Roles
 from quietarm.draft.sheet import Sheet, rounded_out, toml
 from quietarm.errors import InvalidInput
@@ -166,14 +166,15 @@ class TrialSections:
         self._site = trial.site if job == "contextual" else None
         if (cost := trial.found.cost) is not None and not np.any(costs):
             raise InvalidInput(f"Every {shown(cost.name)} is 0. Name another column with --cost.")
-        self._rates = None
-        if costs is not None and len(self._arms) <= _MOST_LISTED:
+        said, self._rates = self._hints.minimize, None
+        self._minimize = is_unwanted(self.found.reward) if said is None else said
+        if costs is not None and not self._minimize and len(self._arms) <= _MOST_LISTED:
             self._rates = trial.arms.rates(trial.rewards, costs)
         self._has_budget = job == "budgeted" or cost is not None or self._hints.budget is not None
 
     def account(self) -> Account:
         """What was understood."""
-        return trial_account(self._rows, self.trial)
+        return trial_account(self._rows, self.trial)._replace(minimize=self._minimize)
 
     def sample(self) -> Table:
         """Enough people to check the spec on."""
@@ -203,6 +204,10 @@ class TrialSections:
         found, control, costs = self.found, self.trial.control, self.trial.costs
         if self.job == "contextual":
             sheet.set("arms", self._arms)
+        if self._minimize:
+            if self._hints.minimize is None:
+                sheet.guess(f"Less of {shown(title(found.reward))} is better (--no-minimize).")
+            sheet.set("minimize", True)
         if control is not None:
             if self._hints.control is None:
                 sheet.guess(f"{shown(control)} is what people get with no campaign (--control).")
@@ -214,7 +219,13 @@ class TrialSections:
             sheet.guess("No arm looks like what people get with no campaign (--control).")
         people = _people(sheet, self.roles, self.table.rows, self.job, self._site)
         some_free = costs is not None and self.trial.arms.free(costs)
-        if self.job == "contextual" or control or some_free or self._hints.horizon:
+        if (
+            self.job == "contextual"
+            or control
+            or some_free
+            or self._hints.horizon
+            or self._minimize
+        ):
             sheet.set("horizon", people, "people at each site" if self._site else "people")
         if self._has_budget:
             self._write_budget(sheet, people)
@@ -251,7 +262,8 @@ class TrialSections:
         sheet.set("arm", [c.name for c in found.arm], "with several, each combination is an arm")
         if hints.reward is None:
             others = _instead("--reward", found.other_rewards)
-            sheet.guess(f"{shown(title(found.reward))} is what you want more of.{others}")
+            wanted = "less" if self._minimize else "more"
+            sheet.guess(f"{shown(title(found.reward))} is what you want {wanted} of.{others}")
         sheet.set("reward", found.reward.name)
         low, high = trial.rewards.min(), trial.rewards.max()
         span = rounded_out(low, high) if low < high else [min(low, 0), max(high, 1)]

@@ -160,7 +160,8 @@ class TrialColumns:
         if not (said or by_name):
             roles.doubts.append(
                 f"No column is named like a reward, so {shown(reward.name)} is taken. If it is "
-                "not what the campaign should change, name that with --reward."
+                "not what the campaign should change, name that with --reward. If less of it is "
+                "better, add --minimize."
             )
         elif unusable and not said:
             roles.doubts.append(

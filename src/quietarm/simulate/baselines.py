@@ -77,16 +77,24 @@ class Alternatives:
 
 
 class Gains(NamedTuple):
-    """Reward a person: the policy's, each baseline's, and the policy's gain `over` each."""
+    """Reward a person: the policy's, each baseline's, and the policy's less each (`over`).
+
+    `sign` is -1 where less is better, and a gain is then a difference below zero.
+    """
 
     people: float
     reward: float
     baselines: dict[str, float]
     over: dict[str, MeanEstimate]
+    sign: int = 1
 
     def beats(self, baseline: str) -> bool:
-        """Whether the whole interval of the gain is above zero, by more than rounding."""
-        return bool(self.over[baseline].low > 1e-9 * abs(self.reward))
+        """Whether the whole interval of the difference is a gain, by more than rounding."""
+        return bool((self.sign * np.array(self.over[baseline])).min() > 1e-9 * abs(self.reward))
+
+    def loses_to(self, baseline: str) -> bool:
+        """Whether the whole interval is a loss."""
+        return bool((self.sign * np.array(self.over[baseline])).max() < 0)
 
     def unbeaten(self) -> list[str]:
         """The baselines that keep the campaign from being worthwhile, the strongest first."""
@@ -104,7 +112,7 @@ class Gains(NamedTuple):
 
     def _rivals(self) -> list[str]:
         rivals = [name for name in TO_BEAT if name in self.baselines]
-        return sorted(rivals, key=lambda name: -self.baselines[name])
+        return sorted(rivals, key=lambda name: -self.sign * self.baselines[name])
 
 
 def gains_of(runs: Sequence[Mapping[str, Any]]) -> Gains:
@@ -119,4 +127,4 @@ def gains_of(runs: Sequence[Mapping[str, Any]]) -> Gains:
         theirs = np.array([run["baselines"][name] for run in runs]) / people
         variance = np.mean([run["variances"].get(name, 0.0) for run in runs]) / people**2
         baselines[name], over[name] = float(theirs.mean()), mean_of(mine - theirs, variance)
-    return Gains(people, float(mine.mean()), baselines, over)
+    return Gains(people, float(mine.mean()), baselines, over, runs[0].get("sign", 1))

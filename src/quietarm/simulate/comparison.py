@@ -88,6 +88,10 @@ class Comparison:
         """A variant beside what a user could do instead."""
         return gains_of(self.results[variant or self.main])
 
+    def advantages(self, variant: Variant, other: Variant, key: str = "reward") -> np.ndarray:
+        """By how much one variant does better than another in each run."""
+        return self.scenario.sign * (self.each(key, variant) - self.each(key, other))
+
     def guarantee(self, variant: Variant | None = None) -> Guarantee:
         """What a variant's bandit promises."""
         return self.results[variant or self.main][0]["guarantee"]
@@ -100,6 +104,8 @@ class Comparison:
     def knows_best(self) -> bool:
         """Whether the scenario says what the best choices would earn, and so what regret is."""
         population = self.scenario.population
+        if self.scenario.sign < 0:
+            return False
         if isinstance(population, ArmPopulation):
             return self.scenario.drift is None
         trial = isinstance(population, RowPopulation) and population.given is not None
@@ -160,7 +166,8 @@ class Comparison:
         gains, best = self.gains(variant), self.optimum(variant)
         rewards, spent = self.each("reward", variant), self.each("spent", variant)
         reference, lost = self.reference(variant), 1 - rewards / np.where(best > 0, best, np.nan)
-        plain = self.each("reward", reference) if reference in self.results else np.zeros(1)
+        has_share = reference in self.results and gains.sign > 0
+        plain = self.each("reward", reference) if has_share else np.zeros(1)
         estimates = {
             "reward": mean_of(rewards),
             "kept": ratio_of(rewards, plain),

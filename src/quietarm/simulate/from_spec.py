@@ -60,10 +60,11 @@ def _people(
     population, usual = source.population, source.people
     ends = spec.ends and moment(spec.ends, spec.timezone or "UTC", "ends")
     if spec.job == "budgeted" and horizon is None:
-        timed = spec.calendar or ends or source.delays is not None
+        # Where less is better, plans that meet fewer people could not be compared.
+        timed = spec.calendar or ends or source.delays is not None or spec.minimize
         if isinstance(population, ArmPopulation) and population.control is None and not timed:
             return None, None
-        usual = _people_paid_for(population, spec.budget[0]) or usual
+        usual = _people_paid_for(population, spec.budget[0], spec.minimize) or usual
     if not (horizon or usual or (calendar.arrivals and (calendar.days or ends))):
         raise InvalidInput(
             "The money would never run out, so the study must know how many people come. Set "
@@ -80,13 +81,15 @@ def _people(
     )
 
 
-def _people_paid_for(population: Population, budget: float) -> int | None:
+def _people_paid_for(population: Population, budget: float, minimize: bool) -> int | None:
     """The people for whom the money lasts, if it runs out. A replay has the table's own."""
     means = population.moments.mean(axis=0)[:2]
     sets = Sets(population.constraint, means)
     replayed = isinstance(population, RowPopulation) and population.in_order
     if replayed or sets.heaviest(-means[1]) @ means[1] <= 0:
         return None
+    if minimize:  # Any plan can then serve them all.
+        return max(math.floor(budget / (sets.heaviest(means[1]) @ means[1])), 1)
     return math.ceil(sets.best_pulls(budget, None).max())
 
 

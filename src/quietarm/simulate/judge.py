@@ -54,6 +54,7 @@ def judged(scenario: Scenario, variant: Variant, seed: int, log: RunLog) -> Reco
     best = baselines.get("best_fixed")
     single = best and np.allclose([best.later.max(), best.later.sum()], people)
     return totals._asdict() | {
+        "sign": scenario.sign,
         "policy": log.policy,
         "guarantee": log.guarantee,
         "people": people,
@@ -78,19 +79,23 @@ def judged(scenario: Scenario, variant: Variant, seed: int, log: RunLog) -> Reco
 def _baselines(scenario: Scenario, variant: Variant, seed: int) -> dict[str, Baseline]:
     population, people = scenario.population, scenario.people and scenario.people * variant.sites
     others = Alternatives(population.constraint, people, variant.money, population.control)
-    means, shares = scenario.moments()[:2], population.random_shares
+    means, shares = scenario.worth(scenario.moments()[:2]), population.random_shares
     random = Baseline(*[others.at_random(means, shares)] * 2)
     if isinstance(population, SpherePopulation):  # an A/B test has no winner to find
         return {"random": random, "ab_test": random}
     early, _, squares = scenario.moments(_TEST_POINTS)
     deviations = np.sqrt(np.maximum(squares - early**2, 0))
-    tested, later = others.ab_test(np.array([early, means[1]]), deviations, shares, seed)
+    first = scenario.worth(np.array([early, means[1]]))
+    tested, later = others.ab_test(first, deviations, shares, seed)
     found = {"random": random, "ab_test": Baseline(tested / TEST_SHARE, later / (1 - TEST_SHARE))}
     if population.control is not None and people is not None:
         found["control"] = Baseline(*[people * population.control] * 2)
     if scenario.contextual:
         found["best_fixed"] = Baseline(*[others.best_fixed(means)] * 2)
-    return found
+    return {
+        name: Baseline(*scenario.for_everyone(np.array(plan), people))
+        for name, plan in found.items()
+    }
 
 
 def _by_means(
@@ -99,7 +104,7 @@ def _by_means(
     """Count every pull at its arm's mean. Also gives the reward so far at each point."""
     problem, rewards = scenario.problem(variant.budget), scenario.population.moments[0, 0]
     if (key := variant.budget) not in scenario.memo:
-        scenario.memo[key] = _squared_errors(problem)
+        scenario.memo[key] = _squared_errors(problem, priced=scenario.sign > 0)
 
     def credited(pulls: np.ndarray) -> np.ndarray:
         """Pulls by point, each moved to the arm whose rewards it has after any drift."""
@@ -108,7 +113,7 @@ def _by_means(
         sources, kept = scenario.drift
         return np.take_along_axis(pulls * kept, sources.argsort(axis=1), axis=1)
 
-    mine, theirs = credited(log.pulls), {}
+    mine, theirs = credited(scenario.for_everyone(log.pulls, log.course[PEOPLE])), {}
     for name, plan in baselines.items():
         theirs[name] = plan.during(slice(None))
         if scenario.drift is not None:
@@ -122,7 +127,7 @@ def _by_means(
     ), earned
 
 
-def _squared_errors(problem: Problem) -> np.ndarray:
+def _squared_errors(problem: Problem, *, priced: bool) -> np.ndarray:
     """The doubt about each arm's worth, where its mean comes from a sample of rows.
 
     An arm's worth is its reward, less its cost at the price of money. The policy picks the arms
@@ -133,7 +138,7 @@ def _squared_errors(problem: Problem) -> np.ndarray:
     if not problem.sampled:
         return np.zeros(arms)
     richer = replace(problem, budget=1.01 * problem.budget)
-    price = (richer.optimum() - problem.optimum()) / (0.01 * problem.budget)
+    price = priced * (richer.optimum() - problem.optimum()) / (0.01 * problem.budget)
     variances, rows = world_variances(problem.world, price), problem.world.stretch
     # One more row's worth of the whole table's variance, for an arm whose few rows all agree.
     worth = problem.means[0] - price * problem.means[1]
@@ -148,7 +153,7 @@ def _by_rows(
     """Score the baselines on the held-out rows that scored the policy."""
     population, followed = scenario.population, None
     if sampled := isinstance(population, RowPopulation):
-        followed = _followed(population, variant.money / people)
+        followed = _followed(population, variant.money / people, scenario.sign)
     rows, turns, mine = (
         np.concatenate([getattr(part, name) for part in log.scored])
         for name in ("rows", "people", "earned")
@@ -177,7 +182,7 @@ def _sampling_variance(totals: np.ndarray, weights: np.ndarray) -> float:
     return float(residuals @ residuals * rows / (rows - 1))
 
 
-def _followed(population: RowPopulation, allowance: float) -> np.ndarray | None:
+def _followed(population: RowPopulation, allowance: float, sign: int) -> np.ndarray | None:
     """Each row's chances of each arm, if the user's own predictions were simply followed.
 
     With an `allowance` of money a person, they are followed at the price that spends it.
@@ -188,7 +193,7 @@ def _followed(population: RowPopulation, allowance: float) -> np.ndarray | None:
     expected = costs if population.rates is None else np.maximum(predicted, 0) * population.rates
 
     def at(price: float) -> tuple[np.ndarray, float]:
-        worth = predicted - price * expected
+        worth = sign * predicted - price * expected
         chances = worth >= worth.max(axis=1, keepdims=True)
         chances = chances / chances.sum(axis=1, keepdims=True)
         if population.costs is None or population.given is None:

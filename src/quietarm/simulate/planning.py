@@ -113,9 +113,10 @@ def make_plan(spec: Any, scenario: Scenario, runner: Runner) -> StudyPlan:
         gains, best = mine.gains(), plain.gains()
         base = plain.baseline(best.rival) * of_gain
         # Where even no privacy shows no gain, a share of it would be a share of noise.
-        whole = (plain.each("reward") - base) * (best.worthwhile or not of_gain)
-        kept = ratio_of(mine.each("reward") - base, whole)
-        random = ratio_of(mine.baseline("random") - base, whole).mean
+        sign = scenario.sign
+        whole = sign * (plain.each("reward") - base) * (best.worthwhile or not of_gain)
+        kept = ratio_of(sign * (mine.each("reward") - base), whole)
+        random = ratio_of(sign * (mine.baseline("random") - base), whole).mean
         people = mine.each("pulls" if privacy.unit == "arm" else "rounds").sum() / len(seeds)
         return Point(x, kept, random, gains.beats("random"), people, None, gains)
 

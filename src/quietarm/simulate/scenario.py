@@ -9,6 +9,7 @@ import numpy as np
 
 from quietarm.federation.topology import Topology
 from quietarm.privacy.settings import Privacy
+from quietarm.simulate.budgeted.optimum import Sets
 from quietarm.simulate.budgeted.problems import Problem
 from quietarm.simulate.contextual.problems import apportioned
 from quietarm.simulate.population import ArmPopulation, Population
@@ -81,6 +82,28 @@ class Scenario:
     def contextual(self) -> bool:
         """Whether people have features."""
         return self.job == "contextual"
+
+    @property
+    def sign(self) -> int:
+        """-1 where less is better. Rewards and their differences keep the user's sign."""
+        return -1 if self.arguments.get("minimize") else 1
+
+    def worth(self, means: np.ndarray) -> np.ndarray:
+        """Rewards and costs for a plan that seeks the most. Where less is better, a reward is
+        worth as much as it lies below the worst arm's."""
+        if self.sign > 0:
+            return means
+        return np.array([self.moments()[0].max() - means[0], means[1]])
+
+    def for_everyone(self, pulls: np.ndarray, people: Any) -> np.ndarray:
+        """Where less is better, pulls with the worst set added for each of the people who got
+        nothing. Turning people away would otherwise look like a cure."""
+        if self.sign > 0:
+            return pulls
+        means = self.moments()[:2]
+        worst = Sets(self.population.constraint, means).heaviest(means[0] - means[0].min() + 1)
+        unserved = np.maximum(people - pulls.sum(axis=-1) / worst.sum(), 0)
+        return pulls + np.multiply.outer(unserved, worst)
 
     def horizons(self, sites: int) -> np.ndarray:
         """The people at each of so many sites."""

@@ -52,6 +52,12 @@ class RowRules(Spec):
                 raise InvalidInput(f"{key} is for a table with arm and reward. Remove it.")
         return self
 
+    def bookkeeping(self) -> list[str]:
+        """The columns of ids, dates and flags that these rules use, which are no features."""
+        merging = [self.merge.person, self.merge.time] if self.merge else []
+        dates = [column for column, unit in self.within.items() if unit != "value"]
+        return [column for column in (*merging, self.held_out, *dates) if column]
+
     def applied(self, table: "Table", arm: Sequence[str], reward: str | None, cost: Any) -> "Table":
         """The table under these rules. `cost` counts only if it names a column."""
         from quietarm.tables.people import merged

@@ -102,6 +102,12 @@ class Study(Displayed):
         from quietarm.simulate.runner import Runner
 
         given = {key: value for key, value in (("keep", keep), ("of", of)) if value is not None}
+        said = self.spec.plan.model_dump(exclude_unset=True) | given
+        if self.spec.minimize and said.get("of") == "reward":
+            raise InvalidInput(
+                'With minimize, a share of the reward means nothing. Plan for of = "gain".'
+            )
+        given |= {"of": "gain"} if self.spec.minimize else {}
         goal = validated(
             plain_values(self.spec.plan.model_dump() | given), PlanSection, source="The plan"
         )

@@ -20,7 +20,7 @@ def _column(text: str, metavar: str = "COLUMN") -> Any:
 
 
 def _switch(flag: str, text: str) -> Any:
-    return typer.Option(flag, help=text, rich_help_panel="In place of a guess")
+    return typer.Option(flag, help=text, show_default=False, rich_help_panel="In place of a guess")
 
 
 def _pairs(texts: list[str], flag: str, example: str) -> dict[str, str]:
@@ -64,6 +64,9 @@ def init(
     reward: Annotated[
         str | None, _column("The outcome. COLUMN=A,B counts 1 where it holds A or B.")
     ] = None,
+    minimize: Annotated[
+        bool | None, _switch("--minimize/--no-minimize", "Less of the outcome is better.")
+    ] = None,
     cost: Annotated[str | None, _column("What each row used of the budget.")] = None,
     label: Annotated[str | None, _column("Each person's right choice.")] = None,
     control: Annotated[str | None, _column("What people get with no campaign.", "ARM")] = None,
@@ -99,6 +102,7 @@ def init(
     prepare(spec.parent)
     columns = reward, cost, label, control, site, propensity, date
     hints = Hints(job, arm or (), *columns, feature or (), horizon, budget)._replace(
+        minimize=minimize,
         person=person,
         merge=not no_merge,
         blanks=_pairs(blank or [], "--blank", "revenue=0"),

@@ -51,6 +51,11 @@ def _privacy(runs: Comparison, summary: dict[str, Any]) -> str:
         f"In all it earns {figure(summary['reward'])}, {share} the "
         f"{figure(summary['reward_without_privacy'])} that it would earn without privacy."
     )
+    if summary["minimize"]:
+        said = (
+            f"In all that comes to {figure(summary['reward'])}, against "
+            f"{figure(summary['reward_without_privacy'])} without privacy."
+        )
     if summary["worthwhile"]:
         return said
     if runs.gains(runs.main.without_privacy()).worthwhile:
@@ -87,7 +92,7 @@ def _together(runs: Comparison, verdict: Verdict, summary: dict[str, Any]) -> li
         )
 
     def against(variant: Variant, other: Variant) -> str:
-        return on_federating(runs.each("reward", variant) - runs.each("reward", other))
+        return on_federating(runs.advantages(variant, other))
 
     lines = [
         f"{capital(at(main.epsilon))}, {main.sites:,} sites get {score(main)} together, and "
@@ -123,6 +128,11 @@ def run_warnings(runs: Comparison) -> list[str]:
         found.append(
             f"Reservations choke this campaign: {choked:.0%} of people {fate} because the money "
             f"is held for open decisions. {remedy}, shorten the deadline, or narrow the costs."
+        )
+    if scenario.sign < 0 and (refused := runs.each("refused").mean() / runs.gains().people) > 0.001:
+        found.append(
+            f"{refused:.1%} of people are refused. What becomes of them is not known, so they "
+            "count as if they had got the worst arm. Name a control to measure it."
         )
     if late > _NOTICEABLE / 25:
         found.append(

@@ -74,9 +74,11 @@ def _highlights(runs: Comparison, verdict: Verdict, summary: dict[str, Any]) -> 
 def _add_baselines(report: Report, runs: Comparison, verdict: Verdict) -> None:
     gains = verdict.gains
     names = [name for name in BASELINES if name in gains.baselines]
+    lower = gains.sign < 0
+    difference = "the campaign's difference" if lower else "the campaign's gain"
     table = pl.DataFrame(
         [(capital(verdict.name(n)), gains.baselines[n], *gains.over[n]) for n in names],
-        schema=["instead", "reward a person", "the campaign's gain", "at least", "at most"],
+        schema=["instead", "reward a person", difference, "at least", "at most"],
         orient="row",
     )
     money = " with the same money, spread over the horizon if there is one" * bool(runs.main.budget)
@@ -86,8 +88,9 @@ def _add_baselines(report: Report, runs: Comparison, verdict: Verdict) -> None:
     )
     report.figure(
         _plot("gains", gains, names),
-        caption="The campaign's gain over each. Lines are 95% intervals, which allow for the luck "
-        "of a run and, with a table, for its being only a sample.",
+        caption=f"{capital(difference)} {'from each: less is better' if lower else 'over each'}. "
+        "Lines are 95% intervals, which allow for the luck of a run and, "
+        "with a table, for its being only a sample.",
     )
     formats = dict.fromkeys(table.columns[1:], verdict.style)
     report.table(table, caption="The same in figures.", name="baselines", formats=formats)
@@ -170,7 +173,8 @@ def _add_sweeps(report: Report, runs: Comparison) -> None:
         "privacy": ("Reward against ε", "A smaller ε is more private."),
         "budget": (
             f"The gain {'from personalising ' * personal}against the budget",
-            f"The gain over {over}, with the same budget.",
+            f"The {'difference from' if runs.scenario.sign < 0 else 'gain over'} {over}, with the "
+            "same budget.",
         ),
         "sites": ("More sites", "The sites have a coordinator, and the same traffic on average."),
         "syncs": (
@@ -207,7 +211,7 @@ def _add_course(report: Report, runs: Comparison) -> None:
 
 
 def _add_settings(report: Report, runs: Comparison, verdict: Verdict, table: pl.DataFrame) -> None:
-    shares = {"kept": "against no privacy"}
+    shares = {"kept": "against no privacy"} if runs.scenario.sign > 0 else {}
     if not runs.scenario.contextual and runs.knows_best:
         shares |= {"lost": "lost against the best", "worst_lost": "lost in the worst run"}
     shares |= {"unspent": "unspent"} if runs.main.budget else {}
@@ -246,6 +250,8 @@ def _method(spec: CampaignSpec, runs: Comparison) -> list[str]:
     else:
         where = f" to each of {scenario.sites:,} sites, on average" * (scenario.sites > 1)
         lines = [f"{scenario.people:,} people come{where}. {gets}"]
+    if scenario.sign < 0:
+        lines.append("Less is better. Regret and the share of the reward kept are not measured.")
     if isinstance(population, ArmPopulation):
         lines.append("Reward is counted by the means of the arms played, which removes some luck.")
     elif isinstance(population, RowPopulation) and spec.problem.kind == "table":

@@ -40,13 +40,17 @@ def _style(runs: Comparison, variant: Variant) -> dict[str, Any]:
     return {"colour": colour, "dashed": variant.privacy is None and bool(runs.main.privacy)}
 
 
+def _gain_label(gains: Gains) -> str:
+    return f"{'Gain' if gains.sign > 0 else 'Change'} in reward a person"
+
+
 def gains(gains: Gains, names: Sequence[str]) -> Figure:
     """The gain over each of these baselines."""
     mean, low, high = np.transpose([gains.over[name] for name in names])
     plot = bars(
         [BASELINES[name][1] for name in names],
         {"Gain": mean},
-        x_label="Gain in reward a person",
+        x_label=_gain_label(gains),
         intervals={"Gain": (low, high)},
         colours=[[COLOURS[0] if gains.beats(name) else GREY for name in names]],
     )
@@ -78,7 +82,7 @@ def sweep(
     y_label = "Reward a person" if scenario.people else "Reward"
     if field == "budget":
         y_label, rival = (
-            "Gain in reward a person",
+            _gain_label(main),
             "best_fixed" if scenario.contextual else "random",
         )
 
@@ -102,8 +106,9 @@ def sweep(
     base = (
         0 if field == "budget" else main.baselines[rival] * (1 if scenario.people else main.people)
     )
-    # A baseline that is far below would press the curves together.
-    if not len(values) or base > values.min() - 3 * np.ptp(values) or field == "budget":
+    # A baseline that is far worse would press the curves together.
+    near = len(values) and main.sign * base > (main.sign * values).min() - 3 * np.ptp(values)
+    if near or not len(values) or field == "budget":
         curves.append(Line(BASELINES[rival][1], None, base, colour=GREY, dashed=True))
     plot = lines(curves, x_label=_X_LABELS[field], y_label=y_label, log_x=True)
     if field == "sites":

@@ -23,6 +23,7 @@ def gains_summary(gains: Gains) -> dict[str, Any]:
     """The gains as `--json` gives them."""
     return {
         "worthwhile": gains.worthwhile,
+        "minimize": gains.sign < 0,
         "reward_per_person": gains.reward,
         "baselines": gains.baselines,
         "gains": {name: gain._asdict() for name, gain in gains.over.items()},
@@ -33,7 +34,7 @@ def study_summary(spec: CampaignSpec, runs: Comparison, settings: pl.DataFrame) 
     """Every study has the same keys. A figure that does not apply to it is None."""
     scenario, main, exact = runs.scenario, runs.main, runs.main.without_privacy()
     rows = dict(zip(runs.results, settings.to_dicts(), strict=True))
-    together = runs.each("reward") - runs.each("reward", main.alone())
+    together = runs.advantages(main, main.alone())
     return {
         "job": spec.job,
         "computed_from_raw_data": True,
@@ -74,7 +75,7 @@ def _sites_table(runs: Comparison) -> pl.DataFrame:
         "federated, no privacy": exact,
     }
     rewards = {name: runs.each("site_rewards", variant) for name, variant in variants.items()}
-    pairs = zip((rewards["federated"] - rewards["alone"]).T, people, strict=True)
+    pairs = zip(runs.advantages(main, main.alone(), "site_rewards").T, people, strict=True)
     return pl.DataFrame(
         {"site": site_names(scenario), "decisions": people}
         | {
@@ -106,7 +107,7 @@ def arms_table(runs: Comparison) -> pl.DataFrame:
         return table
     means = scenario.moments()[:2]
     best = Alternatives(scenario.population.constraint, scenario.people, main.money).best_fixed(
-        means
+        scenario.worth(means)
     )
     more = {
         "spent without privacy": runs.each("arm_spent", main.without_privacy()).mean(axis=0),

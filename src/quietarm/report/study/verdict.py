@@ -115,13 +115,24 @@ class Verdict:
         gains, style = self.gains, self.style
         rival = gains.rival if gains.worthwhile else gains.unbeaten()[0]
         gain, name = gains.over[rival].mean, self.name(rival)
+        if gains.sign < 0:
+            verb = "does worse than" if gains.loses_to(rival) else "does not clearly beat"
+            avoided = (
+                f" That is {figure(-gain * gains.people)} less from {gains.people:,.0f} people."
+            )
+            return (
+                f"{at(self.epsilon)} the campaign {'beats' if gains.worthwhile else verb} {name}. "
+                f"Less is better, and it has {style(gains.reward)} a person against "
+                f"{style(gains.baselines[rival])}, a difference of {style(gain)}"
+                f"{self._interval(rival)}.{avoided * gains.worthwhile}"
+            )
         if gains.worthwhile:
             return (
                 f"{at(self.epsilon)} the campaign earns {style(gains.reward)} a person, a gain of "
                 f"{style(gain)} over {name}{self._interval(rival)}. That is "
                 f"{figure(gain * gains.people)} more from {gains.people:,.0f} people."
             )
-        verb = "earns less than" if gains.over[rival].high < 0 else "does not clearly beat"
+        verb = "earns less than" if gains.loses_to(rival) else "does not clearly beat"
         return (
             f"{at(self.epsilon)} the campaign {verb} {name}. It earns {style(gains.reward)} a "
             f"person against {style(gains.baselines[rival])}, a difference of "
@@ -140,7 +151,7 @@ class Verdict:
                 also = "also " * (beaten == gains.worthwhile)
                 sentences.append(f"It {also}{verb} {(' and ' if beaten else ' or ').join(own)}.")
         for name in [n for n in ("predictions", "ab_test") if n in earn and testable]:
-            outcome = "would do better" if gains.over[name].high < 0 else "would do as well"
+            outcome = "would do better" if gains.loses_to(name) else "would do as well"
             outcome = "would do worse" if gains.beats(name) else outcome
             private = ", though with no privacy" * (name == "ab_test" and not gains.beats(name))
             sentences.append(f"{capital(self.name(name))} {outcome} ({earn[name]}){private}.")
@@ -150,6 +161,8 @@ class Verdict:
         """The reward, and the gain over the strongest baseline."""
         gain = self.gains.over[self.gains.rival].mean
         return {
-            "reward a person": self.style(self.gains.reward),
+            "reward a person" + " (less is better)" * (self.gains.sign < 0): self.style(
+                self.gains.reward
+            ),
             f"against {self.name(self.gains.rival)}": "+" * (gain > 0) + self.style(gain),
         }

@@ -67,7 +67,7 @@ def read_rows(section: ContextualTable, data: SiteData, declared: Mapping[str, A
     span = (0.0, 1.0) if section.label or section.chances else section.reward_range
     apply_ranges(outcomes, section.model_copy(update={"reward_range": span}), stack, declared)
     answers = [c for c in (*names, *numbers, section.delay) if isinstance(c, str)]
-    others = [*predicted, *([section.date] if section.date else [])]
+    others = [*predicted, *section.bookkeeping(), *([section.date] if section.date else [])]
     features = _features(stack, section, answers, others, outcomes.notes)
     values = feature_columns(stack, features, outcomes.notes)
     sites, origin = [], None

@@ -22,7 +22,7 @@ def play(scenario: Scenario, variant: Variant, seed: int) -> RunLog:
     others = Alternatives(
         population.constraint, scenario.people, problem.budget, population.control
     )
-    pulls = others.at_random(means, shares)
+    pulls = others.at_random(scenario.worth(means), shares)
     rounds = pulls.sum() / shares.sum()
     if scenario.people and not np.allclose(pulls, rounds * shares):  # cheap sets fill the gaps
         rounds = scenario.people

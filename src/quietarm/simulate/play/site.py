@@ -204,6 +204,8 @@ class SimulatedSite:
             given = shares + served * widening * (chances - usual)
             if log.second_half is not None and 2 * point >= POINTS:
                 log.second_half[rows] += weight * chances
+        if self._scenario.sign < 0:
+            given = given + self._scenario.for_everyone(shares, 1) - shares
         earned = weight * (given * scores).sum(axis=1)
         each = np.full(len(rows), weight)
         log.scored.append(Scored(slice(point, point + 1), rows, each, earned, scores))
