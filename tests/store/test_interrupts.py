@@ -67,6 +67,7 @@ def elsewhere():
         yield lambda *call: pool.submit(*call).result(timeout=120)
 
 
+@pytest.mark.slow
 def test_an_interrupt_at_each_line_leaves_a_store_that_works(store, elsewhere):
     tracker, other = new_tracker(store), new_tracker(store)
     decide_and_answer(tracker)
@@ -108,6 +109,7 @@ def test_an_exception_at_each_opcode_leaves_memory_whole_or_refusing(deadline, e
     assert outcomes == {"works", "refuses"}
 
 
+@pytest.mark.slow
 def test_a_bandit_keeps_exact_books_whichever_line_is_interrupted(tmp_path):
     def pair():
         id, arms = bandit.decide()
