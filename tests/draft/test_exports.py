@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 from pytest import approx
 
-from quietarm.draft import columns
+from quietarm.draft import columns, write
 
 N, RNG = 6000, np.random.default_rng(0)
 TREATED = RNG.random(N) < 0.5
@@ -281,6 +281,7 @@ def test_a_role_in_doubt_is_said_with_its_flag(drafted, table, doubt):
 
 def test_a_large_table_is_guessed_from_a_sample_but_counted_in_full(drafted, monkeypatch):
     monkeypatch.setattr(columns, "SAMPLE_ROWS", 500)
+    monkeypatch.setattr(write, "MOST_CELLS", 9000)
     last = np.arange(N) == N - 1
     table = TIDY.with_columns(
         variant=np.where(np.arange(N) < 3, "rare", TIDY["variant"]),
@@ -290,6 +291,7 @@ def test_a_large_table_is_guessed_from_a_sample_but_counted_in_full(drafted, mon
     found = drafted(table)
     assert found.error is None
     assert (found.people, found.means["rare"][0]) == (N, 3)
+    assert "takes at most 3,000 people" in found.said
     assert found.problem["reward_range"] == [0, 10_000]
     assert found.problem["features"]["device"] == ["desktop", "phone", "watch"]
     refund = table.with_columns(cost=np.where(last, -1, table["variant"] != "control"))

@@ -23,7 +23,7 @@ from quietarm.draft.shares import (
 from quietarm.draft.trial import TrialColumns
 from quietarm.draft.vocabulary import is_just
 from quietarm.errors import InvalidInput
-from quietarm.spec.rows import CHANCE, SKIP, RowRules
+from quietarm.spec.rows import CHANCE, SKIP, ExportRules
 from quietarm.tables import Table
 from quietarm.tables.strata import strata_of
 
@@ -61,7 +61,7 @@ class TrialPeople:
         """Rules must come in the order in which a spec applies them."""
         rules, cost = {key: rule for key, rule in rules.items() if rule}, self.found.cost
         self.rules |= rules
-        self.table = RowRules(**rules).applied(
+        self.table = ExportRules(**rules).applied(
             self.table, self._arm, self.found.reward.name, cost and cost.name
         )
 
@@ -126,16 +126,20 @@ class TrialPeople:
         self.rewards = table.numbers(found.reward.name, writable=False)
         self.costs = table.numbers(found.cost.name, writable=False) if found.cost else None
         self.control = self._control()
-        extremes = []
-        if self.costs is not None:  # The sample is checked, so it must hold any impossible cost.
-            in_control = (np.array(self.arms.names) == self.control)[self.arms.given]
-            extremes = [int(self.costs.argmin()), int((self.costs * in_control).argmax())]
-        sample = sampled(table, self.arms.given, extremes)
+        sample = self._sample()
         self.roles = Roles.of(sample, hints, describe(sample, table.rows))
         free = {column.name for column in found.roles.free}
         self.roles.free = [column for column in self.roles.free if column.name in free]
         self.roles.drop(self._person if "merge" in self.rules else None)
         self.given = ArmRows(sample, self._arm).given
+
+    def _sample(self) -> Table:
+        """The same people each time. The spec is checked on them, so they hold any odd cost."""
+        extremes = []
+        if self.costs is not None:
+            in_control = (np.array(self.arms.names) == self.control)[self.arms.given]
+            extremes = [int(self.costs.argmin()), int((self.costs * in_control).argmax())]
+        return sampled(self.table, self.arms.given, extremes)
 
     def _control(self) -> str | None:
         """A guessed control must be free, and the one arm that is free is the control."""
@@ -175,8 +179,12 @@ class TrialPeople:
         if not said:
             self.reasons["within"] = [f"{fact} Arms are compared within them (--within)."]
             self._warn(f"{fact} The spec compares the arms within them, as a study then does.")
+        people = self.table.rows
         self._apply(within=within)
-        self._read()
+        if self.table.rows < people:
+            self._read()
+        else:
+            self.roles.table = self._sample()
 
     def _judge(self) -> None:
         """Settle the sites and the features, and whether the arms look random."""

@@ -14,8 +14,9 @@ from quietarm.draft.sections import LabelSections, TrialSections
 from quietarm.draft.sheet import Sheet
 from quietarm.draft.trial import TrialColumns
 from quietarm.errors import InvalidInput
+from quietarm.simulate.population import MOST_CELLS
 from quietarm.spec.load import JOBS
-from quietarm.spec.rows import CHANCE, RowRules
+from quietarm.spec.rows import CHANCE, ExportRules
 from quietarm.study import Study
 from quietarm.tables import ReadOptions, Table, read_table
 from quietarm.tables.options import setting
@@ -102,7 +103,7 @@ def _check_runs(text: str, folder: Path, sample: Table) -> list[str]:
     Study(settings := tomllib.loads(text), folder=folder)
     problem = settings["problem"]
     problem |= {"propensity": CHANCE} if "within" in problem else {}
-    for rule in RowRules.model_fields.keys() - {"propensity"}:
+    for rule in ExportRules.model_fields.keys() - {"propensity"}:
         problem.pop(rule, None)
     return Study(settings, data=sample, folder=folder).check()
 
@@ -144,8 +145,13 @@ def _drafted(data: Path, spec: Path, hints: Hints, options: ReadOptions, skips: 
     draft.write_problem(sheet)
     notes = _check_runs(sheet.text(), spec.parent, sample := draft.sample())
     notes = notes if sample.rows == draft.table.rows else draft.table.notes
-    warnings = [*doubts, *draft.warnings, *draft.table.warnings]
-    return Draft(draft.job, sheet.text(), sheet.guesses, notes, warnings, draft.account())
+    warnings, account = [*doubts, *draft.warnings, *draft.table.warnings], draft.account()
+    if (most := MOST_CELLS // len(account.arms)) < draft.table.rows:
+        warnings.append(
+            f"With these arms, a study that plays a live bandit takes at most {most:,} people. If "
+            "simulate refuses the table, give it a sample of them."
+        )
+    return Draft(draft.job, sheet.text(), sheet.guesses, notes, warnings, account)
 
 
 def draft_spec(data: Path, spec: Path, hints: Hints, options: ReadOptions) -> Draft:

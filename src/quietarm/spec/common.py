@@ -17,7 +17,7 @@ from quietarm.constraints import AnyOf, Constraint, Graphic, Partition, Transver
 from quietarm.errors import InvalidInput
 from quietarm.privacy.settings import Privacy
 from quietarm.spec.load import Spec, SpecPath
-from quietarm.spec.rows import RowRules
+from quietarm.spec.rows import ExportRules
 from quietarm.tables.options import ReadOptions
 
 if TYPE_CHECKING:
@@ -106,7 +106,7 @@ class PrivacySweep(_Protection):
         return [self.at(epsilon) for epsilon in self.epsilon]
 
 
-class TableColumns(RowRules):
+class TableColumns(ExportRules):
     """What a table problem of either job may say. Its ranges may stand at the top instead."""
 
     kind: Literal["table"]

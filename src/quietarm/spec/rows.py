@@ -26,7 +26,7 @@ class MergeSection(Spec):
     cost: Literal["sum", "max"] | None = None
 
 
-class RowRules(Spec):
+class ExportRules(Spec):
     """The keys of `[problem]` that turn an export into a row for each person, in this order."""
 
     reward_when: Literal["filled"] | list[str | int] | None = None
