@@ -135,7 +135,7 @@ def play(_: None, task: tuple[int, float, float, int]) -> dict[str, Any]:
         # No policy here reads its budget, so a run's start is also a run with a smaller one.
         # Mean costs stand in for drawn ones, whose luck would swamp a small regret. Money left
         # at the end counts as lost.
-        spent = run.expected_spend.copy()
+        spent = run.pulls_so_far @ problem.means[1]
         spent[-1] += budget - run.spent
         curves.append(optimum * spent / budget - run.curve[2])
         private.append(run.guarantee.private)

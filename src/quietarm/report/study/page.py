@@ -206,6 +206,8 @@ def _add_course(report: Report, runs: Comparison) -> None:
         report.figure(
             _plot("arms_over_time", runs, course),
             caption="The people who get each arm."
+            + " Each gets several, so the shares add up to over 100%."
+            * (runs.scenario.population.constraint.max_size > 1)
             + lacking * (runs.scenario.population.control is not None),
         )
 

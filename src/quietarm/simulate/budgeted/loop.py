@@ -22,7 +22,7 @@ from quietarm.simulate.budgeted.worlds import World, draw
 STOPPED, REACHED, RELEASE_DUE = range(3)
 
 
-class Books(NamedTuple):
+class PrivateState(NamedTuple):
     """The private state of a campaign, and its source of noise."""
 
     schedule: Schedule
@@ -52,7 +52,12 @@ class Scratch(NamedTuple):
 
 @generic
 def _learn(
-    sums: Any, books: Books, campaign: Campaign, releases: ArmReleases, scratch: Scratch, count: int
+    sums: Any,
+    private: PrivateState,
+    campaign: Campaign,
+    releases: ArmReleases,
+    scratch: Scratch,
+    count: int,
 ) -> bool:
     """Add a round's outcomes to the sums, and say whether Python has a release to make."""
     raise NotImplementedError
@@ -61,7 +66,12 @@ def _learn(
 @_learn.register(ClippedSums)
 @lean
 def _add_clipped(
-    sums: Any, books: Books, campaign: Campaign, releases: ArmReleases, scratch: Scratch, count: int
+    sums: Any,
+    private: PrivateState,
+    campaign: Campaign,
+    releases: ArmReleases,
+    scratch: Scratch,
+    count: int,
 ) -> bool:
     parameters, shapes, tallies, pending = sums
     return add_person(parameters, shapes, tallies, pending, scratch.chosen, count, scratch.outcomes)
@@ -70,19 +80,24 @@ def _add_clipped(
 @_learn.register(ArmSums)
 @lean
 def _add_and_release(
-    sums: Any, books: Books, campaign: Campaign, releases: ArmReleases, scratch: Scratch, count: int
+    sums: Any,
+    private: PrivateState,
+    campaign: Campaign,
+    releases: ArmReleases,
+    scratch: Scratch,
+    count: int,
 ) -> bool:
     chosen, due, outcomes, draws = scratch
-    schedule, low, span = books.schedule, campaign.low, campaign.span
+    schedule, low, span = private.schedule, campaign.low, campaign.span
     ready = arm_sums.add_round(schedule, sums, releases, low, span, chosen, count, outcomes, due)
     for place in range(ready):
         arm = due[place]
         scale = arm_sums.release_scale(schedule, releases.counts[arm] + sums.waiting[arm])
         for row in range(2):
             if schedule.gaussian:
-                draws[row] = discrete_gaussian(books.noise, scale)
+                draws[row] = discrete_gaussian(private.noise, scale)
             else:
-                draws[row] = discrete_laplace(books.noise, scale)
+                draws[row] = discrete_laplace(private.noise, scale)
         arm_sums.release(schedule, sums, releases, span, arm, draws)
     return False
 
@@ -94,7 +109,7 @@ def play(
     campaign: Campaign,
     releases: ArmReleases,
     stream: np.ndarray,
-    books: Books,
+    private: PrivateState,
     world: World,
     seed: np.uint64,
     tally: Tally,
@@ -104,17 +119,17 @@ def play(
 ) -> int:
     """Play until the given round or spend is REACHED, it is STOPPED, or there is a RELEASE_DUE."""
     chosen, _, outcomes, draws = scratch
-    schedule, meter, progress = books.schedule, books.meter, tally.progress
+    schedule, meter, progress = private.schedule, private.meter, tally.progress
     span = campaign.span
     while progress[0] < until_round and progress[1] < until_spend:
         for place in range(draws_needed(meter)):
-            draws[place] = discrete_laplace(books.noise, float(meter[SCALE]))
+            draws[place] = discrete_laplace(private.noise, float(meter[SCALE]))
         if not admit(meter, draws):
             return STOPPED
         progress[0] += 1
         round_number = int(progress[0])
         count = choose(state, structure, campaign, releases, round_number, stream, chosen)
-        open_round(meter, releases.pulls, books.largest_costs, chosen, count)
+        open_round(meter, releases.pulls, private.largest_costs, chosen, count)
         draw(world, seed, round_number, chosen, count, outcomes)
         for place in range(count):
             arm = chosen[place]
@@ -123,9 +138,9 @@ def play(
             progress[1] += outcomes[1, place]
             progress[2] += tally.means[0, arm]
             if schedule.mode == arm_sums.LOCAL:
-                noise = discrete_laplace(books.noise, count * schedule.scale)
+                noise = discrete_laplace(private.noise, count * schedule.scale)
                 outcomes[0, place] += span[0, arm] * noise / GRID
-        close_round(meter, books.largest_costs, books.per_coin, chosen, count, outcomes)
-        if _learn(books.sums, books, campaign, releases, scratch, count):
+        close_round(meter, private.largest_costs, private.per_coin, chosen, count, outcomes)
+        if _learn(private.sums, private, campaign, releases, scratch, count):
             return RELEASE_DUE
     return REACHED

@@ -18,7 +18,7 @@ from quietarm.releases.arms import Measured
 from quietarm.simulate.budgeted.loop import (
     RELEASE_DUE,
     STOPPED,
-    Books,
+    PrivateState,
     Scratch,
     Tally,
     play,
@@ -37,8 +37,8 @@ class Run:
 
     `expected_reward` adds up the true means of the arms played, and so has less luck in it than
     `reward`. `curve` has three rows (rounds, spend and expected reward), with a column for each
-    hundredth of the horizon if there is one, and otherwise of the budget. `expected_spend` adds up
-    the true mean costs at the same points, and `pulls_so_far` has a row for each of them.
+    hundredth of the horizon if there is one, and otherwise of the budget. `pulls_so_far` has a row
+    for each of the same points.
     """
 
     guarantee: Guarantee
@@ -48,9 +48,7 @@ class Run:
     spent: float
     pulls: np.ndarray
     arm_spent: np.ndarray
-    arm_reward: np.ndarray
     curve: np.ndarray
-    expected_spend: np.ndarray
     pulls_so_far: np.ndarray
     measured: Measured  # what the releases said at the end
 
@@ -97,7 +95,7 @@ def run_once(
     planner = learner.planner(design.policy, design.options)
     state = design.policy.start(campaign, **design.options)
     sums, releases = learner.arrays, learner.releases
-    books = Books(
+    private = PrivateState(
         design.calibration.schedule,
         sums,
         design.terms.new_meter(),
@@ -112,7 +110,7 @@ def run_once(
         campaign,
         releases,
         new_stream(seed, POLICY_STREAM),
-        books,
+        private,
         problem.world,
         np.uint64(seed),
         tally,
@@ -145,9 +143,7 @@ def run_once(
         spent=float(progress[1]),
         pulls=releases.pulls,
         arm_spent=tally.totals[1],
-        arm_reward=tally.totals[0],
         curve=curve,
-        expected_spend=pulls_so_far @ problem.means[1],
         pulls_so_far=pulls_so_far,
         measured=learner.measured(),
     )
