@@ -60,11 +60,20 @@ class SampledPeople:
         )
         self._weighed *= np.tile(PRICE_SPREAD, _PEOPLE // VOTERS)[:, None]
         self._dearest = float(np.sum(costs, axis=0).max()) or 1.0
+        self._latest: dict[tuple[float, bytes], tuple[float, float]] = {}
 
     def price(
         self, target: float, active: np.ndarray, constraint: Constraint | None
     ) -> tuple[float, float]:
         """The price that meets a target spend a person, and the spend that it should bring."""
+        # Many sites ask the same in turn, as do all of them before they have a target.
+        if (asked := (target, active.tobytes())) not in self._latest:
+            self._latest = {asked: self._search(target, active, constraint)}
+        return self._latest[asked]
+
+    def _search(
+        self, target: float, active: np.ndarray, constraint: Constraint | None
+    ) -> tuple[float, float]:
 
         def spend(price: float) -> float:
             if constraint is None:
