@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import quietarm as qa
 from quietarm.algorithms.planned_index import sums as clipped_sums
-from quietarm.algorithms.planned_index.releases import Request
+from quietarm.algorithms.planned_index.releases import BatchRequest
 from quietarm.audit.privacy.budgeted_live import design_of, new_bandit, play
 from tests.privacy.test_accounting import Script
 
@@ -62,7 +62,7 @@ def test_no_request_lets_a_person_move_the_sums_past_the_sensitivity(name, seed)
     count = design.low.shape[1]
     means, worth = rng.choice([0, 0.02, 0.5, 1], (count, 2)), rng.choice([0, 1, -7], (count, 2))
     variances, doubt = 10 ** rng.uniform(-6, -0.6, (count, 2)), rng.choice([0, 0.1, 1], count)
-    request = Request(means, variances, worth, doubt, 10 ** rng.uniform(0, 5, count), 0.0)
+    request = BatchRequest(means, variances, worth, doubt, 10 ** rng.uniform(0, 5, count), 0.0)
     arms, size = rng.permutation(count)[: rng.integers(1, count + 1)], rng.uniform(0.1, 2)
     first = rng.choice([-9, 0, rng.random(), 1, 9], (2, len(arms)))
     second = replaced(design, first, rng.choice([1 - first, rng.random(first.shape)]))
@@ -80,7 +80,7 @@ def test_an_accountant_agrees_on_the_furthest_people_and_the_noise_that_is_drawn
         bandit.cancel(id)
     ((scale,), (kind,)), learning = (set(script.scales), script.kinds), design.calibration.guarantee
     pairs, each, arms = np.ones((count, 2)), np.ones(count), np.arange(count)
-    request = Request(pairs / 2, pairs / 4, pairs, doubt * each, 20 * each, 0.0)
+    request = BatchRequest(pairs / 2, pairs / 4, pairs, doubt * each, 20 * each, 0.0)
     corners = [np.outer(ends, each) for ends in itertools.product((-9, 9), repeat=2)]
     moved = privacy.visits * max(
         distance(design, *(added(design, request, arms, x) for x in (a, replaced(design, a, b))))

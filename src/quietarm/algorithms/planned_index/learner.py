@@ -12,7 +12,7 @@ from quietarm.algorithms.budgeted.warm_start import NO_WARM_START, release_past_
 from quietarm.algorithms.planned_index import sums
 from quietarm.algorithms.planned_index.history import ArmBatches, ArmHistory, no_history
 from quietarm.algorithms.planned_index.planner import Planner
-from quietarm.algorithms.planned_index.releases import IDENTITY, ArmEvidence, Request, inverse
+from quietarm.algorithms.planned_index.releases import IDENTITY, ArmEvidence, BatchRequest, inverse
 from quietarm.errors import InvalidInput
 from quietarm.policies.interface import Policy
 from quietarm.privacy.noise import Noise
@@ -39,7 +39,7 @@ _GAIN, _OFFSET, _WEIGHTS, _VARIANCES = slice(0, 4), slice(4, 6), slice(6, 9), sl
 
 
 class ClippedLearner(Learner):
-    """Batches for each arm, shaped by the policy's `Request`. Ranges are shaped (2, arms).
+    """Batches for each arm, shaped by the policy's `BatchRequest`. Ranges are shaped (2, arms).
 
     The simulator adds people to `arrays` itself, and calls `release` when that says to.
     """
@@ -125,7 +125,7 @@ class ClippedLearner(Learner):
         """Expect no observation from these pulls."""
         np.add.at(self._counts[_DONE], arms, 1)
 
-    def follow(self, request: Request) -> None:
+    def follow(self, request: BatchRequest) -> None:
         """Shape the observations that come from now on."""
         self._fold()
         matrices = self._plain * (1 - 4 / GRID if self._scale else 1)  # which allows for rounding

@@ -26,7 +26,7 @@ class ArmEvidence(NamedTuple):
     most_costs: np.ndarray | float = np.inf  # in money: guesses that no release has contradicted
 
 
-class Request(NamedTuple):
+class BatchRequest(NamedTuple):
     """What would be most useful to learn next. It shapes releases, and never their guarantee."""
 
     means: np.ndarray  # (arms, 2): what the next values are expected to be

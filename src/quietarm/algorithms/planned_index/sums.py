@@ -17,7 +17,7 @@ import numpy as np
 
 from quietarm._jit import lean
 from quietarm.algorithms.budgeted.arm_sums import GRID, LOCAL_REACH
-from quietarm.algorithms.planned_index.releases import IDENTITY, Request
+from quietarm.algorithms.planned_index.releases import IDENTITY, BatchRequest
 
 # The columns of `shapes`, which has a row for each arm. LOW, SPAN and CENTRE each start a pair, for
 # reward and cost, and MATRIX starts four. TYPICAL and DIAMETER are squared under Gaussian noise.
@@ -160,7 +160,7 @@ def plain_matrices(varying: np.ndarray, *, paired: bool) -> np.ndarray:
 
 
 def focused_matrices(
-    plain: np.ndarray, varying: np.ndarray, request: Request, *, noise: float, radius: float
+    plain: np.ndarray, varying: np.ndarray, request: BatchRequest, *, noise: float, radius: float
 ) -> np.ndarray:
     """Matrices that give most weight to what the choice turns on, for the arms still in doubt.
 

@@ -5,7 +5,13 @@ import numpy as np
 from quietarm._jit import kernel
 from quietarm.algorithms.budgeted import arm_sums
 from quietarm.algorithms.budgeted.arm_sums import ArmSums, Schedule
-from quietarm.audit.privacy.checks import GAUSSIAN_GROUP, AuditNoise, Check, Claim, group_size
+from quietarm.audit.privacy.checks import (
+    GAUSSIAN_GROUP,
+    AuditNoise,
+    Check,
+    ClaimedPrivacy,
+    group_size,
+)
 from quietarm.audit.privacy.clipped import clipped_check
 from quietarm.design.budgeted import Design
 from quietarm.money import meter
@@ -114,7 +120,7 @@ def releases_check(name: str, design: Design) -> Check:
         name,
         "the released sums",
         experiment,
-        Claim(epsilon, sum(part.delta for part in parts)),
+        ClaimedPrivacy(epsilon, sum(part.delta for part in parts)),
         runs=int(
             np.clip(
                 _WORK / (length * low.size * kept), 200, 20_000 if schedule.gaussian else 50_000
@@ -173,7 +179,7 @@ def stop_check(name: str, design: Design) -> Check:
         name,
         "the round in which the campaign stops",
         experiment,
-        Claim(epsilon, delta),
+        ClaimedPrivacy(epsilon, delta),
         runs=int(np.clip(_WORK / length, 200, 50_000)),
         people=people,
         expected="private" if own else "leak",

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from quietarm._jit import lean
-from quietarm.audit.privacy.checks import AuditNoise, Check, Claim, checkpoint, group_size
+from quietarm.audit.privacy.checks import AuditNoise, Check, ClaimedPrivacy, checkpoint, group_size
 from quietarm.errors import BudgetExhausted, QuietarmWarning
 from quietarm.live.contextual.bandit import ContextualBandit
 from quietarm.live.holdout import CAMPAIGN, HELD, Totals, add_reward
@@ -51,7 +51,7 @@ def holdout_check(name: str, privacy: Privacy, group: int) -> Check:
         return np.array(rows)
 
     sees = "a group's mean, on the way and at the finish"
-    return Check(name, sees, experiment, Claim(epsilon), runs=4_000, people=people)
+    return Check(name, sees, experiment, ClaimedPrivacy(epsilon), runs=4_000, people=people)
 
 
 def spend_check(name: str, privacy: Privacy) -> Check:
@@ -70,7 +70,7 @@ def spend_check(name: str, privacy: Privacy) -> Check:
         return np.array(rows)
 
     sees = "the released spend"
-    return Check(name, sees, experiment, Claim(epsilon), runs=4_000, people=people)
+    return Check(name, sees, experiment, ClaimedPrivacy(epsilon), runs=4_000, people=people)
 
 
 def offers_check(name: str, privacy: Privacy, *, broken: bool = False) -> Check:

@@ -40,7 +40,7 @@ class AuditNoise(SeededNoise):
 Experiment = Callable[[int, int, AuditNoise], np.ndarray]
 
 
-class Claim(NamedTuple):
+class ClaimedPrivacy(NamedTuple):
     """What one mechanism claims, where that is only a part of a guarantee."""
 
     epsilon: float
@@ -54,7 +54,7 @@ class Check:
     name: str
     sees: str
     experiment: Experiment
-    claim: Claim | Privacy
+    claim: ClaimedPrivacy | Privacy
     _: KW_ONLY
     runs: int
     people: int = 1

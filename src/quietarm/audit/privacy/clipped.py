@@ -3,9 +3,15 @@
 import numpy as np
 
 from quietarm.algorithms.planned_index.learner import ClippedLearner
-from quietarm.algorithms.planned_index.releases import Request
+from quietarm.algorithms.planned_index.releases import BatchRequest
 from quietarm.algorithms.planned_index.sums import add_person
-from quietarm.audit.privacy.checks import GAUSSIAN_GROUP, AuditNoise, Check, Claim, group_size
+from quietarm.audit.privacy.checks import (
+    GAUSSIAN_GROUP,
+    AuditNoise,
+    Check,
+    ClaimedPrivacy,
+    group_size,
+)
 from quietarm.design.budgeted import Design
 from quietarm.privacy.settings import Privacy
 from quietarm.releases.arms import COST
@@ -29,7 +35,7 @@ def clipped_check(name: str, design: Design, arms: np.ndarray, *, doubt: float =
     if privacy.unit == "value" and span.all():
         steps[COST] = 0
     pairs, each = np.ones((count, 2)), np.ones(count)
-    request = Request(pairs / 2, pairs / 1000, pairs, doubt * each, 1e-6 * each, np.inf)
+    request = BatchRequest(pairs / 2, pairs / 1000, pairs, doubt * each, 1e-6 * each, np.inf)
 
     def experiment(side: int, runs: int, noise: AuditNoise) -> np.ndarray:
         learner = design.learner(noise)
@@ -48,7 +54,7 @@ def clipped_check(name: str, design: Design, arms: np.ndarray, *, doubt: float =
         name,
         "the noisy sums, before they are turned into means",
         experiment,
-        Claim(learning.epsilon, learning.delta),
+        ClaimedPrivacy(learning.epsilon, learning.delta),
         runs=int(np.clip(1_000_000 / len(arms), 200, 20_000 if gaussian else 50_000)),
         people=people,
         gaussian=gaussian,

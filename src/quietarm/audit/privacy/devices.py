@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from quietarm.audit.privacy.checks import AuditNoise, Check, Claim
+from quietarm.audit.privacy.checks import AuditNoise, Check, ClaimedPrivacy
 from quietarm.privacy.calibration import laplace
 from quietarm.sensing import Ledger, Sensor, Task
 
@@ -16,7 +16,7 @@ def laplace_check(epsilon: float) -> Check:
         return (side * step + noise.laplace(scale, runs))[:, np.newaxis]
 
     runs = 400_000 if epsilon < 0.5 else 100_000
-    return Check("plain Laplace", "one noisy value", experiment, Claim(epsilon), runs=runs)
+    return Check("plain Laplace", "one noisy value", experiment, ClaimedPrivacy(epsilon), runs=runs)
 
 
 def _reading(side: int) -> float:
@@ -32,7 +32,7 @@ def report_check(name: str, epsilon: float, bins: int | None = None) -> Check:
         readings = np.full(runs, _reading(side))
         return sensor.respond(readings, noise, noise.generator()).reshape(runs, -1)
 
-    return Check(name, "one report", experiment, Claim(epsilon), runs=50_000)
+    return Check(name, "one report", experiment, ClaimedPrivacy(epsilon), runs=50_000)
 
 
 def stream_check(epsilon: float) -> Check:
@@ -53,6 +53,6 @@ def stream_check(epsilon: float) -> Check:
         "perturber, stream",
         "every report of a device that rejoins before each",
         experiment,
-        Claim(epsilon),
+        ClaimedPrivacy(epsilon),
         runs=2_000,
     )

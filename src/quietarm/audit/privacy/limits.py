@@ -8,7 +8,7 @@ import numpy as np
 
 from quietarm._jit import lean
 from quietarm.audit.privacy import stored
-from quietarm.audit.privacy.checks import AuditNoise, Check, Claim, group_size
+from quietarm.audit.privacy.checks import AuditNoise, Check, ClaimedPrivacy, group_size
 from quietarm.design.shares import arm_caps, contextual_shares
 from quietarm.money.caps import count_uses, needs_test
 from quietarm.privacy.settings import Privacy
@@ -58,7 +58,7 @@ def caps_check(name: str, privacy: Privacy) -> Check:
     )
     make = partial(arm_caps, settings, contextual_shares(settings), private=True)
     clause = make().clause()  # type: ignore[union-attr]
-    claim = Claim(clause.epsilon, clause.delta)
+    claim = ClaimedPrivacy(clause.epsilon, clause.delta)
     people = group_size(claim.epsilon)
 
     def experiment(side: int, runs: int, noise: AuditNoise) -> np.ndarray:

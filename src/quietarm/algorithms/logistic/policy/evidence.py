@@ -17,7 +17,7 @@ from quietarm.algorithms.logistic.releases import (
 from quietarm.policies.contextual.ridge import cleaned
 
 
-class Totals(NamedTuple):
+class FrameTotals(NamedTuple):
     """Weighted sums over the batches of one frame. The leading axes are (cells, models)."""
 
     gram: np.ndarray  # ΣWzzᵀ
@@ -68,7 +68,7 @@ def mean_outcome(rewards: np.ndarray, people: np.ndarray, noise: np.ndarray) -> 
     return (ones + doubt) / (count + 2 * doubt)
 
 
-def add_up(batches: Batches, blocks: Blocks, outcome: int) -> Totals:
+def add_up(batches: Batches, blocks: Blocks, outcome: int) -> FrameTotals:
     """Each block's batches, weighted for the least variance.
 
     Neighbouring batches' noise cancels in part, and a batch in which a model met few people holds
@@ -101,7 +101,9 @@ def add_up(batches: Batches, blocks: Blocks, outcome: int) -> Totals:
     )
     count = np.maximum(gram[..., 0, 0], 1e-9)
     spread = np.maximum(np.trace(gram[..., 1:, 1:], axis1=-2, axis2=-1), 0)
-    return Totals(gram, moment, noise, sampling_ratio * np.maximum(count / (count + spread), 0.05))
+    return FrameTotals(
+        gram, moment, noise, sampling_ratio * np.maximum(count / (count + spread), 0.05)
+    )
 
 
 @lean
@@ -118,7 +120,7 @@ def _solve_tridiagonal(diagonal: np.ndarray, before: np.ndarray, right: np.ndarr
             right[i, j] = (right[i, j] - before[i + 1] * right[i + 1, j]) / diagonal[i, j]
 
 
-def weigh(totals: Totals, maps: np.ndarray, *, discount_noise: bool = False) -> WeightEvidence:
+def weigh(totals: FrameTotals, maps: np.ndarray, *, discount_noise: bool = False) -> WeightEvidence:
     """The likelihood that ΣWyz = ΣWzzᵀθ gives, up to sampling and noise.
 
     Noise in ΣWzzᵀ looks like data. A prior outweighs that; without one, `discount_noise`.

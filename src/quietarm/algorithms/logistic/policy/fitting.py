@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from quietarm.algorithms.logistic.policy.evidence import (
-    Totals,
+    FrameTotals,
     WeightEvidence,
     add_up,
     joined,
@@ -82,7 +82,7 @@ def evidence_of(
     return evidence
 
 
-def _totals(releases: MomentReleases, outcome: int) -> list[tuple[Totals, np.ndarray]]:
+def _totals(releases: MomentReleases, outcome: int) -> list[tuple[FrameTotals, np.ndarray]]:
     """Each frame's totals, with the maps from weights on (1, features) to its groups' own."""
     batches, blocks, cells = releases.batches, releases.blocks, releases.layout.cells
     if not len(batches):
@@ -96,7 +96,7 @@ def _totals(releases: MomentReleases, outcome: int) -> list[tuple[Totals, np.nda
     ]
 
 
-def _spread(releases: MomentReleases, latest: Totals) -> Spread:
+def _spread(releases: MomentReleases, latest: FrameTotals) -> Spread:
     layout = releases.layout
     if layout.cells is not None:
         dim = len(layout.centre)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from quietarm.algorithms.logistic.policy.evidence import Totals
+from quietarm.algorithms.logistic.policy.evidence import FrameTotals
 from quietarm.algorithms.logistic.releases import RowLayout
 from quietarm.policies.contextual.ridge import cleaned
 
@@ -50,7 +50,7 @@ def first_frame(layout: RowLayout) -> np.ndarray:
     return frame_of(np.append(layout.centre, [-1.5, 0.0] * predicted), np.diag(stretch))
 
 
-def spread_of(totals: Totals) -> Spread:
+def spread_of(totals: FrameTotals) -> Spread:
     """How u is spread over all models' people, drawn towards what the frame expects."""
     gram, noise = totals.gram.sum(axis=(0, 1)), totals.noise.sum()
     dim = len(gram) - 1

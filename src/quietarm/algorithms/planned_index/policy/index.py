@@ -18,7 +18,7 @@ import numpy as np
 
 from quietarm.algorithms.planned_index.policy.plans import Mixture, SetPlan, SetSearch, plan_of
 from quietarm.algorithms.planned_index.policy.posterior import posterior
-from quietarm.algorithms.planned_index.releases import ArmEvidence, Request, diagonal
+from quietarm.algorithms.planned_index.releases import ArmEvidence, BatchRequest, diagonal
 from quietarm.constraints.structure import Structure
 from quietarm.policies.budgeted.interface import Policy
 from quietarm.releases.arms import COST, REWARD, Campaign, largest_variance
@@ -71,11 +71,11 @@ def plan(
     campaign: Campaign,
     evidence: ArmEvidence,
     round_number: int,
-) -> tuple[SetPlan, Request]:
+) -> tuple[SetPlan, BatchRequest]:
     """The rounds from this one on, and what to ask of their releases."""
     view = _View(SetSearch(structure, campaign.active), campaign, evidence, round_number)
     doubt = options.clipping * view.doubt() if view.share_left > _LATE else 0 * view.batches
-    request = Request(view.means, view.variances, view.worth, doubt, view.batches, view.gap)
+    request = BatchRequest(view.means, view.variances, view.worth, doubt, view.batches, view.gap)
     return _rounds(view, _Index(view, options.exploration)), request
 
 
