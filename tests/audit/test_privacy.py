@@ -52,6 +52,7 @@ def test_the_bound_on_plain_laplace_is_nearly_the_truth(epsilon):
     assert 0.8 * epsilon <= outcome.epsilon_lower_bound <= epsilon
 
 
+@pytest.mark.slow
 def test_the_quick_audit(command, tmp_path):
     code, out, _ = command("audit", "privacy", "--quick", "--json", "--out", tmp_path)
     checks = json.loads(out)["checks"]

@@ -78,7 +78,7 @@ class FolderHealth(Health):
     down: int
 
 
-class Refusal(BaseModel):
+class RefusalReply(BaseModel):
     error: str = Field(description="The name of a class in quietarm.errors.")
     message: str
     refused: dict[str, str] | None = Field(

@@ -9,7 +9,7 @@ from starlette.exceptions import HTTPException
 from quietarm import errors
 from quietarm._checks import shown
 from quietarm.service.guards import refusal
-from quietarm.service.messages import Refusal
+from quietarm.service.messages import RefusalReply
 
 
 class BatchTooLarge(errors.LimitReached):
@@ -44,7 +44,7 @@ _MEANINGS = {
     503: "The store cannot be used, or did not answer in time. Try again later.",
 }
 RESPONSES: dict[int | str, dict[str, Any]] = {
-    status: {"model": Refusal, "description": meaning} for status, meaning in _MEANINGS.items()
+    status: {"model": RefusalReply, "description": meaning} for status, meaning in _MEANINGS.items()
 }
 
 
