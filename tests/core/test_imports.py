@@ -1,9 +1,13 @@
 """The shape of the package, beyond the layers that the import checker holds it to."""
 
 import re
+from collections import Counter
+from pathlib import Path
 
 import grimp
 import networkx as nx
+
+import quietarm
 
 
 def test_no_modules_import_each_other_even_inside_functions():
@@ -26,3 +30,10 @@ def test_a_policy_imports_nothing_but_releases_and_other_policy_code():
     used = set().union(*map(found.find_upstream_modules, policies))
     assert len(policies) > 30
     assert [module for module in used if not re.match(allowed, module)] == []
+
+
+def test_no_two_classes_share_a_name():
+    sources = (file.read_text("utf-8") for file in Path(quietarm.__file__).parent.rglob("*.py"))
+    names = Counter(name for text in sources for name in re.findall(r"^class (\w+)", text, re.M))
+    assert len(names) > 100
+    assert [name for name, count in names.items() if count > 1] == []

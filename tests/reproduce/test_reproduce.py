@@ -8,7 +8,7 @@ from quietarm.papers import chapter, effort
 from quietarm.papers.chapter_claims import chapter_claims
 from quietarm.papers.federated import SweepPoint, bound_factor
 from quietarm.papers.timing import PUBLISHED, Timing
-from quietarm.papers.verdicts import Claim, growth_rate, lower, within
+from quietarm.papers.verdicts import PaperClaim, growth_rate, lower, within
 from quietarm.simulate.intervals import MeanEstimate
 from tests.released.interface import lost_keys
 
@@ -25,7 +25,7 @@ from tests.released.interface import lost_keys
     ],
 )
 def test_verdicts_follow_the_checks(checks, verdict):
-    claim = Claim("", "", checks, "", "why")
+    claim = PaperClaim("", "", checks, "", "why")
     assert (claim.verdict, claim.reason) == (verdict, "why" if False in checks else "")
 
 

@@ -97,7 +97,7 @@ def test_a_plan_grows_the_traffic_and_warns_of_choking():
     spec = {"job": "budgeted", "problem": {"kind": "rates", "rates": {"none": 0.01, "five": 0.1}}}
     spec |= COUPONS | keys | {"horizon": 600, "calendar": {"arrivals": 60}}
     result = qa.Study(spec).plan(0.01)
-    assert any("Reservations choke" in warning for warning in result.summary["warnings"])
+    assert any("Reservations tie up" in warning for warning in result.summary["warnings"])
     assert result.tables["size"]["people"][-2:].to_list() == [300, 600]
 
 
@@ -118,7 +118,7 @@ def test_late_answers_hold_money_and_a_choked_campaign_is_told_so(tmp_path):
     rates = {"none": 0.01, "five": 0.06}
     choked = guessed(rates, **late)
     assert choked.summary["choked"] > 0.5 and choked.summary["unspent"] > 0.5
-    assert "Reservations choke" in choked.summary["warnings"][0]
+    assert "Reservations tie up" in choked.summary["warnings"][0]
     assert choked.tables["course"]["held"].max() > 1500
     assert choked.tables["course"]["day"][-1] == pytest.approx(30)
     assert "Held" in choked.save(tmp_path).read_text(encoding="utf-8")

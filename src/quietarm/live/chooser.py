@@ -14,7 +14,7 @@ from quietarm.constraints import Constraint
 from quietarm.constraints.structure import ARM
 from quietarm.design.shares import Shares
 from quietarm.live.results import Interval
-from quietarm.live.tickets import Request, Tickets
+from quietarm.live.tickets import DecisionRequest, Tickets
 from quietarm.money.budget import Budget
 from quietarm.money.pacer import Pacer
 from quietarm.money.spend import Spend
@@ -100,7 +100,12 @@ class Chooser(ABC):
 
     @abstractmethod
     def with_notes(
-        self, tickets: list[bytes], first_id: int, request: Request, mask: np.ndarray, now: float
+        self,
+        tickets: list[bytes],
+        first_id: int,
+        request: DecisionRequest,
+        mask: np.ndarray,
+        now: float,
     ) -> list[bytes]:
         """New tickets, with what the operator's log needs added to them."""
 

@@ -35,7 +35,7 @@ class Coin(NamedTuple):
     fraction: float
 
 
-class Totals(NamedTuple):
+class HoldoutTotals(NamedTuple):
     """The arrays of each group's total on the way, and then of each one's at the finish."""
 
     arrays: tuple[np.ndarray, ...]
@@ -45,7 +45,7 @@ class Totals(NamedTuple):
 
 
 NO_COIN = Coin(np.zeros(1, np.uint64), 0.0)
-NO_TOTALS = Totals((np.zeros(0, np.int64),) * 4, 0.0, 0.0, 0.0)
+NO_TOTALS = HoldoutTotals((np.zeros(0, np.int64),) * 4, 0.0, 0.0, 0.0)
 
 
 @lean
@@ -55,7 +55,7 @@ def is_held(coin: Coin, word: np.uint64) -> bool:
 
 
 @lean
-def add_reward(totals: Totals, group: int, reward: float) -> None:
+def add_reward(totals: HoldoutTotals, group: int, reward: float) -> None:
     """Add one person's whole reward to their group's totals, if there is a holdout."""
     if totals.span:
         for number in (group, 2 + group):
@@ -63,7 +63,7 @@ def add_reward(totals: Totals, group: int, reward: float) -> None:
 
 
 @lean
-def people_seen(totals: Totals) -> int:
+def people_seen(totals: HoldoutTotals) -> int:
     """How many rewards have been added."""
     return values_seen(totals.arrays[0]) + values_seen(totals.arrays[1]) if totals.span else 0
 
@@ -120,10 +120,12 @@ class Holdout:
         """The coin, as kernels take it."""
         return Coin(self._seed, self.fraction)
 
-    def totals(self) -> Totals:
+    def totals(self) -> HoldoutTotals:
         """The totals, as kernels take them."""
         (low, high), arrays = self.ends, [each.array for each in (*self._interim, *self._final)]
-        return Totals(tuple(arrays), float(low), float(high - low or 1), self._final[HELD].reach)
+        return HoldoutTotals(
+            tuple(arrays), float(low), float(high - low or 1), self._final[HELD].reach
+        )
 
     @property
     def next_release(self) -> int:

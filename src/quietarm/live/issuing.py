@@ -10,7 +10,7 @@ import numpy as np
 from quietarm._values import allowed_mask, people_of
 from quietarm.errors import QuietarmWarning
 from quietarm.live.engine import Engine
-from quietarm.live.tickets import UNFUNDED, Request
+from quietarm.live.tickets import UNFUNDED, DecisionRequest
 from quietarm.store.tracker import DecisionTracker
 
 # The ids of some decisions, and their rows.
@@ -23,7 +23,12 @@ _CONTROL_LEFT_OUT = (
 
 
 def issue(
-    tracker: DecisionTracker, engine: Engine, request: Request, allowed: Any, key: Any, people: Any
+    tracker: DecisionTracker,
+    engine: Engine,
+    request: DecisionRequest,
+    allowed: Any,
+    key: Any,
+    people: Any,
 ) -> Issued:
     """Open decisions, or find them by their key. Call it in one of the tracker's transactions."""
     names, tickets = (
@@ -45,13 +50,13 @@ def issue(
     return ids, table
 
 
-def allowed_flags(engine: Engine, request: Request, allowed: Any) -> np.ndarray:
+def allowed_flags(engine: Engine, request: DecisionRequest, allowed: Any) -> np.ndarray:
     """What a caller's `allowed` says: a row for each person, or one for all."""
     places = engine.places or {row: row for row in range(request.actions)}
     return allowed_mask(allowed, places, request.people if request.batch else None)
 
 
-def _flags(engine: Engine, request: Request, allowed: Any) -> np.ndarray:
+def _flags(engine: Engine, request: DecisionRequest, allowed: Any) -> np.ndarray:
     flags = allowed_flags(engine, request, allowed)
     # Under a budget the control is "no offer". Without one it may be a real treatment.
     if engine.holdout and not engine.budget and not flags[:, engine.control].all():
@@ -62,7 +67,7 @@ def _flags(engine: Engine, request: Request, allowed: Any) -> np.ndarray:
 def _open(
     tracker: DecisionTracker,
     engine: Engine,
-    request: Request,
+    request: DecisionRequest,
     flags: np.ndarray | None,
     names: list[Any],
     hashes: list[bytes | None],
@@ -92,7 +97,7 @@ def _open(
 def _open_unless_open(
     tracker: DecisionTracker,
     engine: Engine,
-    request: Request,
+    request: DecisionRequest,
     flags: np.ndarray | None,
     names: list[Any],
     hashes: list[bytes | None],

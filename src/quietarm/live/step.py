@@ -10,7 +10,7 @@ import numpy as np
 
 from quietarm._jit import lean
 from quietarm.live.chooser import choose_ahead, choose_now
-from quietarm.live.holdout import Coin, Totals, add_reward, is_held, people_seen
+from quietarm.live.holdout import Coin, HoldoutTotals, add_reward, is_held, people_seen
 from quietarm.live.tickets import (
     HELD_OUT,
     HELD_OUT_UNCOVERED,
@@ -54,7 +54,7 @@ class BookingRules(NamedTuple):
     layout: TicketLayout
     funds: Funds
     costs: np.ndarray
-    totals: Totals
+    totals: HoldoutTotals
     reward_ends: np.ndarray
     default_reward: float
     spend_due: int  # the counts at which the spend and the holdout's totals are next released

@@ -9,7 +9,7 @@ from quietarm.errors import HorizonReached, InvalidInput, QuietarmError, VisitsU
 from quietarm.live import step
 from quietarm.live.holdout import NO_COIN, NO_TOTALS, words_of
 from quietarm.live.step import BEGIN, CLEARED, DONE, REFUSED, ROW, WANTING
-from quietarm.live.tickets import Request
+from quietarm.live.tickets import DecisionRequest
 from quietarm.money.funds import no_funds
 from quietarm.money.meter import RESERVED, SPENT
 from quietarm.money.spend import NEVER
@@ -85,7 +85,7 @@ class Stepper:
 
     def decide(
         self,
-        request: Request,
+        request: DecisionRequest,
         flags: np.ndarray | None,
         mask: np.ndarray,
         people: list[Any],
@@ -178,7 +178,7 @@ class Stepper:
                 raise budget.error(cause)
             progress[REFUSED] = 1
 
-    def probabilities(self, request: Request, mask: np.ndarray) -> np.ndarray:
+    def probabilities(self, request: DecisionRequest, mask: np.ndarray) -> np.ndarray:
         """Each action's chance for each person, allowing for the holdout's coin and the money."""
         engine, chooser, count = self._engine, self._chooser, request.people
         table, chances = np.empty((count, chooser.tickets.width)), np.empty((count, mask.shape[1]))

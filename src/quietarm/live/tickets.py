@@ -60,7 +60,7 @@ def write_arms(layout: TicketLayout, ticket: np.ndarray, arms: np.ndarray) -> No
             ticket[at + layout.filled] = filled
 
 
-class Request(NamedTuple):
+class DecisionRequest(NamedTuple):
     """What is known of the people who are to be decided for."""
 
     people: int
@@ -70,11 +70,11 @@ class Request(NamedTuple):
     predicted: np.ndarray | None = None  # (people, actions)
     given: Any = None  # the features as they were passed, for the operator's log
 
-    def part(self, rows: list[int]) -> "Request":
+    def part(self, rows: list[int]) -> "DecisionRequest":
         """The request of some of the people."""
         arrays = (None if each is None else each[rows] for each in (self.features, self.predicted))
         given = None if self.given is None else [self.given[row] for row in rows]
-        return Request._make([len(rows), self.batch, self.actions, *arrays, given])
+        return DecisionRequest._make([len(rows), self.batch, self.actions, *arrays, given])
 
 
 class Tickets(ABC):
@@ -140,7 +140,9 @@ class Tickets(ABC):
         """The same for an answer that waits for its deadline."""
 
     @abstractmethod
-    def identify(self, request: Request, allowed: Any, people: list[Any]) -> tuple[bytes, Any]:
+    def identify(
+        self, request: DecisionRequest, allowed: Any, people: list[Any]
+    ) -> tuple[bytes, Any]:
         """What a call with the same key must repeat, and `allowed` in a form that can be reread."""
 
     @abstractmethod

@@ -48,7 +48,6 @@ class ArmSpend(Spend):
         self.closed_pulls = np.zeros(len(facts.pulls), np.int64)  # in the present term
 
     def arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The `pulls`, the `closed_pulls` and the `total` of `Funds`."""
         return self._facts.pulls, self.closed_pulls, np.zeros(0, np.int64)
 
     def usage(self, budget: "Budget") -> Usage:
@@ -85,13 +84,10 @@ class ArmSpend(Spend):
         return middle, least, most
 
     def begin_term(self) -> None:
-        """Leave the spend so far out of the bound, after a top-up that began a new term."""
         self.closed_pulls[:] = 0
 
     def state(self) -> dict[str, np.ndarray]:
-        """Everything that changes."""
         return {"closed_pulls": self.closed_pulls}
 
     def restore(self, state: Mapping[str, np.ndarray]) -> None:
-        """Take on what `state` gave."""
         self.closed_pulls = state["closed_pulls"]

@@ -10,7 +10,7 @@ from quietarm.money import funds, meter, units
 from quietarm.money.funds import ALLOWED, GRANTED, MOST_HELD, SPENDABLE, TERM, Funds
 from quietarm.money.meter import BUDGET, GRANT, RESERVED, SCALE, SPENT, STOPPED
 from quietarm.money.outlook import Usage
-from quietarm.money.pacer import Pacer, Refusal
+from quietarm.money.pacer import Pacer, Shortage
 from quietarm.money.reserves import GrantRequest, Reserves
 from quietarm.money.spend import Spend, SpendEstimate
 from quietarm.money.terms import BudgetTerms
@@ -82,22 +82,21 @@ class Budget:
         """What the decisions so far cost or will cost, from releases."""
         return self.spend.estimate(self)
 
-    def admit(self, wanted: int, noise: Noise) -> Refusal | None:
-        """Get a grant for at least one of the next `wanted` decisions, or say why there is none."""
+    def admit(self, wanted: int, noise: Noise) -> Shortage | None:
+        """Take a step towards a grant for the next `wanted` decisions, or say why there is none."""
         if self.stopped:
-            return Refusal.STOPPED
+            return Shortage.STOPPED
         counts = self.counts
         if not counts[ALLOWED]:
             counts[ALLOWED], cause = self.pacer.allowance(self)
-            if not counts[ALLOWED]:
-                return cause
+            return None if counts[ALLOWED] else cause  # the step asks again if it needs a grant
         if not self._has_grant():
             if (request := self.reserves.request(self, min(wanted, counts.item(ALLOWED)))) is None:
-                return Refusal.HELD
+                return Shortage.HELD
             self._test(request, noise)
         elif not self.reserves.expected:
             meter.admit(self.meter, _NO_DRAWS)  # the hard cap
-        return Refusal.STOPPED if self.stopped else None
+        return Shortage.STOPPED if self.stopped else None
 
     def refuses(self) -> bool:
         """Whether `admit` is sure to refuse. Asking changes nothing."""
@@ -121,7 +120,7 @@ class Budget:
         state[RESERVED], state[GRANT] = reserved, request.money if passed else debt
         self.counts[GRANTED] = request.decisions * passed
 
-    def count_refused(self, count: int, cause: Refusal, *, given_control: bool) -> None:
+    def count_refused(self, count: int, cause: Shortage, *, given_control: bool) -> None:
         """Count people for whom there was no money."""
         counts = self.counts
         if self.spend.holds_alike:
@@ -129,15 +128,15 @@ class Budget:
             counts[MOST_HELD] = max(counts.item(MOST_HELD), min(asked, 2**62))
         if given_control:
             counts[funds.UNFUNDED] += count
-            counts[funds.UNFUNDED_WHILE_HELD] += count * (cause is Refusal.HELD)
+            counts[funds.UNFUNDED_WHILE_HELD] += count * (cause is Shortage.HELD)
 
-    def error(self, cause: Refusal) -> QuietarmError:
+    def error(self, cause: Shortage) -> QuietarmError:
         """What a caller is told, where there is no control to give instead."""
-        if cause is Refusal.STOPPED:
+        if cause is Shortage.STOPPED:
             return BudgetExhausted("The budget is used up. Call top_up() to go on with new money.")
-        if cause is Refusal.DAY_USED:
+        if cause is Shortage.DAY_USED:
             return BudgetReserved(f"Today's budget is used up. Try again at {self.pacer.tomorrow}.")
-        if cause is Refusal.AHEAD_OF_PACE:
+        if cause is Shortage.AHEAD_OF_PACE:
             return BudgetReserved(
                 "Spending is ahead of the pace that lasts until the end. Try again later."
             )

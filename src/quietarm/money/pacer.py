@@ -22,7 +22,7 @@ UNLIMITED = 2**40
 _TODAY, _BEFORE = range(2)
 
 
-class Refusal(Enum):
+class Shortage(Enum):
     """Why a decision gets no money."""
 
     STOPPED = auto()
@@ -91,9 +91,9 @@ class Pacer:
                 self._day_uses[_TODAY] = self._day_uses[_BEFORE]
             self._day_ends[:] = end, 0
 
-    def allowance(self, budget: "Budget") -> tuple[int, Refusal]:
+    def allowance(self, budget: "Budget") -> tuple[int, Shortage]:
         """How many decisions the day and the pace allow, and which of them allows fewer."""
-        allowed, cause, terms = UNLIMITED, Refusal.DAY_USED, budget.terms
+        allowed, cause, terms = UNLIMITED, Shortage.DAY_USED, budget.terms
         if not terms.worst_round or not (self._daily or self._throttles):
             return allowed, cause
         usage = budget.usage()
@@ -105,7 +105,7 @@ class Pacer:
             planned = budget.spendable * (self.calendar.share_asked + ahead) + terms.worst_cost
             outlook = budget.reserves.outlook(usage)
             if (paced := outlook.room_on_average(usage.uses, planned)) < allowed:
-                return paced, Refusal.AHEAD_OF_PACE
+                return paced, Shortage.AHEAD_OF_PACE
         return allowed, cause
 
     def state(self) -> dict[str, np.ndarray]:

@@ -55,7 +55,6 @@ class TotalSpend(Spend):
         return int(self._marks[_NEXT_RELEASE])
 
     def arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The `pulls`, the `closed_pulls` and the `total` of `Funds`."""
         return np.zeros(0, np.int64), np.zeros(0, np.int64), self.total.array
 
     def clause(self) -> Clause:
@@ -66,13 +65,11 @@ class TotalSpend(Spend):
         return Clause(epsilon=noise.epsilon, mechanisms=(noise,), notes=(note,))
 
     def release_if_due(self, noise: Noise) -> bool:
-        """Publish what is waiting if it is time, and say whether it was."""
         if due := self.total.seen >= self.next_release:
             self.release(noise)
         return due
 
     def release(self, noise: Noise) -> None:
-        """Publish what is waiting."""
         self.total.release(noise)
         self._marks[_NEXT_RELEASE] = self._next_mark(self.total.seen)
 
@@ -140,7 +137,6 @@ class TotalSpend(Spend):
         return people * self._worst * min(max(mean.value + deviations * doubt, 0.0), 1.0)
 
     def estimate(self, budget: "Budget") -> SpendEstimate:
-        """What all the funded decisions cost, or will."""
         funded, most = budget.counts.item(FUNDED), budget.amount
         reaches = 0, -DEVIATIONS, DEVIATIONS
         value, low, high = (min(self._cost_of(funded, reach), most) for reach in reaches)
@@ -151,11 +147,9 @@ class TotalSpend(Spend):
         return max(self._cost_of(self.total.seen, 1) - self._marks.item(_EARLIER), 0.0)
 
     def begin_term(self) -> None:
-        """Leave the spend so far out of the bound, after a top-up that began a new term."""
         self._marks[_EARLIER] = self._cost_of(self.total.seen, 0)
 
     def state(self) -> dict[str, np.ndarray]:
-        """Everything that changes."""
         return {
             "spend.total": self.total.array,
             "spend.marks": self._marks,
@@ -163,6 +157,5 @@ class TotalSpend(Spend):
         }
 
     def restore(self, state: Mapping[str, np.ndarray]) -> None:
-        """Take on what `state` gave."""
         self.total.array, self._marks = state["spend.total"], state["spend.marks"]
         self._plans = state["spend.plans"]

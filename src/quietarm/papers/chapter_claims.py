@@ -6,7 +6,7 @@ import numpy as np
 
 from quietarm.papers.chapter import EPSILONS, TUNED, Cell
 from quietarm.papers.timing import Timing
-from quietarm.papers.verdicts import Claim, growth_rate, lower, span_of, within
+from quietarm.papers.verdicts import PaperClaim, growth_rate, lower, span_of, within
 from quietarm.simulate.intervals import MeanEstimate, mean_of
 
 # The highest tick on any regret axis of each figure, where the budget reaches 10⁵.
@@ -17,7 +17,7 @@ _WIDE_RADIUS = (
 )
 
 
-def chapter_claims(cells: Sequence[Cell], timings: Sequence[Timing]) -> list[Claim]:
+def chapter_claims(cells: Sequence[Cell], timings: Sequence[Timing]) -> list[PaperClaim]:
     """Every claim that the chapter's experiments make."""
     sets, singles, matroids = (
         [cell for cell in cells if cell.panel.figure == figure] for figure in _AXIS_ENDS
@@ -48,12 +48,12 @@ def _mean(cell: Cell, label: str) -> float:
     return float(cell.entries[label].regret.mean())
 
 
-def _beats(cells: Sequence[Cell], rival: str, reason: str) -> Claim:
+def _beats(cells: Sequence[Cell], rival: str, reason: str) -> PaperClaim:
     plain, tuned = (
         span_of([_mean(cell, label) / _mean(cell, rival) for cell in cells], ".2f")
         for label in ("OPBM", TUNED)
     )
-    return Claim(
+    return PaperClaim(
         f"Figure {cells[0].panel.figure}",
         f"OPBM has lower regret than {rival} at every size and ε.",
         [lower(cell.entries["OPBM"].lost, cell.entries[rival].lost) for cell in cells],
@@ -62,11 +62,11 @@ def _beats(cells: Sequence[Cell], rival: str, reason: str) -> Claim:
     )
 
 
-def _more_arms(cells: Sequence[Cell]) -> Claim:
+def _more_arms(cells: Sequence[Cell]) -> PaperClaim:
     ends = zip(cells[: len(EPSILONS)], cells[-len(EPSILONS) :], strict=True)
     pairs = [(few.entries[p], many.entries[p]) for few, many in ends for p in ("OPBM", "MRCB")]
     factors = [many.regret.mean() / few.regret.mean() for few, many in pairs]
-    return Claim(
+    return PaperClaim(
         "Figure 13.3",
         "The regret of OPBM and of MRCB rises with the number of arms.",
         [lower(few.regret, many.regret) for few, many in pairs],
@@ -75,14 +75,14 @@ def _more_arms(cells: Sequence[Cell]) -> Claim:
     )
 
 
-def _less_epsilon(cells: Sequence[Cell]) -> Claim:
+def _less_epsilon(cells: Sequence[Cell]) -> PaperClaim:
     panels = list(zip(cells[::2], cells[1::2], strict=True))
     labels = ("OPBM", "DP-UCB-INT")
     factors = [
         f"{span_of([_mean(tight, p) / _mean(loose, p) for loose, tight in panels], '.2f')} for {p}"
         for p in labels
     ]
-    return Claim(
+    return PaperClaim(
         "Figure 13.4",
         "The regret of every algorithm rises as ε falls.",
         [lower(a.entries[p].lost, b.entries[p].lost) for a, b in panels for p in labels],
@@ -92,7 +92,7 @@ def _less_epsilon(cells: Sequence[Cell]) -> Claim:
     )
 
 
-def _growth(cells: Sequence[Cell]) -> list[Claim]:
+def _growth(cells: Sequence[Cell]) -> list[PaperClaim]:
     rates = [budget_growth(cell.entries["OPBM"].curves) for cell in cells]
     default = [budget_growth(cell.entries["Default"].curves.mean(axis=0)).mean for cell in cells]
     measured = (
@@ -105,15 +105,17 @@ def _growth(cells: Sequence[Cell]) -> list[Claim]:
     }
     reason = "The bound may hold for far larger budgets. " + _WIDE_RADIUS
     return [
-        Claim("Figure 13.5", text, [within(rate, high=most) for rate in rates], measured, reason)
+        PaperClaim(
+            "Figure 13.5", text, [within(rate, high=most) for rate in rates], measured, reason
+        )
         for most, text in texts.items()
     ]
 
 
-def _size(cells: Sequence[Cell]) -> Claim:
+def _size(cells: Sequence[Cell]) -> PaperClaim:
     end = _AXIS_ENDS[cells[0].panel.figure]
     plain, tuned = (span_of([_mean(cell, p) for cell in cells], ",.0f") for p in ("OPBM", TUNED))
-    return Claim(
+    return PaperClaim(
         f"Figure {cells[0].panel.figure}",
         f"OPBM's regret fits on the figure's axes, whose highest tick is {end:,.0f}.",
         [within(mean_of(cell.entries["OPBM"].regret), high=end) for cell in cells],
@@ -122,11 +124,11 @@ def _size(cells: Sequence[Cell]) -> Claim:
     )
 
 
-def _speed(timings: Sequence[Timing]) -> Claim:
+def _speed(timings: Sequence[Timing]) -> PaperClaim:
     early = [row.mrcb_lp / row.opbm_early for row in timings]
     settled = [row.mrcb_lp / row.opbm_parametric for row in timings]
     fast = [row.mrcb_lp / row.opbm_fast for row in timings]
-    return Claim(
+    return PaperClaim(
         "Table 13.2",
         "MRCB, solved as a linear program, is more than 20 times slower than OPBM.",
         [factor > 20 for factor in early + settled],

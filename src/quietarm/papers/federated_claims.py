@@ -15,7 +15,7 @@ from quietarm.papers.federated import (
     Sweep,
     bound_factor,
 )
-from quietarm.papers.verdicts import Claim, growth_rate, lower, within
+from quietarm.papers.verdicts import PaperClaim, growth_rate, lower, within
 from quietarm.simulate.intervals import MeanEstimate
 
 TOLERANCE = 0.15
@@ -30,7 +30,7 @@ _EASY = (
 )
 
 
-def federated_claims(sweeps: Mapping[str, Sweep]) -> list[Claim]:
+def federated_claims(sweeps: Mapping[str, Sweep]) -> list[PaperClaim]:
     """The rates in the two regret bounds, and the claims about communication."""
     central = [
         _rate(text, power, sweeps[name].values, sweeps[name].regret, labels, reason)
@@ -66,21 +66,21 @@ def _rate(
     regret: Mapping[str, np.ndarray],
     labels: tuple[str, ...],
     reason: str,
-) -> Claim:
+) -> PaperClaim:
     rates = {label: growth_rate(values, regret[label]) for label in labels}
     fitted = "; ".join(f"{_shown(rate)} for {label}" for label, rate in rates.items())
     checks = [within(rate, power - TOLERANCE, power + TOLERANCE) for rate in rates.values()]
-    return Claim("FedUCB", text, checks, f"Against {power:g}, the power is {fitted}.", reason)
+    return PaperClaim("FedUCB", text, checks, f"Against {power:g}, the power is {fitted}.", reason)
 
 
-def _few_syncs(sweep: Sweep) -> Claim:
+def _few_syncs(sweep: Sweep) -> PaperClaim:
     """A policy that never syncs meets this claim emptily, so its check is left open."""
     rounds, syncs = sweep.values, {label: sweep.syncs[label] for label in (FEDUCB, NOT_PRIVATE)}
     most = growth_rate(rounds, np.log(rounds)[None]).mean + TOLERANCE
     private, plain = (
         f"from {counts[:, 0].mean():.3g} to {counts[:, -1].mean():.3g}" for counts in syncs.values()
     )
-    return Claim(
+    return PaperClaim(
         "FedUCB",
         "The number of syncs grows no faster than log T.",
         [within(growth_rate(rounds, n), high=most) if n.any() else None for n in syncs.values()],
@@ -90,14 +90,14 @@ def _few_syncs(sweep: Sweep) -> Claim:
     )
 
 
-def _more_syncs(sweep: Sweep) -> Claim:
+def _more_syncs(sweep: Sweep) -> PaperClaim:
     labels = (FEDUCB, NOT_PRIVATE)
     changes = [
         f"from {sweep.regret[p][:, 0].mean():,.0f} at {sweep.syncs[p][:, 0].mean():.3g} syncs to "
         f"{sweep.regret[p][:, -1].mean():,.0f} at {sweep.syncs[p][:, -1].mean():.3g}"
         for p in labels
     ]
-    return Claim(
+    return PaperClaim(
         "FedUCB",
         "More communication gives lower regret.",
         [lower(sweep.regret[p][:, -1], sweep.regret[p][:, 0]) for p in labels],

@@ -15,7 +15,7 @@ from quietarm.papers.chapter_claims import budget_growth
 from quietarm.papers.federated_claims import TOLERANCE
 from quietarm.papers.reproduce import Reproduction
 from quietarm.papers.timing import PUBLISHED, Timing
-from quietarm.papers.verdicts import Claim, growth_rate, lower
+from quietarm.papers.verdicts import PaperClaim, growth_rate, lower
 from quietarm.report.figures import COLOURS, GREY, Line, lines
 from quietarm.report.formats import percent
 from quietarm.report.page import Report
@@ -103,7 +103,7 @@ def _answer(result: Reproduction, standings: pl.DataFrame) -> list[str]:
     ]
 
 
-def _add_verdicts(report: Report, claims: Sequence[Claim]) -> None:
+def _add_verdicts(report: Report, claims: Sequence[PaperClaim]) -> None:
     report.section("Verdicts").table(
         _claims(claims).select("Source", "Claim", "Verdict"),
         caption="A claim is checked in each cell by a 95% interval. It leans one way if some "
@@ -174,7 +174,7 @@ def _plot(x: np.ndarray, runs: Mapping[str, np.ndarray], **axes: Any) -> Any:
     return lines(curves, log_y=True, **axes)
 
 
-def _claims(claims: Sequence[Claim]) -> pl.DataFrame:
+def _claims(claims: Sequence[PaperClaim]) -> pl.DataFrame:
     return pl.DataFrame(
         [(c.source, c.text, c.verdict, c.tally, c.measured, c.reason) for c in claims],
         schema=["Source", "Claim", "Verdict", "Checks", "Measured", "Likely reason"],

@@ -8,7 +8,7 @@ from quietarm.papers.effort import Effort
 from quietarm.papers.federated import Sweep, run_federated
 from quietarm.papers.federated_claims import federated_claims
 from quietarm.papers.timing import Timing, time_size
-from quietarm.papers.verdicts import Claim
+from quietarm.papers.verdicts import PaperClaim
 from quietarm.simulate.runner import Runner
 
 
@@ -20,7 +20,7 @@ class Reproduction:
     cells: list[Cell]
     timings: list[Timing]
     sweeps: dict[str, Sweep]
-    claims: list[Claim]
+    claims: list[PaperClaim]
 
 
 def reproduce(effort: Effort, runner: Runner) -> Reproduction:

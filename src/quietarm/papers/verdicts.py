@@ -13,7 +13,7 @@ Check = bool | None
 
 
 @dataclass(frozen=True)
-class Claim:
+class PaperClaim:
     """A published claim, the checks made of it, and what we measured.
 
     `if_missed` is our reading of a failure, and is given only if there is one.

@@ -10,7 +10,7 @@ from quietarm._jit import lean
 from quietarm.audit.privacy.checks import AuditNoise, Check, ClaimedPrivacy, checkpoint, group_size
 from quietarm.errors import BudgetExhausted, QuietarmWarning
 from quietarm.live.contextual.bandit import ContextualBandit
-from quietarm.live.holdout import CAMPAIGN, HELD, Totals, add_reward
+from quietarm.live.holdout import CAMPAIGN, HELD, HoldoutTotals, add_reward
 from quietarm.money.meter import GRANT, RESERVED
 from quietarm.privacy.settings import Privacy
 
@@ -27,7 +27,7 @@ def _offers(privacy: Privacy, budget: float, noise: AuditNoise | None = None) ->
 
 
 @lean
-def _add_rewards(totals: Totals, group: int, rewards: np.ndarray) -> None:
+def _add_rewards(totals: HoldoutTotals, group: int, rewards: np.ndarray) -> None:
     for reward in rewards:
         add_reward(totals, group, reward)
 

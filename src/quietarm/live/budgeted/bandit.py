@@ -23,7 +23,7 @@ from quietarm.live.results import (
     SetDecision,
     SetDecisions,
 )
-from quietarm.live.tickets import Request
+from quietarm.live.tickets import DecisionRequest
 from quietarm.privacy.noise import Noise, SecureNoise
 from quietarm.privacy.settings import LocalPrivacy, Privacy
 from quietarm.settings.budgeted import BudgetedSettings, checked_constraint
@@ -34,7 +34,7 @@ from quietarm.store.tracker import Name, Store
 if TYPE_CHECKING:
     import polars as pl
 
-_ONE_PERSON = Request(people=1, batch=False, actions=0)
+_ONE_PERSON = DecisionRequest(people=1, batch=False, actions=0)
 
 
 class BudgetedBandit(Bandit):
@@ -175,7 +175,7 @@ class BudgetedBandit(Bandit):
                 The control is always allowed, and the holdout gets it.
         """
         check_rows(people=people, allowed=allowed)
-        request = Request(whole(count, "count"), batch=True, actions=0)
+        request = DecisionRequest(whole(count, "count"), batch=True, actions=0)
         with self.tracker as tracker:
             self._chooser.begin_call(tracker.stored)
             made = issue(tracker, self._engine, request, allowed, key, people)

@@ -22,7 +22,7 @@ from quietarm.live.budgeted.draws import Draws, PlanArrays
 from quietarm.live.budgeted.tickets import BudgetedTickets, with_note
 from quietarm.live.chooser import Chooser
 from quietarm.live.results import Interval
-from quietarm.live.tickets import Request
+from quietarm.live.tickets import DecisionRequest
 from quietarm.money.arm_spend import ArmSpend, DeclaredCosts
 from quietarm.money.budget import Budget
 from quietarm.money.pacer import Pacer
@@ -135,7 +135,6 @@ class BudgetedChooser(Chooser):
         return float(min(least, low[control].sum())), float(max(most, high[control].sum()))
 
     def spend(self, pacer: Pacer) -> ArmSpend:
-        """What its budget may know of the spend."""
         return self._spend
 
     def cost_table(self) -> np.ndarray:
@@ -162,7 +161,12 @@ class BudgetedChooser(Chooser):
         self.draws.prepare(id, allowed)
 
     def with_notes(
-        self, tickets: list[bytes], first_id: int, request: Request, mask: np.ndarray, now: float
+        self,
+        tickets: list[bytes],
+        first_id: int,
+        request: DecisionRequest,
+        mask: np.ndarray,
+        now: float,
     ) -> list[bytes]:
         """New tickets with their time, and the chance of each arm, counting the holdout's coin."""
         noted, policy = [], self.draws.chances
@@ -243,14 +247,12 @@ class BudgetedChooser(Chooser):
         self._spend.closed_pulls = widened(self._spend.closed_pulls, kept, count)
 
     def clauses(self, shared: list[Clause]) -> list[Clause]:
-        """The clauses that every campaign has, with its own."""
         privacy = self.design.privacy
         past = [past_rows_clause(privacy)] if self.warm and isinstance(privacy, Privacy) else []
         return [*shared, _ELIGIBILITY, *past]
 
     @property
     def changes(self) -> tuple[int, ...]:
-        """About how many decisions had closed when each clear change was noticed."""
         return tuple(round(closed / self._in_campaign) for closed in self.learner.changes)
 
     def intervals(self, row: int) -> list[Interval]:

@@ -15,7 +15,14 @@ import numpy as np
 
 from quietarm._values import Arm, allowed_mask
 from quietarm.live.results import HeldOutSetDecision, SetDecision, SetDecisions
-from quietarm.live.tickets import HELD_OUT, Request, TicketLayout, Tickets, is_held_out, to_rows
+from quietarm.live.tickets import (
+    HELD_OUT,
+    DecisionRequest,
+    TicketLayout,
+    Tickets,
+    is_held_out,
+    to_rows,
+)
 from quietarm.releases.arms import REWARD
 from quietarm.settings.budgeted import BudgetedSettings
 from quietarm.settings.costs import Costs
@@ -90,7 +97,6 @@ class BudgetedTickets(Tickets):
         return self._of_ticket[row[:8] + self._numbers[places[places >= 0]].tobytes()]
 
     def write(self, table: np.ndarray) -> list[bytes]:
-        """The ticket for each row."""
         known = self._of_row
         return [known[row].ticket for row in to_rows(table)]
 
@@ -111,7 +117,6 @@ class BudgetedTickets(Tickets):
         return self.read(ticket).places if ticket else ()
 
     def places_of_many(self, tickets: Sequence[bytes]) -> np.ndarray:
-        """A row of the same for each, filled up with -1."""
         return self.table(tickets)[:, 1:]
 
     def outcome(
@@ -123,7 +128,6 @@ class BudgetedTickets(Tickets):
     def outcomes(
         self, places: np.ndarray, rewards: np.ndarray, reported: np.ndarray, due: np.ndarray
     ) -> list[bytes]:
-        """The same for tables with a row a decision and a column a slot."""
         table, played = np.stack([rewards, due], axis=1), places >= 0
         if played.all():
             return to_rows(table)
@@ -164,7 +168,9 @@ class BudgetedTickets(Tickets):
         half = len(outcome) // 2
         return self.default(ticket)[:half] + outcome[half:]
 
-    def identify(self, request: Request, allowed: Any, people: list[Any]) -> tuple[bytes, Any]:
+    def identify(
+        self, request: DecisionRequest, allowed: Any, people: list[Any]
+    ) -> tuple[bytes, Any]:
         """Arms go by name, since more may be added before the call is repeated."""
         asked: list[Any] = [request.people, [str(name) for name in people]]
         if allowed is not None:
@@ -182,7 +188,6 @@ class BudgetedTickets(Tickets):
         return json.dumps([[*each, True] if each.holdout else each for each in made]).encode()
 
     def replayed(self, first_id: int, reply: bytes) -> tuple[Sequence[int], np.ndarray]:
-        """The ids and the rows of a `reply`."""
         made = json.loads(reply)
         table = np.full((len(made), self.width), -1)
         for row, (_, arms, *held) in zip(table, made, strict=True):

@@ -22,7 +22,7 @@ from quietarm.live.chooser import Chooser
 from quietarm.live.contextual import kernels, views
 from quietarm.live.contextual.tickets import ContextualTickets
 from quietarm.live.results import Interval
-from quietarm.live.tickets import Request
+from quietarm.live.tickets import DecisionRequest
 from quietarm.money.budget import Budget
 from quietarm.money.pacer import Pacer
 from quietarm.money.total_spend import TotalSpend
@@ -137,7 +137,9 @@ class ContextualChooser(Chooser):
         )
         self._arrays: Any = None
 
-    def request(self, given: Any, features: np.ndarray, predicted: Any, batch: bool) -> Request:
+    def request(
+        self, given: Any, features: np.ndarray, predicted: Any, batch: bool
+    ) -> DecisionRequest:
         """A call's checked features, with its predictions checked against the present arms."""
         count, actions = len(features), len(self.arms) or features.shape[1]
         if predicted is not None or self.inputs.predictions:
@@ -145,10 +147,9 @@ class ContextualChooser(Chooser):
             predicted = checked_predictions(self.inputs, predicted, self.arms, actions, people)
             predicted = predicted if predicted is None else predicted * self.settings.sign
         logged = given if self.settings.log and self.inputs.features else None
-        return _new(Request, (count, batch, actions, features, predicted, logged))
+        return _new(DecisionRequest, (count, batch, actions, features, predicted, logged))
 
     def spend(self, pacer: Pacer) -> TotalSpend:
-        """What its budget may know of the spend."""
         settings, privacy, mechanism = self.settings, self.settings.privacy, None
         assert self.terms is not None
         assert self.costs is not None
@@ -164,7 +165,7 @@ class ContextualChooser(Chooser):
         if self._arrays is None or self._arrays.learner is not self.learner.arrays:
             settings, learner, scaling = self.settings, self.learner, self.inputs.scaling
             rows = float(scaling.max_norm), float(scaling.constant), not self.inputs.features
-            rules = kernels.RowRules(learner.seed, self.site, *rows, settings.holdout or 0.0)
+            rules = kernels.DrawRules(learner.seed, self.site, *rows, settings.holdout or 0.0)
             control = [self.arms.index(arm) for arm in settings.controls]
             if self.constraint:
                 (low, high), flags = settings.reward_range, np.isin(range(len(self.arms)), control)
@@ -177,7 +178,12 @@ class ContextualChooser(Chooser):
         return self._arrays
 
     def with_notes(
-        self, tickets: list[bytes], first_id: int, request: Request, mask: np.ndarray, now: float
+        self,
+        tickets: list[bytes],
+        first_id: int,
+        request: DecisionRequest,
+        mask: np.ndarray,
+        now: float,
     ) -> list[bytes]:
         """New tickets, each with its features as they were given, and what was allowed."""
         return [
@@ -230,7 +236,6 @@ class ContextualChooser(Chooser):
 
     @property
     def changes(self) -> tuple[int, ...]:
-        """About how many decisions had closed when each clear change was noticed."""
         return tuple(self.learner.changes)
 
     def warnings(self) -> list[str]:
@@ -250,7 +255,6 @@ class ContextualChooser(Chooser):
         } | self.learner.state()
 
     def reshape(self, state: Mapping[str, np.ndarray]) -> bool:
-        """Take on the arms of a stored state, and say whether they differ."""
         if np.array_equal(state["arms"], self._names):
             return False
         arms = json.loads(state["arms"].tobytes())

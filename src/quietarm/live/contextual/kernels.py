@@ -24,7 +24,7 @@ from quietarm.policies.contextual.interface import WORK
 from quietarm.policies.contextual.votes import VOTERS
 
 
-class RowRules(NamedTuple):
+class DrawRules(NamedTuple):
     """How features become a learner's rows, and how a draw is made from its probabilities."""
 
     seed: int
@@ -39,7 +39,7 @@ class OneArm(NamedTuple):
     """A policy that gives each arm a probability. `control` is -1 if there is none."""
 
     learner: Any
-    rules: RowRules
+    rules: DrawRules
     control: int
     uniform: float
 
@@ -48,7 +48,7 @@ class SetOfArms(NamedTuple):
     """Voters that each take the best feasible set. `control` flags its arms."""
 
     learner: Any
-    rules: RowRules
+    rules: DrawRules
     control: np.ndarray
     structure: Structure
     slots: int
@@ -56,7 +56,7 @@ class SetOfArms(NamedTuple):
 
 
 @lean
-def _fill_rows(rules: RowRules, features: Any, predicted: Any, row: int, rows: np.ndarray) -> bool:
+def _fill_rows(rules: DrawRules, features: Any, predicted: Any, row: int, rows: np.ndarray) -> bool:
     if not scale_rows(features[row], rules.max_norm, rules.constant, rows, rules.shorten):
         return False
     if predicted is not None:

@@ -19,7 +19,7 @@ from quietarm.live.tickets import (
     HELD_OUT,
     HELD_OUT_UNCOVERED,
     UNCOVERED,
-    Request,
+    DecisionRequest,
     TicketLayout,
     Tickets,
     is_held_out,
@@ -76,7 +76,6 @@ class ContextualTickets(Tickets):
         return (int(action),) if probability or role != UNCOVERED + 1 else ()
 
     def places_of_many(self, tickets: Sequence[bytes]) -> np.ndarray:
-        """A row of the same for each, filled up with -1."""
         if not all(tickets):
             tickets = [ticket or bytes(8 * self.width) for ticket in tickets]
         places = self._places_in(table := self.table(tickets))
@@ -100,7 +99,6 @@ class ContextualTickets(Tickets):
     def outcomes(
         self, places: np.ndarray, rewards: np.ndarray, reported: np.ndarray, due: np.ndarray
     ) -> list[bytes]:
-        """The same for tables with a row a decision and a column a slot."""
         if not self._sets:
             return to_rows(np.hstack([rewards, reported]) if self._money else rewards)
         played = places >= 0
@@ -115,7 +113,6 @@ class ContextualTickets(Tickets):
         return self.table(tickets), np.frombuffer(b"".join(outcomes), self._outcome_row)
 
     def default(self, ticket: bytes) -> bytes:
-        """The outcome of a decision that got no answer."""
         return self._default
 
     def blank(self, ticket: bytes) -> bytes:
@@ -129,7 +126,9 @@ class ContextualTickets(Tickets):
         """Under a budget the answer stays, as it sets the cost."""
         return outcome if self._money else b""
 
-    def identify(self, request: Request, allowed: Any, people: list[Any]) -> tuple[bytes, Any]:
+    def identify(
+        self, request: DecisionRequest, allowed: Any, people: list[Any]
+    ) -> tuple[bytes, Any]:
         """The features as numbers, with `allowed` as it was given."""
         _, _, _, features, predicted, _ = request
         assert features is not None
@@ -144,7 +143,6 @@ class ContextualTickets(Tickets):
         return fields + (np.array(ids, np.int64).tobytes() if self._returning else b"") + _REPLY
 
     def replayed(self, first_id: int, reply: bytes) -> tuple[Sequence[int], np.ndarray]:
-        """The ids and the rows of a `reply`."""
         columns = len(self._replied)
         if not len(reply) % 8:
             reply = upgraded_reply(reply, columns - 1, self._holdout, self._returning) + _REPLY

@@ -9,7 +9,7 @@ import numpy as np
 from quietarm._values import Arm
 from quietarm.live.contextual.tickets import PROBABILITY, ContextualTickets
 from quietarm.live.results import Interval, WeightEstimate
-from quietarm.live.tickets import Request, is_held_out
+from quietarm.live.tickets import DecisionRequest, is_held_out
 from quietarm.settings.contextual import ContextualSettings
 from quietarm.settings.inputs import Inputs
 from quietarm.store.records import LogEntry
@@ -73,7 +73,7 @@ def arm_means(chooser: "ContextualChooser") -> list[tuple[int | None, Interval]]
 
 
 def log_note(
-    settings: ContextualSettings, request: Request, row: int, allowed: np.ndarray
+    settings: ContextualSettings, request: DecisionRequest, row: int, allowed: np.ndarray
 ) -> bytes:
     """What a ticket carries for the operator's log: the features as given, and the choice."""
     assert request.features is not None

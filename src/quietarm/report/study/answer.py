@@ -119,14 +119,14 @@ def _together(runs: Comparison, verdict: Verdict, summary: dict[str, Any]) -> li
 def run_warnings(runs: Comparison) -> list[str]:
     """Warnings about the main variant's bandit, and how its money and its answers went."""
     scenario, main, found = runs.scenario, runs.main, []
-    choked, late = (runs.each(key).mean() / runs.gains().people for key in ("choked", "late"))
-    if choked > _NOTICEABLE:
+    held, late = (runs.each(key).mean() / runs.gains().people for key in ("choked", "late"))
+    if held > _NOTICEABLE:
         fate = "are refused" if scenario.population.control is None else "get only the control"
         remedy = 'Set reserve = "expected" with an expected_cost'
         if scenario.arguments.get("reserve") == "expected":
             remedy = "Lower expected_cost if it is too generous"
         found.append(
-            f"Reservations choke this campaign: {choked:.0%} of people {fate} because the money "
+            f"Reservations tie up the budget: {held:.0%} of people {fate} because the money "
             f"is held for open decisions. {remedy}, shorten the deadline, or narrow the costs."
         )
     if scenario.sign < 0 and (refused := runs.each("refused").mean() / runs.gains().people) > 0.001:
