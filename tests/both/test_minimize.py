@@ -85,6 +85,9 @@ def test_added_arms_and_past_rows_are_turned_round_too():
     found = bandit.estimates()
     assert found["five"].reward.value == pytest.approx(0.3)
     assert found["call"].reward == (None, 0, 0.5)
+    with pytest.raises(InvalidInput, match="at most 1"):
+        wider = qa.Uniform([*ARMS, "call", "visit"], size=1)
+        bandit.add_arms(wider, reward_range=(0, 2), cost_range=(1, 1))
 
 
 def test_paying_for_each_unit_of_what_is_avoided_is_refused(kind):

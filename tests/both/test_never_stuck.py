@@ -103,3 +103,34 @@ def test_a_vast_batch_is_refused_before_room_is_made_for_it(more):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert (peak < 10**6, decide(bandit).id) == (True, 2)
+
+
+def test_an_oracle_that_fails_within_a_batch_leaves_no_money_held():
+    broken = []
+
+    def fits(arms):
+        if broken and "ten" in arms:
+            raise RuntimeError("the rules service is down")
+        return len(arms) <= 1
+
+    bandit = qa.BudgetedBandit(
+        qa.Matroid(["five", "ten"], fits),
+        budget=1000,
+        privacy=None,
+        reward_range=(0, 1),
+        cost_range=(1, 1),
+    )
+    serve(bandit, 10)
+    broken.append(True)
+    ids = bandit.decide_many(2, allowed=[["five"], ["ten"]]).ids
+    bandit.feedback_many(ids, [0] * len(ids))
+    assert bandit.operator_view().reserved == 0
+
+
+def test_an_arm_closes_with_the_decision_that_reaches_its_cap(tmp_path):
+    settings = {"arm_caps": {"ten": 3}, "control": None, "store": tmp_path / "caps.db"}
+    with start("budgeted", **settings) as one, start("budgeted", **settings) as other:
+        serve(one, 3, allowed=["ten"])
+        for bandit in (one, other):
+            assert bandit.progress().capped == ("ten",)
+            assert bandit._engine.offered.tolist() == [True, True, False]

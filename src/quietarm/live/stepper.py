@@ -126,12 +126,15 @@ class Stepper:
                         engine.decisions = first + row - 1
                         engine.replan()
                         mask, mode = self._narrowed(flags, request.actions), step.AGAIN
-                except QuietarmError:  # the decisions before this one hold their money
-                    if not row or need == step.NOT_FINITE:
+                except Exception as error:  # the decisions before this one hold their money
+                    expected = isinstance(error, QuietarmError) or need == step.CHOICE_DUE
+                    if not (row and expected) or need == step.NOT_FINITE:
                         raise
                     table = table[:row]
                     break
         engine.decisions = first + len(table) - 1
+        if (caps := engine.caps) and not caps.private and caps.test(engine.learner.noise):
+            engine.replan()  # at once, as any other handle on the store would see the arm closed
         return table
 
     def _for_uncovered(

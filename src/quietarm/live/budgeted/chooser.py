@@ -225,6 +225,11 @@ class BudgetedChooser(Chooser):
     ) -> None:
         """Move to a constraint with more arms, whose ranges `ends` are shaped (2, 2, new)."""
         new, places = list(costs.arms), {arm: place for place, arm in enumerate(constraint.arms)}
+        if self._settings.minimize and ends[1, REWARD].max() > self._worst_reward:
+            raise InvalidInput(
+                f"reward_range reaches {ends[1, REWARD].max():g}, but this campaign minimises "
+                f"rewards of at most {self._worst_reward:g}. Keep to that, or start anew."
+            )
         kept, all_ends = [places[arm] for arm in self.arms], np.empty((2, 2, len(places)))
         all_ends[..., kept] = self.design.low, self.design.high
         all_ends[..., [places[arm] for arm in new]] = self._as_learnt(ends)
