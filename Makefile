@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 LOWEST := .venv/lowest
-QUICK := -m pytest -q -m "not slow" -n auto --maxprocesses 4 --dist loadfile
+PYTEST := -m pytest -q -n auto --maxprocesses 4 --dist loadfile
+QUICK := $(PYTEST) -m "not slow"
 
 .PHONY: demo test test-all test-lowest lint docs federation-demo
 
@@ -12,7 +13,7 @@ test: lint docs
 	$(BIN)/python $(QUICK)
 
 test-all: test
-	$(BIN)/python -m pytest -q -m slow
+	$(BIN)/python $(PYTEST) -m slow
 
 test-lowest: $(LOWEST)/.dev
 	$(LOWEST)/bin/python $(QUICK)

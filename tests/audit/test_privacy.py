@@ -73,6 +73,7 @@ def test_the_leak_between_two_handles_shows_in_the_decisions_alone():
 
 # No release falls in the checks of two handles, so the known leaks show its power.
 @pytest.mark.parametrize("name", [name for name in DEFAULTS if "two handles" not in name])
+@pytest.mark.slow
 def test_each_default_fails_when_its_noise_is_cut(name):
     few_runs = name in ("caps with features", "budgeted, whole campaign", "contextual", "federated")
     cut = 1 / 8 if name.startswith("stored") else 1 / 4 if few_runs else 1 / 2
@@ -86,6 +87,7 @@ def test_a_check_that_cannot_fail_is_reported_as_powerless():
     assert run_with_power(DEFAULTS["perturber"]).caught_at == 1 / 2
 
 
+@pytest.mark.slow
 def test_a_budgeted_policy_that_peeks_at_raw_sums_is_caught(monkeypatch):
     choose = Draws.prepare
 

@@ -121,6 +121,7 @@ def test_the_cap_fires_no_more_often_than_delta_allows():
     assert 0.99e-6 < (1 + math.e) * chance <= 1e-6
 
 
+@pytest.mark.slow
 def test_the_stop_leaves_what_the_guarantee_expects():
     problem = chapter_problem(qa.Uniform(range(6), size=2), seed=0, budget=2000)
     runs = [run_once(problem, privacy=qa.Privacy(1.0), seed=seed) for seed in range(100)]

@@ -67,13 +67,14 @@ def test_live_and_simulated_federations_agree(settings):
 
 
 def check_that_one_person_changes_nothing_but_the_releases(learner, settings, monkeypatch):
-    vectors, close = [], learner.close
+    vectors, draw = [], learner._batch_noise
 
-    def held_fixed(group, *arguments, **more):
-        vectors.append(close(group, *arguments, **more))
-        return vectors[group.closed - 1]
+    def held_fixed(group, *arguments):
+        """The noise that gives the first run's vectors, which a site's own evidence reads too."""
+        vectors.append(group.arrays.unsent + draw(group, *arguments))
+        return vectors[group.closed] - group.arrays.unsent
 
-    monkeypatch.setattr(learner, "close", held_fixed)
+    monkeypatch.setattr(learner, "_batch_noise", held_fixed)
     settings = settings | {"intercept": learner is LogisticLearner}
     first, decisions, _ = live(**settings)
     syncs = len(vectors)

@@ -99,6 +99,7 @@ def test_made_up_people_have_the_declared_sizes_and_rates(spec):
     assert not np.allclose(problems[0].rewards, problems[1].rewards)
 
 
+@pytest.mark.slow
 def test_three_members_are_not_promised_a_gain_from_masks(spec, command):
     def regrets(text):
         summary = json.loads(command("simulate", spec(text), "--json", "--workers", 1)[1])

@@ -53,6 +53,7 @@ def test_the_report_says_when_going_alone_wins(spec, command, tmp_path):
     assert "'=south" in (tmp_path / "out" / "sites.csv").read_text()
 
 
+@pytest.mark.slow
 def test_a_synthetic_study_on_a_graph_draws_every_plot(command, tmp_path):
     (tmp_path / "links.csv").write_text("source,target\na,b\nc,d\n")
     (tmp_path / "spec.toml").write_text(

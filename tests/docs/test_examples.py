@@ -86,6 +86,7 @@ def test_links_outside_the_manual_lead_somewhere():
                 assert anchor in ["-".join(re.findall(r"[\w-]+", h.lower())) for h in headings]
 
 
+@pytest.mark.slow
 def test_the_tutorial_from_the_export_to_the_readout(tmp_path):
     said, address = {}, "http://127.0.0.1:8000"
     with ExitStack() as running:

@@ -70,6 +70,7 @@ def init(command, tmp_path, monkeypatch):
     return run
 
 
+@pytest.mark.slow
 def test_an_export_of_calls_becomes_a_budgeted_spec_that_runs(init, command):
     text = init(CALLS)
     assert tomllib.loads(text)["problem"] == {
@@ -87,6 +88,7 @@ def test_an_export_of_calls_becomes_a_budgeted_spec_that_runs(init, command):
     assert json.loads(out)["answer"]
 
 
+@pytest.mark.slow
 def test_a_labelled_table_becomes_a_contextual_spec_that_runs(init, command):
     text = init(PATIENTS)
     problem = tomllib.loads(text)["problem"]

@@ -65,6 +65,7 @@ def test_peers_sync_by_themselves(tmp_path):
         assert sites[0].progress().sync_learnt == 1
 
 
+@pytest.mark.slow
 def test_a_coordinator_process_that_is_killed_takes_up_its_sync(tmp_path):
     path = write_federation(tmp_path, ["a", "b", "c"], MODEL, schedule=one_sync(time.time()))
     with ExitStack() as running:

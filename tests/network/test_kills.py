@@ -4,6 +4,8 @@ import multiprocessing
 import os
 import signal
 
+import pytest
+
 import quietarm as qa
 from quietarm.network import https
 from quietarm.store.sql import SqlRecords
@@ -48,6 +50,7 @@ def take_part_until(phase, manifest, store, now):
         site.sync()
 
 
+@pytest.mark.slow
 def test_a_killed_site_loses_nothing_and_sends_nothing_twice(stored_world):
     world = stored_world(["a", "b", "c"], syncs=len(PHASES), quorum=3)
     processes = multiprocessing.get_context("forkserver")

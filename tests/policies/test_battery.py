@@ -56,6 +56,7 @@ def decide(state, constraint, campaign, releases, seed=0, policy=None):
 
 @every_policy
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.slow
 def test_plays_feasible_sets_and_writes_to_no_release(policy, kind):
     rng = np.random.default_rng(0)
     for bases in (True, False, True):
@@ -117,6 +118,7 @@ def privacy_for(policy):
 
 
 @every_policy
+@pytest.mark.slow
 def test_learns_within_the_budget_and_repeats_with_its_seed(policy):
     problem = easy_problem(Uniform(range(4), 2), 20_000)
     for privacy in {None, privacy_for(policy)}:
@@ -128,6 +130,7 @@ def test_learns_within_the_budget_and_repeats_with_its_seed(policy):
 
 
 @every_policy
+@pytest.mark.slow
 def test_an_oracle_plays_like_the_matroid_that_it_describes(policy):
     plain = easy_problem(Uniform(range(4), 2), 600)
     asked = replace(plain, constraint=Matroid(range(4), lambda arms: len(arms) <= 2))

@@ -151,6 +151,7 @@ def test_the_discrete_gaussian_itself_at_a_coarse_grid(epsilon):
         ("mrcb", 1, qa.Privacy(4, unit="value"), "laplace"),
     ],
 )
+@pytest.mark.slow
 def test_a_live_budgeted_bandits_releases(policy, arms, privacy, kind):
     def start():
         return new_bandit(

@@ -79,6 +79,7 @@ def test_every_verdict_on_the_chapter_can_go_either_way():
         assert {claim.verdict for claim in claims} == {verdict}
 
 
+@pytest.mark.slow
 def test_the_command_writes_one_report(command, tmp_path, monkeypatch):
     tiny = replace(effort.QUICK, budget=300, single_budget=30, horizon=24, timed_rounds=3)
     monkeypatch.setattr(effort, "QUICK", replace(tiny, timed_sizes=((100, 30),)))

@@ -90,6 +90,7 @@ def enter(page):
         page.keyboard.press("Enter")
 
 
+@pytest.mark.slow
 def test_the_public_pages_show_names_as_text_and_no_exact_figure(serving_folder, visit):
     arms = f'["{HOSTILE}", "{"long" * 30}"]'
     service = serving_folder({NAME: spec("horizon = 50_000", arms), "broken": "job ="})

@@ -138,6 +138,7 @@ def test_flags_for_reading_override_the_spec(command, spec):
     assert "no column 'sold'" in command("simulate", spec(), "--separator", "|")[2]
 
 
+@pytest.mark.slow
 def test_a_plan_names_an_epsilon_and_a_size_that_do_keep_the_share(command, spec, tmp_path):
     code, out, _ = command(
         "plan", spec("runs = 3", "runs = 8"), "--keep", 0.9, "--json", "--out", tmp_path
@@ -165,6 +166,7 @@ def test_a_plan_warns_of_a_campaign_too_small_to_beat_chance(command, spec, tmp_
     assert "too small to beat choosing at random" in out
 
 
+@pytest.mark.slow
 def test_a_contextual_plan_counts_people_and_sites(command, tmp_path):
     (path := tmp_path / "spec.toml").write_text(
         'job = "contextual"\nruns = 3\nplan = { keep = 0.9, largest = 32 }\n'
@@ -184,6 +186,7 @@ def test_a_contextual_plan_counts_people_and_sites(command, tmp_path):
     assert (tmp_path / "report.html").read_text(encoding="utf-8").count("<svg") == 3
 
 
+@pytest.mark.slow
 def test_the_demo_tells_its_stories(command, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     code, out, _ = command("demo")

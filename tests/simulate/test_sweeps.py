@@ -77,6 +77,7 @@ def test_an_interrupted_sweep_resumes_even_after_a_torn_write(expected, tmp_path
     assert_same(sweep(resume=path), expected)
 
 
+@pytest.mark.slow
 def test_only_runs_with_the_same_inputs_are_reused(tmp_path, monkeypatch):
     path = tmp_path / "runs"
     sweep(resume=path)
@@ -129,6 +130,7 @@ def dask():
         yield started
 
 
+@pytest.mark.slow
 def test_dask_gives_the_same_results_though_a_worker_is_killed(expected, dask):
     assert_same(sweep(scheduler=dask.scheduler_address), expected)
     victim = next(iter(dask.workers.values()))
@@ -151,6 +153,7 @@ def test_workers_with_other_code_are_refused(dask, monkeypatch):
         sweep(scheduler=dask.scheduler_address)
 
 
+@pytest.mark.slow
 def test_a_lost_connection_gives_an_error_and_the_sweep_resumes_here(dask, tmp_path):
     def hang_up(done, total):
         if done == 2:

@@ -50,6 +50,7 @@ def test_a_frozen_replica_loses_the_lock(postgres):
             replica.kill()
 
 
+@pytest.mark.slow
 def test_a_busy_replica_keeps_the_lock(postgres, monkeypatch):
     monkeypatch.setattr(pipeline, "HEARTBEAT", 0.05)
     monkeypatch.setattr(postgres_store, "FROZEN_AFTER", 3.0)

@@ -24,6 +24,7 @@ def new_store(request, tmp_path):
     return (tmp_path / f"{number}.db" for number in itertools.count()).__next__
 
 
+@pytest.mark.slow
 def test_kills_lose_nothing(new_store):
     counts = kills.kill_campaigns(new_store, 14, each=2)
     assert counts["kills"] == 14 and counts["answers"] > 200 and counts["releases"] > 20
@@ -50,6 +51,7 @@ def test_the_cap_holds_when_32_clients_race_two_replicas(serving, store, stop):
 
 
 @pytest.mark.parametrize("make", [budgeted, contextual])
+@pytest.mark.slow
 def test_generated_requests_cause_no_server_error(serving, tmp_path, make):
     service = serving(make(store=tmp_path / "campaign.db", log=True), max_batch=50)
     schema = schemathesis.openapi.from_dict(service.http.get("/openapi.json").json())

@@ -110,6 +110,7 @@ def test_propensities_undo_a_biased_assignment():
     assert not weighted["warnings"]
 
 
+@pytest.mark.slow
 def test_a_plan_can_keep_a_share_of_the_gain():
     spec = spec_of("budgeted", {"cost": 1}, budget=4000, plan={"largest": 16})
     study = qa.Study(spec, data=export(lambda x: (0.5, 0.6, 0.7)))

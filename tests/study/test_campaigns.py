@@ -20,6 +20,7 @@ def guessed(rates, **keys):
     return qa.Study(spec).simulate(workers=1)
 
 
+@pytest.mark.slow
 def test_money_goes_to_those_whom_an_offer_changes(tmp_path):
     table = export(lambda x: (0.2, 0.2 + 0.5 * (x > 0)))
     keys = {"control": "a", "budget": [2000, 500], "horizon": 5000, "runs": 3, "privacy": False}
@@ -71,6 +72,7 @@ def test_sites_of_an_export_are_studied_alone_and_together():
     assert summary["reward"] != summary["alone"]["reward"]
 
 
+@pytest.mark.slow
 def test_sets_of_offers_are_studied_at_sites_with_budgets_of_their_own(tmp_path):
     table = export(lambda x: (0.1, 0.1 + 0.6 * (x > 0), 0.1, 0.1 + 0.6 * (x < 0)))
     slots = {"kind": "partition", "groups": {"top": ["a", "b"], "side": ["c", "d"]}}
@@ -92,6 +94,7 @@ def test_finished_runs_are_not_played_again(tmp_path, monkeypatch):
     assert study.simulate(resume=tmp_path / "runs.log").summary == first
 
 
+@pytest.mark.slow
 def test_a_plan_grows_the_traffic_and_warns_of_choking():
     keys = {"deadline": 10 * 86_400, "runs": 3, "plan": {"largest": 1}, "budget": 1000}
     spec = {"job": "budgeted", "problem": {"kind": "rates", "rates": {"none": 0.01, "five": 0.1}}}

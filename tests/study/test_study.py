@@ -38,6 +38,7 @@ def written(tmp_path):
     return write
 
 
+@pytest.mark.slow
 def test_a_dict_and_a_frame_give_what_the_command_prints(command, written, tmp_path):
     printed = json.loads(command("simulate", written(SPEC), "--json")[1])
     problem = {

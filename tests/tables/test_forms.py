@@ -191,8 +191,12 @@ def test_a_guess_from_few_accents_is_named_and_can_be_overruled(encoding, names,
 
 def test_text_that_starts_as_a_picture_does(tmp_path):
     assert read_table(places(tmp_path / "a.csv", "utf-8", ["ε"], "BMI;b")).names("b")[0] == "ε"
-    with pytest.raises(InvalidInput, match="--encoding"):
-        read_table(places(tmp_path / "a.csv", "cp1252", ["é"], "BMI;b"))
+    path = places(tmp_path / "a.csv", "cp1252", ["é"], "BMI;b")
+    try:  # One accent is too little to go by, and some versions of chardet see a picture.
+        told = " ".join(read_table(path).notes)
+    except InvalidInput as error:
+        told = str(error)
+    assert "--encoding" in told
 
 
 def test_an_accountants_dash_is_no_money():
