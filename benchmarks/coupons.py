@@ -1,4 +1,4 @@
-"""Personalised offers under a budget: lift, money used, sets of offers, speed and memory."""
+"""Personalised offers under a budget: lift, money used, sets of offers and memory."""
 
 import gc
 import tracemalloc
@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 import quietarm as qa
-from benchmarks.common import best_times
 from benchmarks.generators import COUPON_WORTHS, FEATURES, coupon_budget, coupons
 from benchmarks.populations import PRIVACY, Runs, arrivals, print_tables, seeded, serve, summary
 from quietarm._random import new_stream
@@ -102,58 +101,6 @@ def sets(runs: Runs) -> Iterator[list[str]]:
         yield [name, summary((slotted(s, 100_000, personal=personal) for s in runs(4)), worst=True)]
 
 
-def speed(_: Runs) -> Iterator[list[str]]:
-    import vowpalwabbit
-
-    features, chances = (each[:BATCH] for each in coupons(0))
-    sales = np.random.default_rng(0).random(chances.shape) < chances
-    listed = sales.astype(float).tolist()
-    shared = [
-        "shared |u " + " ".join(f"x{j}:{x:.3f}" for j, x in enumerate(row)) for row in features
-    ]
-    actions = [f"|a arm{arm}" for arm in range(4)]
-
-    def live(pairs: int) -> Any:
-        return qa.ContextualBandit(
-            **OFFERS, **PRICED, privacy=PRIVACY, horizon=pairs, budget=pairs / 3
-        )
-
-    def wabbit(pairs: int) -> None:
-        model = vowpalwabbit.Workspace("--cb_explore_adf -q ua", quiet=True)
-        for step in range(pairs):
-            lines = [shared[step % BATCH], *actions]
-            shares = model.predict(lines)
-            arm = shares.index(max(shares))
-            lines[1 + arm] = f"0:{-listed[step % BATCH][arm]}:{shares[arm]} {actions[arm]}"
-            model.learn(lines)
-        model.finish()
-
-    def single(pairs: int) -> None:
-        bandit = live(pairs)
-        for step in range(pairs):
-            decision = bandit.decide(context=features[step % BATCH])
-            bandit.feedback(decision.id, listed[step % BATCH][decision.arm])
-
-    def batched(pairs: int) -> None:
-        bandit, rows = live(pairs), np.arange(BATCH)
-        for _ in range(pairs // BATCH):
-            made = bandit.decide_many(contexts=features)
-            bandit.feedback_many(made.ids, sales[rows, made.arms])
-
-    jobs = {
-        "Vowpal Wabbit `--cb_explore_adf -q ua`": (wabbit, 5000),
-        "quietarm, one at a time": (single, 100_000),
-        "quietarm, batches of 1,000": (batched, 1_000_000),
-    }
-    times = best_times(
-        {name: lambda j=job, n=n: j(n) for name, (job, n) in jobs.items()}, repeats=2
-    )
-    each = {name: times[name] / pairs for name, (_, pairs) in jobs.items()}
-    for name, (_, pairs) in jobs.items():
-        ratio = next(iter(each.values())) / each[name]
-        yield [name, f"{pairs:,}", f"{each[name] * 1e6:,.1f}", f"{ratio:.1f}"]
-
-
 def memory(_: Runs) -> Iterator[list[str]]:
     features, chances = coupons(0)
     campaign(0, 10_000, 0.3, PRICED)  # loads what is loaded once
@@ -180,7 +127,6 @@ TABLES = {
         lifts,
     ),
     "sets": (["Three slots, 100,000 people", "Lift (worst)"], sets),
-    "speed": (["Library", "Pairs timed", "µs a pair", "Times Vowpal Wabbit's speed"], speed),
     "memory": (["Decisions", "MB held"], memory),
 }
 
