@@ -41,4 +41,5 @@ def play(bandit, rounds=10**9, reward=0.5, cost=0.5):
 
 
 def snapshot(bandit):
-    return {name: array.tobytes() for name, array in bandit._engine.state().items()}
+    state = bandit._engine.state()
+    return {name: array.tobytes() for name, array in state.items() if name != "last_decision"}

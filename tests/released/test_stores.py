@@ -31,6 +31,8 @@ def promise(guarantee):
 def check_same(now, then):
     for facts in (now, then):
         facts["status"] = facts["status"] | {"guarantee": promise(facts["status"]["guarantee"])}
+    if then["status"]["progress"].get("ends"):  # 0.2.0's plan stood still between requests
+        del then["status"]["progress"]["planned_spend"]
     assert as_then(now, then) == then
 
 

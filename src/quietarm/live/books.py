@@ -101,7 +101,8 @@ def exact_figures(tracker: DecisionTracker, engine: Engine) -> dict[str, Any]:
 def public_figures(tracker: DecisionTracker, engine: Engine) -> dict[str, Any]:
     """The fields that both kinds of progress have."""
     budget, calendar, planned = engine.budget, engine.calendar, None
-    if budget and (share := calendar.share_passed(tracker.issued)) is not None:
+    now, deadline = tracker.now(), tracker.deadline
+    if budget and (share := calendar.share_passed(tracker.issued, now)) is not None:
         planned = share * (budget.spendable + budget.terms.coins(budget.booked[0]))
     return {
         "decisions": tracker.issued,
@@ -112,6 +113,9 @@ def public_figures(tracker: DecisionTracker, engine: Engine) -> dict[str, Any]:
         "stopped": bool(budget and budget.stopped),
         "horizon": calendar.horizon,
         "ends": calendar.ends,
+        "last_decision": calendar.after_last_decision(),
+        "closes_by": calendar.after_last_decision(deadline) if deadline else None,
+        "unfunded": budget.unfunded[0] if budget else 0,
         "releases": engine.releases_made,
         "paused": engine.paused,
         "capped": engine.capped,

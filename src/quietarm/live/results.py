@@ -1,6 +1,6 @@
 """What bandits hand back. `Client` returns the same types, so nothing here imports Numba."""
 
-from dataclasses import KW_ONLY, asdict, dataclass
+from dataclasses import KW_ONLY, asdict, dataclass, field
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -173,6 +173,14 @@ class BudgetedProgress:
     """Public facts. `estimated_spend` comes from releases and can be far out early on.
 
     `changes` has the numbers of closed decisions at which rewards or costs were seen to change.
+
+    Attributes:
+        planned_spend: What an even pace has spent by now: by the clock if there is an end, or by
+            the share of the horizon if that is more.
+        last_decision: When the latest decision was made, as ISO text.
+        closes_by: With a deadline, when all the decisions so far will have closed.
+        unfunded: How many people got the control for want of money.
+        refused: Without a control, how many requests for a decision were refused for want of it.
     """
 
     decisions: int
@@ -190,6 +198,10 @@ class BudgetedProgress:
     ends: str | None = None
     planned_spend: float | None = None
     capped: tuple[Arm, ...] = ()
+    last_decision: str | None = field(default=None, compare=False)
+    closes_by: str | None = field(default=None, compare=False)
+    unfunded: int = 0
+    refused: int = 0
 
 
 @dataclass(frozen=True)
@@ -214,6 +226,10 @@ class ContextualProgress:
     ends: str | None = None
     planned_spend: float | None = None
     capped: tuple[Arm, ...] = ()
+    last_decision: str | None = field(default=None, compare=False)
+    closes_by: str | None = field(default=None, compare=False)
+    unfunded: int = 0
+    refused: int = 0
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ from quietarm.money.arrivals import HOUR, Arrivals
     _REVIEW_ASKED,
 ) = range(6)
 _DRIFT = 0.02  # how far the forecast of the people to come may move before the plan follows
+_LAST_DATE = 2e11  # in seconds since 1970
 
 
 def day_around(now: float, zone: tzinfo) -> tuple[float, float]:
@@ -39,7 +40,7 @@ class Calendar:
 
     def __init__(self, horizon: int | None, ends: datetime | None, zone: tzinfo) -> None:
         self.zone, self._arrivals = zone, Arrivals() if ends else None
-        self._state = np.zeros(_REVIEW_ASKED + 1)
+        self._state, self._last_decision = np.zeros(_REVIEW_ASKED + 1), np.zeros(1)
         self.reschedule(horizon, ends)
 
     @property
@@ -55,8 +56,16 @@ class Calendar:
     @property
     def ends(self) -> str | None:
         """The end, as ISO text."""
-        ends = self._state.item(_ENDS)
-        return datetime.fromtimestamp(ends, self.zone).isoformat() if ends else None
+        return self._as_text(self._state.item(_ENDS))
+
+    def after_last_decision(self, seconds: float = 0.0) -> str | None:
+        """The time so long after the latest decision, as ISO text."""
+        last = self._last_decision.item()
+        return self._as_text(last and math.floor(last + seconds))
+
+    def _as_text(self, moment: float) -> str | None:
+        dated = 0 < moment < _LAST_DATE  # a campaign with no dates may have any clock
+        return datetime.fromtimestamp(moment, self.zone).isoformat() if dated else None
 
     @property
     def length(self) -> float:
@@ -69,11 +78,22 @@ class Calendar:
         """The requests so far, as a share of all that are expected by the end."""
         return self._state.item(_SHARE)
 
-    def share_passed(self, decisions: int) -> float | None:
-        """How much of the campaign lies behind it, if it has a horizon or an end."""
-        if self.horizon is None and self._arrivals is None:
-            return None
-        return min(max(self.share_asked, decisions / (self.horizon or math.inf)), 1.0)
+    def share_passed(self, decisions: int, now: float) -> float | None:
+        """How much of its time or of its horizon the campaign has used, whichever is more.
+
+        Its time begins with the first request.
+        """
+        by_count = decisions / self.horizon if self.horizon else None
+        if self._arrivals is None:
+            return by_count and min(by_count, 1.0)
+        ends = self._state.item(_ENDS)
+        begun = self._arrivals.start < now < ends
+        by_clock = (now - self._arrivals.start) / self.length if begun else float(now >= ends)
+        return min(max(by_clock, by_count or 0.0), 1.0)
+
+    def decided(self, now: float) -> None:
+        """Note the time of a decision."""
+        self._last_decision[0] = now
 
     def reschedule(self, horizon: int | None, ends: datetime | None) -> None:
         """Move whichever is given."""
@@ -98,6 +118,7 @@ class Calendar:
 
     def set_time(self, now: float, issued: int) -> None:
         """Forecast afresh, after the operator has corrected the campaign's time."""
+        self._last_decision[0] = min(self._last_decision.item(), now)
         if self._arrivals and self._arrivals.asked:
             self._arrivals.set_back(now)
             self._review(self._arrivals, now, issued)
@@ -116,13 +137,13 @@ class Calendar:
 
     def state(self) -> dict[str, np.ndarray]:
         """Everything that changes."""
-        state = {"calendar": self._state}
+        state = {"calendar": self._state, "last_decision": self._last_decision}
         if arrivals := self._arrivals:
             state |= {"arrivals": arrivals.totals, "arrivals.by_hour": arrivals.by_hour}
         return state
 
     def restore(self, state: Mapping[str, np.ndarray]) -> None:
         """Take on what `state` gave."""
-        self._state = state["calendar"]
+        self._state, self._last_decision = state["calendar"], state["last_decision"]
         if arrivals := self._arrivals:
             arrivals.totals, arrivals.by_hour = state["arrivals"], state["arrivals.by_hour"]
