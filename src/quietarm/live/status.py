@@ -18,6 +18,8 @@ class Status:
     estimates: list[dict[str, Any]]
     guarantee: Guarantee
     operator: dict[str, Any] | None = None
+    title: str | None = None
+    units: dict[str, Any] | None = None  # those that the spec's [units] sets
 
     def as_dict(self) -> dict[str, Any]:
         """The same as JSON values."""
@@ -28,7 +30,8 @@ class Status:
     def from_dict(cls, record: dict[str, Any]) -> Self:
         """The status whose `as_dict` gave `record`."""
         guarantee = Guarantee.from_dict(record["guarantee"])
-        return cls(record["kind"], record["progress"], record["estimates"], guarantee)
+        labels = {name: record.get(name) for name in ("title", "units")}
+        return cls(record["kind"], record["progress"], record["estimates"], guarantee, **labels)
 
 
 def status_of(bandit: Any, *, operator: bool = False) -> Status:

@@ -24,6 +24,7 @@ from quietarm.spec.common import (
 )
 from quietarm.spec.load import Spec, expanded
 from quietarm.spec.service import ServiceSection
+from quietarm.spec.units import UnitsSection
 
 MOST_RUNS = 100_000
 # The bandit's arguments that may also stand under [problem].
@@ -65,6 +66,7 @@ class CampaignSpec(Spec):
     job: str
     title: str | None = None
     about: str | None = None
+    units: UnitsSection = UnitsSection()
     policy: OneOrMore[str] = Field(["auto"])
     options: dict[str, Any] = Field({})
     privacy: PrivacySweep | Literal[False] = PrivacySweep()

@@ -8,7 +8,8 @@ from typing import Any
 
 from quietarm.errors import InvalidInput, QuietarmWarning
 from quietarm.spec.campaign import CampaignSpec
-from quietarm.spec.jobs import read_spec
+from quietarm.spec.jobs import spec_from
+from quietarm.spec.load import read_toml
 from quietarm.spec.service import ServiceSection
 
 # How drafts marked their ranges before they had from_data.
@@ -66,8 +67,11 @@ class Served:
         return source_of(spec).arguments
 
 
-def load_service(path: Path) -> Served:
-    """The campaign in a spec's file. Its store is NAME.db beside it, unless it names another."""
-    spec = read_spec(path)
+def load_service(path: Path, settings: dict[str, Any] | None = None) -> Served:
+    """The campaign in a spec's file, or in `settings` that were read from it.
+
+    Its store is NAME.db beside the file, unless it names another.
+    """
+    spec = spec_from(settings or read_toml(path), source=str(path), folder=path.parent)
     store = spec.store or str(path.with_suffix(".db"))
     return Served(spec, path, spec.job, spec.title, store, spec.service, spec.site())
