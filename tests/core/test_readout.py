@@ -11,7 +11,7 @@ from dp_accounting import pld
 import quietarm as qa
 from quietarm._random import new_stream
 from quietarm.errors import QuietarmWarning
-from quietarm.live.readout import chances_of_best
+from quietarm.live.ranking import chances_of_best
 from quietarm.live.results import Interval
 from quietarm.privacy.seeded import SeededNoise
 from quietarm.privacy.totals import GRID, Total

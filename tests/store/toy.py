@@ -32,7 +32,7 @@ class Tape:
         pair = np.array([[ticket[0], outcome[0]]], np.uint8)
         self.arrays["tape"] = np.concatenate([self.arrays["tape"], pair])
 
-    def absorb_many(self, tickets, outcomes):
+    def absorb_many(self, tickets, outcomes, ids, closed):
         for pair in zip(tickets, outcomes, strict=True):
             self.absorb(*pair)
 

@@ -16,6 +16,7 @@ class Learner(ABC):
 
     noise: Noise
     guarantee: Guarantee
+    among_sites = False  # whether it learns with the other sites of a federation
 
     @property
     @abstractmethod

@@ -74,6 +74,15 @@ class Bandit(Displayed):
         )
         if engine.budget and (warning := engine.budget.terms.warning()):
             warnings.warn(warning, QuietarmWarning, stacklevel=3)
+        self._silence_warning = asked.silence_warning()
+        if settings.deadline:
+            self._warn_of_silence(stacklevel=4)
+
+    def _warn_of_silence(self, stacklevel: int) -> None:
+        """Say once what a missing answer counts as, when it first can matter."""
+        if warning := self._silence_warning:
+            self._silence_warning = None
+            warnings.warn(warning, QuietarmWarning, stacklevel=stacklevel)
 
     @classmethod
     def reopen(cls, store: Store, **overrides: Any) -> Self:
@@ -169,6 +178,7 @@ class Bandit(Displayed):
         Args:
             id: The decision's id.
         """
+        self._warn_of_silence(stacklevel=3)
         with self.tracker.untimed:
             self.tracker.cancel(id)
 

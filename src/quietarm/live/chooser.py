@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from quietarm.algorithms.base import Learner
 from quietarm.constraints import Constraint
 from quietarm.constraints.structure import ARM
 from quietarm.design.shares import Shares
+from quietarm.live.order import AnswerOrder
 from quietarm.live.results import Interval
 from quietarm.live.tickets import DecisionRequest, Tickets
 from quietarm.money.budget import Budget
@@ -21,6 +22,7 @@ from quietarm.money.spend import Spend
 from quietarm.money.terms import BudgetTerms
 from quietarm.policies.interface import Policy
 from quietarm.privacy.composition import Clause
+from quietarm.releases.outcomes import ArmComparison
 from quietarm.settings.costs import Costs
 
 
@@ -50,6 +52,17 @@ def choose_now(arrays: Any, allowed: np.ndarray, ticket: np.ndarray, id: int, gi
     False asks for `Chooser.prepare`, after which the call is repeated.
     """
     raise NotImplementedError
+
+
+class ArmFindings(NamedTuple):
+    """What releases say of each arm, in the user's units but for the `comparison`."""
+
+    people: list[int | None]
+    rewards: list[Interval]
+    notes: list[str]  # whom they cover, and why any is missing
+    comparison: ArmComparison | None = None
+    released: list[int] | None = None
+    costs: list[Interval] | None = None
 
 
 class Chooser(ABC):
@@ -146,8 +159,8 @@ class Chooser(ABC):
         return []
 
     @abstractmethod
-    def arm_means(self) -> list[tuple[int | None, Interval]]:
-        """For each arm, how many people got it and its mean reward, from releases."""
+    def arm_findings(self, order: AnswerOrder, *, final: bool) -> ArmFindings:
+        """For each arm, how many of the campaign's people got it, and what it brought."""
 
     @abstractmethod
     def state(self) -> dict[str, np.ndarray]:

@@ -15,6 +15,8 @@ from quietarm.errors import CampaignFinished, InvalidInput
 from quietarm.live import old_stores
 from quietarm.live.chooser import Chooser
 from quietarm.live.holdout import Holdout
+from quietarm.live.lift import Looks
+from quietarm.live.order import AnswerOrder
 from quietarm.live.stepper import Stepper
 from quietarm.money.budget import Budget
 from quietarm.money.calendar import Calendar
@@ -46,6 +48,7 @@ class Engine:
         if settings.holdout:
             share = chooser.shares.holdout
             self.holdout = Holdout(settings, chooser.whole_rewards, share, chooser.seed)
+        self.order, self.looks = AnswerOrder(), self.holdout and Looks(self.holdout)
         self.caps = arm_caps(settings, chooser.shares, private=chooser.private_arms)
         self.finished, self._still_open, self.decisions = False, 0, 0
         self.places: dict[Arm, int] = {}
@@ -160,30 +163,55 @@ class Engine:
                 self.budget.pacer.set_time(now)
             self.change(lambda: self.calendar.set_time(now, self.decisions))
 
-    def absorb_many(self, tickets: Sequence[bytes], outcomes: Sequence[bytes]) -> None:
-        """Settle closed decisions in order, add them to the sums, and release what falls due."""
+    def absorb_many(
+        self, tickets: Sequence[bytes], outcomes: Sequence[bytes], ids: Sequence[int], closed: int
+    ) -> None:
+        """Settle closed decisions by their ids, add them to the sums, and release what is due."""
         if not tickets:
             return
-        chooser, stale = self.chooser, False
+        chooser, looks, due = self.chooser, self.looks, False
         table, values = chooser.tickets.unpack(tickets, outcomes)
         with chooser.lock:
+            if looks and looks.waits_until and looks.waits_until < max(ids):
+                self._look(looks)
+                self._note_look(looks)
+            if (rows := self.order.close(ids, closed)) is not None:
+                table, values = table[rows], values[rows]
             if self.budget or self.holdout:
                 stepper = self._stepper or self.stepper
-                stale = stepper.book.call(stepper.booking, table, values) and self._release_totals()
+                due = stepper.book.call(stepper.booking, table, values)
+            stale, looked = self._release_totals(len(ids)) if due else (False, False)
             if chooser.learn(table, values) or stale:
                 self.replan()
+            if looks and looked:
+                self._note_look(looks)
         if self.finished:
             self._still_open -= len(table)
             if not self._still_open:
                 self._flush()
 
-    def _release_totals(self) -> bool:
-        """Release the totals that are due, and say whether the spend was among them."""
+    def _release_totals(self, closing: int) -> tuple[bool, bool]:
+        """Release the totals that are due. Says whether the spend and the holdout's were."""
         spend = self.budget is not None and self.budget.spend.release_if_due(self.learner.noise)
-        if self.holdout:
-            self.holdout.release_if_due(self.learner.noise)
-        self._stepper = None
-        return spend
+        if spend:
+            self._stepper = None
+        if not (looks := self.looks) or not looks.due:
+            return spend, False
+        if self.order.overtaken > closing / 3:  # or else this call is most of what will come
+            looks.waits_until = looks.waits_until or self.decisions
+        else:
+            self._look(looks)
+        return spend, not looks.waits_until
+
+    def _look(self, looks: Looks) -> None:
+        looks.holdout.release_if_due(self.learner.noise)
+        looks.waits_until, self._stepper = 0, None
+
+    def _note_look(self, looks: Looks, *, final: bool = False) -> None:
+        """Keep what the decisions behind the holdout's latest release cost."""
+        overtaken = self.order.overtaken
+        spend = self.budget.estimate() if self.budget else None
+        looks.note(overtaken, spend, final=final)
 
     def finish(self, still_open: int) -> None:
         """Release what is waiting now, and once more when the open decisions have all closed."""
@@ -198,6 +226,8 @@ class Engine:
                 self.holdout.flush(self.learner.noise)
             if self.budget:
                 self.budget.spend.release(self.learner.noise)
+            if self.looks:
+                self._note_look(self.looks, final=True)
         self._stepper = None
 
     def books(self, tickets: Sequence[bytes], outcomes: Sequence[bytes]) -> tuple[int, int]:
@@ -255,7 +285,8 @@ class Engine:
         return [*money, *changes, *caps, *self.chooser.warnings()]
 
     def _parts(self) -> list[Any]:
-        return [part for part in (self.calendar, self.budget, self.holdout, self.caps) if part]
+        parts = self.calendar, self.budget, self.holdout, self.caps, self.order, self.looks
+        return [part for part in parts if part]
 
     def state(self) -> dict[str, np.ndarray]:
         """Everything that changes."""

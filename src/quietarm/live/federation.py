@@ -105,11 +105,12 @@ class Federation:
         if aggregation == "secure":
             shared.learner.add_up = _MaskedSum(sharing.sites)
         own = [
-            replace(settings, horizon=people or None, budget=money)
+            replace(settings, horizon=people or None, budget=money).arguments()
             for people, money in zip(horizons or [0] * sharing.sites, budgets, strict=True)
         ]
+        as_given: dict[str, Any] = {"default_reward": default_reward}  # which a site may warn of
         self.sites = tuple(
-            ContextualBandit(**each.arguments(), clock=clock, _member=(shared, site))
+            ContextualBandit(**each | as_given, clock=clock, _member=(shared, site))
             for site, each in enumerate(own)
         )
 

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from quietarm.algorithms.planned_index.learner import first_ledger
 from quietarm.live.tickets import HELD_OUT
 from quietarm.money import funds
 
@@ -35,7 +36,7 @@ def upgraded(old: dict[str, np.ndarray], engine: "Engine") -> dict[str, np.ndarr
         state |= {"day.ends": np.array([day_end, 0.0]), "day.uses": marks[[0, 0]]}
     if engine.caps and "caps" not in old:  # Without features, the learner's pulls served as uses.
         engine.caps.count_from(old["pulls"] if "pulls" in old else old["counts"][0])
-    return state
+    return state | (first_ledger(old) if "joint" in old else {})
 
 
 def upgraded_reply(old: bytes, shown: int, holdout: bool, returning: bool) -> bytes:

@@ -1,171 +1,194 @@
-"""What a campaign earned, worked out from releases. Nothing here draws noise."""
+"""What a campaign earned, worked out from releases. Nothing here draws noise.
 
-import math
-from collections.abc import Sequence
-from statistics import NormalDist
+The notes are shown to managers as they are, so they name no function or argument.
+"""
 
 import numpy as np
 
+from quietarm._display import figure
+from quietarm.live.chooser import ArmFindings
 from quietarm.live.engine import Engine
-from quietarm.live.holdout import HELD, Holdout
-from quietarm.live.results import ArmResult, Interval, Readout
-from quietarm.privacy.totals import Mean
-
-LEAST_PEOPLE = 30  # in each group, for the normal approximation
-_ALPHA = 0.05
-_QUANTILES = np.array([NormalDist().inv_cdf((step + 0.5) / 200) for step in range(200)])
+from quietarm.live.lift import Lift
+from quietarm.live.ranking import alternatives, depends_on_person, ranked
+from quietarm.live.results import ArmResult, Covered, Interval, Readout
+from quietarm.privacy.settings import LocalPrivacy
 
 _AGAIN = (
-    "The readout is not final, so the interval for the lift is widened to allow for looking "
-    "again: all such intervals hold together with 95% confidence, however often you look."
-)
-_UNANSWERED = (
-    "Those who have not answered may differ from those who have, so the lift's interval allows for "
-    "anything that they might report. Answer or cancel their decisions, or set a deadline."
-)
-_MODELLED = (
-    "An arm's reward is what a linear model expects if everyone got it. Where only some kinds of "
-    "people did, that is an extrapolation, which can be out by more than its interval. The lift "
-    "relies on no model."
+    "Its interval is widened to allow for looking again: all such intervals hold together with "
+    "95% confidence, however often you look."
 )
 _EARLY = (
     "The interval takes it that the time to finish was not chosen by looking at results. If it "
     "was, rely on the last readout before the finish."
 )
+_UNANSWERED = (
+    "Many people had not answered at the last release, while later ones had, and they may differ. "
+    "The lift {} Answer or cancel their decisions, or give the campaign a deadline."
+)
+_WAITING = (
+    " The next release waits for people who have not answered while later ones have, or until a "
+    "newer decision closes."
+)
+_NO_HOLDOUT = "There is no holdout, so no lift. That needs a group who are kept on a control."
+_NO_SPEND = "The spend is not known until a release covers enough of the decisions."
+_UNFUNDED = (
+    "Some people got the control for want of money. They count in the lift, and not under any arm."
+)
+_BEST = (
+    "The chance of being best is that of having the {} mean reward{}, whatever it costs. Arms are "
+    "compared at the same times{}."
+)
+_NOT_ADVICE = "It is no advice to give everyone that arm: choosing for each person may do better."
+_PERSONAL = "Different people do best with different arms, so none{} is called the best."
+_TOGETHER = "Arms that can be given together are not alternatives, so they are not ranked."
 
 
 def readout_of(engine: Engine, decisions: int, still_open: int) -> Readout:
     """The readout of a campaign that has made so many decisions, and has some still open."""
-    holdout, budget, settings, finished = (
-        engine.holdout,
-        engine.budget,
-        engine.settings,
-        engine.finished,
-    )
-    arms = dict(zip(engine.places, engine.chooser.arm_means(), strict=True))
-    controls, visits, planned = settings.controls, engine.guarantee.visits, engine.calendar.horizon
+    holdout, budget, settings = engine.holdout, engine.budget, engine.settings
+    final = engine.finished and not still_open
     spend = Interval(*budget.estimate()) if budget else None
-    gain = _negated if settings.minimize else Interval._make
-    lift, extra, each, notes = None, None, None, []
-    if holdout is None:
-        notes.append("There is no holdout, so no lift. For one, start with control= and holdout=.")
-    else:
-        # With a deadline, decisions close in order whatever their people did.
-        unanswered = 0 if settings.deadline else still_open
-        lift, covered = _lift(holdout, finished, still_open, unanswered, visits)
-        if len(controls) == 1 and arms[controls[0]][1].value is None:
-            arms[controls[0]] = arms[controls[0]][0], _control_mean(holdout, finished, visits)
-        if unanswered:
-            notes.append(_UNANSWERED)
-        if lift.value is None:
-            notes.append(_too_small(holdout, finished))
-        else:
-            extra = Interval(lift.value * covered, lift.low * covered, lift.high * covered)
-            if not finished or still_open or decisions != planned:
-                notes.append(_EARLY if finished and not still_open else _AGAIN)
-            in_campaign = decisions * holdout.people()[0] / sum(holdout.people())
-            each = _cost_per_extra(spend, gain(lift), in_campaign)
-    if finished and still_open:
-        notes.append(
-            f"{still_open:,} decisions are still open, and will count once all have closed."
+    lift = extra = covered = each = None
+    notes = [_NO_HOLDOUT]
+    if engine.looks:
+        found = engine.looks.lift(
+            finished=engine.finished,
+            still_open=still_open,
+            overtaken=0 if settings.deadline else still_open,
+            visits=engine.guarantee.visits,
         )
-    if unfunded := budget and budget.unfunded[0]:
+        lift, notes = found.interval, _lift_notes(engine, found, decisions, still_open)
+        if lift.value is not None:
+            extra = Interval(*(found.people * np.array(lift)).tolist())
+            visits = engine.guarantee.visits if settings.privacy else None
+            counts = found.people + found.held_out, found.held_out
+            covered = Covered(*counts, spend if final else found.spend, visits)
+            each = _cost_per_extra(covered.spend, extra, minimize=settings.minimize)
+            notes += _counted_notes(engine, visits)
+    if engine.finished and still_open:
         notes.append(
-            f"{unfunded:,} people got the control for want of money. They count in the lift, and "
-            "not under any arm."
+            f"{still_open:,} decisions are still open. The final result comes when all have closed."
         )
-    if engine.chooser.private_arms and any(reward.value is not None for _, reward in arms.values()):
-        notes.append(_MODELLED)
-    best = chances_of_best([gain(reward) for _, reward in arms.values()])
+    notes += [_NO_SPEND] * bool(spend and spend.value is None)
+    notes += [_UNFUNDED] * bool(budget and budget.unfunded[0])
+    arms, arm_notes = _arms(engine, final=final)
     return Readout(
-        final=finished and not still_open,
+        final=final,
         decisions=decisions,
         held_out=holdout.people()[1] if holdout else 0,
         lift=lift,
         extra_reward=extra,
         spend=spend,
         cost_per_extra=each,
-        arms=tuple(ArmResult(arm, *arms[arm], x) for arm, x in zip(arms, best, strict=True)),
-        notes=tuple(notes),
+        arms=arms,
+        notes=(*_silence_notes(engine), *notes),
         minimize=settings.minimize,
+        covered=covered,
+        next_release=holdout.next_release if holdout and not engine.finished else None,
+        arm_notes=arm_notes,
     )
 
 
-def _negated(interval: Interval) -> Interval:
-    return Interval(interval.value and -interval.value, -interval.high, -interval.low)
+def _lift_notes(engine: Engine, lift: Lift, decisions: int, still_open: int) -> list[str]:
+    """Up to when the lift goes, or why there is none, and when there will be more."""
+    assert engine.holdout is not None
+    if lift.interval.value is None and lift.overtaken:
+        return [_UNANSWERED.format("is therefore not known yet.")]
+    due, final = engine.holdout.next_release, engine.finished and not still_open
+    coming = f" The next release comes once {due:,} have closed." * (not engine.finished)
+    if engine.looks and engine.looks.waits_until and not engine.finished:
+        coming = _WAITING
+    if lift.interval.value is None:
+        campaign, held = engine.holdout.people()
+        return [
+            f"Too few people have been released to say anything about the lift. {campaign:,} "
+            f"decisions have closed in the campaign, and {held:,} in the holdout.{coming}"
+            + " A campaign needs more people, or a larger holdout."
+            * final
+        ]
+    if final:
+        return [_EARLY] * (decisions != engine.calendar.horizon)
+    people = lift.people + lift.held_out
+    notes = [f"The lift covers {people:,} of the {decisions:,} decisions.{coming} {_AGAIN}"]
+    if lift.overtaken > 0.001 * people:
+        notes.append(_UNANSWERED.format("has an interval that allows for anything they report."))
+    return notes
 
 
-def _lift(
-    holdout: Holdout, finished: bool, still_open: int, unanswered: int, visits: int
-) -> tuple[Interval, int]:
-    """The difference of the groups' means, and how many of the campaign's people it covers."""
-    span, (campaign, held) = holdout.ends[1] - holdout.ends[0], holdout.means(final=finished)
-    unknown = Interval(None, -span, span), 0
-    if campaign is None or held is None or min(campaign.people, held.people) < LEAST_PEOPLE:
-        return unknown
-    # The k-th look on the way may miss with chance α/k(k + 1), and these add up to α.
-    look = holdout.looks + finished
-    alpha = _ALPHA if finished and not still_open else _ALPHA / (look * (look + 1))
-    reach = math.hypot(*(_reach(mean, alpha, visits) for mean in (campaign, held)))
-    reach += sum(unanswered / (closed + unanswered) for closed in holdout.people())
-    if reach >= 1:
-        return unknown
-    difference = campaign.value - held.value
-    value, low, high = (span * min(max(difference + x, -1), 1) for x in (0, -reach, reach))
-    return Interval(value, low, high), campaign.people
+def _counted_notes(engine: Engine, visits: int | None) -> list[str]:
+    """What the lift leaves out. It follows from the settings, and not from what anyone did."""
+    ends, notes = engine.chooser.reward_ends, []
+    if visits:
+        first = "visit" if visits == 1 else f"{visits:,} visits"
+        notes.append(f"Of anyone known to have come back, only the first {first} can count.")
+    if not isinstance(engine.settings.privacy, LocalPrivacy):
+        low, high = map(figure, (ends.min(), ends.max()))
+        notes.append(f"A reward below {low} or above {high} counts as that end of the range.")
+    if engine.learner.among_sites:
+        notes.append("The lift and the money are this site's alone.")
+    return [" ".join(notes)] * bool(notes)
 
 
-def _control_mean(holdout: Holdout, finished: bool, visits: int) -> Interval:
-    """The control's reward as the holdout shows it, for a policy that never chose it."""
-    (low, high), held = holdout.ends, holdout.means(final=finished)[HELD]
-    if held is None or held.people < LEAST_PEOPLE:
-        return Interval(None, low, high)
-    reach = _reach(held, _ALPHA, visits)
-    value, *ends = (low + (high - low) * min(max(held.value + x, 0), 1) for x in (0, -reach, reach))
-    return Interval(value, *ends)
+def _silence_notes(engine: Engine) -> list[str]:
+    if not (values := engine.settings.silence).any():
+        return []
+    counts = " to ".join(map(figure, np.unique(values[[0, -1]])))
+    who = "is not answered in time" if engine.settings.deadline else "is cancelled"
+    return [f"Every decision that {who} counts as a reward of {counts}, and not as 0."]
 
 
-def _reach(mean: Mean, alpha: float, visits: int) -> float:
-    """Sampling error is normal. Noise is taken as one Laplace draw, whose tails are the longest."""
-    sampling = NormalDist().inv_cdf(1 - alpha / 2) * mean.sampling * math.sqrt(visits)
-    return math.hypot(sampling, -math.log(alpha) / math.sqrt(2) * mean.noise)
-
-
-def _too_small(holdout: Holdout, finished: bool) -> str:
-    campaign, held = holdout.people()
-    remedy = "A campaign needs more people, or a larger holdout."
-    if not finished:
-        remedy = "Wait for more, or call finish() to release those who are waiting."
-    return (
-        f"Too few people have been released to say anything about the lift. So far {campaign:,} "
-        f"decisions have closed in the campaign, and {held:,} in the holdout. {remedy}"
-    )
-
-
-def _cost_per_extra(spend: Interval | None, lift: Interval, people: float) -> Interval | None:
-    """It has no upper end, and so is left out, unless the lift is clearly above zero."""
-    if spend is None or spend.value is None or lift.value is None or lift.low <= 0:
+def _cost_per_extra(spend: Interval | None, extra: Interval, *, minimize: bool) -> Interval | None:
+    """It has no upper end, and so is left out, unless the gain is clearly above zero."""
+    value, low, high = extra
+    if spend is None or spend.value is None or value is None:
         return None
-    pairs = (spend.value, lift.value), (spend.low, lift.high), (spend.high, lift.low)
-    value, low, high = (money / (people * gain) for money, gain in pairs)
-    return Interval(value, low, high)
+    if minimize:
+        value, low, high = -value, -high, -low
+    return Interval(spend.value / value, spend.low / high, spend.high / low) if low > 0 else None
 
 
-def chances_of_best(rewards: Sequence[Interval]) -> list[float | None]:
-    """Each arm's chance of having the highest mean, if its interval is that of a normal."""
-    from scipy.special import log_ndtr
+def _arms(engine: Engine, *, final: bool) -> tuple[tuple[ArmResult, ...], tuple[str, ...]]:
+    """Each arm's result, and the notes that go with them."""
+    found, control = engine.chooser.arm_findings(engine.order, final=final), engine.control
+    chances, groups, notes = _chances(engine, found)
+    rewards = list(found.rewards)
+    if engine.looks and len(control) == 1 and rewards[control[0]].value is None:
+        visits = engine.guarantee.visits
+        if (mean := engine.looks.control_mean(final=final, visits=visits)).value is not None:
+            rewards[control[0]] = mean
+            notes.append("The control's reward is that of the holdout.")
+    nothing = [None] * len(rewards)
+    own = found.released or nothing, found.costs or nothing
+    columns = found.people, rewards, chances, *own, groups
+    return tuple(map(ArmResult, engine.places, *columns)), (*found.notes, *notes)
 
-    if all(reward.value is None for reward in rewards):
-        return [None] * len(rewards)
-    means = np.array([reward.guess() for reward in rewards])
-    reach = np.array([max(r.high - m, m - r.low) for r, m in zip(rewards, means, strict=True)])
-    deviations = np.maximum(reach / 2, 1e-9 * (np.abs(means).max() + reach.max()) or 1.0)
-    # Only arms that can pass the best lower end matter, and a few hundred of them are enough.
-    tops = means + 5 * deviations
-    rivals = np.argsort(-tops)[: min((tops >= (means - 5 * deviations).max()).sum(), 300)]
-    chances = np.zeros(len(rewards))
-    for arm in rivals:
-        others, draws = rivals[rivals != arm], means[arm] + deviations[arm] * _QUANTILES[:, None]
-        beaten = log_ndtr((draws - means[others]) / deviations[others]).sum(axis=1)
-        chances[arm] = np.exp(beaten).mean()
-    return (chances / chances.sum()).tolist()
+
+def _chances(
+    engine: Engine, found: ArmFindings
+) -> tuple[list[float | None], list[str | None], list[str]]:
+    """Each arm's chance of being best, the group within which that is, and what it means."""
+    chooser, comparison, notes = engine.chooser, found.comparison, []
+    chances: list[float | None] = [None] * len(chooser.arms)
+    names: list[str | None] = [None] * len(chooser.arms)
+    if comparison is None:
+        return chances, names, []
+    groups = alternatives(chooser.constraint, chooser.arms)
+    for name, members in groups.items():
+        places = [place for place in members if np.isfinite(comparison.means[place])]
+        for place in members:
+            names[place] = name
+        if len(places) < 2 or all(found.rewards[place].value is None for place in places):
+            continue
+        if depends_on_person(comparison, places):
+            notes.append(_PERSONAL.format("" if name is None else f" in {name}"))
+            continue
+        for place, chance in zip(places, ranked(comparison, places), strict=True):
+            chances[place] = chance
+    if any(chance is not None for chance in chances):
+        among = " in its group" * (None not in groups) + ", of the arms that were given" * any(
+            np.isnan(comparison.means)
+        )
+        since = ", since rewards last changed" * bool(chooser.changes and engine.order.in_order)
+        best = _BEST.format("lowest" if engine.settings.minimize else "highest", among, since)
+        notes.append(f"{best} {_NOT_ADVICE}" if chooser.private_arms else best)
+    return chances, names, notes + [_TOGETHER] * (sum(map(len, groups.values())) < len(chances))

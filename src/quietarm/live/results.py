@@ -1,11 +1,12 @@
 """What bandits hand back. `Client` returns the same types, so nothing here imports Numba."""
 
+import math
 from dataclasses import KW_ONLY, asdict, dataclass, field
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from quietarm._display import Displayed, Summary
+from quietarm._display import Displayed, Summary, figure
 from quietarm._values import Arm
 
 
@@ -128,11 +129,17 @@ class Decisions(_Columns):
 
 
 class Interval(NamedTuple):
-    """An estimate with a 95% interval. Before any release the value is None."""
+    """An estimate with a 95% interval. Until releases measure it, the value is None."""
 
     value: float | None
     low: float
     high: float
+
+    @classmethod
+    def of(cls, value: float, one_end: float, other_end: float) -> "Interval":
+        """The interval between two ends, where a value of NaN is none."""
+        ends = sorted((float(one_end), float(other_end)))
+        return cls(None if math.isnan(value) else float(value), *ends)
 
     def guess(self) -> float:
         """The value, or the middle of the range if there is none."""
@@ -170,7 +177,7 @@ class WeightEstimate:
 
 @dataclass(frozen=True)
 class BudgetedProgress:
-    """Public facts. `estimated_spend` comes from releases and can be far out early on.
+    """Public facts. `estimated_spend` comes from releases, and is None until they measure it.
 
     `changes` has the numbers of closed decisions at which rewards or costs were seen to change.
 
@@ -186,7 +193,7 @@ class BudgetedProgress:
     decisions: int
     open: int
     budget: float
-    estimated_spend: float
+    estimated_spend: float | None
     horizon: int | None
     stopped: bool
     releases: int
@@ -288,19 +295,43 @@ class ContextualOperatorView:
 
 @dataclass(frozen=True)
 class ArmResult:
-    """One arm in a readout.
+    """One arm in a readout. Past rows are not counted, nor in a federation other sites' people.
 
     Attributes:
         arm: Its name.
         people: How many the policy gave it to. With features this is noisy, and may be unknown.
-        reward: Its mean reward. With features, it is what the arm would earn if everyone got it.
-        chance_of_best: The chance that no arm has a higher mean reward, whatever they cost.
+        reward: Their mean reward. With features, it is what the arm would earn if everyone got it.
+        chance_of_best: The chance that none of its alternatives has a higher mean reward, whatever
+            they cost. It is None if it has no alternatives, or if that depends on the person.
+        released: In a budgeted bandit, how many of the first of those people the means cover.
+        cost: Their mean cost, in a budgeted bandit.
+        group: Its group in a `Partition`, among which the chances add up to 1.
     """
 
     arm: Arm
     people: int | None
     reward: Interval
     chance_of_best: float | None
+    released: int | None = None
+    cost: Interval | None = None
+    group: str | None = None
+
+
+@dataclass(frozen=True)
+class Covered:
+    """The decisions that a readout's lift, extra reward and cost for each extra unit are about.
+
+    Attributes:
+        decisions: How many there are, in both groups.
+        held_out: How many of them were in the holdout.
+        spend: What they cost, if there is a budget.
+        visits: How many of a named person's visits count, or None if all do.
+    """
+
+    decisions: int
+    held_out: int
+    spend: Interval | None
+    visits: int | None
 
 
 @dataclass(frozen=True, repr=False)
@@ -314,12 +345,15 @@ class Readout(Displayed):
         lift: The reward a person in the campaign, less that in the holdout. It is None without a
             holdout, and its value is None while too little has been released.
         extra_reward: The lift, times the people outside the holdout whom it covers.
-        spend: What the decisions cost, if there is a budget.
+        spend: What all the decisions so far cost, with late costs and less refunds.
         cost_per_extra: The money for each extra unit of reward, if the lift is clearly above zero.
         arms: Each arm's result.
-        notes: How to read it, and why anything is missing.
+        notes: Whom the lift and the money cover, why any is missing, and when it will come.
         minimize: Whether less is better. A lift below zero is then a gain, `cost_per_extra` is the
             money for each unit avoided, and the best arm has the lowest mean.
+        covered: The decisions behind the lift, and what they cost.
+        next_release: The number of closed decisions at which the lift is next brought up to date.
+        arm_notes: What the arms' figures mean, and why any is missing.
     """
 
     final: bool
@@ -332,18 +366,22 @@ class Readout(Displayed):
     arms: tuple[ArmResult, ...]
     notes: tuple[str, ...]
     minimize: bool = False
+    _: KW_ONLY
+    covered: Covered | None = None
+    next_release: int | None = None
+    arm_notes: tuple[str, ...] = ()
 
     def headline(self) -> str:
         """The result in one sentence."""
         if (lift := self.lift) is None or lift.value is None:
             return "The lift is not known."
         if lift.low <= 0 <= lift.high:
-            return f"No clear lift over the holdout: {lift:.3g} a person."
+            return f"No clear lift over the holdout: {_text(lift)} a person."
         if self.minimize:
             side = "better" if lift.high < 0 else "worse"
-            return f"The campaign did {side} than the holdout: a change of {lift:.3g} a person."
+            return f"The campaign did {side} than the holdout: a change of {_text(lift)} a person."
         side = "more" if lift.low > 0 else "less"
-        return f"The campaign earned {side} than the holdout: a lift of {lift:.3g} a person."
+        return f"The campaign earned {side} than the holdout: a lift of {_text(lift)} a person."
 
     def as_dict(self) -> dict[str, Any]:
         """The readout as JSON values."""
@@ -352,24 +390,23 @@ class Readout(Displayed):
             return {name: x._asdict() if isinstance(x, Interval) else x for name, x in fields}
 
         record = asdict(self, dict_factory=plain)
-        return record | {"arms": list(record["arms"]), "notes": list(self.notes)}
+        return record | {name: list(record[name]) for name in ("arms", "notes", "arm_notes")}
 
     def _summary(self) -> Summary:
-        figures = (
-            ("Extra reward", self.extra_reward, _style(self.extra_reward)),
-            ("Spend", self.spend, _style(self.spend)),
-            (
-                f"Cost of each {'unit avoided' if self.minimize else 'extra unit'}",
-                self.cost_per_extra,
-                ".3g",
-            ),
-        )
-        lines = [f"{name}: {each:{style}}." for name, each, style in figures if each]
+        spend = self.covered and not self.final and self.covered.spend
+        unit = "unit avoided" if self.minimize else "extra unit"
+        figures = {
+            "Extra reward": self.extra_reward,
+            "Spend on the same people": spend,
+            f"Cost of each {unit}": self.cost_per_extra,
+            "Spend" if self.final else "Spend on everyone so far": self.spend,
+        }
+        lines = [f"{name}: {_text(each)}." for name, each in figures.items() if each]
         table = [["arm", "people", "reward", "chance of being best"]] + [
             [
-                str(each.arm),
+                str(each.arm) + ("" if each.group is None else f" ({each.group})"),
                 "" if each.people is None else f"{each.people:,}",
-                f"{each.reward:.3g}",
+                _text(each.reward),
                 "" if each.chance_of_best is None else f"{each.chance_of_best:.0%}",
             ]
             for each in self.arms
@@ -377,8 +414,13 @@ class Readout(Displayed):
         title = (
             f"{'Final readout' if self.final else 'Readout so far'}, {self.decisions:,} decisions"
         )
-        return Summary(title, [self.headline(), *lines, *self.notes], table if self.arms else ())
+        lines = [self.headline(), *lines, *self.notes, *self.arm_notes]
+        return Summary(title, lines, table if self.arms else ())
 
 
-def _style(total: Interval | None) -> str:
-    return ",.0f" if total and total.high - total.low > 10 else ",.6g"
+def _text(interval: Interval) -> str:
+    if (value := interval.value) is None:
+        return "not known yet"
+    if interval.low == interval.high:
+        return figure(value)
+    return f"{figure(value)} ({figure(interval.low)} to {figure(interval.high)})"

@@ -128,6 +128,15 @@ class Settings:
         return float(weights.max())
 
     @property
+    def silence(self) -> np.ndarray:
+        """The rewards that a decision without an answer can be given, in order."""
+        return np.unique(np.clip(self.default_reward or 0.0, *self.reward_ends))
+
+    def silence_warning(self) -> str | None:
+        """What to say if that is not what the user asked for, nor 0."""
+        return None
+
+    @property
     def controls(self) -> list[Arm]:
         """The arms of the control, if there is one."""
         control = self.control

@@ -64,6 +64,15 @@ class BudgetedSettings(Settings):
         """The most that the arms of one decision can add up to, where no weight is negative."""
         return self.constraint.largest_total(weights)
 
+    def silence_warning(self) -> str | None:
+        """What to say if `default_reward` had to be moved into an arm's range."""
+        if not len(moved := self.silence[self.silence != self.default_reward]):
+            return None
+        return (
+            f"A decision with no answer counts as a reward of {moved[0]:g}, as default_reward is "
+            f"{self.default_reward:g}, outside reward_range. Widen that, or set default_reward."
+        )
+
     @property
     def ranges(self) -> np.ndarray:
         """The low and high ends of both ranges, shaped (2, 2, arms)."""

@@ -54,7 +54,23 @@ class ContextualSettings(Settings):
         if (inside := within(default, low, high)) is None:
             raise InvalidInput(f"default_reward is {default:g}. Put it within reward_range.")
         features = inputs.features and inputs.features.describe()
+        self._set(_implied=self.default_reward is None)
         self._set(default_reward=inside, intercept=inputs.intercept, features=features)
+
+    @property
+    def silence(self) -> np.ndarray:
+        """The reward of a decision without an answer."""
+        return np.array([self.default_reward])
+
+    def silence_warning(self) -> str | None:
+        """What to say if no `default_reward` was given, and the low end of the range is not 0."""
+        if not (vars(self)["_implied"] and self.default_reward):
+            return None
+        return (
+            f"A decision with no answer counts as a reward of {self.default_reward:g}, the low end "
+            "of reward_range, and so sways the policy and the lift. Set default_reward to what "
+            "silence is worth, such as 0."
+        )
 
     @cached_property
     def inputs(self) -> Inputs:

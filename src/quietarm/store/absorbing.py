@@ -40,7 +40,7 @@ class Absorber:
             owned = zip(entries, records.owners(ids), strict=True)
             records.add_to_log([(entry, owner) for entry, owner in owned if owner != ERASED])
         records.close_many(ids, answers, self.public_tickets)
-        self._engine.absorb_many(tickets, outcomes)
+        self._engine.absorb_many(tickets, outcomes, ids, records.closed)
 
     def absorb_overdue(self) -> None:
         """The same for the decisions whose deadlines have passed."""

@@ -62,7 +62,7 @@ class AnswerIntake:
             self._absorber.absorb((id,), [ticket], [outcome])
         else:
             records.close(id, outcome, ticket if self._absorber.public_tickets else b"")
-            self._engine.absorb_many((ticket,), (outcome,))
+            self._engine.absorb_many((ticket,), (outcome,), (id,), records.closed)
         transactions.risk = risk
         return True
 

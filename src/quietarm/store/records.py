@@ -52,8 +52,10 @@ class TrackedEngine(Protocol):
     def default(self, ticket: bytes) -> bytes:
         """The outcome of a decision that got no answer."""
 
-    def absorb_many(self, tickets: Sequence[bytes], outcomes: Sequence[bytes]) -> None:
-        """Add closed decisions to the sums in order, and release what is due. Never refuses."""
+    def absorb_many(
+        self, tickets: Sequence[bytes], outcomes: Sequence[bytes], ids: Sequence[int], closed: int
+    ) -> None:
+        """Sum up some of the `closed` decisions, and release what is due. Never refuses."""
 
     def books(self, tickets: Sequence[bytes], outcomes: Sequence[bytes]) -> tuple[int, int]:
         """The units that some decisions reserve and will cost. A decision's part never changes."""

@@ -13,6 +13,7 @@ from quietarm.errors import InvalidInput
 from quietarm.policies.interface import Policy
 from quietarm.privacy.noise import Noise
 from quietarm.releases.arms import ArmReleases, Measured, largest_variance, no_releases
+from quietarm.releases.outcomes import ArmComparison, ArmOutcomes
 
 
 class ArmLearner(Learner):
@@ -54,6 +55,18 @@ class ArmLearner(Learner):
         means, noise = self.releases.sums / counts, self.releases.noise_variance / counts**2
         sampling = largest_variance(means, np.sqrt(noise) + 1 / (counts + 1)) / counts
         return Measured(self.releases.counts, means, noise + sampling)
+
+    def outcomes(self) -> ArmOutcomes:
+        """The same, as it keeps no batches. They include any past rows."""
+        releases, pulls = self.releases, self.pulls
+        people, counts = np.maximum(releases.counts, 1), np.minimum(releases.counts, pulls)
+        noise = np.tile(releases.noise_variance / people**2, (2, 1))
+        closed = np.minimum(counts + self.sums.waiting, pulls)
+        return ArmOutcomes(closed, counts, pulls - counts, releases.sums / people, noise)
+
+    def compared(self, *, in_order: bool) -> ArmComparison | None:
+        """Nothing: without batches, a late arm would get the credit for a later base rate."""
+        return None
 
     def skip(self, arms: np.ndarray) -> None:
         """Expect no observation from these pulls."""

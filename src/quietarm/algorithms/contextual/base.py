@@ -13,6 +13,7 @@ from quietarm.errors import InvalidInput
 from quietarm.federation.traffic import Traffic
 from quietarm.policies.contextual.ridge import fit
 from quietarm.privacy.noise import Noise
+from quietarm.releases.outcomes import ArmEffects
 
 # A site's released spend, the decisions behind it, and the plan for those from some count on.
 SpendReport = tuple[float, int, Callable[[int], float]]
@@ -42,7 +43,7 @@ class ContextualLearner(Learner):
 
     def __init__(self, setup: Setup, noise: Noise, seed: int) -> None:
         self.setup, self.shape, self.noise, self.seed = setup, setup.shape, noise, seed
-        self.traffic = Traffic()
+        self.traffic, self.among_sites = Traffic(), setup.sharing.sites > 1
         self.seen = 0
         self.next_sync = NEVER
         # How a circle's vectors are added up at a sync. A live federation puts masks on them first.
@@ -114,18 +115,17 @@ class ContextualLearner(Learner):
         mean, root = self._linear_fit(site)
         return mean, np.linalg.norm(root, axis=2)
 
-    def average_rewards(self, site: int) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
-        """Each model's people, its scaled reward for the average person, and that one's error.
+    def arm_effects(self, site: int, *, in_order: bool) -> ArmEffects | None:
+        """What releases say of each arm. Sums that keep no batches tell only who got it.
 
-        Only sums with an intercept tell who the average person is.
+        Answers are `in_order` if their times say nothing about them.
         """
         releases, constant = self.releases(site), self.setup.layout_or_plain.constant
         people = releases.gram[:, -1, -1] / (constant**2 or np.inf)
-        if people.sum() < 1 + 5 * releases.noise / (constant**2 or 1):
+        others = self.warmed(site) or self.among_sites
+        if others or people.sum() < 1 + 5 * releases.noise / (constant**2 or 1):
             return None
-        average = releases.gram[:, -1].sum(axis=0) / (constant * people.sum())
-        mean, root = self._linear_fit(site)
-        return people, mean @ average, np.linalg.norm(root @ average, axis=1)
+        return ArmEffects(people, *np.full((2, len(people)), np.nan))
 
     def scorer(self, site: int) -> tuple[str, np.ndarray]:
         """A link, and each model's weights of a scaled row and offset, for rewards from 0 to 1."""

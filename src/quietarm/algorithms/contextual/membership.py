@@ -32,6 +32,7 @@ class Membership:
 
     def __init__(self, sites: int, agreed: Mechanism | None, limited: Mechanism | None) -> None:
         self.warm, self._limited, self._most = np.zeros(sites, bool), limited, 1.0
+        self.past_syncs = np.ones(sites, np.int64)  # those that the past rows went into
         if agreed and limited:
             self._most = agreed.scale / agreed.sensitivity * limited.sensitivity / limited.scale
 

@@ -150,7 +150,8 @@ class SyncedLearner(ContextualLearner):
         fixed = self._fixed() | (self.own.state() if self.own else {})
         for array in fixed.values():  # so that a store need not look at them again
             array.flags.writeable = False
-        warm = {"warm": self.membership.warm} if self.membership else {}
+        member = self.membership
+        warm = {"warm": member.warm, "past_syncs": member.past_syncs} if member else {}
         quorum = np.array([self.setup.sharing.quorum])
         return {"unsent": self.arrays.unsent, "quorum": quorum} | fixed | warm
 
@@ -164,6 +165,7 @@ class SyncedLearner(ContextualLearner):
             self.own.restore(state)
         if self.membership:
             self.membership.warm = state.get("warm", self.membership.warm)
+            self.membership.past_syncs = state.get("past_syncs", self.membership.past_syncs)
         if "quorum" in state:
             self._take_quorum(int(state["quorum"][0]))
         pairs = zip(before, self._grounds(), strict=True)
@@ -195,7 +197,7 @@ class SyncedLearner(ContextualLearner):
         """Release past records with noise of their own, or in a federation, in the next sync."""
         self.check_warm_start(site, overlap=overlap)
         if self.membership:
-            self.membership.warm[site] = True
+            self.membership.warm[site], self.membership.past_syncs[site] = True, self.closed + 1
             unsent = self.arrays.unsent[site : site + 1]
             learn_records(self.arrays._replace(unsent=unsent), *records)
         else:

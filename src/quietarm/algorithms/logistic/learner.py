@@ -9,6 +9,7 @@ from quietarm.algorithms.contextual.base import PastRecords, SpendReport
 from quietarm.algorithms.contextual.kernels import learn_records
 from quietarm.algorithms.contextual.setup import Setup
 from quietarm.algorithms.contextual.synced import SyncedLearner
+from quietarm.algorithms.logistic.effects import arm_effects, without_past
 from quietarm.algorithms.logistic.kernels import LogisticArrays
 from quietarm.algorithms.logistic.noise import CarriedNoise, calibrate
 from quietarm.algorithms.logistic.own_evidence import OwnBatches
@@ -22,6 +23,7 @@ from quietarm.algorithms.logistic.schedule import GrowingSchedule
 from quietarm.algorithms.logistic.sums import sensitivity
 from quietarm.privacy.noise import Noise
 from quietarm.privacy.settings import Privacy
+from quietarm.releases.outcomes import ArmEffects
 
 _MOST_FRAMES = 8
 # Of a long warm start, the rows at every so many places are released first, to find a frame.
@@ -198,9 +200,17 @@ class LogisticLearner(SyncedLearner):
         """Each model's linear weights of a scaled row, and their standard errors."""
         return linear.row_weights(self.releases(site))
 
-    def average_rewards(self, site: int) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
-        """Each model's people, its scaled reward for the average person, and that one's error."""
-        return linear.average_rewards(self.fit_of(site))
+    def arm_effects(self, site: int, *, in_order: bool) -> ArmEffects | None:
+        """What releases say of each arm among the campaign's own people, at this site if it can."""
+        fitted = self.fits[self.setup.topology.circle_of[site]]
+        releases = self.own.releases(site) if self.own and self.closed else fitted.releases
+        past = None
+        if self.warmed(site) and (self.membership or self.received > len(releases.batches)):
+            past = self.membership.past_syncs[site] if self.membership else 0
+        if not len(batches := without_past(releases.batches, past)):
+            return None
+        releases, change = releases._replace(batches=batches), max(self.changes, default=0)
+        return arm_effects(releases, fitted.basis, change, in_order=in_order)
 
     def scorer(self, site: int) -> tuple[str, np.ndarray]:
         """The link, and each model's likeliest weights of a scaled row and its offset."""

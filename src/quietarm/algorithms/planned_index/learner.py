@@ -11,12 +11,14 @@ from quietarm.algorithms.budgeted.calibration import Calibration
 from quietarm.algorithms.budgeted.warm_start import NO_WARM_START, release_past_rows
 from quietarm.algorithms.planned_index import sums
 from quietarm.algorithms.planned_index.history import ArmBatches, ArmHistory, no_history
+from quietarm.algorithms.planned_index.ledger import ArmLedger, ledger_from, no_ledger
 from quietarm.algorithms.planned_index.planner import Planner
 from quietarm.algorithms.planned_index.releases import IDENTITY, ArmEvidence, BatchRequest, inverse
 from quietarm.errors import InvalidInput
 from quietarm.policies.interface import Policy
 from quietarm.privacy.noise import Noise
 from quietarm.releases.arms import COST, REWARD, ArmReleases, Measured, no_releases
+from quietarm.releases.outcomes import ArmComparison, ArmOutcomes
 
 # When one arm's batch is full, those that are this share full are released with it.
 _NEARLY_FULL = 0.7
@@ -61,6 +63,7 @@ class ClippedLearner(Learner):
         self._folded = np.zeros((arms, _VARIANCES.stop))
         self._counts = np.zeros((_UPDATES + 1, arms), np.int64)
         self._history, self._changes = no_history(arms), np.zeros(0, np.int64)
+        self._ledger = no_ledger(arms)
         self.calibrate(calibration, low, high)
 
     def calibrate(self, calibration: Calibration, low: np.ndarray, high: np.ndarray) -> None:
@@ -128,6 +131,7 @@ class ClippedLearner(Learner):
     def follow(self, request: BatchRequest) -> None:
         """Shape the observations that come from now on."""
         self._fold()
+        self._ledger = self._timed()
         matrices = self._plain * (1 - 4 / GRID if self._scale else 1)  # which allows for rounding
         self._shapes[:, sums.BATCH] = request.batches
         if self._clips:
@@ -178,6 +182,7 @@ class ClippedLearner(Learner):
         history.merge(batches)
         self._counts[_DONE : _OBSERVED + 1, arms] += self._tallies[arms, sums.WAITING].astype(int)
         self._counts[_UPDATES, arms] += 1
+        self._ledger = self._timed().entered(batches, (self.pulls - self._counts[_DONE])[arms])
         self._pending[arms] = self._tallies[arms] = self._folded[arms, : _WEIGHTS.stop] = 0
         # Until the next request, which may be long in coming, batches double and weigh plainly.
         self._shapes[arms, sums.BATCH] *= 2
@@ -272,6 +277,29 @@ class ClippedLearner(Learner):
         table[:, COST, self._tied] = table[:, REWARD, self._tied]
         return Measured(counts, table[0], table[1] + table[2])
 
+    def outcomes(self) -> ArmOutcomes:
+        """The plain means of the campaign's own people."""
+        found = self._entered().outcomes()
+        found.means[COST, self._tied] = found.means[REWARD, self._tied]
+        found.noise[COST, self._tied] = found.noise[REWARD, self._tied]
+        return found
+
+    def compared(self, *, in_order: bool) -> ArmComparison | None:
+        """The arms' rewards at like times, since the last change."""
+        since = self._changes.max(initial=0) * in_order
+        return self._entered().compared(self._span[REWARD], since, in_order=in_order)
+
+    def _timed(self) -> ArmLedger:
+        return self._ledger.timed(self._parameters[sums.CLOSED], self._tallies[:, sums.WAITING])
+
+    def _entered(self) -> ArmLedger:
+        """The ledger up to now. Without noise, it includes what is waiting."""
+        waiting = self._tallies[:, sums.WAITING]
+        if self._scale or not len(arms := np.flatnonzero(waiting)):
+            return self._timed()
+        awaited = self.pulls - self._counts[_DONE] - waiting
+        return self._timed().entered(self._batches(arms, self._pending[arms]), awaited[arms])
+
     def add_arms(self, kept: Sequence[int], count: int) -> None:
         """Make room for `count` arms, among which the present ones move to the places `kept`."""
 
@@ -286,19 +314,28 @@ class ClippedLearner(Learner):
         self._pending = np.vstack([moved(self._pending), self._pending[-1]])
         self._counts = moved(self._counts.T).T.copy()
         self._history = ArmHistory(*map(moved, self._history))
+        self._ledger = ArmLedger(*map(moved, self._ledger))
 
     def state(self) -> dict[str, np.ndarray]:
         """Everything that changes."""
-        return {
-            name: getattr(self, field) for name, field in _STORED.items()
-        } | self._history._asdict()
+        state = {name: getattr(self, field) for name, field in _STORED.items()}
+        return state | self._history._asdict() | dict(zip(_LEDGER, self._ledger, strict=True))
 
     def restore(self, state: dict[str, np.ndarray]) -> None:
         """Take on what `state` gave."""
         vars(self).update({field: state[name] for name, field in _STORED.items()})
         self._history = ArmHistory(*(state[name] for name in ArmHistory._fields))
+        self._ledger = ArmLedger(*(state[name] for name in _LEDGER))
 
 
+def first_ledger(old: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """The arrays that the state of version 0.2 lacks."""
+    counts, history = old["counts"], ArmHistory(*(old[name] for name in ArmHistory._fields))
+    ledger = ledger_from(counts[_DONE : _OBSERVED + 1].min(0), history, old["dials"][sums.CLOSED])
+    return dict(zip(_LEDGER, ledger, strict=True))
+
+
+_LEDGER = [f"ledger.{name}" for name in ArmLedger._fields]
 # Each array's name in a store, and its field here.
 _STORED = {"dials": "_parameters"} | {
     name: f"_{name}"

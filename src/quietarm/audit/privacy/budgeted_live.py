@@ -115,7 +115,7 @@ def campaign_check(
 
     def observe(bandit: BudgetedBandit, side: int) -> list[float]:
         arms = [play(bandit, side) for _ in range(people)]
-        status, releases = bandit.progress().estimated_spend, [released(bandit)]
+        status, releases = bandit.progress().estimated_spend or 0.0, [released(bandit)]
         made = bandit._engine.releases_made
         with suppress(BudgetExhausted):
             while True:

@@ -55,7 +55,7 @@ def handles_check(
         seen = pair.web.progress()
         if "returning" in settings:
             places.append(pair.web.decide(person="ann").id)
-        return [*places, seen.open, seen.releases, seen.estimated_spend, pair.reloads]
+        return [*places, seen.open, seen.releases, seen.estimated_spend or 0.0, pair.reloads]
 
     def experiment(side: int, runs: int, noise: AuditNoise) -> np.ndarray:
         # Both inputs need the same past, so it has a seed of its own.

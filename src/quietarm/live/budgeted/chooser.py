@@ -18,9 +18,11 @@ from quietarm.constraints import Arm, Constraint, constraint_from
 from quietarm.design.budgeted import AnyArmLearner, Design, design_campaign
 from quietarm.design.shares import Shares, holdout_share
 from quietarm.errors import InvalidInput
+from quietarm.live.budgeted import views
 from quietarm.live.budgeted.draws import Draws, PlanArrays
 from quietarm.live.budgeted.tickets import BudgetedTickets, with_note
-from quietarm.live.chooser import Chooser
+from quietarm.live.chooser import ArmFindings, Chooser
+from quietarm.live.order import AnswerOrder
 from quietarm.live.results import Interval
 from quietarm.live.tickets import DecisionRequest
 from quietarm.money.arm_spend import ArmSpend, DeclaredCosts
@@ -30,7 +32,7 @@ from quietarm.money.terms import BudgetTerms
 from quietarm.privacy.composition import Clause
 from quietarm.privacy.noise import Noise
 from quietarm.privacy.settings import Privacy
-from quietarm.releases.arms import COST, REWARD, intervals
+from quietarm.releases.arms import COST, REWARD
 from quietarm.settings.budgeted import BudgetedSettings
 from quietarm.settings.costs import Costs
 from quietarm.settings.limits import guesses_for
@@ -72,6 +74,7 @@ class BudgetedChooser(Chooser):
         self.learner = design.learner(noise, half_life)
         self._planner = self.learner.planner(design.policy, design.options)
         self._spend = ArmSpend(self.learner)
+        self.restricted = np.zeros(1, bool)  # whether anyone was not allowed every arm
         self._prices = None if prices is None else prices.tolist()  # in the order of joining
         self._adopt(design, list(design.constraint.arms), warm=False)
 
@@ -159,6 +162,8 @@ class BudgetedChooser(Chooser):
     def prepare(self, id: int, allowed: np.ndarray) -> None:
         """Make a new plan, or a choice for this person alone."""
         self.draws.prepare(id, allowed)
+        if len(allowed) and not allowed[self.draws.campaign.active].all():
+            self.restricted[0] = True
 
     def with_notes(
         self,
@@ -260,22 +265,17 @@ class BudgetedChooser(Chooser):
     def changes(self) -> tuple[int, ...]:
         return tuple(round(closed / self._in_campaign) for closed in self.learner.changes)
 
-    def intervals(self, row: int) -> list[Interval]:
-        """Each arm's mean REWARD or COST, from releases."""
-        ends = self.design.low[row], self.design.high[row]
-        found = intervals(self.learner.measured(), row, *ends)
-        rows = (self._turned(found) if row == REWARD else found).T.tolist()
-        return [
-            Interval(None if math.isnan(value) else value, *sorted(rest)) for value, *rest in rows
-        ]
+    def in_units(self, row: int, found: np.ndarray) -> list[Interval]:
+        """Each arm's REWARD or COST as the user has it, from learnt values shaped (3, arms)."""
+        return [Interval.of(*each) for each in (self._turned(found) if row == REWARD else found).T]
 
-    def arm_means(self) -> list[tuple[int | None, Interval]]:
-        """For each arm, how often the policy chose it, and its mean reward."""
-        return list(zip(self.learner.pulls.tolist(), self.intervals(REWARD), strict=True))
+    def arm_findings(self, order: AnswerOrder, *, final: bool) -> ArmFindings:
+        """For each arm, how often the policy chose it, and those people's mean reward and cost."""
+        return views.arm_findings(self, order)
 
     def state(self) -> dict[str, np.ndarray]:
         """Everything that changes. A stream that has a seed goes on where it was."""
-        state = {"design": self._record} | self.learner.state()
+        state = {"design": self._record, "restricted": self.restricted} | self.learner.state()
         state |= {} if self._settings.seed is None else {"stream": self.stream}
         return state | (self._planner.state() if self._planner else {})
 
@@ -301,6 +301,7 @@ class BudgetedChooser(Chooser):
     def restore(self, state: dict[str, np.ndarray]) -> None:
         """Take on the rest of a stored state."""
         self.learner.restore(state)
+        self.restricted = state["restricted"]
         self.stream = state["stream"] if "stream" in state else new_stream()
         if self._planner:
             self._planner.restore(state)

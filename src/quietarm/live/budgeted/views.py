@@ -6,21 +6,61 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from quietarm._values import Arm
-from quietarm.live.budgeted.chooser import BudgetedChooser
 from quietarm.live.budgeted.tickets import BudgetedTickets, split_note
+from quietarm.live.chooser import ArmFindings
+from quietarm.live.order import AnswerOrder
 from quietarm.live.results import ArmEstimate
-from quietarm.releases.arms import COST, REWARD
+from quietarm.releases.arms import COST, REWARD, intervals
+from quietarm.releases.outcomes import ADAPTIVITY, with_missing
 from quietarm.store.records import LogEntry
 
 if TYPE_CHECKING:
     import polars as pl
 
+    from quietarm.live.budgeted.chooser import BudgetedChooser
 
-def estimates(chooser: BudgetedChooser, active: np.ndarray) -> dict[Arm, ArmEstimate]:
-    """What releases say of each arm."""
-    counts = chooser.learner.measured().counts, chooser.learner.pulls, ~active
-    columns = chooser.intervals(REWARD), chooser.intervals(COST), *(x.tolist() for x in counts)
-    return dict(zip(chooser.arms, map(ArmEstimate, *columns), strict=True))
+_AVERAGES = (
+    "An arm's reward is the mean among the people whom the policy gave it to, as far as they have "
+    "been released."
+)
+_RESTRICTED = "Arms are not ranked, as some went to different people, who were allowed no others."
+_NO_BATCHES = "Arms are not ranked, as this policy cannot compare them at the same times."
+
+
+def estimates(chooser: "BudgetedChooser", active: np.ndarray) -> dict[Arm, ArmEstimate]:
+    """What the policy has learnt of each arm, from releases."""
+    measured, design = chooser.learner.measured(), chooser.design
+    columns = [
+        chooser.in_units(row, intervals(measured, row, design.low[row], design.high[row]))
+        for row in (REWARD, COST)
+    ]
+    counts = (each.tolist() for each in (measured.counts, chooser.learner.pulls, ~active))
+    return dict(zip(chooser.arms, map(ArmEstimate, *columns, *counts), strict=True))
+
+
+def arm_findings(chooser: "BudgetedChooser", order: AnswerOrder) -> ArmFindings:
+    """For each arm, how often the policy chose it, and those people's mean reward and cost."""
+    learner, low = chooser.learner, chooser.design.low
+    found, span, notes = learner.outcomes(), chooser.design.high - low, [_AVERAGES]
+    overtaken = np.minimum(found.awaited, order.most)
+    missing = np.where(found.counts, overtaken / np.maximum(found.counts + overtaken, 1), 1.0)
+    ends = with_missing(found.means, 2 * ADAPTIVITY * np.sqrt(found.variances), missing)
+    ends = low + span * np.where(span > 0, ends, 0)
+    rewards, costs = (chooser.in_units(row, ends[:, row]) for row in (REWARD, COST))
+    comparison = learner.compared(in_order=order.in_order)
+    if chooser.warm:
+        notes.append(f"Past rows are {'not ' * bool(comparison)}counted.")
+    if comparison is None or chooser.restricted[0]:
+        notes.append(_NO_BATCHES if comparison is None else _RESTRICTED)
+        comparison = None
+    else:
+        comparison = comparison._replace(
+            means=np.where(learner.pulls, low[REWARD] + span[REWARD] * comparison.means, np.nan),
+            own=span[REWARD] ** 2 * (comparison.own + missing**2 / 8),
+            shared=span[REWARD, :, None] * comparison.shared,
+        )
+    people, released = learner.pulls.tolist(), found.counts.tolist()
+    return ArmFindings(people, rewards, notes, comparison, released, costs)
 
 
 def log_frame(tickets: BudgetedTickets, entries: Sequence[LogEntry]) -> "pl.DataFrame":

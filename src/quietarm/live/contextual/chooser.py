@@ -18,10 +18,10 @@ from quietarm.algorithms.logistic.policy.fitting import FIRST_RATE
 from quietarm.algorithms.logistic.releases import CostModel
 from quietarm.design.shares import Shares, contextual_shares, contextual_terms
 from quietarm.errors import InvalidInput
-from quietarm.live.chooser import Chooser
+from quietarm.live.chooser import ArmFindings, Chooser
 from quietarm.live.contextual import kernels, views
 from quietarm.live.contextual.tickets import ContextualTickets
-from quietarm.live.results import Interval
+from quietarm.live.order import AnswerOrder
 from quietarm.live.tickets import DecisionRequest
 from quietarm.money.budget import Budget
 from quietarm.money.pacer import Pacer
@@ -242,10 +242,10 @@ class ContextualChooser(Chooser):
         """What the operator should know, from releases."""
         return [_UNLIKE] * self.learner.unlike(self.site)
 
-    def arm_means(self) -> list[tuple[int | None, Interval]]:
-        """For each arm, about how many people got it, and its reward for the average person."""
+    def arm_findings(self, order: AnswerOrder, *, final: bool) -> ArmFindings:
+        """For each arm, about how many people got it, and its reward had everyone got it."""
         with self.lock:
-            return views.arm_means(self) if self.arms else []
+            return views.arm_findings(self, order, final=final)
 
     def state(self) -> dict[str, np.ndarray]:
         """Everything that changes."""

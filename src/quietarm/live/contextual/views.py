@@ -7,9 +7,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from quietarm._values import Arm
+from quietarm.live.chooser import ArmFindings
 from quietarm.live.contextual.tickets import PROBABILITY, ContextualTickets
+from quietarm.live.order import AnswerOrder
 from quietarm.live.results import Interval, WeightEstimate
 from quietarm.live.tickets import DecisionRequest, is_held_out
+from quietarm.releases.outcomes import with_missing
 from quietarm.settings.contextual import ContextualSettings
 from quietarm.settings.inputs import Inputs
 from quietarm.store.records import LogEntry
@@ -20,6 +23,17 @@ if TYPE_CHECKING:
     from quietarm.live.contextual.chooser import ContextualChooser
 
 _OWN_COLUMNS = ("id", "action", "reward", "propensity", "answered", "allowed", "actions")
+_WIDEST = 0.25  # the reach of an interval, as a share of the range, beyond which it says nothing
+_NO_ARMS_YET = "Too few of the campaign's people have been released to say anything about the arms."
+_MODELLED = (
+    "An arm's reward is what a model expects if everyone had got it. Where only some kinds of "
+    "people did, that is an extrapolation, and its interval is wider. The numbers of people are "
+    "estimates."
+)
+_NOT_MODELLED = (
+    "What an arm would earn if everyone got it is not known, as this campaign {}. The numbers of "
+    "people are estimates."
+)
 
 
 def feature_labels(inputs: Inputs) -> list[str]:
@@ -60,16 +74,32 @@ def scorer(chooser: "ContextualChooser") -> tuple[str, np.ndarray]:
     return link, weights
 
 
-def arm_means(chooser: "ContextualChooser") -> list[tuple[int | None, Interval]]:
-    """For each arm, about how many people got it, and its reward for the average person."""
-    learner, site, scaling = chooser.learner, chooser.site, chooser.scaling
-    if (found := learner.average_rewards(site)) is None:
-        return [(None, Interval(None, scaling.low, scaling.high))] * learner.shape.models
-    people, means, errors = found
-    reach = 1.96 * errors * chooser.settings.sign
-    ends = np.array([means, means - reach, means + reach])
-    rows = (ends * scaling.spread + scaling.centre).clip(scaling.low, scaling.high).T.tolist()
-    return [(max(round(n), 0), Interval(*row)) for n, row in zip(people, rows, strict=True)]
+def arm_findings(chooser: "ContextualChooser", order: AnswerOrder, *, final: bool) -> ArmFindings:
+    """For each arm, about how many people got it, and its reward had everyone got it."""
+    learner, settings, count = chooser.learner, chooser.settings, len(chooser.arms)
+    low, high = settings.reward_range
+    found = learner.arm_effects(chooser.site, in_order=order.in_order) if count else None
+    if found is None:
+        unknown = [Interval(None, low, high)] * count
+        return ArmFindings([None] * count, unknown, [_NO_ARMS_YET] * bool(count))
+    overtaken = 0 if final and not learner.setup.remote else order.most
+    missing, reach = overtaken / (overtaken + found.people.sum()), 1.96 * found.errors
+    ends = with_missing(np.where(reach < _WIDEST, found.means, np.nan), reach, missing)
+    ends[1:] = np.where(reach < _WIDEST, ends[1:], [[0], [1]])
+    rows = high - (high - low) * ends if settings.minimize else low + (high - low) * ends
+    if comparison := found.comparison:
+        comparison, notes = comparison._replace(own=comparison.own + missing**2 / 8), [_MODELLED]
+    elif settings.predictions:
+        notes = [_NOT_MODELLED.format("follows predictions from the start")]
+    else:
+        notes = [_NOT_MODELLED.format("has a policy that cannot compare arms at the same times")]
+    if learner.among_sites:
+        where = "this site's people only" if learner.setup.weighs else "the people of all sites"
+        notes.append(f"The arms' figures cover {where}.")
+    if learner.warmed(chooser.site):
+        notes.append("Past rows are not counted.")
+    people: list[int | None] = [max(round(each), 0) for each in found.people]
+    return ArmFindings(people, [Interval.of(*row) for row in rows.T], notes, comparison)
 
 
 def log_note(

@@ -6,13 +6,11 @@ are rewards per unit, and their errors do not lean on the policy's prior.
 
 import numpy as np
 
-from quietarm.algorithms.logistic.policy.fitting import LogisticFit, evidence_of
+from quietarm.algorithms.logistic.policy.fitting import evidence_of
 from quietarm.algorithms.logistic.releases import MomentReleases
 
 # A fitted intercept this many standard errors from zero is kept, even if none was asked for.
 _CLEAR = 3.0
-# The error of a linear fit, as a share of the rate, a standard deviation away from its people.
-_MISFIT = 0.25
 
 
 def row_weights(releases: MomentReleases) -> tuple[np.ndarray, np.ndarray]:
@@ -27,54 +25,26 @@ def row_weights(releases: MomentReleases) -> tuple[np.ndarray, np.ndarray]:
     return mean[:, places] / units, errors[:, places] / units
 
 
-def average_rewards(fitted: LogisticFit) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
-    """Each model's people, its scaled reward for the average person, and that one's error."""
-    releases, evidence = fitted.releases, fitted.evidence[0]
-    blocks, (low, high) = releases.blocks, releases.layout.rewards
-    if evidence.people.sum() < 1 + 5 * np.sqrt(evidence.noise.sum()):
-        return None
-    # Every record adds exactly 1 to the trace.
-    sums = releases.batches.sums.sum(axis=0).reshape(blocks.models, blocks.cells, -1)
-    people = np.trace(blocks.split(sums, 0)[0], axis1=-2, axis2=-1)
-    average = np.tile(np.append(1, fitted.spread.mean), (blocks.models, 1))
-    if releases.layout.cells is not None:
-        shares = np.maximum(people.sum(axis=0), 1e-9)
-        average[:, 1:] = shares @ releases.layout.cells / shares.sum()
-    if releases.layout.predictions:
-        average[:, -1] = 0  # how the predictions favour each arm over everyone is not released
-    mean, covariance = _fitted(releases, None)
-    errors = np.sqrt(np.einsum("mi,mij,mj->m", average, covariance, average).clip(0))
-    means = (mean * average).sum(axis=1)
-    # A fit to other people than the average ones is carried over to those with some error.
-    weights = np.maximum(evidence.people, 0) + 1e-9
-    met = np.einsum("gm,gmi,gij->mj", weights / weights.sum(axis=0), evidence.mean, evidence.maps)
-    apart = (met - average @ fitted.basis.T)[:, 1 : 1 + len(releases.layout.centre)]
-    distances = np.linalg.norm(apart, axis=1) * np.sqrt(apart.shape[1]) * (blocks.dim > 0)
-    errors = np.hypot(errors, _MISFIT * distances * min(evidence.rate, 1 - evidence.rate))
-    means = low + means * (high - low)
-    return people.sum(axis=1), means, errors * (high - low)
-
-
 def _fitted(releases: MomentReleases, origin: float | None) -> tuple[np.ndarray, np.ndarray]:
     """Weights of (1, features), and their covariance. An intercept near `origin` is set to it."""
     width = 1 + len(releases.layout.columns)
     evidence = evidence_of(releases, np.eye(width), discount_noise=True)
     precision, pull = evidence.combined(np.ones(evidence.people.shape), evidence.pull)
     variances = np.ones((len(pull), width))
-    mean, _ = _ridge(precision, pull, variances, 0.5)
+    mean, _ = ridge(precision, pull, variances, 0.5)
     variances *= np.maximum((mean[:, 1:] ** 2).sum(axis=1, keepdims=True), 1)
-    mean, covariance = _ridge(precision, pull, variances, 0.5)
+    mean, covariance = ridge(precision, pull, variances, 0.5)
     if origin is None:
         return mean, covariance
     variances[np.abs(mean[:, 0] - origin) < _CLEAR * _errors(covariance)[:, 0], 0] = 0
-    return _ridge(precision, pull, variances, origin)
+    return ridge(precision, pull, variances, origin)
 
 
 def _errors(covariance: np.ndarray) -> np.ndarray:
     return np.sqrt(np.diagonal(covariance, axis1=1, axis2=2))
 
 
-def _ridge(
+def ridge(
     precision: np.ndarray, pull: np.ndarray, variances: np.ndarray, intercept: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """The posterior under independent priors, whose means are 0 but for the intercept's."""

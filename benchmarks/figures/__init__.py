@@ -1,0 +1,1 @@
+"""Campaigns drawn at random, whose every figure is held against the known truth."""
