@@ -91,7 +91,7 @@ nav:
       - Holdouts and money: explanation/privacy-campaigns.md
       - Reserves, dates and caps: explanation/privacy-calendar.md
       - Secure aggregation: explanation/secure-aggregation.md
-      - explanation/figures.md
+      - Figures: explanation/figures.md
       - Studies: explanation/studies.md
       - The papers: explanation/reproduction.md
   - Results: results.md
