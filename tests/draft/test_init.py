@@ -158,11 +158,14 @@ def test_a_draft_is_served_once_its_ranges_are_declared(init, tmp_path, table):
     with pytest.raises(InvalidInput, match="read from the data"):
         load_service(path).arguments()
     path.write_text("\n".join(line for line in lines if not line.startswith("from_data")))
-    (tmp_path / "$export.csv").unlink()
     served = load_service(path)
     kind = qa.BudgetedBandit if served.job == "budgeted" else qa.ContextualBandit
-    with kind(**served.arguments()) as bandit:
-        assert bandit.guarantee.epsilon == 1
+    served.open(kind, served.store).close()
+    (tmp_path / "$export.csv").unlink()
+    with served.open(kind, served.store) as bandit:
+        assert bandit.guarantee.overlap == (table is not PATIENTS)
+        assert bandit.settings.privacy.epsilon == 1
+        assert getattr(bandit.settings, "unknown_categories", "missing") == "missing"
 
 
 def test_hillstrom_as_it_is(init, data_dir):

@@ -17,6 +17,7 @@ from quietarm.draft.roles import Roles
 from quietarm.draft.sheet import Sheet, rounded_out, toml
 from quietarm.errors import InvalidInput
 from quietarm.simulate.contextual.from_table import declared_features
+from quietarm.simulate.population import MOST_CELLS
 from quietarm.tables import Table
 from quietarm.tables.table import EMPTY_NAME
 
@@ -48,6 +49,10 @@ def _people(sheet: Sheet, roles: Roles, rows: int, job: str, site: Column | None
         "number (--horizon), as privacy costs a small campaign more."
     )
     return max(people // (site.levels if site else 1), 1)
+
+
+def _write_unknown(sheet: Sheet) -> None:
+    sheet.set("unknown_categories", "missing", "a new category counts as a gap, and stops nothing")
 
 
 def _write_place_and_time(sheet: Sheet, roles: Roles, site: Column | None) -> None:
@@ -123,6 +128,7 @@ class LabelSections:
         """The keys above every section."""
         if self._label and len(arms := self.table.categories(self._label)[0]) <= _MOST_LISTED:
             sheet.set("arms", arms)
+        _write_unknown(sheet)
         sheet.set("runs", 3, _RUNS)
         sheet.from_data(["features"] + ["reward_range"] * bool(self.found.rated))
 
@@ -204,6 +210,7 @@ class TrialSections:
         found, control, costs = self.found, self.trial.control, self.trial.costs
         if self.job == "contextual":
             sheet.set("arms", self._arms)
+            _write_unknown(sheet)
         if self._minimize:
             if self._hints.minimize is None:
                 sheet.guess(f"Less of {shown(title(found.reward))} is better (--no-minimize).")
@@ -251,7 +258,7 @@ class TrialSections:
             sheet.set("cost_per_reward", self._rates)
 
     def write_problem(self, sheet: Sheet) -> None:
-        """[problem], and the features or the constraint."""
+        """[problem], the features or the constraint, and [warm_start]."""
         found, hints, trial = self.found, self._hints, self.trial
         if not hints.arm:
             others = _instead("--arm", [c for c in found.other_arms if c in found.roles.free])
@@ -283,11 +290,31 @@ class TrialSections:
             rewarded = self.roles.given(found.reward.name).values > trial.rewards.mean()
             outcome = 2 * trial.given + rewarded
             _write_features(sheet, self.table, self.roles, outcome, _MOST_WEIGHTS_AN_ARM)
+        else:
+            sheet.section("constraint")
+            if len(self._arms) <= _MOST_LISTED:
+                sheet.set("arms", self._arms)
+            sheet.set("size", 1, "how many arms are chosen together in each round")
+        self._write_warm_start(sheet)
+
+    def _write_warm_start(self, sheet: Sheet) -> None:
+        """The campaign starts from the table, unless that would mislead it or stop the study."""
+        weighted = self.found.propensity is not None and self.job == "budgeted"
+        why = None
+        if weighted or "within" in self.trial.rules:
+            why = "it does not allow for the arms' changing chances"
+        elif self.table.rows * len(self._arms) > MOST_CELLS:
+            why = "a study of it needs fewer rows or arms"
+        if why:
+            sheet.gap()
+            sheet.comment(f"[warm_start] would start the campaign from this table, but {why}.")
             return
-        sheet.section("constraint")
-        if len(self._arms) <= _MOST_LISTED:
-            sheet.set("arms", self._arms)
-        sheet.set("size", 1, "how many arms are chosen together in each round")
+        sheet.section("warm_start")
+        sheet.guess(
+            "The campaign starts from this table. To start from nothing, delete the section."
+        )
+        if self._site is None:  # the sites of a federation cannot raise their ε
+            sheet.set("overlap", True, "its people may come again, so the guarantee adds both up")
 
     def _write_cost(self, sheet: Sheet) -> None:
         cost = self.found.cost

@@ -36,6 +36,7 @@ class Clause:
     leaks: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     expected_unspent: float | None = None
+    overlap: bool = False
 
 
 def compose(
@@ -52,6 +53,7 @@ def compose(
             epsilon=whole.epsilon + clause.epsilon,
             delta=whole.delta + clause.delta,
             expected_unspent=clause.expected_unspent or whole.expected_unspent,
+            overlap=clause.overlap or whole.overlap,
             **joined,
         )
     others = (
@@ -60,6 +62,10 @@ def compose(
     )
     epsilon, notes = max(whole.epsilon, *others), whole.notes
     if whole.overlap:
+        notes += (
+            "This ε is for someone who is in both a warm start's past rows and the campaign. "
+            f"Anyone in only one of them gets ε = {epsilon:.3g}.",
+        )
         epsilon = _epsilon_in_both(whole)
     elif whole.past_mechanisms:
         notes += (

@@ -131,6 +131,10 @@ class Guarantee:
             lines.append(f"Not covered: {'; '.join(hidden)}.")
         return [*lines, *self.notes, *filter(None, [self.about_money()])]
 
+    def about_the_past(self) -> list[str]:
+        """The notes on people who were in past rows or an earlier campaign, and come again."""
+        return [note for note in self.notes if " in both" in note]
+
     def about_money(self) -> str | None:
         """What is promised of the budget, if there is one."""
         if self.reserve != "expected":

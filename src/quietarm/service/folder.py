@@ -29,7 +29,7 @@ from quietarm.study.serving import Served, load_service
 SCAN_EVERY = 1.0  # seconds
 RETRY_EVERY = 15.0  # seconds
 LONGEST_NAME = 200  # bytes, which leaves room for the endings of a store's files
-_NOT_BY_HTTP = ("data", "store", "federation")
+_NOT_BY_HTTP = ("data", "store", "federation", "warm_start")
 _THE_SERVICES_OWN = {"host", "port", "certfile", "keyfile"}
 _TOKEN_KEYS = [key for key in ServiceSection.model_fields if "_token_" in key]
 _opening = ContextVar("opening", default="")

@@ -13,7 +13,7 @@ from quietarm.simulate.intervals import MeanEstimate, mean_of
 
 TEST_SHARE = 0.2  # of the people and the money, which an A/B test spends before it picks
 # A campaign is worthwhile if it clearly beats each of these that applies.
-TO_BEAT = ("control", "random", "best_fixed")
+TO_BEAT = ("control", "random", "best_fixed", "predictions")
 _TESTS_A_RUN = 8
 
 
@@ -102,12 +102,12 @@ class Gains(NamedTuple):
 
     @property
     def worthwhile(self) -> bool:
-        """Whether the policy clearly beats random choice, the control and the best action."""
+        """Whether the policy clearly beats each baseline of `TO_BEAT` that applies."""
         return not self.unbeaten()
 
     @property
     def rival(self) -> str:
-        """The strongest of those three."""
+        """The strongest of those."""
         return self._rivals()[0]
 
     def _rivals(self) -> list[str]:

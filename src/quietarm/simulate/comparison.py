@@ -98,7 +98,7 @@ class Comparison:
 
     def reference(self, variant: Variant) -> Variant:
         """What "no privacy" means for a variant: the main policy with no noise."""
-        return variant.without_privacy()._replace(policy=self.main.policy)
+        return variant.without_privacy()._replace(policy=self.main.policy, cold=False)
 
     @cached_property
     def knows_best(self) -> bool:
@@ -143,6 +143,7 @@ class Comparison:
             "sites": variant.sites,
             "on_graph": variant.way == GRAPH,
             "federated": variant.way != ALONE,
+            "warm": self.scenario.starts_warm and not variant.cold,
         }
 
     def runs(self) -> pl.DataFrame:

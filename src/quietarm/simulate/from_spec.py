@@ -8,6 +8,7 @@ from quietarm.errors import InvalidInput
 from quietarm.federation.topology import Topology
 from quietarm.settings.dates import moment, own_zone, zone_named
 from quietarm.simulate.budgeted.optimum import Sets
+from quietarm.simulate.past import past_of
 from quietarm.simulate.population import ArmPopulation, Population, RowPopulation
 from quietarm.simulate.scenario import Scenario
 from quietarm.simulate.sources import PeopleSource, source_of
@@ -42,6 +43,7 @@ def scenario_of(spec: Any) -> Scenario:
         people=people,
         arguments={key: arguments[key] for key in sorted(arguments.keys() - _NOT_SHARED)},
         options={policy: own for policy, own in options.items() if own},
+        past=past_of(spec, source.population, arguments),
         timeline=timeline,
         drift=drift_of(calendar.drift, source.population.arms),
         sites=source.sites,

@@ -15,6 +15,7 @@ from quietarm.simulate.play.log import CONTROL, PEOPLE, REFUSED, UNFUNDED, RunLo
 from quietarm.simulate.population import ArmPopulation, RowPopulation, SpherePopulation
 from quietarm.simulate.scenario import Scenario, Variant
 from quietarm.simulate.timeline import POINTS
+from quietarm.simulate.uplift import fitted_rewards, past_means
 
 _TEST_POINTS = round(TEST_SHARE * POINTS)
 _MOST_ARMS_FOLLOWED = 64  # point by point
@@ -50,7 +51,7 @@ def judged(scenario: Scenario, variant: Variant, seed: int, log: RunLog) -> Reco
     if isinstance(scenario.population, ArmPopulation):
         totals, earned = _by_means(scenario, variant, log, baselines)
     else:
-        totals = _by_rows(scenario, variant, log, baselines, people)
+        totals = _by_rows(scenario, variant, seed, log, baselines, people)
     best = baselines.get("best_fixed")
     single = best and np.allclose([best.later.max(), best.later.sum()], people)
     return totals._asdict() | {
@@ -92,6 +93,9 @@ def _baselines(scenario: Scenario, variant: Variant, seed: int) -> dict[str, Bas
         found["control"] = Baseline(*[people * population.control] * 2)
     if scenario.contextual:
         found["best_fixed"] = Baseline(*[others.best_fixed(means)] * 2)
+    elif scenario.past:
+        believed = scenario.worth(past_means(scenario, seed))
+        found["uplift"] = Baseline(*[others.best_fixed(believed)] * 2)
     return {
         name: Baseline(*scenario.for_everyone(np.array(plan), people))
         for name, plan in found.items()
@@ -148,12 +152,15 @@ def _squared_errors(problem: Problem, *, priced: bool) -> np.ndarray:
 
 
 def _by_rows(
-    scenario: Scenario, variant: Variant, log: RunLog, baselines: dict[str, Baseline], people: int
+    scenario: Scenario,
+    variant: Variant,
+    seed: int,
+    log: RunLog,
+    baselines: dict[str, Baseline],
+    people: int,
 ) -> RunTotals:
     """Score the baselines on the held-out rows that scored the policy."""
-    population, followed = scenario.population, None
-    if sampled := isinstance(population, RowPopulation):
-        followed = _followed(population, variant.money / people, scenario.sign)
+    sampled = isinstance(scenario.population, RowPopulation)
     rows, turns, mine = (
         np.concatenate([getattr(part, name) for part in log.scored])
         for name in ("rows", "people", "earned")
@@ -163,9 +170,10 @@ def _by_rows(
         / people
         for name, plan in baselines.items()
     }
-    if followed is not None:
+    for name, predicted in _models(scenario, seed).items():
+        followed = _followed(scenario, predicted, variant.money / people)
         each = [(followed[part.rows] * part.scores).sum(axis=1) for part in log.scored]
-        theirs["predictions"] = np.concatenate(each)
+        theirs[name] = np.concatenate(each)
     variances = {
         name: _sampling_variance(np.bincount(rows, mine - turns * own), np.bincount(rows, turns))
         for name, own in theirs.items()
@@ -182,13 +190,27 @@ def _sampling_variance(totals: np.ndarray, weights: np.ndarray) -> float:
     return float(residuals @ residuals * rows / (rows - 1))
 
 
-def _followed(population: RowPopulation, allowance: float, sign: int) -> np.ndarray | None:
-    """Each row's chances of each arm, if the user's own predictions were simply followed.
+def _models(scenario: Scenario, seed: int) -> dict[str, np.ndarray]:
+    """Each row's rewards, by each model that a user could simply follow."""
+    population = scenario.population
+    if not isinstance(population, RowPopulation) or population.constraint.max_size > 1:
+        return {}
+    found = {} if population.predicted is None else {"predictions": population.predicted}
+    if scenario.past and scenario.contextual:
+        # Only a table that is split gives each run a model of its own.
+        if (key := ("uplift", seed * scenario.past.studied)) not in scenario.memo:
+            scenario.memo[key] = fitted_rewards(scenario, seed)
+        found["uplift"] = scenario.memo[key]
+    return found
+
+
+def _followed(scenario: Scenario, predicted: np.ndarray, allowance: float) -> np.ndarray:
+    """Each row's chances of each arm, if some predictions were simply followed.
 
     With an `allowance` of money a person, they are followed at the price that spends it.
     """
-    if (predicted := population.predicted) is None or population.constraint.max_size > 1:
-        return None
+    population, sign = scenario.population, scenario.sign
+    assert isinstance(population, RowPopulation)
     costs = population.moments[:, 1].mean(axis=0)
     expected = costs if population.rates is None else np.maximum(predicted, 0) * population.rates
 

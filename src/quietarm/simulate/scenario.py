@@ -12,6 +12,7 @@ from quietarm.privacy.settings import Privacy
 from quietarm.simulate.budgeted.optimum import Sets
 from quietarm.simulate.budgeted.problems import Problem
 from quietarm.simulate.contextual.problems import apportioned
+from quietarm.simulate.past import PastRows
 from quietarm.simulate.population import ArmPopulation, Population
 from quietarm.simulate.timeline import POINTS, Timeline
 from quietarm.spec.contextual import FederationSection
@@ -21,7 +22,10 @@ ALONE, PLAIN, SECURE, GRAPH = "alone", "plain", "secure", "graph"
 
 
 class Variant(NamedTuple):
-    """One way to run a scenario. `budget` is each site's, and `syncs` overrides that option."""
+    """One way to run a scenario. `budget` is each site's, and `syncs` overrides that option.
+
+    A `cold` one starts without the scenario's past rows or earlier model.
+    """
 
     policy: str
     privacy: Privacy | None
@@ -29,6 +33,7 @@ class Variant(NamedTuple):
     way: str = ALONE
     sites: int = 1
     syncs: int | None = None
+    cold: bool = False
 
     @property
     def epsilon(self) -> float | None:
@@ -67,6 +72,7 @@ class Scenario:
     people: int | None
     arguments: dict[str, Any]
     options: dict[str, dict[str, Any]]
+    past: PastRows | None = None
     timeline: Timeline | None = None
     drift: tuple[np.ndarray, np.ndarray] | None = None  # as `drift_of` gives it
     sites: int = 1
@@ -82,6 +88,11 @@ class Scenario:
     def contextual(self) -> bool:
         """Whether people have features."""
         return self.job == "contextual"
+
+    @property
+    def starts_warm(self) -> bool:
+        """Whether the campaign starts from past rows, or from an earlier model."""
+        return self.past is not None or "start_from" in self.arguments
 
     @property
     def sign(self) -> int:

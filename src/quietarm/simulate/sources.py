@@ -60,7 +60,7 @@ def source_of(spec: Any) -> PeopleSource:
         people = None if section.kind == "rates" else _MADE_UP_PEOPLE
         return _of_arms(spec, budgeted.problem_from(spec, horizon=1), people)
     stack, outcomes, constraint = budgeted.read_rows(spec)
-    if section.propensity or section.date or section.in_order:
+    if section.propensity or section.date or section.in_order or spec.warm_start:
         return _of_rows(spec, stack, outcomes, constraint, {"constraint": constraint})
     made = budgeted.rows_problem(spec, stack, outcomes, constraint, horizon=1)
     source = _of_arms(spec, made, len(outcomes.rewards))
@@ -140,9 +140,9 @@ def _declared(spec: Any) -> PeopleSource:
 
 
 def _table(spec: Any) -> PeopleSource:
-    section = spec.section()
+    section, start = spec.section(), spec.warm_start
     stack, outcomes, features, values, origin, names = read_rows(
-        section, spec.data, spec.declared()
+        section, spec.data, spec.declared(), start.person if start and not start.path else None
     )
     arms = outcomes.arms
     constraint = spec.constraint.build(arms) if spec.constraint else Uniform(arms)
@@ -160,7 +160,7 @@ def _table(spec: Any) -> PeopleSource:
         None if rows is None or traffic is None else np.array(traffic) / rows,
         features=values,
         encoded=Features(features, spec.unknown_categories or "refuse").encode_table(values),
-        predicted=_predicted(spec, stack, arms),
+        predicted=predicted_of(spec, stack, arms),
         origin=origin,
     )
     source.sites, source.site_names = sites, tuple(names)
@@ -242,7 +242,7 @@ def _checked(
     return values
 
 
-def _predicted(spec: Any, stack: Stack, arms: Any) -> np.ndarray | None:
+def predicted_of(spec: Any, stack: Stack, arms: Any) -> np.ndarray | None:
     """Each row's predicted rewards, from columns or from an earlier campaign's model."""
     given = spec.section().predicted
     if (given is None) == bool(spec.declared().get("predictions")):

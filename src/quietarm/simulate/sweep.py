@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from itertools import product
 from typing import Any
 
-from quietarm.algorithms.budgeted.registry import POLICIES
+from quietarm.algorithms.budgeted.registry import POLICIES, policy_named
 from quietarm.algorithms.contextual.registry import DEFAULT, LINEAR
 from quietarm.federation.sharing import no_gain_note
 from quietarm.privacy.settings import Privacy
@@ -20,6 +20,12 @@ def with_policy(variant: Variant, policy: str) -> Variant:
     exact = policy in POLICIES and POLICIES[policy].releases == "exact"
     variant = variant._replace(policy=policy)
     return variant.without_privacy() if exact or policy in ("linucb", "random") else variant
+
+
+def _rival(scenario: Scenario, variant: Variant, policy: str) -> Variant:
+    """The same, where another policy that cannot start from the past starts cold."""
+    able = policy in (variant.policy, "auto", DEFAULT, policy_named("auto").name)
+    return with_policy(variant._replace(cold=scenario.starts_warm and not able), policy)
 
 
 def main_variant(spec: Any, scenario: Scenario) -> Variant:
@@ -44,7 +50,7 @@ def run_grid(
 ) -> Comparison:
     """Every combination, and at each budget the first policy without privacy, and random choice."""
     asked = [
-        with_policy(Variant(policy, privacy, budget), policy)
+        _rival(scenario, Variant(policies[0], privacy, budget), policy)
         for budget, policy, privacy in product(budgets, policies, privacies)
     ]
     plain = [policies[0], *["random"] * isinstance(scenario.population, ArmPopulation)]
@@ -61,8 +67,12 @@ def run_study(spec: Any, scenario: Scenario, runner: Runner) -> Comparison:
     policies = [spec.policy_for(name) for name in spec.policy]
     factors = (0.3, 3) if not quick else (0.1, 10) if scenario.contextual else (0.1, 0.3, 3, 10)
     further = [main._replace(privacy=each) for each in spec.swept(*factors) if main.privacy]
+    cold = [main._replace(cold=True)] * scenario.starts_warm
     if not scenario.contextual:
-        lists = policies, spec.privacies(), [*spec.budget, *spec.swept_budgets()]
+        lists, further = (
+            (policies, spec.privacies(), [*spec.budget, *spec.swept_budgets()]),
+            further + cold,
+        )
         return run_grid(scenario, *lists, seeds=seeds, runner=runner, further=further)
 
     def ways(variant: Variant) -> list[Variant]:
@@ -77,7 +87,7 @@ def run_study(spec: Any, scenario: Scenario, runner: Runner) -> Comparison:
     if quick:
         further = [each for variant in further for each in ways(variant)]
     further += [
-        with_policy(main.unmasked(), policy) for policy in policies if policy != main.policy
+        _rival(scenario, main.unmasked(), policy) for policy in policies if policy != main.policy
     ]
     further += [main._replace(budget=budget) for budget in spec.swept_budgets(0.3, 3)]
     counts = spec.sweep.sites
@@ -93,7 +103,7 @@ def run_study(spec: Any, scenario: Scenario, runner: Runner) -> Comparison:
     ):
         further += [main._replace(syncs=syncs) for syncs in sorted(set(spec.sweep.syncs))]
     needed = [main, main.alone(), *ways(main.without_privacy())]
-    return compared(scenario, needed, [*ways(main), *further], seeds, runner)
+    return compared(scenario, needed, [*ways(main), *cold, *further], seeds, runner)
 
 
 def quorum_notes(scenario: Scenario, variants: Iterable[Variant]) -> list[str]:

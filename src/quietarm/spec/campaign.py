@@ -22,7 +22,7 @@ from quietarm.spec.common import (
     Ranges,
     Seed,
 )
-from quietarm.spec.load import Spec, expanded
+from quietarm.spec.load import Spec, SpecPath, expanded
 from quietarm.spec.service import ServiceSection
 from quietarm.spec.units import UnitsSection
 
@@ -54,6 +54,17 @@ class SweepSection(Spec):
     syncs: list[Count] = Field(default=[3, 8, 24, 60])
 
 
+class WarmStartSection(Spec):
+    """`[warm_start]`: the campaign starts from the table under `[data]`, or one like it at `path`.
+
+    `person` is a column of ids. It and `overlap` are as the bandits' `warm_start` has them.
+    """
+
+    path: SpecPath | None = None
+    person: str | None = None
+    overlap: bool = False
+
+
 class CampaignSpec(Spec):
     """One campaign, to study and to serve.
 
@@ -78,6 +89,7 @@ class CampaignSpec(Spec):
     store: Annotated[str, Field(min_length=1), AfterValidator(_store)] | None = None
     from_data: list[str] = Field([])
     problem: Any = None
+    warm_start: WarmStartSection | None = None
     calendar: CalendarSection | None = None
     runs: Count = 20
     seeds: OneOrMore[Seed] | None = None
@@ -96,6 +108,11 @@ class CampaignSpec(Spec):
                 one_of(name, self.policy, "A policy under [options]")
         if self.problem is None and getattr(self, "data", None) is not None:
             raise InvalidInput('[data] needs [problem], with kind = "table" and its columns.')
+        if self.warm_start is not None and not getattr(self.problem, "arm", None):
+            raise InvalidInput(
+                '[warm_start] reads its rows as [problem] says, so that needs kind = "table", with '
+                "arm and reward. Add them, or remove [warm_start]."
+            )
         if self.constraint is not None and "constraint" not in self.keywords:
             raise InvalidInput("This kind of bandit takes no [constraint]. Remove it.")
         inner = self.problem.model_fields_set if self.problem else set()

@@ -227,4 +227,14 @@ class ContextualSpec(bandit_keys(ContextualSettings)):  # type: ignore[misc]
             raise InvalidInput(
                 "problem.site, problem.sites and data.files each say what the sites are. Keep one."
             )
+        elif (
+            site
+            and (problem.site or self.data.files)
+            and self.warm_start
+            and not self.warm_start.path
+        ):
+            raise InvalidInput(
+                "[data] holds several sites' rows, and a site starts from its own. Name their file "
+                "as path under [warm_start]."
+            )
         return self

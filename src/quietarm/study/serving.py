@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from quietarm.spec.campaign import CampaignSpec
 from quietarm.spec.jobs import spec_from
 from quietarm.spec.load import read_toml
 from quietarm.spec.service import ServiceSection
+from quietarm.store.tracker import stored_settings
 
 # How drafts marked their ranges before they had from_data.
 _OLD_DRAFT = b"# Read from the data: replace with declared"
@@ -47,6 +49,37 @@ class Served:
                 f"{self.path}: {missing[0]} is missing. {study * bool(spec.problem)}Add it."
             )
         return spec.arguments(**self._implied()) | {"store": self.store}
+
+    def open(self, kind: Any, store: str) -> Any:
+        """The campaign's bandit of this class, after the warm start that the spec asks for.
+
+        The table is read only until one process has released it. A lone bandit's is read before
+        its store is made, so that a mistake in it leaves nothing behind.
+        """
+        arguments = self.arguments() | {"store": store}
+        if self.spec.warm_start is None:
+            return kind(**arguments)
+        from quietarm.simulate.past import read_past
+
+        past = None
+        if not self.federation and stored_settings(store) is None:
+            past = read_past(self.spec, kind.settings_type.among(arguments).arguments())
+        with ExitStack() as failing:
+            bandit = failing.enter_context(kind(**arguments))
+            with bandit.tracker.untimed:
+                cold = not bandit._warmed
+            if cold:
+                past = past or read_past(self.spec, bandit.settings.arguments())
+                try:
+                    with bandit.tracker:
+                        if not bandit._warmed:  # another replica may have been quicker
+                            past.warm(bandit, past.all)
+                except InvalidInput as error:
+                    raise InvalidInput(
+                        f"{self.path}: [warm_start] cannot be used: {error} Or remove it."
+                    ) from None
+            failing.pop_all()
+        return bandit
 
     def _implied(self) -> dict[str, Any]:
         """What the problem implies and the spec leaves unsaid, such as the arms."""

@@ -25,7 +25,7 @@ _STUDIES: list[dict[str, Any]] = [
     _BUDGETED | {"constraint": {"kind": "transversal", "slots": {arm: [1] for arm in _ARMS}}},
     _CONTEXTUAL | {"problem": {"kind": "sphere", "sites": 2, "dim": 2}},
     _CONTEXTUAL | {"problem": {"kind": "table", "label": "won", "features": ["x"], "sites": 2}},
-    _CONTEXTUAL | {"budget": 300, "problem": _TRIAL},
+    _CONTEXTUAL | {"budget": 300, "problem": _TRIAL, "warm_start": {}},
 ]
 
 

@@ -24,11 +24,11 @@ def past_rows_mechanism(privacy: Privacy) -> Mechanism:
     return laplace("past rows, apart from the rest", 3 * GRID * privacy.visits, privacy.epsilon)
 
 
-def past_rows_clause(privacy: Privacy) -> Clause:
+def past_rows_clause(privacy: Privacy, *, overlap: bool = False) -> Clause:
     """What a warm start adds to the guarantee."""
     note = "A past row counts as one of its person's visits. The number of rows is public."
     noise = (past_rows_mechanism(privacy),)
-    return Clause(mechanisms=noise, past_mechanisms=noise, notes=(note,))
+    return Clause(mechanisms=noise, past_mechanisms=noise, notes=(note,), overlap=overlap)
 
 
 def release_past_rows(

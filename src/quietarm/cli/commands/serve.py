@@ -135,6 +135,6 @@ def open_bandit(spec: Any, store: str) -> Any:
 
     contextual = qa.Site if spec.federation else qa.ContextualBandit
     kind = qa.BudgetedBandit if spec.job == "budgeted" else contextual
-    bandit = kind(**spec.arguments() | {"store": store})
+    bandit = spec.open(kind, store)
     warm_up(bandit.tracker.settings)
     return bandit

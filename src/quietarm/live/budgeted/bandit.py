@@ -251,6 +251,10 @@ class BudgetedBandit(Bandit):
             self._chooser.extend(constraint, both_ends(rewards, costs), costs, engine.budget)
             engine.change(engine.take_arms)
 
+    @property
+    def _warmed(self) -> bool:
+        return self._chooser.warm
+
     def warm_start(
         self,
         arms: Iterable[Arm],
@@ -258,6 +262,7 @@ class BudgetedBandit(Bandit):
         rewards: Iterable[float],
         costs: Iterable[float] | None = None,
         people: Iterable[Name] | None = None,
+        overlap: bool = False,
     ) -> None:
         """Learn from past rows, one a person, through one private release. They cost no money.
 
@@ -268,6 +273,8 @@ class BudgetedBandit(Bandit):
             rewards: What each earned.
             costs: What each cost, unless that follows from the settings.
             people: Who each was. A row is one of its person's `visits`; this has that counted.
+            overlap: Whether unnamed people of these rows may come again. The guarantee then adds
+                both releases up, and its ε rises.
         """
         check_rows(arms=arms, rewards=rewards, costs=costs, people=people)
         rows = columns(arms=arms, rewards=rewards)
@@ -286,6 +293,6 @@ class BudgetedBandit(Bandit):
                     f"Row {covered.index(False) + 1} is one more than its person's visits allow. "
                     "Drop repeated people, or raise Privacy(visits=...)."
                 )
-            chooser.warm_start(places, values)
+            chooser.warm_start(places, values, overlap=bool(overlap))
             engine.change(engine.take_arms)
             tracker.count_visits(hashes)

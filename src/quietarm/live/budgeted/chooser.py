@@ -76,6 +76,7 @@ class BudgetedChooser(Chooser):
         self._spend = ArmSpend(self.learner)
         self.restricted = np.zeros(1, bool)  # whether anyone was not allowed every arm
         self._prices = None if prices is None else prices.tolist()  # in the order of joining
+        self._overlap = False  # whether the people of a warm start may come again
         self._adopt(design, list(design.constraint.arms), warm=False)
 
     def _turned(self, rewards: Any) -> Any:
@@ -125,6 +126,7 @@ class BudgetedChooser(Chooser):
             "joined": joined,
             "warm": warm,
         } | ({} if self._prices is None else {"prices": self._prices})
+        record |= {"overlap": True} if self._overlap else {}
         self._record = np.frombuffer(json.dumps(record).encode(), np.uint8)
 
     def _whole_rewards(self, design: Design) -> tuple[float, float]:
@@ -216,9 +218,9 @@ class BudgetedChooser(Chooser):
             self.learner.skip(places[places >= 0])
         return False
 
-    def warm_start(self, places: np.ndarray, values: np.ndarray) -> None:
+    def warm_start(self, places: np.ndarray, values: np.ndarray, *, overlap: bool) -> None:
         """Release past rows."""
-        privacy = self.design.privacy
+        privacy, self._overlap = self.design.privacy, overlap
         scale = past_rows_mechanism(privacy).scale if isinstance(privacy, Privacy) else 0.0
         self.learner.warm_start(
             places, np.array([self._turned(values[REWARD]), values[COST]]), scale
@@ -258,8 +260,9 @@ class BudgetedChooser(Chooser):
 
     def clauses(self, shared: list[Clause]) -> list[Clause]:
         privacy = self.design.privacy
-        past = [past_rows_clause(privacy)] if self.warm and isinstance(privacy, Privacy) else []
-        return [*shared, _ELIGIBILITY, *past]
+        if self.warm and isinstance(privacy, Privacy):
+            return [*shared, _ELIGIBILITY, past_rows_clause(privacy, overlap=self._overlap)]
+        return [*shared, _ELIGIBILITY]
 
     @property
     def changes(self) -> tuple[int, ...]:
@@ -292,7 +295,7 @@ class BudgetedChooser(Chooser):
         constraint = design.constraint
         if record["constraint"] != constraint.describe():
             constraint = constraint_from(record["constraint"])
-        self._prices = record.get("prices")
+        self._prices, self._overlap = record.get("prices"), record.get("overlap", False)
         self._make_room([], len(constraint.arms))
         design = design.extended(constraint, *np.array(record["ends"]))
         self._adopt(design, record["joined"], warm=record["warm"])

@@ -338,6 +338,10 @@ class ContextualBandit(Bandit):
             chooser.set_arms(names)
             self._engine.change(self._engine.take_arms)
 
+    @property
+    def _warmed(self) -> bool:
+        return self._chooser.learner.warmed(self._chooser.site)
+
     def warm_start(
         self,
         *,

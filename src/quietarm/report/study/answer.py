@@ -37,12 +37,25 @@ def answer(runs: Comparison, verdict: Verdict, summary: dict[str, Any]) -> list[
     paragraphs = [
         f"{opening} {verdict.claim()}",
         verdict.alternatives(testable=not isinstance(runs.scenario.population, SpherePopulation)),
+        _start(runs, verdict) if runs.scenario.starts_warm else "",
         *(_together(runs, verdict, summary) if runs.main.sites > 1 else ()),
         _privacy(runs, summary) if runs.main.privacy else "",
         _money(runs, summary) if runs.main.budget else "",
-        runs.guarantee().headline(),
+        " ".join([runs.guarantee().headline(), *runs.guarantee().about_the_past()]),
     ]
     return list(filter(None, paragraphs))
+
+
+def _start(runs: Comparison, verdict: Verdict) -> str:
+    """What starting from the past is worth."""
+    source = "the export" if runs.scenario.past else "the earlier model"
+    if (cold := runs.main._replace(cold=True)) not in runs.results:
+        return f"It starts from {source}."
+    gains = runs.gains(cold)
+    return (
+        f"It starts from {source}. From a cold start the figure is {verdict.style(gains.reward)} a "
+        f"person, which is {'not ' * (not gains.worthwhile)}worthwhile."
+    )
 
 
 def _privacy(runs: Comparison, summary: dict[str, Any]) -> str:

@@ -269,6 +269,7 @@ def _method(spec: CampaignSpec, runs: Comparison) -> list[str]:
             )
         if population.in_order:
             lines.append(f"The rows are replayed in order, in {population.periods} equal periods.")
+    lines += _about_the_start(spec, runs)
     if scenario.timeline is not None and scenario.timeline.delays.any():
         lines.append(
             f"An answer takes {figure(scenario.timeline.delays.mean())} days on average. "
@@ -276,6 +277,27 @@ def _method(spec: CampaignSpec, runs: Comparison) -> list[str]:
         )
     if limits := sorted(scenario.arguments.keys() & {"holdout", "arm_caps", "daily_budget"}):
         lines.append(f"The alternatives are free of {' and '.join(limits)}, which favours them.")
+    return lines
+
+
+def _about_the_start(spec: CampaignSpec, runs: Comparison) -> list[str]:
+    scenario, lines = runs.scenario, []
+    if (past := scenario.past) and past.studied:
+        lines.append(
+            f"Each run, and the uplift model, starts from the {len(past.of_run(0)):,} rows that do "
+            "not judge it. The live campaign starts from twice as many."
+        )
+        if past.table.in_order:
+            lines.append("Those rows are from every period, so a change over time is foreseen.")
+    elif past:
+        lines.append(
+            f"Each run, and the uplift model, starts from {len(past.table):,} rows of another "
+            "table. They are taken not to be among the rows that judge it."
+        )
+    if spec.warm_start and spec.warm_start.person:
+        lines.append("Every simulated person is new, so no past row uses up one of their visits.")
+    if "start_from" in scenario.arguments and spec.problem.kind == "table":
+        lines.append("If the earlier model was learnt from this table, the result flatters it.")
     return lines
 
 

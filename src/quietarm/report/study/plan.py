@@ -77,9 +77,7 @@ def plan_report(plan: StudyPlan) -> Report:
         "where the band crosses the share to keep."
     )
     if spec.plan.of == "gain":
-        method += (
-            " The gain is over the strongest of random choice, the control and the best action."
-        )
+        method += " The gain is over the strongest of the baselines that a campaign must beat."
     guarantee = plan.runs.guarantee() if plan.runs else None
     return add_method(report, spec, guarantee, [*plan.notes, method])
 

@@ -35,8 +35,8 @@ def _style(runs: Comparison, variant: Variant) -> dict[str, Any]:
     """A policy and a way of learning keep their colour from plot to plot. No privacy is dashed."""
     if variant.policy == "random":
         return {"colour": GREY, "dashed": True}
-    kinds = list(dict.fromkeys((each.policy, each.way) for each in runs.results))
-    colour = COLOURS[kinds.index((variant.policy, variant.way)) % len(COLOURS)]
+    kinds = list(dict.fromkeys((each.policy, each.way, each.cold) for each in runs.results))
+    colour = COLOURS[kinds.index((variant.policy, variant.way, variant.cold)) % len(COLOURS)]
     return {"colour": colour, "dashed": variant.privacy is None and bool(runs.main.privacy)}
 
 

@@ -48,6 +48,7 @@ def study_summary(spec: CampaignSpec, runs: Comparison, settings: pl.DataFrame) 
         "who_gets_what": _who_gets_what(runs),
         "verdict": on_federating(together) if main.sites > 1 else None,
         "federated": (main.sites > 1 or spec.asks_about_federating()) and rows[main],
+        "cold_start": rows.get(main._replace(cold=True)),
         "alone": rows[main.alone()],
         "federated_without_privacy": rows[exact],
         "alone_without_privacy": rows[exact.alone()],

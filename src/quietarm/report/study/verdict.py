@@ -23,6 +23,7 @@ BASELINES = {
     "random": ("choosing at random", "Random"),
     "best_fixed": ("the best plan that ignores features", "Best without features"),
     "predictions": ("following your predictions", "Your predictions"),
+    "uplift": ("an uplift model that is fitted to the export and frozen", "Frozen uplift model"),
     "ab_test": ("an A/B test followed by its winner", "A/B test, then winner"),
 }
 
@@ -58,6 +59,8 @@ def label(runs: Comparison, variant: Variant, *but: str) -> str:
         parts["budget"] = f"budget {compact(variant.budget)}"
     if variant.sites != main.sites:
         parts["sites"] = f"{variant.sites:,} site{'s' * (variant.sites > 1)}"
+    if variant.cold and variant.policy != "random":
+        parts["cold"] = "cold start"
     if variant.syncs:
         parts["syncs"] = f"{variant.syncs:,} syncs"
     return capital(", ".join(text for field, text in parts.items() if field not in but))
@@ -144,16 +147,19 @@ class Verdict:
         gains = self.gains
         said = gains.rival if gains.worthwhile else gains.unbeaten()[0]
         earn = {name: self.style(value) for name, value in gains.baselines.items()}
-        rest = [name for name in ("control", "random") if name in earn and name != said]
+        plain = ["control", "random", *["best_fixed"] * (said == "predictions")]
+        rest = [name for name in plain if name in earn and name != said]
         sentences = []
         for verb, beaten in (("beats", True), ("does not clearly beat", False)):
             if own := [f"{self.name(n)} ({earn[n]})" for n in rest if gains.beats(n) == beaten]:
                 also = "also " * (beaten == gains.worthwhile)
                 sentences.append(f"It {also}{verb} {(' and ' if beaten else ' or ').join(own)}.")
-        for name in [n for n in ("predictions", "ab_test") if n in earn and testable]:
+        for name in ("predictions", "uplift", "ab_test"):
+            if name not in earn or name == said or not testable:
+                continue
             outcome = "would do better" if gains.loses_to(name) else "would do as well"
             outcome = "would do worse" if gains.beats(name) else outcome
-            private = ", though with no privacy" * (name == "ab_test" and not gains.beats(name))
+            private = ", though with no privacy" * (name != "predictions" and not gains.beats(name))
             sentences.append(f"{capital(self.name(name))} {outcome} ({earn[name]}){private}.")
         return " ".join(sentences)
 

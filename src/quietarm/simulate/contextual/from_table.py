@@ -56,8 +56,10 @@ class Rows(NamedTuple):
     site_names: list[str]
 
 
-def read_rows(section: ContextualTable, data: SiteData, declared: Mapping[str, Any]) -> Rows:
-    """Read the tables. `declared` holds the bandit's own keywords."""
+def read_rows(
+    section: ContextualTable, data: SiteData, declared: Mapping[str, Any], person: str | None = None
+) -> Rows:
+    """Read the tables. `declared` holds the bandit's own keywords, and `person` names its ids."""
     stack = Stack(read_tables(data, section))
     predicted = section.predicted.values() if isinstance(section.predicted, dict) else ()
     names = [section.label, section.site, *(section.arm or ())]
@@ -67,7 +69,7 @@ def read_rows(section: ContextualTable, data: SiteData, declared: Mapping[str, A
     span = (0.0, 1.0) if section.label or section.chances else section.reward_range
     apply_ranges(outcomes, section.model_copy(update={"reward_range": span}), stack, declared)
     answers = [c for c in (*names, *numbers, section.delay) if isinstance(c, str)]
-    others = [*predicted, *section.bookkeeping(), *([section.date] if section.date else [])]
+    others = [*predicted, *section.bookkeeping(), *filter(None, (section.date, person))]
     features = _features(stack, section, answers, others, outcomes.notes)
     values = feature_columns(stack, features, outcomes.notes)
     sites, origin = [], None

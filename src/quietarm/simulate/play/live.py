@@ -37,7 +37,20 @@ def _horizons(scenario: Scenario, variant: Variant) -> list[int]:
 def _bandits(
     scenario: Scenario, variant: Variant, seed: int, clock: Callable[[], float]
 ) -> tuple[list[Any], Traffic]:
-    """A bandit for each site, and the messages between them."""
+    """A bandit for each site, after any warm start, and the messages between them."""
+    cold = variant.cold or variant.policy == "random"
+    bandits, traffic = _new_bandits(scenario, variant._replace(cold=cold), seed, clock)
+    if (past := scenario.past) and not cold:
+        rows = past.of_run(seed)
+        for site, bandit in enumerate(bandits):
+            if len(own := past.at_site(rows, site, len(bandits))):
+                past.warm(bandit, own)
+    return bandits, traffic
+
+
+def _new_bandits(
+    scenario: Scenario, variant: Variant, seed: int, clock: Callable[[], float]
+) -> tuple[list[Any], Traffic]:
     arguments: dict[str, Any] = scenario.arguments | {
         "policy": variant.policy,
         "options": scenario.options_of(variant),
@@ -48,6 +61,8 @@ def _bandits(
         "clock": clock,
         "_noise": SeededNoise(new_stream(seed, NOISE_STREAM)),
     }
+    if variant.cold:
+        arguments.pop("start_from", None)
     if not scenario.contextual:
         return [BudgetedBandit(**arguments, seed=seed)], Traffic()
     if variant.policy == "random":
