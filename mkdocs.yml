@@ -53,7 +53,7 @@ nav:
       - Spend a budget: how-to/budgeted.md
       - Choose by features: how-to/contextual.md
       - Personalise offers: how-to/offers.md
-      - how-to/past.md
+      - Start from the past: how-to/past.md
       - Run on a calendar: how-to/calendar.md
       - Measure what it earned: how-to/readout.md
       - Store a campaign: how-to/production.md
