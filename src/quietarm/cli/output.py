@@ -90,6 +90,12 @@ class Bar:
 
     __call__ = advance
 
+    def step(self, description: str, steps: float = 1, total: float | None = None) -> None:
+        """Go on to another stage of the work."""
+        self._description = description
+        self._display.update(self._task, description=description)
+        self.update(self._done + steps, total)
+
     def update(self, done: float, total: float | None = None) -> None:
         """Set the steps done, and the total if it has changed."""
         self._done, self._total = done, total or self._total

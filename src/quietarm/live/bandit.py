@@ -14,13 +14,17 @@ from quietarm.errors import InvalidInput, QuietarmWarning, StoreError, UnsafeUse
 from quietarm.live import books
 from quietarm.live.chooser import Chooser
 from quietarm.live.engine import Engine
+from quietarm.live.event_rows import event_rows
+from quietarm.live.events import take_events
 from quietarm.live.feedback import batch_columns, batch_outcomes, outcome_of
+from quietarm.live.lists import erase_from_lists, lists_with
 from quietarm.live.readout import readout_of
-from quietarm.live.results import PersonalData, Readout
+from quietarm.live.results import EventReceipt, PersonalData, Readout
 from quietarm.policies.interface import Registry
 from quietarm.privacy.guarantee import Guarantee
 from quietarm.settings.base import Settings
 from quietarm.settings.dates import moment
+from quietarm.store.batches import checked_ids
 from quietarm.store.clock import checked_reading
 from quietarm.store.tracker import DecisionTracker, Name, Store, stored_settings
 
@@ -66,6 +70,7 @@ class Bandit(Displayed):
             visits=None if settings.privacy is None else engine.guarantee.visits,
             store=store,
             deadline=settings.deadline,
+            event_window=settings.window,
             max_open=settings.max_open,
             log=settings.log,
             public_tickets=not chooser.private_arms,
@@ -168,6 +173,26 @@ class Bandit(Displayed):
             self._draw_noise_ahead(closing=len(ids))
         with self.tracker.untimed as tracker:
             tracker.settle_many(ids, batch_outcomes(chooser, tracker.tickets(ids), earned, paid))
+
+    def feedback_events(
+        self, *, people: Any, rewards: Any, at: Any, events: Any, costs: Any = None
+    ) -> EventReceipt:
+        """Credit events, such as orders, to each person's latest decision before them.
+
+        An event counts if it falls within `window`, and is reported before the deadline. A
+        decision's events add up, and one that has been taken is ignored. The receipt lists those
+        that were left out. It needs a `deadline`, and decisions that were made with `person`.
+
+        Args:
+            people: Whose each event is, or None for a stranger.
+            rewards: What each earned, or one number for all.
+            at: When each happened: datetimes, text, or seconds since 1970. A time with no zone is
+                in the campaign's, and a date means the end of that day.
+            events: Each one's id, such as the order's number.
+            costs: What each cost, unless that follows from the settings.
+        """
+        given = {"people": people, "rewards": rewards, "at": at, "events": events, "costs": costs}
+        return take_events(self.tracker, self._engine, event_rows(self.settings.timezone, **given))
 
     def _draw_noise_ahead(self, closing: int = 0) -> None:
         self._chooser.draw_noise_ahead(closing, self.tracker.open_count)
@@ -279,10 +304,15 @@ class Bandit(Displayed):
         Args:
             person: The id that was given to `decide` as `person`.
         """
-        return PersonalData(*self.tracker.held_about(person))
+        with self.tracker.untimed as tracker:
+            found, events = tracker.held_about(person), self._events_of(person)
+            return PersonalData(*found, events=events, lists=lists_with(tracker, person))
+
+    def _events_of(self, person: Name | None) -> int:
+        return self.tracker.events_taken(self.tracker.hashed_people([person])[0])
 
     def erase(self, person: Name | None = None, *, ids: Iterable[int] = ()) -> PersonalData:
-        """Erase a person's features, answers and rows of the log, and say what there was.
+        """Erase a person's features, answers and rows of lists and the log, and say what there was.
 
         Their open decisions still close when they would have, so nobody else sees a change, but
         their answers are not learnt, and a readout counts them as unanswered. The count of their
@@ -293,7 +323,11 @@ class Bandit(Displayed):
             person: The id that was given to `decide` as `person`.
             ids: More decisions to erase, such as those that were made without `person`.
         """
-        return PersonalData(*self.tracker.erase(person, ids))
+        ids = checked_ids(ids)
+        with self.tracker.untimed as tracker:
+            events, found = self._events_of(person), tracker.erase(person, ids)
+            lists = erase_from_lists(tracker, self._engine, person, ids)
+            return PersonalData(*found, events=events, lists=lists)
 
     def confirm_clock(self) -> None:
         """Declare that this machine's clock is right, and make it the campaign's time.

@@ -10,6 +10,7 @@ import numpy as np
 from quietarm._values import allowed_mask, people_of
 from quietarm.errors import QuietarmWarning
 from quietarm.live.engine import Engine
+from quietarm.live.lists import NamedList
 from quietarm.live.tickets import UNFUNDED, DecisionRequest
 from quietarm.store.tracker import DecisionTracker
 
@@ -29,22 +30,29 @@ def issue(
     allowed: Any,
     key: Any,
     people: Any,
+    name: Any = None,
 ) -> Issued:
-    """Open decisions, or find them by their key. Call it in one of the tracker's transactions."""
+    """Open decisions, or find them by their key or their list's name. Call it in a transaction."""
     names, tickets = (
         [] if people is None else people_of(people, request.people),
         engine.chooser.tickets,
     )
+    hashes = tracker.hashed_people(names) if names else []
+    if named := name is not None and NamedList(tracker, engine, name, hashes):
+        key = None  # which adds nothing to a name
+        if decided := named.decided():
+            return decided
     if key is not None:
         asked, allowed = tickets.identify(request, allowed, names)
         if known := tracker.replay(key, asked):
             return tickets.replayed(*known)
     flags = None if allowed is None else _flags(engine, request, allowed)
-    hashes = tracker.hashed_people(names) if names else []
     returning = names and engine.settings.returning == "same"
     ids, table = (_open_unless_open if returning else _open)(
         tracker, engine, request, flags, names, hashes
     )
+    if named and len(ids):
+        named.keep(ids, table)
     if key is not None and len(ids):
         tracker.remember(key, asked, ids[0], tickets.reply(ids, table))
     return ids, table

@@ -250,11 +250,47 @@ class SiteProgress(ContextualProgress):
 
 @dataclass(frozen=True)
 class PersonalData:
-    """A person's counted `visits`, and the ids of their `open` and their `logged` decisions."""
+    """A person's counted `visits`, and the ids of their `open` and their `logged` decisions.
+
+    Attributes:
+        events: How many of their events are remembered, so that none is taken twice.
+        lists: How many named lists they are on.
+    """
 
     visits: int
     open: tuple[int, ...]
     logged: tuple[int, ...]
+    events: int = field(default=0, kw_only=True)
+    lists: int = field(default=0, kw_only=True)
+
+
+@dataclass(frozen=True)
+class EventReceipt:
+    """What became of some events. It is exact, so it is for the operator only.
+
+    Attributes:
+        taken: How many were credited to a decision.
+        repeated: How many had been taken before, and were ignored.
+        strangers: How many name nobody, or someone for whom no decision is known.
+        outside: How many came before their person's first decision, or after the window.
+        late: How many were reported after their decision's deadline.
+        answered: How many belong to a decision that was answered by its id, or cancelled.
+        clipped: How many of the decisions that gained an event now add up to a reward outside its
+            range. Each counts as the nearest end.
+        unbooked: What the events that were taken cost beyond what their decisions can. The budget
+            does not know of it until it is given to `book_cost`.
+        rows: For each of the five reasons that left any event out, those events' positions.
+    """
+
+    taken: int
+    repeated: int
+    strangers: int
+    outside: int
+    late: int
+    answered: int
+    clipped: int
+    unbooked: float
+    rows: dict[str, tuple[int, ...]] = field(repr=False)
 
 
 @dataclass(frozen=True)

@@ -52,6 +52,21 @@ def status_of(bandit: Any, *, operator: bool = False) -> Status:
         return Status(tracker.kind, progress, rows, bandit.guarantee, exact)
 
 
+def callers_settings(bandit: Any) -> dict[str, Any]:
+    """What a caller needs to know to put a request together, as JSON values."""
+    settings, constraint = vars(bandit.settings), bandit.constraint
+    return {
+        "kind": bandit.tracker.kind,
+        "policy": bandit.policy,
+        "arms": bandit.arms,
+        "features": list(settings.get("features") or ()) or None,
+        "constraint": constraint and constraint.describe(),
+        "control": bandit.settings.controls,
+        "declared": settings.get("features"),
+        "predictions": settings.get("predictions", False),
+    } | {name: settings.get(name) for name in ("timezone", "dim", "unknown_categories")}
+
+
 def open_for_reading(store: Store) -> Any:
     """The bandit in an existing store. Looking at it lets no deadline pass, and writes nothing."""
     settings = stored_settings(store)

@@ -11,7 +11,7 @@ from fastapi.responses import RedirectResponse
 from quietarm._checks import one_of, positive, shown, whole
 from quietarm.errors import InvalidInput, QuietarmError, StoreError
 from quietarm.live.bandit import Bandit
-from quietarm.live.status import status_of
+from quietarm.live.status import callers_settings, status_of
 from quietarm.service import messages, metrics, refusals
 from quietarm.service.access import Secrets, Tokens
 from quietarm.service.call_routes import call_routes
@@ -20,9 +20,10 @@ from quietarm.service.dashboard.pages import campaign_page
 from quietarm.service.history import Snapshot
 from quietarm.service.replies import encoded
 from quietarm.service.routing import Route, build_app, json_reply
-from quietarm.spec.service import MAX_BATCH, MAX_BODY, TIMEOUT, ServiceSection
+from quietarm.spec.service import MAX_BATCH, MAX_BODY, MAX_LIST, MAX_UPLOAD, TIMEOUT, ServiceSection
 
 NO_SLASH = "quietarm.no_slash"  # in a request's scope: it asked for /campaigns/NAME
+_LIMITS = {"max_body", "max_batch", "max_upload", "max_list"}
 _DOWN = "The store does not answer. See the service's log."
 _DONE = {
     "pause": "The arm is paused.",
@@ -40,6 +41,8 @@ def create_app(
     public_status: bool = True,
     max_body: int = MAX_BODY,
     max_batch: int = MAX_BATCH,
+    max_upload: int = MAX_UPLOAD,
+    max_list: int = MAX_LIST,
     timeout: float = TIMEOUT,
     title: str | None = None,
 ) -> FastAPI:
@@ -52,6 +55,8 @@ def create_app(
         public_status: False puts the dashboard, the status and the metrics behind a token too.
         max_body: The most bytes in a request.
         max_batch: The most items in a batch.
+        max_upload: The most bytes in a batch that comes in parts.
+        max_list: The most items in such a batch.
         timeout: The seconds that a call waits for the store before it gets a 503.
         title: The dashboard's heading.
     """
@@ -61,6 +66,8 @@ def create_app(
     limits = ServiceSection(
         max_body=whole(max_body, "max_body"),
         max_batch=whole(max_batch, "max_batch"),
+        max_upload=whole(max_upload, "max_upload"),
+        max_list=whole(max_list, "max_list"),
         timeout=positive(timeout, "timeout"),
     )
     return campaign_app(ServedCampaign(bandit, tokens, limits, title=title))
@@ -98,21 +105,9 @@ async def status(campaign: ServedCampaign, request: Request) -> Response:
 
 
 async def settings(campaign: ServedCampaign, request: Request) -> Response:
-    bandit = campaign.bandit
-
-    def read() -> messages.SettingsReply:
-        constraint = bandit.constraint
-        features = getattr(bandit.settings, "features", None)
-        return messages.SettingsReply(
-            kind=bandit.tracker.kind,
-            policy=bandit.policy,
-            arms=bandit.arms,
-            features=list(features) if features else None,
-            constraint=constraint and constraint.describe(),
-            timezone=bandit.settings.timezone,
-        )
-
-    return json_reply(encoded(await campaign.run(request, read)))
+    limits = campaign.limits.model_dump(include=_LIMITS)
+    found = await campaign.run(request, partial(callers_settings, campaign.bandit))
+    return json_reply(encoded(messages.SettingsReply(**found, limits=limits)))
 
 
 async def history(campaign: ServedCampaign, request: Request) -> Response:

@@ -35,6 +35,9 @@ Reported = Number | None
 ByArm = dict[str, Reported]
 
 
+_PLAIN = {str, int, bool, type(None)}
+
+
 def plain(value: Any, settings: Settings) -> Any:
     """Nested lists and dicts of Python values. A series keeps its labels, and a gap is None."""
     if type(value) in (str, int, bool):
@@ -50,7 +53,9 @@ def plain(value: Any, settings: Settings) -> Any:
     if type(value) is np.ndarray and value.dtype.kind in "biuf" and not np.isnan(value).any():
         return value.tolist()
     if np.iterable(value) and not isinstance(value, str | bytes):
-        return [plain(item, settings) for item in listed(value, "A list")]
+        if (kinds := set(map(type, items := listed(value, "A list")))) <= _PLAIN | {float}:
+            return [x if x == x else None for x in items] if float in kinds else items
+        return [plain(item, settings) for item in items]
     if isinstance(value, Real | Decimal):
         return value if isinstance(value, int) else float(value)
     return str(value) if isinstance(value, UUID) else value
@@ -58,7 +63,8 @@ def plain(value: Any, settings: Settings) -> Any:
 
 def names(value: Any, settings: Settings) -> Any:
     """A list of ids, arms or people, where a table may hold 3 as 3.0."""
-    return [name(each, settings) for each in listed(value, "A list of names", keys=True)]
+    items = listed(value, "A list of names", keys=True)
+    return items if set(map(type, items)) <= {str, int} else [name(x, settings) for x in items]
 
 
 def name(value: Any, settings: Settings) -> Any:
@@ -187,6 +193,9 @@ ARGUMENTS = {
     "key": Argument(Name, name, "Repeating a key repeats the reply and no more."),
     "person": Argument(Name, name, "Counted against visits, as a keyed hash."),
     "people": Argument(list[Name | None], names),
+    "name": Argument(Name, name, "Names a list of people for good."),
+    "events": Argument(list[Name], names, "Each event's id."),
+    "at": Argument(list[float | str], about="Seconds since 1970, or ISO 8601."),
     "count": Argument(Annotated[int, Field(ge=1)], name),
     "id": Argument(int, name),
     "ids": Argument(list[int], names),

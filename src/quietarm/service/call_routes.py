@@ -1,6 +1,7 @@
-"""A route for each of `CALLS` that a campaign's bandit has."""
+"""A route for each of `CALLS` that a campaign's bandit has, and those for a batch in parts."""
 
 import asyncio
+import base64
 import inspect
 import re
 from functools import cache, partial
@@ -11,23 +12,24 @@ from pydantic import BaseModel, Field, create_model
 
 from quietarm.errors import InvalidInput
 from quietarm.service.arguments import ARGUMENTS, ROW_ARGUMENTS, Argument
-from quietarm.service.calls import CALLS, Call
-from quietarm.service.campaign import ServedCampaign
-from quietarm.service.messages import FIRST_ERROR_ONLY, Body
+from quietarm.service.calls import CALLS, UPLOAD_HEADER, Call, batch_size, patience
+from quietarm.service.campaign import PATIENCE, ServedCampaign
+from quietarm.service.messages import FIRST_ERROR_ONLY, TOKEN, Body, Upload, UploadPart
 from quietarm.service.refusals import BatchTooLarge
-from quietarm.service.routing import Route
+from quietarm.service.routing import Route, json_body, parsed
 from quietarm.store.names import LONGEST_NAME, Name
 
 # Stores hold digests of these calls' bodies, made without their names.
 _FIRST_KEYED = ("add_arms", "top_up")
 # A string as RFC 8941 writes it in a header.
 _QUOTED = re.compile(r'"((?:[^"\\]|\\["\\])*)"')
+_UPLOAD = re.compile(rf"({TOKEN})/([0-9]{{1,9}})")
 
 
 def call_routes(campaign: ServedCampaign) -> list[Route]:
     """The routes, with the busiest first."""
     bandit_type: Any = type(campaign.bandit)
-    routes, check_size = [], partial(_check_size, most=campaign.limits.max_batch)
+    routes = []
     for name, call in CALLS.items():
         if method := getattr(bandit_type, name, None):
             schema = call.reply and call.reply.schema
@@ -40,9 +42,15 @@ def call_routes(campaign: ServedCampaign) -> list[Route]:
                     partial(_answer, campaign, name, call),
                     _for_kind(schema, campaign.bandit) if isinstance(schema, dict) else schema,
                     _body(bandit_type, name) if call.verb == "POST" else None,
-                    check_size if call.batch and not call.once else None,
+                    partial(_batch, campaign, call) if call.batch else None,
                 )
             )
+    for path, handler, summary, body in (
+        ("/parts", _take_part, "Keep a part of a large batch's body.", UploadPart),
+        ("/parts/drop", _drop_parts, "Delete an upload's parts.", Upload),
+    ):
+        name = handler.__name__.lstrip("_")
+        routes.append(Route("POST", path, name, summary, partial(handler, campaign), None, body))
     return routes
 
 
@@ -128,19 +136,44 @@ def _columns(method: Any, rows: list[BaseModel]) -> dict[str, list[Any]]:
     return columns
 
 
-def _check_size(given: dict[str, Any], most: int) -> None:
-    """Refuse a batch by the longest of its lists or columns, whatever they hold."""
-    tables = [given.get(name) for name in ("feedback", "contexts", "actions", "people")]
-    lists = [
-        rows for each in tables for rows in (each.values() if isinstance(each, dict) else [each])
-    ]
-    sizes = [len(rows) for rows in lists if isinstance(rows, list)]
-    for rows in (given.get("allowed"), given.get("predicted")):  # a flat list is about arms
-        if isinstance(rows, list) and rows and isinstance(rows[0], list | dict):
-            sizes.append(len(rows))
-    count = given.get("count")
-    if (size := max([*sizes, count if isinstance(count, int) else 0])) > most:
-        raise BatchTooLarge(f"The batch has {size:,} items, past the limit of {most:,}. Split it.")
+async def _batch(campaign: ServedCampaign, call: Call, request: Request) -> Any:
+    """A batch's JSON, from the request or from the parts that it names, unless it is too long."""
+    limits, header = campaign.limits, request.headers.get(UPLOAD_HEADER)
+    if header is None:
+        given = await json_body(request)
+        rows = batch_size(given) if isinstance(given, dict) and not call.once else 0
+        if rows > limits.max_batch:
+            raise BatchTooLarge(
+                f"The batch has {rows:,} items, past the limit of {limits.max_batch:,}. Send it in "
+                "parts, as qa.Client does."
+            )
+        return given
+    if not (upload := _UPLOAD.fullmatch(header)) or await request.body():
+        raise InvalidInput(f"Write {UPLOAD_HEADER}: TOKEN/COUNT, and send no body with it.")
+    request.scope[PATIENCE] = patience(0, min(int(upload[2]) * limits.max_body, limits.max_upload))
+    content = await campaign.run(request, partial(campaign.uploads.joined, upload[1], int(upload[2])))
+    given = parsed(content)
+    if (rows := batch_size(given) if isinstance(given, dict) else 0) > limits.max_list:
+        raise BatchTooLarge(
+            f"The batch has {rows:,} items, past max_list, the limit of {limits.max_list:,}. Send "
+            "fewer, or raise it under [service]."
+        )
+    request.scope[PATIENCE] = patience(rows, len(content))
+    return given
+
+
+async def _take_part(campaign: ServedCampaign, request: Request, part: UploadPart) -> Response:
+    try:
+        data = base64.b64decode(part.data, validate=True)
+    except ValueError:
+        raise InvalidInput("data is not base64. Encode the part's bytes in that.") from None
+    await campaign.run(request, partial(campaign.uploads.put, part.upload, part.number, data))
+    return Response(status_code=204)
+
+
+async def _drop_parts(campaign: ServedCampaign, request: Request, body: Upload) -> Response:
+    await campaign.run(request, partial(campaign.uploads.drop, body.upload))
+    return Response(status_code=204)
 
 
 def _one_key(in_body: Name | None, in_header: str | None) -> Name | None:

@@ -6,6 +6,7 @@ bandit has the method, and its body has the method's own arguments; `arguments.p
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from quietarm.live import results
 from quietarm.service import replies
@@ -21,7 +22,7 @@ class Call:
         path: The route.
         reply: How the result travels, if there is one.
         verb: GET for a method that changes nothing and takes nothing.
-        batch: Whether it is about many people, and so limited by `max_batch`.
+        batch: Whether it is about many people, and so limited by `max_batch` unless it comes in parts.
         decides: Whether it makes decisions, which the metrics count.
         closes: Whether it closes decisions, which may bring a release.
         once: Whether a repeat would do harm. The route then takes a `key`, as `decide` does.
@@ -43,11 +44,37 @@ class Call:
         return BATCH_ARGUMENTS if self.batch else ARGUMENTS
 
 
+UPLOAD_HEADER = "Quietarm-Upload"  # holds TOKEN/COUNT, in place of a batch's body
+_ROWS_A_TIMEOUT = 25_000
+_BYTES_A_TIMEOUT = 2**22
+
+
+def batch_size(body: Mapping[str, Any]) -> int:
+    """The longest of a body's lists or columns, whatever they hold."""
+    names = "feedback", "contexts", "actions", "people", "rewards", "at", "events", "costs"
+    tables = [body.get(name) for name in names]
+    lists = [
+        rows for each in tables for rows in (each.values() if isinstance(each, dict) else [each])
+    ]
+    sizes = [len(rows) for rows in lists if isinstance(rows, list)]
+    for rows in (body.get("allowed"), body.get("predicted")):  # a flat list is about arms
+        if isinstance(rows, list) and rows and isinstance(rows[0], list | dict):
+            sizes.append(len(rows))
+    count = body.get("count")
+    return max([*sizes, count if isinstance(count, int) else 0])
+
+
+def patience(rows: int, length: int) -> float:
+    """How many times the usual timeout a call may take whose body came in parts."""
+    return 1 + max(rows / _ROWS_A_TIMEOUT, length / _BYTES_A_TIMEOUT)
+
+
 CALLS = {
     "decide": Call("/decide", replies.DECISION, decides=True),
     "feedback": Call("/feedback", closes=True),
     "decide_many": Call("/decide/batch", replies.DECISIONS, batch=True, decides=True),
     "feedback_many": Call("/feedback/batch", batch=True, closes=True, rows_of="feedback"),
+    "feedback_events": Call("/feedback/events", replies.record(results.EventReceipt), batch=True),
     "cancel": Call("/cancel", closes=True),
     "probabilities": Call("/probabilities", replies.PROBABILITIES, batch=True),
     "readout": Call("/readout", replies.record(results.Readout), "GET"),

@@ -18,11 +18,15 @@ from quietarm.report.status import COPY_WARNING, status_warnings
 from quietarm.service.access import ANYONE, Tokens
 from quietarm.service.history import History, Snapshot, snapshot_of, snapshots_up_to, stored_history
 from quietarm.service.metrics import DecideMetrics
+from quietarm.service.uploads import Uploads
 from quietarm.service.worker import STOP_WAIT, Worker
 from quietarm.spec.service import ServiceSection
 from quietarm.store.tracker import Name
 
 PROBE_SECONDS = 3.0  # the longest that health, metrics and the list of campaigns wait for a store
+
+PATIENCE = "quietarm.patience"  # in a request's scope: how many timeouts it may wait for
+_EXPIRE_EVERY = 60.0  # seconds
 
 Result = TypeVar("Result")
 
@@ -58,14 +62,23 @@ class ServedCampaign:
         self.bandit, self.tokens, self.limits = bandit, tokens, limits
         self.name, self.title = name, title or name
         self.metrics, self._history = DecideMetrics(), History(bandit)
-        self.worker = Worker(bandit.tracker, self._history.record, name)
+        self.uploads, self._expire_at = Uploads(bandit.tracker, limits.max_upload), 0.0
+        self.worker = Worker(bandit.tracker, self._each_tick, name)
         self._one_reader = asyncio.Lock()
         self._next_reading: asyncio.Task[Overview | QuietarmError] | None = None
         self._not_before = 0.0
 
+    def _each_tick(self) -> None:
+        self._history.record()
+        if time.monotonic() >= self._expire_at:
+            self._expire_at = time.monotonic() + _EXPIRE_EVERY
+            with self.bandit.tracker.untimed:
+                self.uploads.expire()
+
     async def run(self, request: Request, call: Callable[[], Result]) -> Result:
         """The result of `call`, once it is durable, unless the request gives up first."""
-        return await self.worker.run(call, self.limits.timeout, partial(_hung_up, request))
+        seconds = self.limits.timeout * request.scope.get(PATIENCE, 1)
+        return await self.worker.run(call, seconds, partial(_hung_up, request))
 
     async def decide(self, request: Request, call: Callable[[], Result]) -> Result:
         """The same for a decision, which unlike feedback is public, and so may be counted."""

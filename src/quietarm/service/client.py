@@ -3,16 +3,20 @@
 import copy
 import os
 from collections.abc import Iterable
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import quote
 
 from quietarm._values import Arm, columns
+from quietarm.errors import InvalidInput
 from quietarm.live import results
+from quietarm.live.event_rows import PIECE, event_rows, in_pieces
 from quietarm.live.status import Status
 from quietarm.privacy.guarantee import Guarantee
 from quietarm.service.calls import CALLS
 from quietarm.service.connection import Connection
 from quietarm.service.replies import restored
+from quietarm.store.batches import partial_refusal
 
 if TYPE_CHECKING:
     import numpy as np
@@ -22,6 +26,7 @@ if TYPE_CHECKING:
     from quietarm.live.contextual.model import Model
 
 Key = str | int | None
+_EVENT_BYTES = 2200  # which one event is sure to fit in
 
 
 class Client:
@@ -71,12 +76,12 @@ class Client:
         return self._service.call("decide", key=key, **arguments)
 
     def decide_many(self, count: int | None = None, *, key: Key = None, **arguments: Any) -> Any:
-        """Decisions for many people.
+        """Decisions for many people. A large list is sent in parts, and decided as a whole.
 
         Args:
             count: How many, for a bandit without features.
             key: As for `decide`.
-            **arguments: The bandit's, such as `people`, `contexts` and `allowed`.
+            **arguments: The bandit's, such as `people`, `contexts`, `allowed` and `name`.
         """
         return self._service.call("decide_many", count=count, key=key, **arguments)
 
@@ -108,9 +113,37 @@ class Client:
         )
         keys = [name if by_arm and name != "ids" else name.removesuffix("s") for name in given]
         items = [dict(zip(keys, row, strict=True)) for row in rows]
-        self._service.send(
-            "POST", CALLS["feedback_many"].path, {"feedback": items}, not_finite="null"
-        )
+        size, refused, kind = self._service.limit("max_batch"), {}, InvalidInput
+        for start in range(0, len(items) or 1, size):
+            try:
+                body = {"feedback": items[start : start + size]}
+                self._service.send_batch(CALLS["feedback_many"].path, body, not_finite="null")
+            except InvalidInput as error:
+                if not error.refused:
+                    error.args = (f"{error}{f' Rows before row {start:,} were sent.' * bool(start)}",)
+                    raise
+                kind = kind if refused else type(error)
+                refused |= error.refused
+        if refused:
+            raise partial_refusal({id: kind(reason) for id, reason in refused.items()})
+
+    def feedback_events(
+        self, *, people: Any, rewards: Any, at: Any, events: Any, costs: Any = None
+    ) -> results.EventReceipt:
+        """Credit events, such as orders, to each person's latest decision before them.
+
+        Args:
+            people: Whose each event is, or None for a stranger.
+            rewards: What each earned, or one number for all.
+            at: When each happened.
+            events: Each one's id.
+            costs: What each cost, unless that follows from the settings.
+        """
+        service = self._service
+        given = {"people": people, "rewards": rewards, "at": at, "events": events, "costs": costs}
+        rows = event_rows(service.settings()["timezone"], **given)
+        size = min(PIECE, service.limit("max_list"), service.limit("max_upload") // _EVENT_BYTES or 1)
+        return in_pieces(rows, size, partial(service.call, "feedback_events"))
 
     def cancel(self, id: int) -> None:
         """Settle a decision that will get no answer to the declared default.
@@ -267,7 +300,7 @@ class Client:
         self._service.call("finish")
 
     def warm_start(self, arms: Any = None, **arguments: Any) -> None:
-        """Learn from past rows, which must fit in one request.
+        """Learn from past rows, which are sent in parts if they are many.
 
         Args:
             arms: The arm of each row.

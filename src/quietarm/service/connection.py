@@ -1,10 +1,12 @@
 """Requests to a service, tried again when that is safe, with its refusals raised as errors."""
 
+import base64
 import copy
 import json
 import os
 import secrets
 import ssl
+import sys
 import time
 from contextlib import suppress
 from typing import Any, Self
@@ -15,9 +17,11 @@ from quietarm import errors
 from quietarm._checks import positive, shown, whole
 from quietarm._extras import require
 from quietarm._values import by_action, check_rows
-from quietarm.errors import InvalidInput, ServiceError
+from quietarm.errors import InvalidInput, LimitReached, ServiceError
 from quietarm.service.arguments import plain
-from quietarm.service.calls import CALLS
+from quietarm.service.calls import CALLS, UPLOAD_HEADER, batch_size, patience
+
+_AROUND_A_PART = 100  # bytes of JSON
 
 
 class Connection:
@@ -35,6 +39,7 @@ class Connection:
         from quietarm.service.guards import is_loopback
 
         self._retries = whole(retries, "retries", least=0)
+        self._timeout = positive(timeout, "timeout")
         if token is not None and not (token.isascii() and token.isprintable() and token.strip()):
             raise InvalidInput("token must be ASCII text. Copy it from the service's settings.")
         try:
@@ -45,7 +50,6 @@ class Connection:
                 base_url=address,
                 headers={"Authorization": f"Bearer {token.strip()}"} if token else None,
                 verify=ssl.create_default_context(cafile=cafile) if cafile else True,
-                timeout=positive(timeout, "timeout"),
                 trust_env=not is_loopback(address.host),  # a proxy cannot reach this machine's
             )
         except (httpx.InvalidURL, TypeError):
@@ -69,7 +73,10 @@ class Connection:
         call, body = CALLS[name], self.sendable(name, arguments)
         if call.decides or call.once:
             body.setdefault("key", secrets.token_hex(16))
-        content = self.send(call.verb, call.path, body if call.verb == "POST" else None)
+        if call.batch:
+            content = self.send_batch(call.path, body)
+        else:
+            content = self.send(call.verb, call.path, body if call.verb == "POST" else None)
         return call.reply.read(content) if call.reply else None
 
     def sendable(self, name: str, arguments: dict[str, Any]) -> dict[str, Any]:
@@ -99,20 +106,61 @@ class Connection:
         """The JSON at a path."""
         return json.loads(self.send("GET", path, None))
 
-    def send(self, verb: str, path: str, body: Any, not_finite: Any = "constants") -> bytes:
-        """The content of the reply to a request."""
-        try:
-            content = None if body is None else to_json(body, inf_nan_mode=not_finite)
-        except PydanticSerializationError as error:
-            raise InvalidInput(f"An argument cannot be sent as JSON: {error}.") from None
-        return self._request(verb, self._prefix + path, content)
+    def limit(self, name: str) -> int:
+        """One of the service's limits. One that is too old to say refuses what it cannot take."""
+        return self.settings().get("limits", {}).get(name, sys.maxsize)
 
-    def _request(self, verb: str, path: str, content: bytes | None) -> bytes:
-        headers = {"Content-Type": "application/json"}
+    def send(self, verb: str, path: str, body: Any) -> bytes:
+        """The content of the reply to a request."""
+        return self._request(verb, path, None if body is None else _encoded(body))
+
+    def send_batch(self, path: str, body: dict[str, Any], not_finite: Any = "constants") -> bytes:
+        """The same for a batch of any size, which reaches the bandit as one call."""
+        content, rows = _encoded(body, not_finite), batch_size(body)
+        limits = self.settings().get("limits")
+        try:
+            return self._whole_or_in_parts(path, content, rows)
+        except LimitReached:  # the spec may have been edited since
+            self.forget_settings()
+            if self.settings().get("limits") == limits:
+                raise
+        return self._whole_or_in_parts(path, content, rows)
+
+    def _whole_or_in_parts(self, path: str, content: bytes, rows: int) -> bytes:
+        if len(content) <= self.limit("max_body") and rows <= self.limit("max_batch"):
+            return self._request("POST", path, content)
+        for size, unit, name in ((rows, "items", "max_list"), (len(content), "bytes", "max_upload")):
+            if size > self.limit(name):
+                raise LimitReached(
+                    f"The batch has {size:,} {unit}, past the service's {name} of "
+                    f"{self.limit(name):,}. Send fewer, or raise it under [service]."
+                )
+        token, step = secrets.token_hex(16), max(self.limit("max_body") - _AROUND_A_PART, 4) // 4 * 3
+        starts = range(0, len(content), step)
+        try:
+            for number, start in enumerate(starts):
+                data = base64.b64encode(content[start : start + step]).decode()
+                self.send("POST", "/parts", {"upload": token, "number": number, "data": data})
+            upload = {UPLOAD_HEADER: f"{token}/{len(starts)}"}
+            return self._request("POST", path, None, upload, patience(rows, len(content)))
+        finally:
+            with suppress(errors.QuietarmError):  # they expire anyway
+                self.send("POST", "/parts/drop", {"upload": token})
+
+    def _request(
+        self,
+        verb: str,
+        path: str,
+        content: bytes | None,
+        headers: dict[str, str] | None = None,
+        timeouts: float = 1,
+    ) -> bytes:
+        headers = {"Content-Type": "application/json"} | (headers or {})
+        given = {"content": content, "headers": headers, "timeout": self._timeout * timeouts}
         for attempt in range(self._retries + 1):
             time.sleep(min(0.1 * 3**attempt, 5) if attempt else 0)
             try:
-                response = self._http.request(verb, path, content=content, headers=headers)
+                response = self._http.request(verb, self._prefix + path, **given)
             except self._httpx.RequestError as error:
                 if attempt < self._retries:
                     continue
@@ -144,3 +192,10 @@ class Connection:
             f"{self._place} gave status {response.status_code}, and no reply of quietarm's. "
             "Check the address, and the service's log."
         )
+
+
+def _encoded(body: Any, not_finite: Any = "constants") -> bytes:
+    try:
+        return to_json(body, inf_nan_mode=not_finite)
+    except PydanticSerializationError as error:
+        raise InvalidInput(f"An argument cannot be sent as JSON: {error}.") from None

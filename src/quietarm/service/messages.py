@@ -5,6 +5,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, GetPydanticSchema, model_validator
 
+TOKEN = "[0-9A-Za-z_-]{32,128}"  # of an upload
+MOST_PARTS = 10_000
 _MOST_KEYS = 64  # more than any body has
 
 
@@ -41,6 +43,17 @@ class NewCampaign(Body):
     spec: str = Field(description="The text of its spec, which cannot name a store.")
 
 
+class Upload(Body):
+    upload: str = Field(
+        pattern=f"^{TOKEN}$", description="A random token, which also encrypts the parts."
+    )
+
+
+class UploadPart(Upload):
+    number: int = Field(ge=0, lt=MOST_PARTS, description="Its place, from 0.")
+    data: str = Field(description="A stretch of a batch's body, in base64.")
+
+
 class StatusReply(BaseModel):
     kind: Literal["budgeted", "contextual"]
     progress: dict[str, Any]
@@ -55,6 +68,12 @@ class SettingsReply(BaseModel):
     features: list[str] | None = Field(description="Their names, or null if they are vectors.")
     constraint: dict[str, Any] | None
     timezone: str | None
+    control: list[str | int]
+    dim: int | None
+    declared: dict[str, Any] | None = Field(description="Each feature's range or categories.")
+    unknown_categories: str | None
+    predictions: bool
+    limits: dict[str, int] = Field(description="Those of the spec's [service] section.")
 
 
 class CampaignSummary(BaseModel):

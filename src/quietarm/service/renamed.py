@@ -12,10 +12,12 @@ from quietarm.service.worker import log
 from quietarm.settings.budgeted import BudgetedSettings
 from quietarm.settings.contextual import ContextualSettings
 from quietarm.spec.load import read_toml
+from quietarm.store.opening import CHANGEABLE
 from quietarm.store.tracker import stored_settings
 from quietarm.study.serving import Served, load_service
 
-_RESOLVED_AT_THE_START = ("policy", "policy_in_use", "options")
+# The policy and its options are resolved when a campaign starts.
+_MAY_DIFFER = ("policy", "policy_in_use", "options", *CHANGEABLE)
 
 
 def check_not_renamed(spec: Served, store: Path) -> None:
@@ -72,4 +74,4 @@ def _has_settings(spec: Served, kept: dict[str, Any]) -> bool:
         json.loads(json.dumps(kind.among(spec.arguments()).stored())),
         kind.upgraded(kept),
     )
-    return all(kept.get(key) == wanted[key] for key in wanted.keys() - _RESOLVED_AT_THE_START)
+    return all(kept.get(key) == wanted[key] for key in wanted.keys() - _MAY_DIFFER)

@@ -36,8 +36,8 @@ class Route:
     """`handler` takes the request and then, if the route has one, its parsed `body`.
 
     `reply` is the type of a JSON reply, the media type of another, or None for an empty one.
-    A route with no `summary` is left out of the OpenAPI document. `check_size` sees the body's
-    JSON object before any of it is validated.
+    A route with no `summary` is left out of the OpenAPI document. `read` gives the body's JSON,
+    and may refuse it before any of it is validated.
     """
 
     method: str
@@ -47,7 +47,7 @@ class Route:
     handler: Callable[..., Awaitable[Response]]
     reply: Any = None
     body: type[BaseModel] | None = None
-    check_size: Callable[[dict[str, Any]], None] | None = None
+    read: Callable[[Request], Awaitable[Any]] | None = None
 
 
 def build_app(
@@ -89,31 +89,35 @@ def _endpoint(route: Route) -> Callable[[Request], Awaitable[Response]]:
         try:
             if route.body is None:
                 return await route.handler(request)
-            return await route.handler(
-                request, await _parsed(request, route.body, route.check_size)
-            )
+            body = _validated(route.body, await (route.read or json_body)(request))
+            return await route.handler(request, body)
         except asyncio.CancelledError:  # by the server, whose own reply would be a bare 500
             raise StoreError("The service is stopping. Repeat the call with its key.") from None
 
     return endpoint
 
 
-async def _parsed(
-    request: Request, model: type[BaseModel], check_size: Callable[[Any], None] | None
-) -> BaseModel:
+async def json_body(request: Request) -> Any:
+    """The JSON that a request holds, or None if it has no body."""
     content = await request.body()
     if content and "json" not in request.headers.get("content-type", "json").lower():
         raise InvalidInput("The body must be JSON. Send the header Content-Type: application/json.")
+    return parsed(content)
+
+
+def parsed(content: bytes) -> Any:
+    """The same for a body's bytes."""
     try:
-        given = json.loads(content or b"null")
+        return json.loads(content or b"null")
     except json.JSONDecodeError as error:
         raise InvalidInput(
             f"The body is not JSON: {error.msg}, at character {error.pos}."
         ) from None
     except (ValueError, RecursionError):
         raise HTTPException(400, "There was an error parsing the body") from None
-    if check_size and isinstance(given, dict):
-        check_size(given)
+
+
+def _validated(model: type[BaseModel], given: Any) -> BaseModel:
     try:
         return model.model_validate({} if given is None else given)
     except ValidationError as error:

@@ -82,6 +82,7 @@ class Settings:
     options: dict[str, Any] | None = setting(_options, None)
     seed: int | None = setting(partial(whole, least=0), None)
     deadline: float | None = setting(seconds, None)
+    window: float | None = setting(seconds, None)
     default_reward: float | None = setting(number, None)
     default_cost: float = setting(number, 0.0)
     max_open: int | None = setting(whole, None)
@@ -98,6 +99,12 @@ class Settings:
             raise InvalidInput(
                 "minimize=True makes the reward something to avoid, and cost_per_reward would pay "
                 "for each unit of it. Say what arms cost with cost_range=."
+            )
+        if self.window and self.window > (self.deadline or 0):
+            has = f"is {self.deadline:,.10g} s" if self.deadline else "is not set"
+            raise InvalidInput(
+                f"window is {self.window:,.10g} s, and deadline {has}. Set a deadline that is "
+                "longer than the window by the time that events take to arrive."
             )
         if self.holdout and self.control is None:
             raise InvalidInput(

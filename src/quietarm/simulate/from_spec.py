@@ -34,7 +34,8 @@ def scenario_of(spec: Any) -> Scenario:
             raise InvalidInput(
                 "daily_budget needs days. Add arrivals = N, a day, under [calendar]."
             )
-        arguments.pop("deadline", None)  # every answer comes at once
+        for wait in ("deadline", "window"):  # every answer comes at once
+            arguments.pop(wait, None)
     options = {spec.policy_for(name): spec.options_of(name) for name in spec.policy}
     return Scenario(
         job=spec.job,

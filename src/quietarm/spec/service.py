@@ -10,6 +10,8 @@ from quietarm.spec.load import Spec, SpecPath
 
 MAX_BODY = 2**20
 MAX_BATCH = 1000
+MAX_UPLOAD = 2**29
+MAX_LIST = 2_000_000
 TIMEOUT = 20.0  # seconds
 
 
@@ -23,6 +25,8 @@ class ServiceSection(Spec):
     public_status: bool = True
     max_body: Count = MAX_BODY
     max_batch: Count = MAX_BATCH
+    max_upload: Count = MAX_UPLOAD
+    max_list: Count = MAX_LIST
     timeout: Positive = TIMEOUT
     caller_token_env: str | None = None
     caller_token_file: SpecPath | None = None

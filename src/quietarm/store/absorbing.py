@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import cache
 from itertools import compress
+from typing import Any
 
 from quietarm.store.records import ERASED, DecisionRecords, HeldTotals, LogEntry, TrackedEngine
 
@@ -25,10 +26,11 @@ class Absorber:
         stored: bool,
         log: bool,
         public_tickets: bool,
+        keeps_histories: bool,
     ) -> None:
         self._engine, self._records = engine, records
         self.keeps_log, self.public_tickets = log, public_tickets
-        self._stored = stored
+        self._stored, self._keeps_histories = stored, keeps_histories
         self._new_tickets: list[bytes] = []  # of held answers that the totals do not have yet
         self._new_answers: list[bytes] = []
 
@@ -45,7 +47,7 @@ class Absorber:
     def absorb_overdue(self) -> None:
         """The same for the decisions whose deadlines have passed."""
         records = self._records
-        ids, tickets, answers = records.overdue()
+        ids, tickets, answers = records.overdue(self._keeps_histories)
         before, after = _end_of_block(records.closed), _end_of_block(records.closed + len(ids))
         if before < after:
             self._count_new()
@@ -67,6 +69,23 @@ class Absorber:
         self._new_answers += answers
         if len(self._new_tickets) >= _BLOCK:
             self._count_new()
+
+    def revise(
+        self,
+        ids: Sequence[int],
+        tickets: Sequence[bytes],
+        earlier: Sequence[Any],
+        answers: Sequence[bytes],
+        tallies: Sequence[bytes],
+    ) -> None:
+        """Hold answers that events add up to, in place of `earlier` ones that are not None."""
+        end = _end_of_block(self._records.closed)
+        later = [id > end for id in ids]
+        had = [counted and old is not None for counted, old in zip(later, earlier, strict=True)]
+        self._count_new()
+        self._count(list(compress(tickets, had)), list(compress(earlier, had)), sign=-1)
+        self._count(list(compress(tickets, later)), list(compress(answers, later)))
+        self._records.hold_tallied(ids, answers, tallies)
 
     def erase(self, id: int, ticket: bytes, answer: bytes | None) -> None:
         """Blank an open decision, and the answer that is held for it, if any."""

@@ -3,7 +3,7 @@
 import math
 import secrets
 import zlib
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
@@ -12,7 +12,7 @@ from operator import indexOf
 from typing import Any
 
 from quietarm.store.closed import ClosedDecisions
-from quietarm.store.records import ERASED, NO_ANSWER, HeldTotals, LogEntry, OpenRecord, Owner
+from quietarm.store.records import ERASED, NO_ANSWER, HeldTotals, History, LogEntry, OpenRecord, Owner, Tallied
 
 
 class MemoryRecords:
@@ -38,6 +38,9 @@ class MemoryRecords:
         self._log: dict[int, LogEntry] = {}
         self._owners: dict[int, bytes] = {}  # of the decisions that are not closed
         self._log_owners: dict[int, bytes] = {}
+        self._tallies: dict[int, bytes] = {}
+        self._last_due: dict[bytes, float] = {}
+        self._events: dict[bytes, bytes] = {}
         self.held_totals: HeldTotals | None = (0, 0, 0)
 
     def _nothing(self, *_: object) -> None:
@@ -110,10 +113,13 @@ class MemoryRecords:
         last = self._deadlines[passed - 1][1] if passed else 0
         return {id for id in ids if id <= last}
 
-    def overdue(self) -> tuple[range, list[bytes], list[bytes]]:
+    def overdue(self, into_histories: bool) -> tuple[range, list[bytes], list[bytes]]:
         last = self.closed
         while self._deadlines and self._deadlines[0][0] <= self.time:
-            last = self._deadlines.popleft()[1]
+            first, (due, last) = last + 1, self._deadlines.popleft()
+            if into_histories:
+                owners = filter(None, map(self._owners.get, range(first, last + 1)))
+                self._last_due.update(zip(owners, repeat(due)))
         self.next_due = self._deadlines[0][0] if self._deadlines else math.inf
         ids = range(self.closed + 1, last + 1)
         tickets: list[Any] = self.waiting_many(ids)
@@ -121,6 +127,39 @@ class MemoryRecords:
         for id in filter(self._held.__contains__, ids):
             tickets[id - ids.start], answers[id - ids.start] = self._held[id]
         return ids, tickets, answers
+
+    def open_of(self, people: Sequence[bytes]) -> list[tuple[int, bytes, float]]:
+        theirs = map(set(people).__contains__, self._owners.values())
+        dues, lasts = [due for due, _ in self._deadlines], [id for _, id in self._deadlines]
+        return [
+            (id, owner, dues[bisect_left(lasts, id)])
+            for id, owner in compress(self._owners.items(), theirs)
+        ]
+
+    def tallied(self, ids: Sequence[int]) -> dict[int, Tallied]:
+        held, tally = self._held, self._tallies.get
+        return {
+            id: (*held[id], tally(id)) if id in held else (self._waiting[id], None, None)
+            for id in ids
+        }
+
+    def hold_tallied(
+        self, ids: Sequence[int], answers: Sequence[bytes], tallies: Sequence[bytes]
+    ) -> None:
+        for id, answer in zip(ids, answers, strict=True):
+            self._held[id] = self._waiting.pop(id, None) or self._held[id][0], answer
+        self._tallies.update(zip(ids, tallies, strict=True))
+
+    def histories(self, people: Sequence[bytes]) -> dict[bytes, History]:
+        due, events = self._last_due, self._events
+        return {x: (due.get(x), events.get(x, b"")) for x in people if x in due or x in events}
+
+    def set_events(self, events: dict[bytes, bytes]) -> None:
+        self._events.update(events)
+
+    def forget_history(self, person: bytes) -> None:
+        self._last_due.pop(person, None)
+        self._events.pop(person, None)
 
     def close(self, id: int, answer: bytes, stub: bytes) -> None:
         self.closed += 1
@@ -133,8 +172,8 @@ class MemoryRecords:
         tickets: list[Any] = list(map(self._waiting.pop, ids, repeat(None)))
         for place in compress(count(), map(self._held.__contains__, ids)) if self._held else ():
             tickets[place] = self._held.pop(ids[place])[0]
-        if self._owners:
-            deque(map(self._owners.pop, ids, repeat(None)), maxlen=0)
+        for linked in filter(None, (self._owners, self._tallies)):
+            deque(map(linked.pop, ids, repeat(None)), maxlen=0)
         self._closed.add(ids, map(zlib.crc32, answers, ids), tickets if keep else None)
 
     def unclosed(self, ids: Sequence[int]) -> dict[int, OpenRecord]:
@@ -154,6 +193,7 @@ class MemoryRecords:
 
     def replace_open(self, id: int, ticket: bytes, answer: bytes | None) -> None:
         self._owners[id] = ERASED
+        self._tallies.pop(id, None)
         if answer is None:
             self._waiting[id] = ticket
         else:

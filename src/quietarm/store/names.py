@@ -6,7 +6,7 @@ from typing import Any
 
 from quietarm._values import identifier
 from quietarm.errors import Conflict, InvalidInput
-from quietarm.store.records import DecisionRecords, Owner
+from quietarm.store.records import EVENT_SIZE, DecisionRecords, Owner
 
 LONGEST_NAME = 256
 _LARGEST_NUMBER = 2**256
@@ -22,14 +22,14 @@ class NameHasher:
         # Copying a hash that has taken in its key is twice as quick as starting one.
         self._started = {
             place: hashlib.blake2b(f"{place}:".encode(), key=secret, digest_size=16)
-            for place in ("key", "person")
+            for place in ("key", "person", "event", "name")
         }
 
     def __reduce__(self) -> Any:
         return NameHasher, (self._secret,)
 
     def hashed(self, name: Any, place: str) -> bytes:
-        """What the records keep in place of a "key" or a "person"."""
+        """What the records keep in place of a "key", a "person", an "event" or a list's "name"."""
         if type(name) is not str:
             name = name if type(name) is int else identifier(name)
             if type(name) is int and abs(name) < _LARGEST_NUMBER:
@@ -46,6 +46,15 @@ class NameHasher:
         """The hash of each person. None, a stranger, stays None."""
         hashed = self.hashed
         return [None if person is None else hashed(person, "person") for person in people]
+
+    def events(self, events: Sequence[Name]) -> list[bytes]:
+        """The hash of each event's id. It is short, as it only tells one person's events apart."""
+        hashed = self.hashed
+        return [hashed(event, "event")[:EVENT_SIZE] for event in events]
+
+    def list_name(self, name: Name) -> bytes:
+        """The hash of a list's name."""
+        return self.hashed(name, "name")
 
 
 class Retries:

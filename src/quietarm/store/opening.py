@@ -27,6 +27,9 @@ from quietarm.store.sqlite import SqliteFile
 
 SECRET_VARIABLE = "QUIETARM_SECRET"
 
+# Settings that change neither the state nor the noise, so a store may be opened with other values.
+CHANGEABLE = ("unknown_categories",)
+
 _MIGRATING = threading.Lock()  # Alembic keeps its context in module globals
 
 
@@ -48,7 +51,8 @@ def open_store(
             _make_tables(database, text, fill)
         origin = _origin(database)
         kept = json.loads(json.dumps(upgrade(json.loads(origin.settings))))
-        if found := differences(kept, json.loads(text)):
+        changed = {x: settings[x] for x in CHANGEABLE if x in settings and settings[x] != kept.get(x)}
+        if found := differences(kept | changed, json.loads(text)):
             raise InvalidInput(
                 f"The store {database.name} was made with other settings: {found}. Pass the same "
                 "settings, or use a new store."
@@ -59,6 +63,9 @@ def open_store(
                 f"The store {database.name} hashes ids with a secret from {SECRET_VARIABLE}. "
                 "Set that variable to the value that it had when the store was made."
             )
+        if changed:
+            revised = json.dumps(json.loads(origin.settings) | changed)
+            database.run(schema.origin.update(), {"settings": revised})
     if isinstance(database, SqliteFile):
         database.start_log()
     return secret

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from quietarm.store.absorbing import Absorber
-from quietarm.store.records import ERASED, DecisionRecords, Owner
+from quietarm.store.records import ERASED, EVENT_SIZE, DecisionRecords, Owner
 
 # A person's number of visits, and the ids of their open and their logged decisions.
 Found = tuple[int, tuple[int, ...], tuple[int, ...]]
@@ -78,6 +78,11 @@ class Visitors:
             logged |= {*own_logged, *records.logged([latest])}
         return visits, tuple(sorted(still_open)), tuple(sorted(logged))
 
+    def events_taken(self, person: Owner) -> int:
+        """How many of a person's events are remembered."""
+        found = self._records.histories([person] if person else [])
+        return sum(len(events) for _, events in found.values()) // EVENT_SIZE
+
     def erase(self, person: Owner, named: Sequence[int]) -> Found:
         """Erase what `find` finds, and every link to it, and give that."""
         records, found = self._records, self.find(person, named)
@@ -85,6 +90,8 @@ class Visitors:
         if person and (latest := records.visits([_offer_of(person)])[0]):
             records.set_visits({_offer_of(person): 0})
             ids.add(latest)
+        if person:
+            records.forget_history(person)
         still_open = records.unclosed(sorted(ids))
         for id, (ticket, answer, _) in still_open.items():
             self._absorber.erase(id, ticket, answer)

@@ -24,6 +24,14 @@ Owner = bytes | None
 # A number of held answers, and the units of money that they reserve and will cost.
 HeldTotals = tuple[int, int, int]
 
+# Of one person: when their latest closed decision was due, if that was kept, and the hashes of their
+# events that have been taken, each of this many bytes.
+History = tuple[float | None, bytes]
+EVENT_SIZE = 8
+
+# An open decision's ticket, any answer that is held, and any totals of the events behind that.
+Tallied = tuple[bytes, bytes | None, bytes | None]
+
 # From the settings that a store keeps, to the same in the form that this version writes.
 Upgrade = Callable[[dict[str, Any]], dict[str, Any]]
 
@@ -151,8 +159,31 @@ class DecisionRecords(Protocol):
     def late(self, ids: Sequence[int], now: float) -> set[int]:
         """Which of these decisions, none of them closed, would be overdue at `now`."""
 
-    def overdue(self) -> tuple[range, list[bytes], list[bytes]]:
-        """The ids, tickets and answers of the decisions now due, which the caller must close."""
+    def overdue(self, into_histories: bool) -> tuple[range, list[bytes], list[bytes]]:
+        """The ids, tickets and answers of the decisions now due, which the caller must close.
+
+        When each was due may go into its owner's history.
+        """
+
+    def open_of(self, people: Sequence[bytes]) -> list[tuple[int, bytes, float]]:
+        """The id, the owner and the deadline of these people's decisions that are not closed."""
+
+    def tallied(self, ids: Sequence[int]) -> dict[int, Tallied]:
+        """These distinct decisions, none of them closed, by id."""
+
+    def hold_tallied(
+        self, ids: Sequence[int], answers: Sequence[bytes], tallies: Sequence[bytes]
+    ) -> None:
+        """Hold answers in place of any others. Closing or erasing a decision drops its tally."""
+
+    def histories(self, people: Sequence[bytes]) -> dict[bytes, History]:
+        """Those of these distinct people who have one."""
+
+    def set_events(self, events: dict[bytes, bytes]) -> None:
+        """Record all the events of some people in their histories."""
+
+    def forget_history(self, person: bytes) -> None:
+        """Delete a person's history."""
 
     def close(self, id: int, answer: bytes, stub: bytes) -> None:
         """Replace a waiting decision's ticket by `stub`, and keep its answer's fingerprint."""

@@ -79,7 +79,7 @@ arrays = Table(
 )
 
 # A decision is waiting while it has no fingerprint, and held while it has an answer. `closed_at` is
-# the number of decisions that had been made when it closed.
+# the number of decisions that had been made when it closed. `tally` has the totals of its events.
 decisions = Table(
     "quietarm_decisions",
     metadata,
@@ -90,6 +90,7 @@ decisions = Table(
     Column("fingerprint", BigInteger),
     Column("closed_at", BigInteger),
     *_owner("quietarm_decisions"),
+    Column("tally", Bytes),
 )
 
 replies = Table(
@@ -107,6 +108,16 @@ people = Table(
     metadata,
     Column("person", Bytes, primary_key=True),
     Column("visits", BigInteger, nullable=False),
+    sqlite_with_rowid=False,
+)
+
+# What `records.History` says of each person.
+histories = Table(
+    "quietarm_histories",
+    metadata,
+    Column("person", Bytes, primary_key=True),
+    Column("last_due", Double),
+    Column("events", Bytes),
     sqlite_with_rowid=False,
 )
 

@@ -21,9 +21,11 @@ from quietarm.store.records import (
     ERASED,
     NO_ANSWER,
     HeldTotals,
+    History,
     LogEntry,
     OpenRecord,
     Owner,
+    Tallied,
     TrackedEngine,
     Upgrade,
 )
@@ -31,6 +33,7 @@ from quietarm.store.state import StoredState
 
 SCRUB_EVERY = 60.0  # seconds
 _FORGET_EVERY = 512  # decisions
+_SCANNED_AT_ONCE = 100_000  # decisions
 _SIGNED = struct.Struct("<q")
 _LOCK_NOT_AVAILABLE = "55P03"
 _RESTORED = "restored "  # put before the home of a copy when it is written to
@@ -209,7 +212,7 @@ class SqlRecords:
         rows = self._database.among(schema.decisions, ("id", "due"), list(set(ids)))
         return {id for id, due in rows if due <= now}
 
-    def overdue(self) -> tuple[range, list[bytes], list[bytes]]:
+    def overdue(self, into_histories: bool) -> tuple[range, list[bytes], list[bytes]]:
         # Deadlines rise with ids, so read ever longer stretches until one is not yet due.
         rows: list[Any] = []
         self.next_due, step = math.inf, 8
@@ -220,14 +223,57 @@ class SqlRecords:
             rows += [row for row in stretch if row.due <= self.time]
             self.next_due = next((row.due for row in stretch if row.due > self.time), math.inf)
             step *= 8
+        if into_histories:
+            self._set_history("last_due", {row.owner: row.due for row in rows if row.owner})
         ids = range(self.closed + 1, self.closed + len(rows) + 1)
         return ids, [row.ticket for row in rows], [row.answer or NO_ANSWER for row in rows]
+
+    def open_of(self, people: Sequence[bytes]) -> list[tuple[int, bytes, float]]:
+        found: list[Any] = []
+        first, last = self.closed // schema.OWNER_BLOCK, self.issued // schema.OWNER_BLOCK
+        # Asking for a person costs about as much as reading 50 rows, and one more for each block.
+        if len(people) * (50 + last - first) < self.issued - self.closed:
+            for person in people:
+                values = {"person": person, "first_block": first, "last_block": last}
+                found += self._database.run(statements.OWNED_WITH_DUE, values)
+            return found
+        wanted, unclosed = set(people), range(self.closed + 1, self.issued + 1)
+        for start in range(0, len(unclosed), _SCANNED_AT_ONCE):
+            ids = unclosed[start : start + _SCANNED_AT_ONCE]
+            rows = self._database.among(schema.decisions, ("id", "owner", "due"), ids)
+            found += [row for row in rows if row[1] in wanted]
+        return found
+
+    def tallied(self, ids: Sequence[int]) -> dict[int, Tallied]:
+        rows = self._database.among(schema.decisions, ("id", "ticket", "answer", "tally"), ids)
+        return {row[0]: row[1:] for row in rows}
+
+    def hold_tallied(
+        self, ids: Sequence[int], answers: Sequence[bytes], tallies: Sequence[bytes]
+    ) -> None:
+        self._change(self._fingerprints(ids, answers) | {"answer": answers, "tally": tallies})
+
+    def histories(self, people: Sequence[bytes]) -> dict[bytes, History]:
+        rows = self._database.among(schema.histories, ("person", "last_due", "events"), people)
+        return {person: (due, events or b"") for person, due, events in rows}
+
+    def set_events(self, events: dict[bytes, bytes]) -> None:
+        self._set_history("events", events)
+
+    def _set_history(self, column: str, values: dict[bytes, Any]) -> None:
+        people = sorted(values)
+        columns: Columns = {"person": people, column: list(map(values.get, people))}
+        self._write("UPSERT", schema.histories, columns)
+
+    def forget_history(self, person: bytes) -> None:
+        self._run(statements.FORGET_HISTORY, {"this": person})
 
     def close(self, id: int, answer: bytes, stub: bytes) -> None:
         self.close_many((id,), (answer,), bool(stub))
 
     def close_many(self, ids: Sequence[int], answers: Sequence[bytes], keep: bool) -> None:
-        gone: dict[str, Any] = {"answer": None, "owner": None} | ({} if keep else {"ticket": b""})
+        gone: dict[str, Any] = dict.fromkeys(("answer", "owner", "tally"))
+        gone |= {} if keep else {"ticket": b""}
         # The rows are all there, but SQLite takes many at once only as an INSERT.
         verb = "UPSERT" if self.path and not keep and len(ids) > 1 else "UPDATE"
         self._write(
@@ -246,8 +292,8 @@ class SqlRecords:
 
     def owned(self, person: bytes) -> tuple[list[int], list[int]]:
         def ids(query: Any) -> list[int]:
-            values = {"person": person, "last_block": self.issued // schema.OWNER_BLOCK}
-            return [id for (id,) in self._database.run(query, values)]
+            blocks = {"first_block": 0, "last_block": self.issued // schema.OWNER_BLOCK}
+            return [id for (id,) in self._database.run(query, {"person": person} | blocks)]
 
         return ids(statements.OWNED), ids(statements.OWNED_IN_LOG)
 
@@ -255,7 +301,7 @@ class SqlRecords:
         return [id for (id,) in self._database.among(schema.log, ("id",), ids)]
 
     def replace_open(self, id: int, ticket: bytes, answer: bytes | None) -> None:
-        self._change({"id": [id]}, ticket=ticket, owner=ERASED)
+        self._change({"id": [id]}, ticket=ticket, owner=ERASED, tally=None)
         if answer is not None:
             self.hold((id,), (answer,))
 

@@ -3,7 +3,7 @@
 import sqlalchemy as sa
 from sqlalchemy import bindparam as given
 
-from quietarm.store.schema import OWNER_BLOCK, arrays, blobs, decisions, head, log, pages, replies
+from quietarm.store.schema import OWNER_BLOCK, arrays, blobs, decisions, head, histories, log, pages, replies
 
 LOCK_HEAD = sa.select(head).with_for_update()
 WRITE_HEAD = head.update()
@@ -15,7 +15,7 @@ DELETE_ARRAY = arrays.delete().where(arrays.c.name == given("name"))
 _AFTER = decisions.c.id > given("after")
 _STRETCH = _AFTER, decisions.c.id <= given("last")
 STRETCH = (
-    sa.select(decisions.c.ticket, decisions.c.answer, decisions.c.due)
+    sa.select(decisions.c.ticket, decisions.c.answer, decisions.c.due, decisions.c.owner)
     .where(*_STRETCH)
     .order_by(decisions.c.id)
 )
@@ -30,6 +30,8 @@ FORGET = decisions.delete().where(
 
 FORGET_REPLIES = replies.delete().where(replies.c.made_at <= given("old"))
 
+FORGET_HISTORY = histories.delete().where(histories.c.person == given("this"))
+
 BLOB = sa.select(blobs.c.data).where(blobs.c.name == given("name"))
 BLOB_NAMES = sa.select(blobs.c.name).where(
     sa.func.substr(blobs.c.name, sa.literal_column("1"), given("length", type_=sa.Integer))
@@ -40,7 +42,7 @@ DELETE_BLOB = blobs.delete().where(blobs.c.name == given("name"))
 DELETE_FROM_LOG = log.delete().where(log.c.id == given("this"))
 LOG = sa.select(log.c.id, log.c.ticket, log.c.outcome, log.c.answered).order_by(log.c.id)
 
-_FIRST = sa.select(sa.literal_column("0").label("block")).cte("blocks", recursive=True)
+_FIRST = sa.select(sa.cast(given("first_block"), sa.BigInteger).label("block")).cte("blocks", recursive=True)
 _BLOCKS = _FIRST.union_all(
     sa.select(_FIRST.c.block + sa.literal_column("1")).where(_FIRST.c.block < given("last_block"))
 )
@@ -49,3 +51,4 @@ OWNED, OWNED_IN_LOG = (
     sa.select(table.c.id).where(_IN_ANY_BLOCK, table.c.owner == given("person"))
     for table in (decisions, log)
 )
+OWNED_WITH_DUE = OWNED.add_columns(decisions.c.owner, decisions.c.due)

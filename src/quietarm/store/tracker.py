@@ -11,6 +11,7 @@ from quietarm.store.absorbing import Absorber
 from quietarm.store.answers import AnswerIntake
 from quietarm.store.batches import checked_ids
 from quietarm.store.clock import Timekeeper, checked_reading
+from quietarm.store.events import EventIntake
 from quietarm.store.memory import MemoryRecords
 from quietarm.store.names import Name as Name
 from quietarm.store.names import NameHasher, Retries
@@ -80,7 +81,8 @@ class DecisionTracker:
 
     `settings` are JSON values. A store keeps them with `kind`, `deadline`, `max_open` and `log`,
     and refuses to reopen with others. Before they are compared, `upgrade` gives the kept ones the
-    keys that an earlier version lacked; the store's own copy stays as it is.
+    keys that an earlier version lacked; the store's own copy stays as it is. Those in
+    `opening.CHANGEABLE` may differ, and the store then takes the new value.
 
     `visits` is None without privacy. A closed decision's ticket is deleted, unless `public_tickets`
     says that it holds nothing private. Keys and answers are recognised until `window` more
@@ -90,9 +92,10 @@ class DecisionTracker:
     Many calls are those of its parts, where they are described:
 
     - `AnswerIntake`: `ticket`, `tickets`, `settle`, `settle_many` and `cancel`
+    - `EventIntake`: `credit`, for events within `event_window` seconds of a decision
     - `Retries`: `replay` and `remember`
-    - `NameHasher`: `hashed_people`
-    - `Visitors`: `covered`, `count_visits`, `offers` and `keep_offers`
+    - `NameHasher`: `hashed_people`, `hashed_events` and `hashed_list`
+    - `Visitors`: `covered`, `count_visits`, `offers`, `keep_offers` and `events_taken`
     - `Timekeeper`: `now` and `clock_trouble`
     - `Transactions`: `close` and `check_copy`
     """
@@ -112,6 +115,7 @@ class DecisionTracker:
         clock: Callable[[], float] = time.time,
         timed: bool = False,
         window: int = WINDOW,
+        event_window: float | None = None,
         upgrade: Upgrade = dict,
     ) -> None:
         if not isinstance(log, bool):
@@ -137,7 +141,7 @@ class DecisionTracker:
             records, stored=stored, private=visits is not None
         )
         self._absorber = absorber = Absorber(
-            engine, records, stored=stored, log=log, public_tickets=public_tickets
+            engine, records, stored=stored, log=log, public_tickets=public_tickets, keeps_histories=event_window is not None
         )
         self._time = Timekeeper(
             records, transactions, absorber.absorb_overdue, clock, self.deadline, timed=self._timed
@@ -152,9 +156,11 @@ class DecisionTracker:
             answers.settle_many,
             answers.cancel,
         )
+        self.credit = EventIntake(records, transactions, absorber, self._time, event_window).credit
         retries = Retries(records, self._hasher)
         self.replay, self.remember = retries.replay, retries.remember
-        self.hashed_people = self._hasher.people
+        self.hashed_people, self.hashed_events = self._hasher.people, self._hasher.events
+        self.hashed_list, self.events_taken = self._hasher.list_name, visitors.events_taken
         self.covered, self.count_visits = visitors.covered, visitors.count_visits
         self.offers, self.keep_offers = visitors.offers, visitors.keep_offers
         self.now, self.clock_trouble = self._time.now, self._time.trouble

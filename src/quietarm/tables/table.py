@@ -150,6 +150,11 @@ class Table:
         """Where the cell at `index` of a returned array stands in the file, for a message."""
         return self._in_use._place(index, self.column(column))
 
+    @property
+    def row_numbers(self) -> np.ndarray:
+        """Where each row in use stands in the file, as `place` counts."""
+        return np.asarray(self._in_use._lines)
+
     def is_numeric(self, column: str) -> bool:
         """Whether the column holds numbers or yes and no. Codes such as 007 are names."""
         return self._converter.is_numeric(self._cells[self.column(column)])

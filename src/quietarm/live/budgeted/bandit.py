@@ -74,6 +74,8 @@ class BudgetedBandit(Bandit):
         seed: Fixes the exploration and the holdout's coin, and never the noise.
         store: A SQLite path or a PostgreSQL address. Without one, nothing outlives the process.
         deadline: The seconds, or the `timedelta`, that a decision waits for its feedback.
+        window: How soon after a decision an event counts for it, in `feedback_events`. It is at
+            most the deadline, which is also its default.
         default_reward: The reward of a decision that is cancelled, or not answered in time.
         default_cost: Its cost. Both are moved into each arm's range.
         max_open: The most decisions that may be open at once. The default is a million.
@@ -124,6 +126,7 @@ class BudgetedBandit(Bandit):
         seed: int | None = None,
         store: Store | None = None,
         deadline: float | None = None,
+        window: float | None = None,
         default_reward: float = 0.0,
         default_cost: float = 0.0,
         max_open: int | None = None,
@@ -164,6 +167,7 @@ class BudgetedBandit(Bandit):
         key: Name | None = None,
         people: Iterable[Name | None] | None = None,
         allowed: Any = None,
+        name: Name | None = None,
     ) -> SetDecisions:
         """Decisions for many people at once: fewer if the money or the horizon runs out midway.
 
@@ -173,12 +177,14 @@ class BudgetedBandit(Bandit):
             people: Who each is, or None for a stranger.
             allowed: One list of arms for all, a list for each person, or a table of booleans.
                 The control is always allowed, and the holdout gets it.
+            name: Names a list of `people` for good. The same name again gives each of them the same
+                decision, however many have been made since.
         """
         check_rows(people=people, allowed=allowed)
         request = DecisionRequest(whole(count, "count"), batch=True, actions=0)
         with self.tracker as tracker:
             self._chooser.begin_call(tracker.stored)
-            made = issue(tracker, self._engine, request, allowed, key, people)
+            made = issue(tracker, self._engine, request, allowed, key, people, name)
             return self._chooser.tickets.decisions(*made)
 
     def estimates(self) -> dict[Arm, ArmEstimate]:

@@ -54,7 +54,7 @@ class ContextualBandit(Bandit):
         features: Named features: {name: (low, high)} for a number, and {name: [...]} for
             categories.
         unknown_categories: "refuse", or "missing" to count a category that was not declared as a
-            missing value.
+            missing value. A store may be opened with either.
         reward_range: The least and the most that a decision earns.
         minimize: Whether less is better, as with churn. Rewards and figures keep their own sign.
         half_life: The number of decisions after which an observation counts for half. Without it,
@@ -91,6 +91,8 @@ class ContextualBandit(Bandit):
         seed: Fixes the exploration and the holdout's coin, and never the noise.
         store: A SQLite path or a PostgreSQL address. Without one, nothing outlives the process.
         deadline: The seconds, or the `timedelta`, that a decision waits for its feedback.
+        window: How soon after a decision an event counts for it, in `feedback_events`. It is at
+            most the deadline, which is also its default.
         default_reward: The reward of a decision that is cancelled, or not answered in time. It is
             the low end of `reward_range` unless given.
         default_cost: Its cost, which is moved into the arm's range.
@@ -149,6 +151,7 @@ class ContextualBandit(Bandit):
         seed: int | None = None,
         store: Store | None = None,
         deadline: float | None = None,
+        window: float | None = None,
         default_reward: float | None = None,
         default_cost: float = 0.0,
         max_open: int | None = None,
@@ -222,6 +225,7 @@ class ContextualBandit(Bandit):
         allowed: Any = None,
         key: Name | None = None,
         people: Sequence[Name | None] | None = None,
+        name: Name | None = None,
     ) -> Decisions:
         """Make a decision for each row of `contexts`, or each matrix of `actions`.
 
@@ -236,6 +240,9 @@ class ContextualBandit(Bandit):
                 leaves nothing to give refuses the whole batch.
             key: Names the call, so that a retry changes nothing.
             people: Who each row is for, or None, so that their visits are counted.
+            name: Names a list of `people` for good. The same name again gives each of them the same
+                decision, however many have been made since. Someone who has been erased then has a
+                probability of 0, and an arm that means nothing.
         """
         chooser = self._chooser
         rows = {"contexts": contexts, "actions": actions, "predicted": predicted}
@@ -243,7 +250,7 @@ class ContextualBandit(Bandit):
         given, features = chooser.inputs.many(contexts, actions, records=self.settings.log)
         with self.tracker as tracker:
             request = chooser.request(given, features, predicted, True)
-            made = issue(tracker, self._engine, request, allowed, key, people)
+            made = issue(tracker, self._engine, request, allowed, key, people, name)
             decisions = chooser.tickets.decisions(*made)
         if chooser.slow_noise:
             self._draw_noise_ahead()

@@ -151,7 +151,8 @@ class SimulatedSite:
             return answers
         acted = answers.rewards != settings.default_reward
         acted |= answers.costs != settings.default_cost
-        acted, late = np.isin(answers.ids, answers.ids[acted]), waits * DAY > settings.deadline
+        acted = np.isin(answers.ids, answers.ids[acted])
+        late = waits * DAY > (settings.window or settings.deadline)
         self._log.late += len(np.unique(answers.ids[acted & late]))
         return answers.where(acted & ~late)
 

@@ -1,4 +1,4 @@
-"""Version 2: a decision's owner has a column, and held answers have running totals."""
+"""Version 2: a decision's owner has a column, and held answers and events have running totals."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -45,6 +45,15 @@ def upgrade() -> None:
     op.execute(
         "UPDATE quietarm_head SET held = 0, held_reserved = 0, held_cost = 0 "
         "WHERE NOT EXISTS (SELECT 1 FROM quietarm_decisions WHERE answer IS NOT NULL)"
+    )
+
+    op.add_column("quietarm_decisions", sa.Column("tally", sa.LargeBinary()))
+    op.create_table(
+        "quietarm_histories",
+        sa.Column("person", sa.LargeBinary(), primary_key=True),
+        sa.Column("last_due", sa.Double()),
+        sa.Column("events", sa.LargeBinary()),
+        sqlite_with_rowid=False,
     )
 
     # An older process that still has the store open would keep none of this up. Now it fails.
