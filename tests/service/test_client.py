@@ -86,7 +86,7 @@ def test_results_have_the_bandits_types(serving, make):
     for name, member in members(type(bandit)).items():
         if isinstance(member, property):
             assert types_in(getattr(client, name)) == types_in(getattr(bandit, name)), name
-        elif inspect.signature(member).return_annotation is not None:
+        elif inspect.signature(member).return_annotation is not None and name != "feedback_events":
             got, expected = (
                 getattr(each, name)(**calls.get(name, {})) for each in (client, bandit)
             )

@@ -42,7 +42,11 @@ def options(kind):
         "policy": {"policy": ["auto", "random"]},
         "options": {"options": {"auto": {}}},
         "deadline": {"deadline": 86_400, "calendar": {"arrivals": 400, "delay": [0, 2]}},
-        "window": {"deadline": 86_400, "window": 3600, "calendar": {"arrivals": 400, "delay": [0, 2]}},
+        "window": {
+            "deadline": 86_400,
+            "window": 3600,
+            "calendar": {"arrivals": 400, "delay": [0, 2]},
+        },
         "default_reward": {"default_reward": 0},
         "default_cost": {"default_cost": 0},
         "max_open": {"max_open": 10},

@@ -33,7 +33,9 @@ def store_named(source: str) -> str:
     return str(load_service(Path(source)).store)
 
 
-def campaign_at(source: str, *, operator: bool = False, cafile: Path | None = None) -> Any:
+def campaign_at(
+    source: str, *, operator: bool = False, cafile: Path | None = None, retries: int = 0
+) -> Any:
     """A client of a service, with the token that the environment has, or a store's bandit."""
     if not is_service(source):
         from quietarm.live.status import open_for_reading
@@ -43,4 +45,4 @@ def campaign_at(source: str, *, operator: bool = False, cafile: Path | None = No
 
     tokens = tokens_in(OPERATOR_TOKEN)
     tokens = tokens if operator else tokens_in(CALLER_TOKEN) or tokens
-    return Client(source, token=tokens[0] if tokens else None, cafile=cafile, retries=0)
+    return Client(source, token=tokens[0] if tokens else None, cafile=cafile, retries=retries)

@@ -46,7 +46,9 @@ class ListColumns:
     def by_arm(self, pattern: str, flag: str, *, control: float | None = None) -> pl.DataFrame:
         """Each arm's column of numbers. If the control has none, it may get a value for all."""
         if "{arm}" not in pattern:
-            raise InvalidInput(f"{flag} must hold {{arm}}, as in 'may_{{arm}}', for each arm's name.")
+            raise InvalidInput(
+                f"{flag} must hold {{arm}}, as in 'may_{{arm}}', for each arm's name."
+            )
         table, found = self._table, {}
         for arm in self._campaign["arms"]:
             name = pattern.replace("{arm}", str(arm))
@@ -91,7 +93,7 @@ class ListColumns:
             if self._campaign["unknown_categories"] == "refuse":
                 raise InvalidInput(
                     f"{place}: {shown(name)} is not one of the campaign's categories. "
-                    f"{suggestion(name, declared)} Or set unknown_categories = \"missing\" in the "
+                    f'{suggestion(name, declared)} Or set unknown_categories = "missing" in the '
                     "spec, which a running campaign accepts."
                 )
             self.warnings.append(

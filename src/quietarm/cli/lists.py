@@ -1,13 +1,15 @@
-"""What `decide` and `feedback` share: ids from a table's column, and the table that they write."""
+"""What `decide` and `feedback` share: the campaign, a column of ids, and the table written."""
 
 import os
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
 from quietarm._checks import shown
-from quietarm.cli.output import prepare
+from quietarm.cli.campaigns import campaign_at, is_service
+from quietarm.cli.output import prepare, say
 from quietarm.errors import InvalidInput
 from quietarm.report.formats import write_csv
 from quietarm.store.names import LONGEST_NAME
@@ -16,6 +18,37 @@ from quietarm.tables.names import clean_names
 from quietarm.tables.options import setting
 
 _ROUNDED = r"^\d(?:[.,]\d+)?[eE]\+\d+$"
+
+
+def campaign_to_change(source: str, *, start: bool = False, cafile: Path | None) -> Any:
+    """A client or a bandit. With `start`, a spec is opened as it would be served."""
+    if is_service(source) or not (start and source.lower().endswith(".toml")):
+        return campaign_at(source, cafile=cafile, retries=3)
+    from quietarm.cli.commands.serve import open_bandit
+    from quietarm.service.renamed import check_not_renamed
+    from quietarm.study.serving import load_service
+
+    spec = load_service(Path(source))
+    check_not_renamed(spec, Path(spec.store))
+    return open_bandit(spec, spec.store)
+
+
+def settings_of(campaign: Any) -> dict[str, Any]:
+    """A service's /settings, or the same of a bandit."""
+    if not hasattr(campaign, "tracker"):
+        if "limits" not in (found := campaign._service.settings()):
+            raise InvalidInput("The service runs an older quietarm. Upgrade it, and try again.")
+        return found
+    from quietarm.live.status import callers_settings
+
+    return callers_settings(campaign)
+
+
+def say_asides(result: dict[str, Any]) -> None:
+    """Print a result's notes and warnings on standard error."""
+    for key, label in (("notes", "Note"), ("warnings", "Warning")):
+        for line in result[key]:
+            say(f"{label}: {line}", aside=True)
 
 
 def ids_in(table: Table, column: str, *, gaps: bool = False) -> pl.Series:
@@ -71,8 +104,3 @@ def write_table(frame: pl.DataFrame, out: Path) -> None:
         with draft.open("r+b") as file:
             os.fsync(file.fileno())
         draft.replace(out)
-
-
-def beside(person: str, *others: str) -> str:
-    """A name for the column of people that none of the others has."""
-    return "person" if person.casefold() in others else person

@@ -35,7 +35,9 @@ class NamedList:
         if (rows := _read_rows(self._tracker, self._key)) is None:
             return None
         kept, asked = rows[0], self._people
-        ids, table = self._tickets.replayed(rows.item(1, 0), _read(self._tracker, _REPLY + self._key))
+        ids, table = self._tickets.replayed(
+            rows.item(1, 0), _read(self._tracker, _REPLY + self._key)
+        )
         if len(kept) == len(asked) and ((kept == asked) | (kept == _ERASED)).all():
             return ids, table
         # A list that was exported again may be in another order, or lack some of its people.

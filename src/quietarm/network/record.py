@@ -156,4 +156,10 @@ def _held_at_a_site(settings: Any) -> list[str]:
         held.insert(
             -2, "In the operator's log: their features, arm and answer. This can be erased."
         )
+    held.append("On a list that has a name, under that hash, their offer. This can be erased.")
+    if settings.deadline:
+        held.append(
+            "Under that hash, a hash of each event that was taken, and with a window the time of "
+            "their latest closed decision. These can be erased."
+        )
     return held

@@ -151,7 +151,9 @@ async def _batch(campaign: ServedCampaign, call: Call, request: Request) -> Any:
     if not (upload := _UPLOAD.fullmatch(header)) or await request.body():
         raise InvalidInput(f"Write {UPLOAD_HEADER}: TOKEN/COUNT, and send no body with it.")
     request.scope[PATIENCE] = patience(0, min(int(upload[2]) * limits.max_body, limits.max_upload))
-    content = await campaign.run(request, partial(campaign.uploads.joined, upload[1], int(upload[2])))
+    content = await campaign.run(
+        request, partial(campaign.uploads.joined, upload[1], int(upload[2]))
+    )
     given = parsed(content)
     if (rows := batch_size(given) if isinstance(given, dict) else 0) > limits.max_list:
         raise BatchTooLarge(

@@ -22,7 +22,7 @@ class Call:
         path: The route.
         reply: How the result travels, if there is one.
         verb: GET for a method that changes nothing and takes nothing.
-        batch: Whether it is about many people, and so limited by `max_batch` unless it comes in parts.
+        batch: Whether it is about many people, and so may come in parts, and has a limit.
         decides: Whether it makes decisions, which the metrics count.
         closes: Whether it closes decisions, which may bring a release.
         once: Whether a repeat would do harm. The route then takes a `key`, as `decide` does.

@@ -120,7 +120,9 @@ class Client:
                 self._service.send_batch(CALLS["feedback_many"].path, body, not_finite="null")
             except InvalidInput as error:
                 if not error.refused:
-                    error.args = (f"{error}{f' Rows before row {start:,} were sent.' * bool(start)}",)
+                    error.args = (
+                        f"{error}{f' Rows before row {start:,} were sent.' * bool(start)}",
+                    )
                     raise
                 kind = kind if refused else type(error)
                 refused |= error.refused
@@ -142,7 +144,9 @@ class Client:
         service = self._service
         given = {"people": people, "rewards": rewards, "at": at, "events": events, "costs": costs}
         rows = event_rows(service.settings()["timezone"], **given)
-        size = min(PIECE, service.limit("max_list"), service.limit("max_upload") // _EVENT_BYTES or 1)
+        size = min(
+            PIECE, service.limit("max_list"), service.limit("max_upload") // _EVENT_BYTES or 1
+        )
         return in_pieces(rows, size, partial(service.call, "feedback_events"))
 
     def cancel(self, id: int) -> None:

@@ -129,13 +129,19 @@ class Connection:
     def _whole_or_in_parts(self, path: str, content: bytes, rows: int) -> bytes:
         if len(content) <= self.limit("max_body") and rows <= self.limit("max_batch"):
             return self._request("POST", path, content)
-        for size, unit, name in ((rows, "items", "max_list"), (len(content), "bytes", "max_upload")):
+        for size, unit, name in (
+            (rows, "items", "max_list"),
+            (len(content), "bytes", "max_upload"),
+        ):
             if size > self.limit(name):
                 raise LimitReached(
                     f"The batch has {size:,} {unit}, past the service's {name} of "
                     f"{self.limit(name):,}. Send fewer, or raise it under [service]."
                 )
-        token, step = secrets.token_hex(16), max(self.limit("max_body") - _AROUND_A_PART, 4) // 4 * 3
+        token, step = (
+            secrets.token_hex(16),
+            max(self.limit("max_body") - _AROUND_A_PART, 4) // 4 * 3,
+        )
         starts = range(0, len(content), step)
         try:
             for number, start in enumerate(starts):

@@ -12,7 +12,16 @@ from operator import indexOf
 from typing import Any
 
 from quietarm.store.closed import ClosedDecisions
-from quietarm.store.records import ERASED, NO_ANSWER, HeldTotals, History, LogEntry, OpenRecord, Owner, Tallied
+from quietarm.store.records import (
+    ERASED,
+    NO_ANSWER,
+    HeldTotals,
+    History,
+    LogEntry,
+    OpenRecord,
+    Owner,
+    Tallied,
+)
 
 
 class MemoryRecords:

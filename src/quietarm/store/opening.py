@@ -51,7 +51,9 @@ def open_store(
             _make_tables(database, text, fill)
         origin = _origin(database)
         kept = json.loads(json.dumps(upgrade(json.loads(origin.settings))))
-        changed = {x: settings[x] for x in CHANGEABLE if x in settings and settings[x] != kept.get(x)}
+        changed = {
+            x: settings[x] for x in CHANGEABLE if x in settings and settings[x] != kept.get(x)
+        }
         if found := differences(kept | changed, json.loads(text)):
             raise InvalidInput(
                 f"The store {database.name} was made with other settings: {found}. Pass the same "

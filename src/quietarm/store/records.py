@@ -24,8 +24,8 @@ Owner = bytes | None
 # A number of held answers, and the units of money that they reserve and will cost.
 HeldTotals = tuple[int, int, int]
 
-# Of one person: when their latest closed decision was due, if that was kept, and the hashes of their
-# events that have been taken, each of this many bytes.
+# Of one person: when their latest closed decision was due, if that was kept, and the hashes of
+# their events that have been taken, each of this many bytes.
 History = tuple[float | None, bytes]
 EVENT_SIZE = 8
 

@@ -3,7 +3,17 @@
 import sqlalchemy as sa
 from sqlalchemy import bindparam as given
 
-from quietarm.store.schema import OWNER_BLOCK, arrays, blobs, decisions, head, histories, log, pages, replies
+from quietarm.store.schema import (
+    OWNER_BLOCK,
+    arrays,
+    blobs,
+    decisions,
+    head,
+    histories,
+    log,
+    pages,
+    replies,
+)
 
 LOCK_HEAD = sa.select(head).with_for_update()
 WRITE_HEAD = head.update()
@@ -42,7 +52,9 @@ DELETE_BLOB = blobs.delete().where(blobs.c.name == given("name"))
 DELETE_FROM_LOG = log.delete().where(log.c.id == given("this"))
 LOG = sa.select(log.c.id, log.c.ticket, log.c.outcome, log.c.answered).order_by(log.c.id)
 
-_FIRST = sa.select(sa.cast(given("first_block"), sa.BigInteger).label("block")).cte("blocks", recursive=True)
+_FIRST = sa.select(sa.cast(given("first_block"), sa.BigInteger).label("block")).cte(
+    "blocks", recursive=True
+)
 _BLOCKS = _FIRST.union_all(
     sa.select(_FIRST.c.block + sa.literal_column("1")).where(_FIRST.c.block < given("last_block"))
 )

@@ -141,7 +141,12 @@ class DecisionTracker:
             records, stored=stored, private=visits is not None
         )
         self._absorber = absorber = Absorber(
-            engine, records, stored=stored, log=log, public_tickets=public_tickets, keeps_histories=event_window is not None
+            engine,
+            records,
+            stored=stored,
+            log=log,
+            public_tickets=public_tickets,
+            keeps_histories=event_window is not None,
         )
         self._time = Timekeeper(
             records, transactions, absorber.absorb_overdue, clock, self.deadline, timed=self._timed

@@ -32,10 +32,10 @@ def moments(table: Table, column: str, zone: tzinfo | None, *, gaps: bool = Fals
     [24.0, 25.0, 47.0]
     """
     seconds, cells = table.times(column, gaps=gaps), table.cells(column)
-    local, whole_day = (np.broadcast_to(x, len(seconds)) for x in _left_out(table, cells, seconds))
+    local, whole_day = (np.isfinite(seconds) & x for x in _left_out(table, cells, seconds))
     seconds[whole_day] += _DAY - 0.001
-    if zone is not None and (rows := local & np.isfinite(seconds)).any():
-        seconds[rows] -= _offsets(seconds[rows], zone)
+    if zone is not None and local.any():
+        seconds[local] -= _offsets(seconds[local], zone)
     return Moments(seconds, int(local.sum()), int(whole_day.sum()))
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from quietarm.cli.app import Json, app
-from quietarm.cli.campaigns import Cafile, Source, campaign_to_change, settings_of
+from quietarm.cli.campaigns import Cafile, Source
 from quietarm.cli.output import progress, say
 from quietarm.cli.reading import reads_table
 from quietarm.errors import InvalidInput
@@ -52,7 +52,8 @@ def decide(
     feature: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="COLUMN", help="For a campaign whose features have no names. Repeat it in order."
+            metavar="COLUMN",
+            help="For a campaign whose features have no names. Repeat it in order.",
         ),
     ] = None,
     cafile: Cafile = None,
@@ -65,7 +66,15 @@ def decide(
     The list is decided as a whole, or not at all. Running it again gives the same offers and spends
     nothing, so after any failure just run it again.
     """
-    from quietarm.cli.lists import check_out, ids_in, with_ids, write_table
+    from quietarm.cli.lists import (
+        campaign_to_change,
+        check_out,
+        ids_in,
+        say_asides,
+        settings_of,
+        with_ids,
+        write_table,
+    )
     from quietarm.tables import read_table
 
     check_out(out, file)
@@ -77,7 +86,10 @@ def decide(
             settings = settings_of(campaign)
             columns, warnings = _columns(table, settings, person, feature, allowed, predicted)
             first = people.is_first_distinct()
-            distinct, columns = people.filter(first), {k: x.filter(first) for k, x in columns.items()}
+            distinct, columns = (
+                people.filter(first),
+                {k: x.filter(first) for k, x in columns.items()},
+            )
             bar.step(f"Deciding for {len(distinct):,} people")
             before = campaign.progress().decisions
             made = campaign.decide_many(
@@ -91,6 +103,7 @@ def decide(
         write_table(_for_each_row(offers, people), out)
     result = _result(offers, people, before) | {"out": str(out), "notes": table.notes}
     result["warnings"] = [*table.warnings, *warnings, *_shortfalls(result)]
+    say_asides(result)
     _tell(result, named=name is not None, as_json=as_json)
 
 
@@ -146,13 +159,13 @@ def _offers(made: Any, people: "pl.Series") -> "pl.DataFrame":
     """A row for each decision, but for those that have been erased."""
     import polars as pl
 
-    from quietarm.cli.lists import beside
-
     arms = made.arms.tolist()
     texts = {x: " + ".join(map(str, x)) if isinstance(x, tuple) else str(x) for x in set(arms)}
     offers = pl.DataFrame(
         {
-            beside(people.name, *_OWN_COLUMNS): people.head(len(arms)),
+            "person" if people.name.casefold() in _OWN_COLUMNS else people.name: people.head(
+                len(arms)
+            ),
             "id": made.ids,
             "arm": list(map(texts.get, arms)),
             "holdout": made.holdout,
@@ -193,10 +206,6 @@ def _shortfalls(result: dict[str, Any]) -> list[str]:
 
 
 def _tell(result: dict[str, Any], *, named: bool, as_json: bool) -> None:
-    for note in result["notes"]:
-        say(f"Note: {note}", aside=True)
-    for warning in result["warnings"]:
-        say(f"Warning: {warning}", aside=True)
     if as_json:
         say(json.dumps(result, indent=2))
         return

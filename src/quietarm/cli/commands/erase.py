@@ -27,6 +27,7 @@ def erase(
         found = bandit.erase(person, ids=decision or ())
     words = (
         f"Open decisions erased: {len(found.open):,}. Rows of the log erased: "
-        f"{len(found.logged):,}. Visits that stay counted, under a keyed hash: {found.visits:,}."
+        f"{len(found.logged):,}. Events erased: {found.events:,}. Lists that they were taken off: "
+        f"{found.lists:,}. Visits that stay counted, under a keyed hash: {found.visits:,}."
     )
     say(json.dumps(asdict(found), indent=2) if as_json else words)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from quietarm.cli.app import Json, app
-from quietarm.cli.campaigns import Cafile, Source, campaign_to_change, settings_of
+from quietarm.cli.campaigns import Cafile, Source
 from quietarm.cli.output import progress, say
 from quietarm.cli.reading import reads_table
 from quietarm.errors import InvalidInput
@@ -62,7 +62,15 @@ def feedback(
     """
     import numpy as np
 
-    from quietarm.cli.lists import check_out, ids_in, with_ids, write_table
+    from quietarm.cli.lists import (
+        campaign_to_change,
+        check_out,
+        ids_in,
+        say_asides,
+        settings_of,
+        with_ids,
+        write_table,
+    )
     from quietarm.live.event_rows import PIECE, EventRows, in_pieces
     from quietarm.tables import read_table
 
@@ -91,6 +99,7 @@ def feedback(
     result = vars(receipt) | {"rows": {name: found.tolist() for name, found in lines.items()}}
     result["notes"] = [*table.notes, *notes]
     result["warnings"] = [*table.warnings, *_warnings(table, receipt, people, events, rewards)]
+    say_asides(result)
     _tell(result, table.rows, out, as_json=as_json)
 
 
@@ -153,10 +162,6 @@ def _warnings(
 
 
 def _tell(result: dict[str, Any], rows: int, out: Path | None, *, as_json: bool) -> None:
-    for note in result["notes"]:
-        say(f"Note: {note}", aside=True)
-    for warning in result["warnings"]:
-        say(f"Warning: {warning}", aside=True)
     if as_json:
         say(json.dumps(result))
         return
@@ -165,7 +170,7 @@ def _tell(result: dict[str, Any], rows: int, out: Path | None, *, as_json: bool)
         first = ", ".join(map(str, lines[:_SHOWN])) + ", ..." * (len(lines) > _SHOWN)
         say(f"  {len(lines):>9,} {_REASONS[name]} (row{'s' * (len(lines) > 1)} {first})")
     if clipped := result["clipped"]:
-        say(f"For {clipped:,} of the decisions, the rewards add up past their range, and are clipped.")
+        say(f"For {clipped:,} of the decisions, the total is clipped to the reward's range.")
     if out is not None:
         say(f"The rows that were left out are in {out}.")
     elif any(len(lines) > _SHOWN for lines in result["rows"].values()):
