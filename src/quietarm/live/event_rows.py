@@ -41,7 +41,8 @@ def event_rows(zone: str | None, **given: Any) -> EventRows:
         if (values := given[name]) is not None or name == "rewards"
     }
     at = _seconds(given["at"], zone)
-    for name, column in (amounts | {"at": at, "events": events}).items():
+    others: dict[str, Any] = amounts | {"at": at, "events": events}
+    for name, column in others.items():
         if len(column) != count:
             raise InvalidInput(
                 f"There are {count} people, {len(column)} {name}. Give equally many of each."

@@ -263,6 +263,10 @@ class PersonalData:
     events: int = field(default=0, kw_only=True)
     lists: int = field(default=0, kw_only=True)
 
+    def printed(self) -> dict[str, Any]:
+        """The fields as commands print them, with events and lists only where there are any."""
+        return {k: x for k, x in vars(self).items() if x or k not in ("events", "lists")}
+
 
 @dataclass(frozen=True)
 class EventReceipt:

@@ -81,8 +81,11 @@ def held_in_words(held: dict[str, Any]) -> str:
         f"About this person, the store holds {_counted(held['visits'], 'counted visit')}, "
         f"{_counted(len(held['open']), 'open decision')} and "
         f"{_counted(len(held['logged']), 'row')} of the log."
-        + f" It knows {_counted(held['events'], 'event')} of theirs." * bool(held["events"])
-        + f" They are on {_counted(held['lists'], 'named list')}." * bool(held["lists"])
+        + "".join(
+            f" They are also in {_counted(held[key], thing)}."
+            for key, thing in (("events", "remembered event"), ("lists", "named list"))
+            if key in held
+        )
     )
 
 

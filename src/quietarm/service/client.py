@@ -113,7 +113,8 @@ class Client:
         )
         keys = [name if by_arm and name != "ids" else name.removesuffix("s") for name in given]
         items = [dict(zip(keys, row, strict=True)) for row in rows]
-        size, refused, kind = self._service.limit("max_batch"), {}, InvalidInput
+        size, kind = self._service.limit("max_batch"), InvalidInput
+        refused: dict[int, str] = {}
         for start in range(0, len(items) or 1, size):
             try:
                 body = {"feedback": items[start : start + size]}

@@ -181,6 +181,7 @@ class MemoryRecords:
         tickets: list[Any] = list(map(self._waiting.pop, ids, repeat(None)))
         for place in compress(count(), map(self._held.__contains__, ids)) if self._held else ():
             tickets[place] = self._held.pop(ids[place])[0]
+        linked: Any
         for linked in filter(None, (self._owners, self._tallies)):
             deque(map(linked.pop, ids, repeat(None)), maxlen=0)
         self._closed.add(ids, map(zlib.crc32, answers, ids), tickets if keep else None)

@@ -1,7 +1,6 @@
 """`quietarm erase`."""
 
 import json
-from dataclasses import asdict
 from typing import Annotated
 
 import typer
@@ -30,4 +29,4 @@ def erase(
         f"{len(found.logged):,}. Events erased: {found.events:,}. Lists that they were taken off: "
         f"{found.lists:,}. Visits that stay counted, under a keyed hash: {found.visits:,}."
     )
-    say(json.dumps(asdict(found), indent=2) if as_json else words)
+    say(json.dumps(found.printed(), indent=2) if as_json else words)

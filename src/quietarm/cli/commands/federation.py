@@ -3,7 +3,6 @@
 import json
 import logging
 import time
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -148,7 +147,7 @@ def record(
     found = read_record(store := store_named(source), path)
     if person is not None:
         with open_for_reading(store) as site:
-            found.facts["person"] = asdict(site.held_about(person))
+            found.facts["person"] = site.held_about(person).printed()
     report = record_report(found.facts, found.guarantee)
     finish(report, as_json=as_json, out=out, details=record_lines(found.facts))
 
