@@ -26,9 +26,9 @@ def offer(bandit, count, arm):
     return bandit.decide_many(contexts=np.zeros((count, 1)), allowed=[arm])
 
 
-def test_refusals_do_not_depend_on_the_arms_that_people_get():
+def test_with_flat_holds_refusals_do_not_depend_on_the_arms_that_people_get():
     def admitted(arm):
-        bandit, counts = start(), []
+        bandit, counts = start(hold="flat"), []
         for _ in range(6):
             made = offer(bandit, 400, arm)
             counts.append((len(made.ids), bandit.operator_view().reserved, bandit.progress()))

@@ -5,7 +5,7 @@ import pytest
 from scipy.stats import binom
 
 import quietarm as qa
-from quietarm.money.outlook import Outlook, Usage
+from quietarm.money.outlook import Outlook, Usage, believed
 from tests.money.campaigns import DAY
 
 pytestmark = pytest.mark.filterwarnings("ignore::quietarm.errors.QuietarmWarning")
@@ -14,7 +14,7 @@ EXPECTED = {"reserve": "expected", "expected_cost": {"five": 0.25, "ten": 0.5}}
 
 def outlook(guess=0.5, mean=0.0, deviation=np.inf, chance=0.01):
     none = np.zeros(1)
-    costs = np.array([[0.0], [10.0], [guess], [mean], [deviation]])
+    costs = none, none + 10, *believed(*np.array([[guess], [mean], [deviation]]))
     return Outlook(Usage(none, none, none, none, np.ones(1, bool), *costs), chance)
 
 
@@ -28,11 +28,11 @@ def test_the_bound_holds_with_its_chance_and_is_not_far_above(count, rate):
 
 
 def test_a_release_replaces_the_guess_when_it_is_precise_or_contradicts_it():
-    def believed(mean, deviation):
+    def taken(mean, deviation):
         return outlook(0.5, mean, deviation).means[0]
 
-    assert [believed(0.2, 0.3), believed(0.9, 0.3)] == [0.5, 0.5]
-    assert [believed(0.2, 0.1), believed(1.2, 0.3)] == [0.2, 1.2]
+    assert [taken(0.2, 0.3), taken(0.9, 0.3)] == [0.5, 0.5]
+    assert [taken(0.2, 0.1), taken(1.2, 0.3)] == [0.2, 1.2]
 
 
 def test_expected_reserves_serve_those_whom_a_hard_cap_turns_away(start, place):
@@ -40,7 +40,8 @@ def test_expected_reserves_serve_those_whom_a_hard_cap_turns_away(start, place):
     for campaign in (hard, soft):
         assert len(campaign.ask(10_000)[0]) == 10_000
     books = hard.bandit.operator_view()
-    assert books.choked == books.unfunded > 5_000 and books.reserved == books.worst_case <= 20_000
+    assert books.choked == books.unfunded and books.unfunded + books.rationed > 5_000
+    assert books.reserved == books.worst_case <= 20_000
     books = soft.bandit.operator_view()
     assert books.unfunded == 0 and 2_500 < books.reserved < 6_000 < 20_000 < books.worst_case
     assert "The budget is a hard cap" in str(hard.bandit.guarantee)
@@ -181,7 +182,8 @@ def test_a_cut_is_listed_as_not_covered(start):
 @pytest.mark.parametrize("limit", [{"daily_budget": 100}, {"budget": 3_000}])
 def test_while_there_is_no_money_the_control_is_certain_in_the_holdout_too(start, limit):
     campaign = start(holdout=0.5, log=True, deadline=DAY, **limit)
-    campaign.ask(3_000)
+    for _ in range(200):  # Within a batch, those who go without are drawn at random.
+        campaign.ask(15)
     for _ in range(20):
         campaign.ask(1)
     if campaign.kind == "contextual":

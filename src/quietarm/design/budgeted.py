@@ -100,11 +100,13 @@ def design_campaign(
     policy: Policy,
     options: Mapping[str, Any] | None = None,
     tied: bool = False,
+    cost_cap: float = 0.0,
     extending: Design | None = None,
 ) -> Design:
     """Check and calibrate. When `extending` a design, its people stay covered as well.
 
-    Costs are `tied` if each is its arm's price times its reward.
+    Costs are `tied` if each is its arm's price times its reward. People who come back at will may
+    be given arms whose largest costs add up to `cost_cap`.
     """
     one_of(stop, STOPS, "stop")
     if any_privacy(privacy) is not None and policy.releases == "exact":
@@ -118,6 +120,7 @@ def design_campaign(
     if isinstance(privacy, Privacy):
         spans = np.array([high[REWARD] - low[REWARD], terms.spans])
         exposure = calibration.exposure_of(constraint, spans, privacy, tied)
+        exposure = replace(exposure, money=max(exposure.money, cost_cap * bool(exposure.money)))
         if extending and extending.exposure and extending.split:
             exposure, split = exposure.covering(extending.exposure), extending.split
         else:

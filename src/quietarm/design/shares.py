@@ -14,22 +14,28 @@ from quietarm.errors import InvalidInput
 from quietarm.money.caps import ArmCaps
 from quietarm.money.stop import PrivateStop, private_stop
 from quietarm.money.terms import BudgetTerms, budget_terms
+from quietarm.privacy.calibration import laplace
 from quietarm.privacy.settings import Privacy
 from quietarm.settings.base import Settings
+from quietarm.settings.contextual import ContextualSettings
 
 # What a contextual campaign aims for, as shares of its budget: the money that the stop leaves, and
 # the deviation of the released spend after about this many releases.
 _STRANDED, _SPEND_ERROR, _SPEND_RELEASES = 0.045, 0.02, 8
+# The stop's tests get this much for each part that its threshold has. All money gets at most this.
+_TESTS, _MOST_FOR_MONEY = 0.4, 0.5
 
 
 @dataclass(frozen=True)
 class Shares:
-    """Parts of ε for the total that a holdout is compared with, the stop, the spend and caps."""
+    """Parts of ε: for the total that a holdout is compared with, for money, and for caps."""
 
     holdout: float = 0.0
     stop: float = 0.0
     spend: float = 0.0
     caps: float = 0.0
+    tests: float = 0.0  # of the stop, where they need their own
+    lists: float = 0.0
 
     def rest(self, privacy: Any) -> Any:
         """What is left of a `privacy=` for the learner.
@@ -38,7 +44,8 @@ class Shares:
         """
         if not isinstance(privacy, Privacy):
             return privacy
-        epsilon = privacy.epsilon * (1 - self.holdout - self.stop - self.spend - self.caps)
+        left = 1 - self.holdout - self.stop - self.spend - self.caps - self.tests - self.lists
+        epsilon = privacy.epsilon * left
         return replace(
             privacy,
             epsilon=epsilon,
@@ -55,13 +62,15 @@ def holdout_share(settings: Settings) -> float:
     return min(max(epsilon * privacy.visits / privacy.epsilon, 0.08), 0.2)
 
 
-def contextual_shares(settings: Settings) -> Shares:
+def contextual_shares(settings: ContextualSettings) -> Shares:
     """The shares of a contextual bandit, whose learner pays for nothing but learning."""
     shares = _money_shares(settings)
     if not settings.arm_caps or not (whole := caps_stop(settings, 1.0)):
         return shares
     least = min(cap or math.inf for cap in settings.arm_caps.values())
-    most = min(0.25, 0.8 - shares.holdout - shares.stop - shares.spend)
+    most = min(
+        0.25, 0.8 - shares.holdout - shares.stop - shares.spend - shares.tests - shares.lists
+    )
     return replace(shares, caps=min(max(whole.stranded() / (_STRANDED * least), 0.02), most))
 
 
@@ -88,21 +97,51 @@ def arm_caps(settings: Settings, shares: Shares, *, private: bool) -> ArmCaps | 
     return ArmCaps(np.array(list(map(names.index, caps))), np.array([*caps.values()]), stop)
 
 
-def _money_shares(settings: Settings) -> Shares:
+def _money_shares(settings: ContextualSettings) -> Shares:
     privacy, holdout = settings.privacy, holdout_share(settings)
     if not isinstance(privacy, Privacy) or (terms := contextual_terms(settings, None)) is None:
         return Shares(holdout)
     if not (exposed := terms.exposed):
         return Shares(holdout)
-    error = exposed * math.sqrt(2 * _SPEND_RELEASES) / (privacy.epsilon * terms.budget)
-    stop = 0.0
+    moved = spend_exposure(settings, terms) * terms.worst_cost
+    error = moved * math.sqrt(2 * _SPEND_RELEASES) / (privacy.epsilon * terms.budget)
+    stop, spend = 0.0, min(max(error / _SPEND_ERROR, 0.02), 0.1)
     if settings.stop == "private":
         stranded = private_stop(privacy, exposed, 1.0, privacy.delta / 2).stranded() / terms.budget
         stop = min(max(stranded / _STRANDED, 0.03), 0.4)
-    return Shares(holdout, stop, min(max(error / _SPEND_ERROR, 0.02), 0.1))
+    if settings.hold == "flat" and not settings.per_person:
+        return Shares(holdout, stop, spend)
+    tests = _TESTS * stop * math.sqrt(_fall(settings, terms) / exposed)
+    if tests:
+        stop *= 0.85
+    lists = 0.03 * (settings.hold != "flat")
+    if settings.expects_costs:  # The cap then rests on these totals.
+        spend = min(spend * (3 if settings.deadline else 1.5), 0.12)
+        lists = lists and max(0.8 * spend, lists)
+    cut = min(_MOST_FOR_MONEY / (stop + spend + tests + lists), 1.0)
+    return Shares(holdout, stop * cut, spend * cut, tests=tests * cut, lists=lists * cut)
 
 
-def contextual_terms(settings: Settings, shares: Shares | None) -> BudgetTerms | None:
+def spend_exposure(settings: ContextualSettings, terms: BudgetTerms) -> float:
+    """How far one person can move the totals of costs, in dearest rounds.
+
+    A cap counts twice: a person's costs may fall in one batch, and their neighbour's in another.
+    """
+    visits = settings.privacy.visits if settings.privacy else 1
+    return max(visits, 2 * settings.cost_cap / (terms.worst_cost or 1))
+
+
+def _fall(settings: ContextualSettings, terms: BudgetTerms) -> float:
+    """How far the gap that one person makes in the meter can fall after it has risen."""
+    assert terms.exposed is not None
+    # A hold comes back, and the neighbour's may then be taken.
+    holds = settings.hold != "flat" and settings.reserve == "worst" and not terms.known_costs
+    if settings.per_person:
+        return max(terms.exposed, settings.cost_cap * (1 + holds))
+    return terms.exposed * holds
+
+
+def contextual_terms(settings: ContextualSettings, shares: Shares | None) -> BudgetTerms | None:
     """A contextual bandit's budget, with the stop that its `shares` allow.
 
     The chosen arm is private, so one person can move the spend by the whole of the dearest round.
@@ -110,11 +149,16 @@ def contextual_terms(settings: Settings, shares: Shares | None) -> BudgetTerms |
     if settings.budget is None or (costs := settings.costs) is None:
         return None
     terms = budget_terms(settings.budget, np.zeros_like(costs.high), costs.high, settings.largest)
+    terms = replace(terms, known_costs=settings.known_costs)
     if isinstance(privacy := settings.privacy, Privacy):
         exposed = max(terms.coins(terms.worst_round), terms.worst_cost) * privacy.visits
-        terms = replace(terms, exposed=exposed)
-        if shares and shares.stop:
-            stop = private_stop(privacy, exposed, shares.stop, privacy.delta / 2)
+        terms = replace(terms, exposed=max(exposed, settings.cost_cap * bool(exposed)))
+        if shares and shares.stop and terms.exposed:
+            stop = private_stop(privacy, terms.exposed, shares.stop, privacy.delta / 2)
             terms = replace(terms, stop=stop)
+        if shares and shares.tests:
+            fall, epsilon = _fall(settings, terms), privacy.epsilon * shares.tests
+            tests = laplace("the stop's tests", fall, epsilon, on_grid=False)
+            terms = replace(terms, tests=replace(tests, noise="geometric"))
     terms.check_enough(settings.budget, "budget")
     return terms

@@ -42,10 +42,13 @@ class Bandit(Displayed):
 
     def _resumed(self, settings: S, store: Store | None) -> S:
         """The settings, where "auto" keeps the meaning that it had when the store was made."""
-        if settings.policy != "auto" or not (kept := stored_settings(store)):
+        automatic = [name for name in ("policy", "hold") if getattr(settings, name, "") == "auto"]
+        if not automatic or not (kept := stored_settings(store)):
             return settings
-        policy = self._policies.get(settings.upgraded(kept).get("policy", ""))
-        return replace(settings, policy=policy.name) if policy and policy.automatic else settings
+        kept = settings.upgraded(kept)
+        policy = self._policies.get(kept.get("policy", ""))
+        kept["policy"] = policy.name if policy and policy.automatic else "auto"
+        return replace(settings, **{name: kept.get(name, "auto") for name in automatic})
 
     def _open(
         self, asked: Settings, store: Store | None, clock: Callable[[], float], **more: Any
@@ -76,6 +79,7 @@ class Bandit(Displayed):
             public_tickets=not chooser.private_arms,
             clock=clock,
             timed=engine.timed,
+            tallied=bool(settings.per_person),
         )
         if engine.budget and (warning := engine.budget.terms.warning()):
             warnings.warn(warning, QuietarmWarning, stacklevel=3)

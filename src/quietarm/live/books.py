@@ -94,7 +94,7 @@ def exact_figures(tracker: DecisionTracker, engine: Engine) -> dict[str, Any]:
     if budget := engine.budget:
         names = "spent", "reserved", "worst_case", "budget", "unfunded", "choked"
         money = *budget.exact(*units), budget.amount, *budget.unfunded
-        figures |= dict(zip(names, money, strict=True))
+        figures |= dict(zip(names, money, strict=True)) | budget.went_without()
     return figures
 
 
@@ -116,6 +116,7 @@ def public_figures(tracker: DecisionTracker, engine: Engine) -> dict[str, Any]:
         "last_decision": calendar.after_last_decision(),
         "closes_by": calendar.after_last_decision(deadline) if deadline else None,
         "unfunded": budget.unfunded[0] if budget else 0,
+        "refused": budget.refused if budget else 0,
         "releases": engine.releases_made,
         "paused": engine.paused,
         "capped": engine.capped,

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -25,6 +25,9 @@ from quietarm.privacy.composition import Clause
 from quietarm.releases.outcomes import ArmComparison
 from quietarm.settings.costs import Costs
 
+if TYPE_CHECKING:
+    from quietarm.live.contextual.offers import Offers
+
 
 @generic
 def choose_ahead(
@@ -35,9 +38,8 @@ def choose_ahead(
     chances: np.ndarray,
     table: np.ndarray,
     first_id: int,
-    start: int,
 ) -> int:
-    """Write choices that change nothing into the rows from `start` on, and into any `chances`.
+    """Write choices that change nothing into every row, and into any `chances`.
 
     In place of its role, a row gets the probability of the control. Gives the first row whose
     features are not finite, or -1.
@@ -76,6 +78,8 @@ class Chooser(ABC):
         reward_ends: The low and the high end of each arm's rewards, shaped (2, arms).
         whole_rewards: The least and the most that one decision can earn.
         lock: Held around every use of the learner, which several sites may share.
+        offers: What prices a list as a whole, where arms are private and cost money.
+        may_fail: Whether `prepare` asks a user's oracle, and so may end a batch early.
     """
 
     private_arms: bool
@@ -95,6 +99,8 @@ class Chooser(ABC):
     seed: int
     lock: AbstractContextManager[Any] = nullcontext()
     slow_noise = False
+    offers: "Offers | None" = None
+    may_fail = False
 
     @abstractmethod
     def spend(self, pacer: Pacer) -> Spend:

@@ -13,6 +13,7 @@ from quietarm._values import Arm, place_of
 from quietarm.design.shares import arm_caps
 from quietarm.errors import CampaignFinished, InvalidInput
 from quietarm.live import old_stores
+from quietarm.live.accounts import Accounts, accounts_clause, reward_cap
 from quietarm.live.chooser import Chooser
 from quietarm.live.holdout import Holdout
 from quietarm.live.lift import Looks
@@ -24,8 +25,10 @@ from quietarm.money.pacer import Pacer
 from quietarm.money.reserves import ExpectedReserves, Reserves
 from quietarm.privacy.composition import Clause, arrival_clause, compose
 from quietarm.privacy.guarantee import Guarantee
+from quietarm.privacy.settings import Privacy
 from quietarm.settings.base import Settings
 from quietarm.settings.dates import zone_named
+from quietarm.store.tallies import Tallies
 
 
 class Engine:
@@ -44,10 +47,7 @@ class Engine:
         ends = datetime.fromisoformat(str(settings.ends)) if settings.ends else None
         self.calendar = Calendar(settings.horizon, ends, zone_named(settings.timezone or "UTC"))
         self.timed = settings.ends is not None or settings.daily_budget is not None
-        self.budget, self.holdout = self._new_budget(), None
-        if settings.holdout:
-            share = chooser.shares.holdout
-            self.holdout = Holdout(settings, chooser.whole_rewards, share, chooser.seed)
+        self.budget, self.holdout = self._new_budget(), self._new_holdout()
         self.order, self.looks = AnswerOrder(), self.holdout and Looks(self.holdout)
         self.caps = arm_caps(settings, chooser.shares, private=chooser.private_arms)
         self.finished, self._still_open, self.decisions = False, 0, 0
@@ -64,10 +64,21 @@ class Engine:
             return None
         shares = self.calendar, 1 - (settings.holdout or 0.0), settings.daily_budget
         pacer = Pacer(*shares, throttles=not chooser.slows_spending)
-        reserves = ExpectedReserves if settings.reserve == "expected" else Reserves
+        reserves = ExpectedReserves if settings.expects_costs else Reserves
         return Budget(
             chooser.terms, chooser.spend(pacer), pacer, reserves(settings.overspend_chance)
         )
+
+    def _new_holdout(self) -> Holdout | None:
+        settings, chooser, share = self.settings, self.chooser, 1.0
+        if not settings.holdout:
+            return None
+        if settings.per_person and isinstance(settings.privacy, Privacy):
+            # Someone in the holdout may have had the learner's ε spent on them, in past rows.
+            share -= self.learner.guarantee.epsilon / settings.privacy.epsilon
+        ends, worst = chooser.whole_rewards, chooser.terms.worst_cost if chooser.terms else 0.0
+        cap = reward_cap(settings, ends, worst)
+        return Holdout(settings, ends, (chooser.shares.holdout, share), cap, chooser.seed)
 
     @property
     def stepper(self) -> Stepper:
@@ -164,7 +175,12 @@ class Engine:
             self.change(lambda: self.calendar.set_time(now, self.decisions))
 
     def absorb_many(
-        self, tickets: Sequence[bytes], outcomes: Sequence[bytes], ids: Sequence[int], closed: int
+        self,
+        tickets: Sequence[bytes],
+        outcomes: Sequence[bytes],
+        ids: Sequence[int],
+        closed: int,
+        tallies: Tallies | None = None,
     ) -> None:
         """Settle closed decisions by their ids, add them to the sums, and release what is due."""
         if not tickets:
@@ -179,7 +195,11 @@ class Engine:
                 table, values = table[rows], values[rows]
             if self.budget or self.holdout:
                 stepper = self._stepper or self.stepper
-                due = stepper.book.call(stepper.booking, table, values)
+                accounts = tallies and Accounts(self, tallies.in_order(rows))
+                rules = accounts.for_booking(stepper.booking) if accounts else stepper.booking
+                due = stepper.book.call(rules, table, values)
+                if accounts:
+                    accounts.keep(rules, table)
             stale, looked = self._release_totals(len(ids)) if due else (False, False)
             if chooser.learn(table, values) or stale:
                 self.replan()
@@ -266,6 +286,7 @@ class Engine:
             Clause(leaks=self.chooser.policy.leaks),
             *(part.clause() for part in (self.budget, self.holdout) if part),
             arrival,
+            accounts_clause(self.settings),
             *(part.clause() for part in (self.budget and self.budget.spend, self.caps) if part),
         ]
 
@@ -302,10 +323,11 @@ class Engine:
             self.take_arms()
         state = old_stores.upgraded(state, self) if "engine" not in state else state
         state = self.state() | state
-        if self.budget and self.budget.booked[1] != state["booked"][1]:
-            self._stated = None
+        money = self.budget and (self.budget.amount, self.budget.booked[1])
         for part in (*self._parts(), self.chooser):
             part.restore(state)
+        if self.budget and money != (self.budget.amount, self.budget.booked[1]):
+            self._stated = None
         finished, self._still_open, self.decisions = state["engine"].tolist()
         self.finished, self.active, self._stepper = bool(finished), state["active"], None
         self._offer_arms()

@@ -18,7 +18,7 @@ from quietarm._random import scramble
 from quietarm.privacy.composition import Clause
 from quietarm.privacy.noise import Noise
 from quietarm.privacy.settings import Privacy
-from quietarm.privacy.totals import Mean, Total, add_value, total_mechanism, values_seen
+from quietarm.privacy.totals import GRID, Mean, Total, add_value, total_mechanism, values_seen
 from quietarm.settings.base import Settings
 
 CAMPAIGN, HELD = range(2)
@@ -26,6 +26,8 @@ _ON_THE_WAY = 0.28  # the part of a group's ε for the releases before the finis
 _WORD = np.dtype("<u8")
 _FIRST_MARK = 500
 _LOCAL_REACH = 1000.0
+# A person's account: the steps of the grid that their rewards have counted for, and their visits.
+COUNTED_FOR, VISITS = range(2)
 
 
 class Coin(NamedTuple):
@@ -42,10 +44,13 @@ class HoldoutTotals(NamedTuple):
     low: float
     span: float
     reach: float
+    cap: int  # the most steps of the grid by which one person's rewards may differ from nothing
+    nothing: int  # the step of a reward of 0, or of the nearest that there can be
+    pairs: np.ndarray  # in each group, the pairs of visits that are one person's
 
 
 NO_COIN = Coin(np.zeros(1, np.uint64), 0.0)
-NO_TOTALS = HoldoutTotals((np.zeros(0, np.int64),) * 4, 0.0, 0.0, 0.0)
+NO_TOTALS = HoldoutTotals((np.zeros(0, np.int64),) * 4, 0.0, 0.0, 0.0, 0, 0, np.zeros(0, np.int64))
 
 
 @lean
@@ -60,6 +65,22 @@ def add_reward(totals: HoldoutTotals, group: int, reward: float) -> None:
     if totals.span:
         for number in (group, 2 + group):
             add_value(totals.arrays[number], (reward - totals.low) / totals.span, totals.reach)
+
+
+@lean
+def capped_reward(totals: HoldoutTotals, group: int, reward: float, account: np.ndarray) -> float:
+    """The part of a visit's reward that its person's cap leaves, which goes into their account."""
+    if not totals.span:
+        return reward
+    totals.pairs[group] += 2 * account[VISITS] + 1
+    account[VISITS] += 1
+    if totals.reach:  # a device's noise must average out
+        return reward
+    steps = round(min(max((reward - totals.low) / totals.span, 0.0), 1.0) * GRID) - totals.nothing
+    left = max(totals.cap - account[COUNTED_FOR], 0)
+    steps = min(max(steps, -left), left)
+    account[COUNTED_FOR] += abs(steps)
+    return totals.low + totals.span * (totals.nothing + steps) / GRID
 
 
 @lean
@@ -80,15 +101,26 @@ def words_of(people: Sequence[str | int | None], first_id: int) -> np.ndarray:
 
 
 class Holdout:
-    """`ends` bound one person's whole reward, and `share` of ε pays for the campaign's totals."""
+    """`ends` bound one decision's whole reward.
+
+    `shares` of ε pay for the campaign's totals and for the holdout's. `cap` is the most that one
+    person's rewards count for in all, or 0 where their visits are limited instead.
+    """
 
     def __init__(
-        self, settings: Settings, ends: tuple[float, float], share: float, seed: int
+        self,
+        settings: Settings,
+        ends: tuple[float, float],
+        shares: tuple[float, float],
+        cap: float,
+        seed: int,
     ) -> None:
         self.fraction, self.ends, self._horizon = settings.holdout or 0.0, ends, settings.horizon
         self._seed, self._privacy = np.array([seed], np.uint64), settings.privacy
+        self.cap, self._pairs = cap, np.zeros(2, np.int64)
+        self._cap_steps = min(math.floor(cap / (ends[1] - ends[0] or 1) * GRID), 2**42)
         self._interim, self._final = (
-            [self._total(when, part * share), self._total(when, part)]
+            [self._total(when, part * share) for share in shares]
             for when, part in (("on the way", _ON_THE_WAY), ("at the finish", 1 - _ON_THE_WAY))
         )
 
@@ -96,7 +128,9 @@ class Holdout:
         if not isinstance(privacy := self._privacy, Privacy):
             return Total(None, _LOCAL_REACH if privacy else 0.0)
         purpose = f"the campaign's total reward, {when}"
-        return Total(total_mechanism(purpose, privacy.epsilon * share, privacy.visits))
+        # One person's rewards may fall in one batch, and their neighbour's in another.
+        visits = max(privacy.visits, 2 * self._cap_steps / GRID)
+        return Total(total_mechanism(purpose, privacy.epsilon * share, visits), spread=not self.cap)
 
     def clause(self) -> Clause:
         """What the holdout adds to the guarantee."""
@@ -110,6 +144,8 @@ class Holdout:
             "A coin that ignores their data puts people in the holdout. Their rewards reach its "
             "totals only, which get discrete Laplace noise for the whole ε."
         )
+        if self.cap:
+            note = note.replace("the whole ε", "all the ε that learning leaves")
         epsilon = sum(part.epsilon for part in mechanisms)
         held = tuple(replace(x, purpose=x.purpose.replace("campaign", "holdout")) for x in held)
         return Clause(
@@ -123,9 +159,9 @@ class Holdout:
     def totals(self) -> HoldoutTotals:
         """The totals, as kernels take them."""
         (low, high), arrays = self.ends, [each.array for each in (*self._interim, *self._final)]
-        return HoldoutTotals(
-            tuple(arrays), float(low), float(high - low or 1), self._final[HELD].reach
-        )
+        span = float(high - low or 1)
+        caps = self._cap_steps, round(min(max(-low / span, 0.0), 1.0) * GRID), self._pairs
+        return HoldoutTotals(tuple(arrays), float(low), span, self._final[HELD].reach, *caps)
 
     @property
     def next_release(self) -> int:
@@ -156,15 +192,27 @@ class Holdout:
 
     def means(self, *, final: bool) -> list[Mean | None]:
         """Each group's released mean, on the scale from 0 to 1."""
-        return [total.mean() for total in (self._final if final else self._interim)]
+        means = [total.mean() for total in (self._final if final else self._interim)]
+        return [self._clustered(*each) for each in enumerate(means)] if self.cap else means
+
+    def _clustered(self, group: int, mean: Mean | None) -> Mean | None:
+        """A mean whose sampling error allows for one person's visits agreeing."""
+        if mean is None:
+            return None
+        alike = self._pairs.item(group) / max(self._final[group].seen, 1)
+        if self.ends[0] >= 0 and not self._final[group].reach:  # Their cap limits how far they can.
+            alike = min(alike, self._cap_steps / GRID + alike * max(mean.value, 0.0))
+        visits = self._privacy.visits if isinstance(self._privacy, Privacy) else 1
+        return mean._replace(sampling=mean.sampling * math.sqrt(max(alike / visits, 1.0)))
 
     def state(self) -> dict[str, np.ndarray]:
         """Everything that changes."""
         totals = enumerate([*self._interim, *self._final])
-        return {"holdout.seed": self._seed} | {f"holdout.{n}": each.array for n, each in totals}
+        own = {"holdout.seed": self._seed} | ({"holdout.pairs": self._pairs} if self.cap else {})
+        return own | {f"holdout.{n}": each.array for n, each in totals}
 
     def restore(self, state: dict[str, np.ndarray]) -> None:
         """Take on what `state` gave."""
-        self._seed = state["holdout.seed"]
+        self._seed, self._pairs = state["holdout.seed"], state.get("holdout.pairs", self._pairs)
         for number, total in enumerate([*self._interim, *self._final]):
             total.array = state[f"holdout.{number}"]

@@ -9,6 +9,7 @@ import numpy as np
 
 from quietarm._values import allowed_mask, people_of
 from quietarm.errors import QuietarmWarning
+from quietarm.live.accounts import Accounts
 from quietarm.live.engine import Engine
 from quietarm.live.lists import NamedList
 from quietarm.live.tickets import UNFUNDED, DecisionRequest
@@ -84,11 +85,21 @@ def _open(
     stepper, tickets = engine.stepper, engine.chooser.tickets
     engine.check_running()
     tracker.check_room(request.people)
+    accounts, budget = None, engine.budget
+    if engine.settings.per_person:
+        accounts = Accounts(engine, tracker.tallies(hashes or [None] * request.people))
+        flags = accounts.narrowed(flags, names or [None] * request.people)
     mask, engine.decisions = stepper.mask(flags, request.actions), tracker.issued
     if engine.timed:
         engine.arrive(request.people, tracker.now())
         mask = stepper.mask(flags, request.actions)  # which a new plan may have changed
-    table = stepper.decide(request, flags, mask, names, tracker.covered(hashes) if names else [])
+    covered = tracker.covered(hashes) if names else []
+    if not all(covered) and budget and not accounts and len(engine.control):
+        budget.warn_of_returning()
+    table = stepper.decide(request, flags, mask, names, covered, accounts)
+    if accounts:
+        accounts.hold(table)
+    engine.calendar.decided(tracker.now())
     made = tickets.write(table)
     if tracker.keeps_log:
         made = engine.chooser.with_notes(made, tracker.issued + 1, request, mask, tracker.now())
@@ -96,7 +107,8 @@ def _open(
         return tracker.open_many(made), table
     owners = hashes[: len(made)]
     ids = tracker.open_many(made, owners)
-    if engine.budget and not engine.holdout:  # the control for want of money then reaches no sum
+    if budget and not engine.holdout and not stepper.read_all:
+        # The control for want of money has then reached no sum.
         owners = list(compress(owners, (tickets.roles(table) != UNFUNDED).tolist()))
     tracker.count_visits(owners)
     return ids, table

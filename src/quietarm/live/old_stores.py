@@ -6,7 +6,9 @@ import numpy as np
 
 from quietarm.algorithms.planned_index.learner import first_ledger
 from quietarm.live.tickets import HELD_OUT
-from quietarm.money import funds
+from quietarm.money import blocks, funds
+from quietarm.money.budget import Budget
+from quietarm.money.meter import RESERVED
 
 if TYPE_CHECKING:
     from quietarm.live.engine import Engine
@@ -32,11 +34,21 @@ def upgraded(old: dict[str, np.ndarray], engine: "Engine") -> dict[str, np.ndarr
         if "spend.counts" in old:
             counts[funds.FUNDED] = old["spend.counts"][0]
             state["spend.marks"] = old["spend.counts"][1:].copy()
+            state |= _contextual_money(old, engine.budget)
         state |= {"budget.counts": counts, "budget.earlier_uses": marks[1].copy()}
         state |= {"day.ends": np.array([day_end, 0.0]), "day.uses": marks[[0, 0]]}
     if engine.caps and "caps" not in old:  # Without features, the learner's pulls served as uses.
         engine.caps.count_from(old["pulls"] if "pulls" in old else old["counts"][0])
     return state | (first_ledger(old) if "joint" in old else {})
+
+
+def _contextual_money(old: dict[str, np.ndarray], budget: Budget) -> dict[str, np.ndarray]:
+    """Open decisions make one block, and hold the user's guess. Plans had a column more."""
+    table, pacing = budget.spend.state()["blocks.table"].copy(), {}
+    table[0, blocks.OPEN] = old["meter"][RESERVED] // max(budget.terms.worst_round, 1)
+    if "pacing" in old:
+        pacing["pacing"] = np.column_stack([old["pacing"][:, :-1], np.zeros(len(old["pacing"]))])
+    return pacing | {"blocks.table": table, "spend.plans": old["spend.plans"][:, :2].copy()}
 
 
 def upgraded_reply(old: bytes, shown: int, holdout: bool, returning: bool) -> bytes:

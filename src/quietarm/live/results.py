@@ -306,6 +306,9 @@ class BudgetedOperatorView:
         worst_case: The most that they can cost. It is above `reserved` where reserves are expected.
         unfunded: How many people got the control for want of money.
         choked: How many of those got it only because open decisions held the money.
+        rationed: How many people were in lists that got fewer offers for that reason.
+        returned: How many visits got the control because their people had used up their visits.
+        at_own_cap: At how many visits a person's own cap on cost ruled out some offer.
     """
 
     decisions: int
@@ -316,6 +319,9 @@ class BudgetedOperatorView:
     worst_case: float = 0.0
     unfunded: int = 0
     choked: int = 0
+    rationed: int = 0
+    returned: int = 0
+    at_own_cap: int = 0
 
 
 @dataclass(frozen=True)
@@ -331,6 +337,9 @@ class ContextualOperatorView:
     worst_case: float | None = None
     unfunded: int = 0
     choked: int = 0
+    rationed: int = 0
+    returned: int = 0
+    at_own_cap: int = 0
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,14 @@ import numpy as np
 
 from quietarm._jit import lean
 from quietarm.live.chooser import choose_ahead, choose_now
-from quietarm.live.holdout import Coin, HoldoutTotals, add_reward, is_held, people_seen
+from quietarm.live.holdout import (
+    Coin,
+    HoldoutTotals,
+    add_reward,
+    capped_reward,
+    is_held,
+    people_seen,
+)
 from quietarm.live.tickets import (
     HELD_OUT,
     HELD_OUT_UNCOVERED,
@@ -20,16 +27,21 @@ from quietarm.live.tickets import (
     read_arms,
     write_arms,
 )
+from quietarm.money.blocks import add_hold, hold_of
 from quietarm.money.caps import count_uses, needs_test
-from quietarm.money.funds import Funds, cost_of, hold, is_granted, settle
+from quietarm.money.funds import RETURNED, UNLEARNT, Funds, cost_of, hold, is_granted, settle
+from quietarm.money.units import cost_units
 
-# What `decide_rows` is to do: only work out chances; begin; choose again for the rest; go on.
-LOOK, BEGIN, AGAIN, RESUME = range(4)
+# What `decide_rows` is to do: only work out chances; only choose, and add up what that would hold;
+# begin; go on.
+LOOK, MEASURE, BEGIN, RESUME = range(4)
 # Why it returned. MONEY_IN_DOUBT is for someone held out, whose probability depends on the money.
 DONE, NOT_FINITE, NOTHING_ALLOWED, CAPS_DUE, MONEY_DUE, MONEY_IN_DOUBT, CHOICE_DUE = range(7)
 # The entries of `progress`: the next row, the people from it on who want money, whether they have
-# been refused, and one more than a row for which there would have been money.
-ROW, WANTING, REFUSED, CLEARED = range(4)
+# been refused, one more than a row for which there would have been money, and how many are done.
+ROW, WANTING, REFUSED, CLEARED, TURN = range(5)
+# The flags of a visit: whether the learner may see it, and whether a total of holds may.
+LEARNT, COUNTED = 1, 2
 
 
 class DecisionRules(NamedTuple):
@@ -43,9 +55,11 @@ class DecisionRules(NamedTuple):
     private_caps: bool
     control: np.ndarray
     serves_uncovered: bool  # whether the policy chooses for visits beyond those that are covered
+    serves_returning: bool  # whether those may have money too, as their people have caps
     states_chances: bool  # whether anyone is told the probability of a held-out decision
     progress: np.ndarray
     arms: np.ndarray  # room for one decision's
+    order: np.ndarray  # in which the rows are served, if not their own
 
 
 class BookingRules(NamedTuple):
@@ -61,15 +75,30 @@ class BookingRules(NamedTuple):
     holdout_due: int
     arms: np.ndarray  # room for one decision's
     values: np.ndarray  # and for their rewards and costs
+    owners: np.ndarray  # where people have caps, each row's place in the next two
+    paid: np.ndarray  # each person's, in money units
+    accounts: np.ndarray  # each person's, as the holdout keeps it
 
 
 @lean
-def _role(coin: Coin, words: np.ndarray, covered: np.ndarray, row: int, id: int) -> int:
-    """A person's role before money is looked at, or 0 if they want some."""
-    held = is_held(coin, words[row] if len(words) else np.uint64(id))
-    if len(covered) and not covered[row]:
-        return HELD_OUT_UNCOVERED if held else UNCOVERED
-    return HELD_OUT if held else 0
+def _role(rules: DecisionRules, words: np.ndarray, visits: np.ndarray, row: int, id: int) -> int:
+    """A person's role before money is looked at. It is not negative if they want some."""
+    held = is_held(rules.coin, words[row] if len(words) else np.uint64(id))
+    if not len(visits) or visits[row] & LEARNT:
+        return HELD_OUT if held else 0
+    if rules.serves_returning:
+        return HELD_OUT if held else UNLEARNT
+    return HELD_OUT_UNCOVERED if held else UNCOVERED
+
+
+@lean
+def _add_hold(rules: DecisionRules, visits: np.ndarray, row: int, ticket: np.ndarray) -> None:
+    layout, rates, amount = rules.layout, rules.funds.blocks.rates, 0.0
+    if len(rates) and (not len(visits) or visits[row] & COUNTED):
+        for slot in range(read_arms(layout, ticket, rules.arms)):
+            end = layout.first_slot + (slot + 1) * layout.slot_width
+            amount += hold_of(rates, rules.arms[slot], ticket, end)
+        add_hold(rules.funds.blocks, amount)
 
 
 @lean
@@ -105,13 +134,15 @@ def _record(
         count = read_arms(layout, ticket, rules.arms)
         count_uses(rules.cap_counts, rules.capped, rules.private_caps, rules.arms[:count])
         if len(rules.funds.meter):
-            term = hold(rules.funds, rules.arms, count)
-            role = role or term
+            funded = hold(rules.funds, rules.arms, count)
+            role += funded * (role >= 0)
     else:
         write_arms(layout, ticket, rules.control)
         if layout.probability >= 0:
             ticket[layout.probability] = ticket[layout.role] if offered else 1.0
-        role = role or UNFUNDED
+        if role == UNCOVERED and len(rules.funds.meter) and not rules.serves_uncovered:
+            rules.funds.counts[RETURNED] += 1
+        role = UNFUNDED if role >= 0 else role
     ticket[layout.role] = role + layout.role_offset
 
 
@@ -124,7 +155,7 @@ def decide_rows(
     predicted: Any,
     mask: np.ndarray,
     words: np.ndarray,
-    covered: np.ndarray,
+    visits: np.ndarray,
     first_id: int,
     table: np.ndarray,
     chances: np.ndarray,
@@ -132,26 +163,32 @@ def decide_rows(
     """Fill in a ticket for each row of `table`, until DONE or something else is needed.
 
     `mask` has a row for each person or one for all. `words` name people to the holdout's coin, and
-    `covered` says whose visit the guarantee covers. Both are empty if nobody is named.
+    `visits` has each one's flags. Both may be empty, as they are if nobody is named.
     """
     progress = rules.progress
-    if mode <= BEGIN:
-        progress[ROW] = progress[WANTING] = progress[REFUSED] = progress[CLEARED] = 0
-        for row in range(len(table)):
-            progress[WANTING] += _role(rules.coin, words, covered, row, first_id + row) == 0
     if mode != RESUME:
-        bad = choose_ahead(
-            arrays, features, predicted, mask, chances, table, first_id, progress[ROW]
-        )
+        bad = choose_ahead(arrays, features, predicted, mask, chances, table, first_id)
+        progress[ROW] = bad
         if bad >= 0 or mode == LOOK:
-            progress[ROW] = bad
             return NOT_FINITE if bad >= 0 else DONE
-    for row in range(progress[ROW], len(table)):
-        progress[ROW], id, allowed = row, first_id + row, mask[row % len(mask)]
-        role = _role(rules.coin, words, covered, row, id)
+        progress[TURN] = progress[WANTING] = progress[REFUSED] = progress[CLEARED] = 0
+        for row in range(len(table)):
+            wants = _role(rules, words, visits, row, first_id + row) >= 0
+            progress[WANTING] += wants
+            if wants and mode == MEASURE:
+                _add_hold(rules, visits, row, table[row])
+    for turn in range(progress[TURN], len(table) * (mode != MEASURE)):
+        row = rules.order[turn] if len(rules.order) else turn
+        progress[TURN], progress[ROW], id, allowed = (
+            turn,
+            row,
+            first_id + row,
+            mask[row % len(mask)],
+        )
+        role = _role(rules, words, visits, row, id)
         given = role != HELD_OUT and role != HELD_OUT_UNCOVERED
         # Whether the policy's choice is given, or would be but for the holdout's coin.
-        offered = rules.serves_uncovered or role == 0 or role == HELD_OUT
+        offered = rules.serves_uncovered or role >= 0 or role == HELD_OUT
         offered &= (given or rules.states_chances) and not progress[REFUSED]
         if offered and not _allows_any(allowed):
             if not len(rules.control):
@@ -161,9 +198,18 @@ def decide_rows(
             obstacle = _obstacle(rules, row, given)
             if obstacle != DONE or not choose_now(arrays, allowed, table[row], id, given):
                 return obstacle or CHOICE_DUE
+            if role >= 0:
+                _add_hold(rules, visits, row, table[row])
         _record(rules, table[row], role, offered, given)
-        progress[WANTING] -= role == 0
+        progress[WANTING] -= role >= 0
     return DONE
+
+
+@lean
+def flag_wanting(rules: DecisionRules, words: Any, visits: Any, first_id: int, out: Any) -> None:
+    """Flag the rows that want money."""
+    for row in range(len(out)):
+        out[row] = _role(rules, words, visits, row, first_id + row) >= 0
 
 
 @lean
@@ -180,10 +226,15 @@ def book_rows(rules: BookingRules, table: np.ndarray, outcomes: np.ndarray) -> b
             whole += reward if rules.totals.reach else clipped  # a device's noise must average out
             if has_money:
                 values[1, slot] = cost_of(rules.costs, arm, clipped, outcomes[row, slots + slot])
+            if has_money and role >= 0 and len(rules.owners):
+                rules.paid[rules.owners[row]] += cost_units(values[1, slot], rules.funds.per_coin)
         if has_money and role >= 0:
             due |= settle(rules.funds, role, rules.arms, count, values) >= rules.spend_due
         if layout.probability >= 0 and not table[row, layout.probability]:
             whole = rules.default_reward
+        if len(rules.owners):
+            account = rules.accounts[rules.owners[row]]
+            whole = capped_reward(rules.totals, int(role == HELD_OUT), whole, account)
         if role != UNCOVERED and role != HELD_OUT_UNCOVERED:
             add_reward(rules.totals, int(role == HELD_OUT), whole)
     return due or people_seen(rules.totals) >= rules.holdout_due

@@ -7,17 +7,34 @@ import numpy as np
 from quietarm._jit.shortcut import Shortcut
 from quietarm.errors import HorizonReached, InvalidInput, QuietarmError, VisitsUsed
 from quietarm.live import step
+from quietarm.live.accounts import Accounts, named
 from quietarm.live.holdout import NO_COIN, NO_TOTALS, words_of
-from quietarm.live.step import BEGIN, CLEARED, DONE, REFUSED, ROW, WANTING
+from quietarm.live.step import (
+    BEGIN,
+    CLEARED,
+    COUNTED,
+    DONE,
+    LEARNT,
+    REFUSED,
+    RESUME,
+    ROW,
+    TURN,
+    WANTING,
+)
 from quietarm.live.tickets import DecisionRequest
+from quietarm.money.blocks import NO_BLOCKS
 from quietarm.money.funds import no_funds
+from quietarm.money.lists import LEAST_LIST
 from quietarm.money.meter import RESERVED, SPENT
 from quietarm.money.spend import NEVER
 
 if TYPE_CHECKING:
     from quietarm.live.engine import Engine
 
-_NO_WORDS, _NO_FLAGS, _NO_CHANCES = words_of([], 0), np.zeros(0, bool), np.zeros((0, 0))
+_NO_WORDS, _NO_FLAGS, _NO_CHANCES = words_of([], 0), np.zeros(0, np.int8), np.zeros((0, 0))
+_NONE = np.zeros(0, np.int64)
+# Who is decided for: a request, its `flags` and their mask, the words, the visits and the first id.
+Asked = tuple[DecisionRequest, np.ndarray | None, np.ndarray, np.ndarray, np.ndarray, int]
 
 
 class Stepper:
@@ -38,9 +55,11 @@ class Stepper:
             private_caps=bool(caps and caps.private),
             control=engine.control,
             serves_uncovered=not self._costly and (chooser.private_arms or not has_control),
+            serves_returning=bool(engine.settings.per_person),
             states_chances=tickets.layout.probability >= 0 or engine.settings.log,
-            progress=np.zeros(CLEARED + 1, np.int64),
+            progress=np.zeros(TURN + 1, np.int64),
             arms=arms,
+            order=_NONE,
         )
         self.booking = step.BookingRules(
             layout=tickets.layout,
@@ -53,7 +72,11 @@ class Stepper:
             holdout_due=holdout.next_release if holdout else NEVER,
             arms=arms,
             values=np.zeros((2, tickets.slots)),
+            owners=_NONE,
+            paid=_NONE,
+            accounts=np.zeros((0, 2), np.int64),
         )
+        self.read_all = False  # whether the last call read the people who went without, too
         self._decide, self.book = Shortcut(step.decide_rows), Shortcut(step.book_rows)
 
     def mask(self, flags: np.ndarray | None, actions: int) -> np.ndarray:
@@ -90,62 +113,128 @@ class Stepper:
         mask: np.ndarray,
         people: list[Any],
         covered: list[bool],
+        accounts: Accounts | None,
     ) -> np.ndarray:
         """A row for each new decision. Without a control, they end where the money does.
 
         `mask` is what `flags` give. `people` and `covered` are empty if nobody is named.
         """
-        engine, chooser, rules, shortcut = self._engine, self._chooser, self._deciding, self._decide
-        count, _, _, features, predicted, _ = request
+        engine, chooser, count = self._engine, self._chooser, request.people
         first, words, visits = engine.decisions + 1, _NO_WORDS, _NO_FLAGS
         if people:
             words = words_of(people, first) if engine.holdout else words
-            if not all(covered):
-                visits = np.array(covered)
-                flags, mask = self._for_uncovered(flags, mask, visits)
+            if accounts or not all(covered):
+                visits = np.array(covered, np.int8) * np.int8(LEARNT | COUNTED)
+                flags, mask = self._for_uncovered(flags, mask, visits > 0, people)
         if chooser.ends_at_horizon and (horizon := engine.calendar.horizon):
             if first > horizon:
                 raise HorizonReached(f"All {horizon:,} rounds of the horizon have been used.")
             count = min(count, horizon - first + 1)
-        table, mode = np.empty((count, chooser.tickets.width), chooser.tickets.dtype), BEGIN
+        table, self.read_all = (
+            np.empty((count, chooser.tickets.width), chooser.tickets.dtype),
+            False,
+        )
         with chooser.lock:
-            while True:
-                arrays = chooser.arrays()
-                call = shortcut.call if shortcut.key is arrays else shortcut.start(arrays)
-                need = call(
-                    mode, rules, arrays,
-                    features, predicted, mask, words, visits, first, table, _NO_CHANCES,
-                )  # fmt: skip
-                if need == DONE:
-                    break
-                row, mode = rules.progress.item(ROW), step.RESUME
-                try:
-                    if need != step.CAPS_DUE:
-                        self._supply(need, row, first + row, mask[row % len(mask)], count)
-                    elif engine.caps and engine.caps.test(engine.learner.noise):
-                        engine.decisions = first + row - 1
-                        engine.replan()
-                        mask, mode = self._narrowed(flags, request.actions), step.AGAIN
-                except Exception as error:  # the decisions before this one hold their money
-                    expected = isinstance(error, QuietarmError) or need == step.CHOICE_DUE
-                    if not (row and expected) or need == step.NOT_FINITE:
-                        raise
-                    table = table[:row]
-                    break
-        engine.decisions = first + len(table) - 1
+            asked = request, flags, mask, words, visits, first
+            if count == 1 and not accounts:
+                table = self._run(BEGIN, self._deciding, asked, table)
+            else:
+                table = self._serve_batch(asked, table, accounts)
         if (caps := engine.caps) and not caps.private and caps.test(engine.learner.noise):
             engine.replan()  # at once, as any other handle on the store would see the arm closed
         return table
 
+    def _serve_batch(
+        self, asked: Asked, table: np.ndarray, accounts: Accounts | None
+    ) -> np.ndarray:
+        """Where some may go without, serve them in a random order. Price a list as a whole."""
+        engine, budget, offers, rules = (
+            self._engine,
+            self._engine.budget,
+            self._chooser.offers,
+            self._deciding,
+        )
+        (request, _, mask, words, visits, first), count, terms = asked, len(table), None
+        short = engine.caps or (budget and not budget.covers(count))
+        if count > 1 and short and len(engine.control) and not self._chooser.may_fail:
+            order = np.random.default_rng([self._chooser.seed, first]).permutation(count)
+            rules = rules._replace(order=order)
+        wanting = np.zeros(count, bool)
+        if budget and offers and self._costly and count >= LEAST_LIST:
+            step.flag_wanting(rules, words, visits, first, wanting)
+            terms = offers.terms(budget, int(wanting.sum()), first - 1)
+        if accounts and offers and len(visits) and 0 < offers.spend.blocks.epsilon < np.inf:
+            paid = accounts.pay((terms and terms.part) or offers.spend.blocks.usual_part)
+            visits[:] = (visits & LEARNT) | COUNTED * paid
+            wanting &= paid
+        elif accounts:
+            visits |= COUNTED
+        if not (budget and offers and terms):
+            return self._run(BEGIN, rules, asked, table)
+        try:
+            mode, self.read_all = BEGIN, terms.measured
+            offers.begin_list(
+                budget, engine.available, terms, request, mask, np.flatnonzero(wanting)
+            )
+            # A cap that closes would change choices that had been added up.
+            if terms.measured and wanting.any() and not engine.caps:
+                self._run(step.MEASURE, rules, asked, table)
+                offers.spend.release_block(
+                    terms.people, engine.learner.noise, foreseen=not terms.searched
+                )
+                mode = RESUME
+            return self._run(mode, rules, asked, table)
+        finally:
+            offers.end_list(budget)
+            engine.replan()
+
+    def _run(
+        self, mode: int, rules: step.DecisionRules, asked: Asked, table: np.ndarray
+    ) -> np.ndarray:
+        """Call `decide_rows` until it is done."""
+        engine, chooser, shortcut = self._engine, self._chooser, self._decide
+        request, flags, mask, words, visits, first = asked
+        _, _, _, features, predicted, _ = request
+        while True:
+            arrays = chooser.arrays()
+            call = shortcut.call if shortcut.key is arrays else shortcut.start(arrays)
+            need = call(
+                mode, rules, arrays,
+                features, predicted, mask, words, visits, first, table, _NO_CHANCES,
+            )  # fmt: skip
+            if need == DONE:
+                break
+            (row, *_, turn), mode = rules.progress.tolist(), RESUME
+            try:
+                if need != step.CAPS_DUE:
+                    self._supply(need, row, first + row, mask[row % len(mask)], len(table))
+                elif engine.caps and engine.caps.test(engine.learner.noise):
+                    engine.decisions = first + turn - 1
+                    engine.replan()
+                    mask, fresh = self._narrowed(flags, request.actions), np.empty_like(table)
+                    self._run(step.LOOK, rules, (request, flags, mask, *asked[3:]), fresh)
+                    rest = rules.order[turn:] if len(rules.order) else slice(turn, None)
+                    table[rest] = fresh[rest]
+            except Exception as error:  # the decisions before this one hold their money
+                expected = isinstance(error, QuietarmError) or need == step.CHOICE_DUE
+                if need == step.NOT_FINITE or len(rules.order) or not (turn and expected):
+                    raise
+                table = table[:turn]
+                break
+        if mode >= BEGIN:
+            engine.decisions = first + len(table) - 1
+        return table
+
     def _for_uncovered(
-        self, flags: np.ndarray | None, mask: np.ndarray, covered: np.ndarray
+        self, flags: np.ndarray | None, mask: np.ndarray, covered: np.ndarray, people: list[Any]
     ) -> tuple[np.ndarray | None, np.ndarray]:
-        """A visit that no release may show can cost no money, and take no privately capped arm."""
+        """A visit beyond those covered takes no privately capped arm, and costs nothing."""
         engine = self._engine
-        if self._costly and not len(engine.control):
+        if self._costly and not len(engine.control) and not engine.settings.per_person:
             raise VisitsUsed(
-                "A person has had all the visits that the guarantee covers, and another would "
-                "spend money on them. Leave them out, or start with more Privacy(visits=...)."
+                f"{named(people, int(covered.argmin()))} has had all the visits that the guarantee "
+                "covers, and another would spend money on them. Leave them out, or start with "
+                "per_person=, control= or more Privacy(visits=...)."
             )
         if not (engine.caps and self._chooser.private_arms):
             return flags, mask
@@ -202,7 +291,9 @@ class Stepper:
         """The units that some decisions hold and will cost, by booking them on empty books."""
         funds = self.booking.funds
         meter, pulls, total = map(np.zeros_like, (funds.meter, funds.closed_pulls, funds.total))
-        empty = funds._replace(meter=meter, retired=meter, closed_pulls=pulls, total=total)
+        empty = funds._replace(
+            meter=meter, retired=meter, closed_pulls=pulls, total=total, blocks=NO_BLOCKS
+        )
         step.book_rows(self.booking._replace(funds=empty, totals=NO_TOTALS), table, outcomes)
         return -meter.item(RESERVED), meter.item(SPENT)
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from quietarm._jit import lean
 
-# A decision's role is the term of the budget whose money it holds, or 0 without a budget, or else:
+# A decision's role is what `funds.hold` gave, or 0 without a budget, or else:
 UNCOVERED = -1  # a visit beyond those that the guarantee covers, which must reach no release
 HELD_OUT = -2
 UNFUNDED = -3  # the control, for want of money
@@ -102,8 +102,12 @@ class Tickets(ABC):
         """The places of a ticket's arms. One that was deleted or erased may have none."""
 
     @abstractmethod
+    def places_in(self, table: np.ndarray) -> np.ndarray:
+        """The places of each row's arms, filled up with -1."""
+
+    @abstractmethod
     def places_of_many(self, tickets: Sequence[bytes]) -> np.ndarray:
-        """A row of the same for each, filled up with -1."""
+        """The same for tickets, of which some may have been deleted or erased."""
 
     @abstractmethod
     def outcome(

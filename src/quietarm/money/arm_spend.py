@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
 
-from quietarm.money.outlook import Usage, since
-from quietarm.money.spend import Spend, SpendEstimate
+from quietarm.money.blocks import NO_BLOCKS
+from quietarm.money.outlook import Usage, believed, since
+from quietarm.money.spend import NO_MARK, Spend, SpendArrays, SpendEstimate
 from quietarm.releases.arms import COST, Measured, intervals
 
 if TYPE_CHECKING:
@@ -39,7 +40,6 @@ class DeclaredCosts(NamedTuple):
 class ArmSpend(Spend):
     """Its owner keeps `costs` up to date, and `offered`, which flags the arms that are given."""
 
-    holds_alike = False
     costs: DeclaredCosts
     offered: np.ndarray
 
@@ -47,19 +47,22 @@ class ArmSpend(Spend):
         self._facts = facts
         self.closed_pulls = np.zeros(len(facts.pulls), np.int64)  # in the present term
 
-    def arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        return self._facts.pulls, self.closed_pulls, np.zeros(0, np.int64)
+    def arrays(self) -> SpendArrays:
+        return self._facts.pulls, self.closed_pulls, np.zeros(0, np.int64), NO_BLOCKS
 
-    def usage(self, budget: "Budget") -> Usage:
+    def uses(self, budget: "Budget") -> np.ndarray:
+        return self._facts.pulls[self.costs.order]
+
+    def usage(self, budget: "Budget", mark: np.ndarray = NO_MARK) -> Usage:
         """Each arm's pulls and what releases say of its cost, in the order in which arms joined."""
         measured, (low, high, guesses, _, order, together) = self._facts.measured(), self.costs
         mean = np.nan_to_num(low + (high - low) * measured.means[COST])
-        deviation = (high - low) * measured.variances[COST] ** 0.5
-        uses, closed = self._facts.pulls[order], self.closed_pulls[order]
-        costs = low, high, guesses, mean, np.where(measured.counts, deviation, np.inf)
+        doubt = np.where(measured.counts, (high - low) * measured.variances[COST] ** 0.5, np.inf)
+        uses, closed = self.uses(budget), self.closed_pulls[order]
+        costs = low, high, *believed(guesses, mean, doubt)
         rest = (each[order] for each in (budget.terms.largest_costs, self.offered, *costs))
         still_open = since(budget.earlier_uses, uses) - closed
-        return Usage._make([uses, still_open, closed, *rest, together])
+        return Usage._make([since(mark, uses), still_open, closed, *rest, together, 0.0, 0.0])
 
     def bound(self) -> float:
         """The estimate for the closed decisions of this term, plus four deviations."""

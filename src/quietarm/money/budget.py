@@ -1,11 +1,19 @@
 """A running campaign's money: who is admitted, the operator's changes, and the books."""
 
+import math
+import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 
-from quietarm.errors import BudgetExhausted, BudgetReserved, InvalidInput, QuietarmError
+from quietarm.errors import (
+    BudgetExhausted,
+    BudgetReserved,
+    InvalidInput,
+    QuietarmError,
+    QuietarmWarning,
+)
 from quietarm.money import funds, meter, units
 from quietarm.money.funds import ALLOWED, GRANTED, MOST_HELD, SPENDABLE, TERM, Funds
 from quietarm.money.meter import BUDGET, GRANT, RESERVED, SCALE, SPENT, STOPPED
@@ -19,6 +27,10 @@ from quietarm.privacy.noise import Noise
 
 _NO_DRAWS = np.zeros(0, np.int64)
 _MANY_UNFUNDED = 1000
+_CAME_BEFORE = (
+    "their people had had all the visits that the guarantee covers. To serve people who come back, "
+    'start with per_person={"cost": ...}, the most that one may cost in all.'
+)
 _BOOKINGS = (
     "the late costs, refunds and cuts that the operator made, and that the books allowed them"
 )
@@ -36,7 +48,7 @@ class Budget:
         self.terms, self.spend, self.pacer, self.reserves = terms, spend, pacer, reserves
         self.meter = terms.new_meter()
         self.retired = np.zeros_like(self.meter)
-        self.counts = np.zeros(funds.UNFUNDED_WHILE_HELD + 1, np.int64)
+        self.counts = np.zeros(funds.AT_OWN_CAP + 1, np.int64)
         self.counts[SPENDABLE] = terms.units(terms.budget - terms.stranded())
         self.booked = np.zeros(2, np.int64)  # the net amount, and the number of bookings and cuts
         self.earlier_uses = np.zeros(0, np.int64)  # each line's, when the present term began
@@ -62,15 +74,33 @@ class Budget:
         return self.counts.item(funds.UNFUNDED), self.counts.item(funds.UNFUNDED_WHILE_HELD)
 
     @property
+    def refused(self) -> int:
+        """How many requests were refused for want of money, as there is no control."""
+        return self.counts.item(funds.TURNED_AWAY)
+
+    @property
     def most_held(self) -> float:
-        """The most that decisions have lately asked to hold, if each holds the worst cost."""
-        return 0.0 if self.reserves.expected else self.terms.coins(self.counts[MOST_HELD])
+        """The most that decisions have lately asked to hold, under a hard cap."""
+        return self.terms.coins(self.counts[MOST_HELD])
+
+    @property
+    def test_scale(self) -> int:
+        """The scale of the noise in each test, in money units."""
+        tests = self.terms.tests
+        return max(
+            self.meter.item(SCALE), math.ceil(tests.scale * self.terms.per_coin) if tests else 0
+        )
+
+    def went_without(self) -> dict[str, int]:
+        """The other counts of people who got less than the policy wanted. For the operator only."""
+        counts = self.counts[[funds.RATIONED, funds.RETURNED, funds.AT_OWN_CAP]].tolist()
+        return dict(zip(("rationed", "returned", "at_own_cap"), counts, strict=True))
 
     def funds(self) -> Funds:
         """The arrays that kernels work on, until the state or the arms are replaced."""
-        terms, alike = self.terms, self.spend.holds_alike
-        holds = terms.largest_costs * (not alike)
-        money = terms.worst_round * alike, float(terms.worst_cost), terms.per_coin
+        terms, flat = self.terms, self.spend.flat
+        holds = terms.largest_costs * (not flat)
+        money = terms.worst_round * flat, float(terms.worst_cost), terms.per_coin
         books = self.meter, self.retired, self.counts, holds, *self.spend.arrays()
         return Funds._make([*books, *money, self.reserves.expected])
 
@@ -86,13 +116,15 @@ class Budget:
         """Take a step towards a grant for the next `wanted` decisions, or say why there is none."""
         if self.stopped:
             return Shortage.STOPPED
-        counts = self.counts
+        counts, spend = self.counts, self.spend
         if not counts[ALLOWED]:
             counts[ALLOWED], cause = self.pacer.allowance(self)
-            return None if counts[ALLOWED] else cause  # the step asks again if it needs a grant
+            # The step asks again if it needs a grant.
+            return None if counts[ALLOWED] or spend.measure(self, noise, urgent=True) else cause
         if not self._has_grant():
+            spend.measure(self, noise, urgent=False)
             if (request := self.reserves.request(self, min(wanted, counts.item(ALLOWED)))) is None:
-                return Shortage.HELD
+                return None if spend.measure(self, noise, urgent=True) else Shortage.HELD
             self._test(request, noise)
         elif not self.reserves.expected:
             meter.admit(self.meter, _NO_DRAWS)  # the hard cap
@@ -102,9 +134,18 @@ class Budget:
         """Whether `admit` is sure to refuse. Asking changes nothing."""
         if self.stopped or not self.terms.worst_round:
             return self.stopped
-        if not self.counts[ALLOWED] and not self.pacer.allowance(self)[0]:
-            return True
-        return not self._has_grant() and self.reserves.request(self, 1) is None
+        short = not self.counts[ALLOWED] and not self.pacer.allowance(self)[0]
+        short = short or (not self._has_grant() and self.reserves.request(self, 1) is None)
+        return short and not self.spend.can_measure(self, urgent=True)
+
+    def covers(self, count: int) -> bool:
+        """Whether so many decisions are sure to be funded, whatever is chosen for them."""
+        worst, counts = self.terms.worst_round, self.counts
+        granted = counts[GRANTED] if self.reserves.expected else self.meter[GRANT] // (worst or 1)
+        exact = self.terms.stop is None and not self.reserves.expected  # whose grants promise less
+        sure = not exact or self.counts[funds.FUNDED] + count <= self.meter[BUDGET] // (worst or 1)
+        limited = self.pacer.limits and counts[ALLOWED] < count
+        return not worst or bool(granted >= count and sure and not limited)
 
     def _has_grant(self) -> bool:
         if self.reserves.expected:
@@ -116,19 +157,28 @@ class Budget:
         reserved, debt = state.item(RESERVED), min(state.item(GRANT), 0)
         state[RESERVED], state[GRANT] = request.held, 0
         needed = meter.draws_needed(state)
-        passed = meter.admit(state, noise.laplace(state[SCALE], needed) if needed else _NO_DRAWS)
+        draws = noise.laplace(state[SCALE], needed) if needed else _NO_DRAWS
+        if needed and self.terms.tests:
+            draws = np.append(noise.laplace(self.test_scale, 1), draws[1:])
+        passed = meter.admit(state, draws)
         state[RESERVED], state[GRANT] = reserved, request.money if passed else debt
         self.counts[GRANTED] = request.decisions * passed
 
     def count_refused(self, count: int, cause: Shortage, *, given_control: bool) -> None:
         """Count people for whom there was no money."""
         counts = self.counts
-        if self.spend.holds_alike:
-            asked = self.meter.item(RESERVED) + count * self.terms.worst_round
-            counts[MOST_HELD] = max(counts.item(MOST_HELD), min(asked, 2**62))
+        if self.spend.flat:
+            self.note_asked(count * self.terms.worst_round)
         if given_control:
             counts[funds.UNFUNDED] += count
             counts[funds.UNFUNDED_WHILE_HELD] += count * (cause is Shortage.HELD)
+        else:
+            counts[funds.TURNED_AWAY] += count
+
+    def note_asked(self, more: int) -> None:
+        """Note that decisions would hold so many more money units."""
+        asked = min(self.spend.held(self) + more, 2**62)
+        self.counts[MOST_HELD] = max(self.counts.item(MOST_HELD), asked)
 
     def error(self, cause: Shortage) -> QuietarmError:
         """What a caller is told, where there is no control to give instead."""
@@ -168,6 +218,8 @@ class Budget:
         whole, terms = self.meter + self.retired, self.terms
         spent = terms.coins(whole[SPENT] + self.booked[0] + paid)
         held = worst = terms.coins(whole[RESERVED] - settled)
+        if terms.known_costs:
+            return terms.coins(whole[SPENT] + whole[RESERVED] + self.booked[0]), 0.0, 0.0
         if self.reserves.expected:  # The reserve is for all open decisions, answered or not.
             held = self.reserves.held(self) + terms.coins(self.retired[RESERVED])
             held = min(max(held - terms.coins(paid), 0.0), worst)
@@ -198,7 +250,7 @@ class Budget:
         self.retired[[BUDGET, SPENT, RESERVED]] += self.meter[[BUDGET, SPENT, RESERVED]]
         meter.restart(self.meter, added)
         self.counts[[TERM, SPENDABLE]] += 1, terms.units(amount - terms.stranded(drawn))
-        self.earlier_uses = self.usage().uses
+        self.earlier_uses = self.spend.uses(self)
         self.spend.begin_term()
 
     def book(self, amount: float) -> None:
@@ -231,21 +283,38 @@ class Budget:
         meter.widen(self.meter, terms.worst_round, terms.stop_scale)
         self.terms = terms
 
+    def _topped_up(self) -> BudgetTerms:
+        return replace(self.terms, budget=max(self.amount, self.terms.budget))
+
     def clause(self) -> Clause:
         """What the stop, and the operator's changes, add to the guarantee."""
-        stop = self.terms.clause()
+        stop = self._topped_up().clause()
         return replace(stop, not_covered=stop.not_covered + (_BOOKINGS,) * bool(self.booked[1]))
 
     def warnings(self) -> list[str]:
-        """What to do, if the stop strands much money, or many go without while it is held."""
-        found = [warning] if (warning := self.terms.warning()) else []
-        if (count := self.unfunded[1]) >= _MANY_UNFUNDED:
-            remedy = "Lower expected_cost" if self.reserves.expected else 'Use reserve="expected"'
+        """What to do, if the stop strands much money, or many people go without."""
+        found = [warning] if (warning := self._topped_up().warning()) else []
+        counts = self.counts.tolist()
+        remedy = "Lower expected_cost" if self.reserves.expected else 'Use reserve="expected"'
+        remedy += " in the next campaign if few offers are taken up, or shorten the deadline."
+        if (count := counts[funds.UNFUNDED_WHILE_HELD]) >= _MANY_UNFUNDED:
             found.append(
-                f"{count:,} people got the control because open decisions held the money. {remedy} "
-                "in the next campaign if few offers are taken up, or shorten the deadline."
+                f"{count:,} people got the control because open decisions held the money. {remedy}"
             )
+        elif (count := counts[funds.RATIONED]) >= max(_MANY_UNFUNDED, counts[funds.FUNDED] / 5):
+            found.append(
+                f"Lists of {count:,} people got fewer offers than planned, because open decisions "
+                f"held the money. {remedy}"
+            )
+        if count := counts[funds.RETURNED]:
+            found.append(f"{count:,} visits got the control because {_CAME_BEFORE}")
         return found
+
+    def warn_of_returning(self) -> None:
+        """Tell the caller, the first time that someone goes without for having come before."""
+        if self.terms.worst_round and not self.counts[funds.RETURNED]:
+            message = f"Some visits get the control because {_CAME_BEFORE}"
+            warnings.warn(message, QuietarmWarning, stacklevel=6)
 
     def state(self) -> dict[str, np.ndarray]:
         """Everything that changes."""

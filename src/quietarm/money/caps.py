@@ -17,7 +17,7 @@ import numpy as np
 from quietarm._jit import lean
 from quietarm.money.stop import PrivateStop
 from quietarm.privacy.composition import Clause
-from quietarm.privacy.noise import Noise
+from quietarm.privacy.noise import Noise, geometric
 
 # The rows of `counts`. Where the choice is private, the first two are secret.
 _USED, _OFFSET, _UNTESTED, _TESTED, _CLOSED = range(5)
@@ -67,10 +67,10 @@ class ArmCaps:
                 scale = self._stop.mechanism.scale
                 if not counts[_TESTED, cap]:
                     margin = math.ceil(scale * self._stop.tail)
-                    counts[_OFFSET, cap] = _geometric(noise, scale) % (margin + 1) - margin
+                    counts[_OFFSET, cap] = geometric(noise, scale, 1).item() % (margin + 1) - margin
                     counts[_TESTED, cap] = 1
                 grant = 1 + math.floor(scale)
-                room += counts[_OFFSET, cap] - _geometric(noise, scale)
+                room += counts[_OFFSET, cap] - geometric(noise, scale, 1).item()
             counts[_UNTESTED, cap], counts[_CLOSED, cap] = grant, grant > room
             closed |= bool(grant > room)
         return closed
@@ -103,9 +103,3 @@ class ArmCaps:
     def restore(self, state: Mapping[str, np.ndarray]) -> None:
         """Take on what `state` gave."""
         self.counts = state["caps"]
-
-
-def _geometric(noise: Noise, scale: float) -> int:
-    """A geometric draw, folded from a discrete Laplace one."""
-    draw = noise.laplace(scale, 1).item()
-    return draw if draw >= 0 else -draw - 1

@@ -6,11 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from quietarm._jit import lean
-from quietarm.money.meter import BUDGET, GRANT, RESERVED, SPENT, STOPPED, WORST_ROUND, reserve
+from quietarm.money.blocks import NO_BLOCKS, OPEN, BlockArrays, close_in_block
+from quietarm.money.meter import BUDGET, GRANT, RESERVED, SPENT, STOPPED, WORST_ROUND
 from quietarm.money.rounds import close_round, open_round
-from quietarm.privacy.totals import add_value
+from quietarm.privacy.totals import GRID, add_value
 
-# The entries of `counts`, which are all public.
+# The entries of `counts`. All but the last are public.
 (
     TERM,
     SPENDABLE,  # the money units that can be expected to be spent
@@ -20,16 +21,23 @@ from quietarm.privacy.totals import add_value
     MOST_HELD,  # the most money units that open decisions have lately asked to hold
     UNFUNDED,  # people who got the control for want of money
     UNFUNDED_WHILE_HELD,  # those of them who got it only because open decisions held the money
-) = range(8)
+    TURNED_AWAY,  # requests that were refused for want of money, where there is no control
+    RATIONED,  # people in lists whose price was raised because money was held
+    RETURNED,  # visits that got the control because their people had come before
+    AT_OWN_CAP,  # visits at which a person's own cap ruled out an offer
+) = range(12)
+# A funded decision's role is its term, plus UNLEARNT if it is a visit that no learner may see.
+# Where arms are private, it also holds NUMBERED times the number that were funded before it.
+UNLEARNT, NUMBERED = 2**15, 2**16
 # The rows of a table of costs. Where costs are reported, the price is NaN.
 LOW, HIGH, PRICE = range(3)
 
 
 class Funds(NamedTuple):
-    """Where arms are public, each holds its own largest cost and has its uses counted.
+    """A decision holds the `flat` amount, and each of its arms' `holds`. One of the two is zero.
 
-    Where they are private, `pulls` is empty, every decision holds the `flat` amount, and costs go
-    into a `total` that is released with noise.
+    Where arms are public, their uses are counted. Where they are private, `pulls` is empty, and
+    holds and costs go into `blocks` and a `total`, which are released with noise.
     """
 
     meter: np.ndarray
@@ -39,6 +47,7 @@ class Funds(NamedTuple):
     pulls: np.ndarray
     closed_pulls: np.ndarray  # in the present term
     total: np.ndarray
+    blocks: BlockArrays
     flat: int
     worst_cost: float
     per_coin: float
@@ -47,7 +56,7 @@ class Funds(NamedTuple):
 
 def no_funds() -> Funds:
     """What stands in for them in a campaign without a budget."""
-    return Funds._make([*[np.zeros(0, np.int64)] * 7, 0, 0.0, 0.0, False])
+    return Funds._make([*[np.zeros(0, np.int64)] * 7, NO_BLOCKS, 0, 0.0, 0.0, False])
 
 
 @lean
@@ -65,23 +74,29 @@ def is_granted(funds: Funds) -> bool:
 
 @lean
 def hold(funds: Funds, arms: np.ndarray, count: int) -> int:
-    """Count a decision that is granted, reserve the most that it can cost, and give its term."""
-    counts = funds.counts
+    """Count a decision that is granted, reserve the most that it can cost, and give its role."""
+    counts, meter, role = funds.counts, funds.meter, funds.counts[TERM]
     if len(funds.pulls):
-        open_round(funds.meter, funds.pulls, funds.holds, arms, count)
-    else:
-        reserve(funds.meter, funds.flat)
-        counts[MOST_HELD] = max(counts[MOST_HELD], funds.meter[RESERVED])
+        open_round(meter, funds.pulls, funds.holds, arms, count)
+    else:  # The grant is public, so it shrinks by the same amount whatever was chosen.
+        meter[GRANT] = max(meter[GRANT] - meter[WORST_ROUND], 0)
+        meter[RESERVED] += funds.flat
+        for place in range(count):
+            meter[RESERVED] += funds.holds[arms[place]]
+        if funds.flat:
+            counts[MOST_HELD] = max(counts[MOST_HELD], meter[RESERVED])
+        funds.blocks.table[0, OPEN] += 1
+        role += NUMBERED * counts[FUNDED]
     counts[FUNDED] += 1
     counts[ALLOWED] = max(counts[ALLOWED] - 1, 0)
     counts[GRANTED] = max(counts[GRANTED] - 1, 0)
-    return counts[TERM]
+    return role
 
 
 @lean
-def settle(funds: Funds, term: int, arms: np.ndarray, count: int, outcomes: np.ndarray) -> int:
+def settle(funds: Funds, role: int, arms: np.ndarray, count: int, outcomes: np.ndarray) -> int:
     """Replace what a decision holds by what it cost. Gives the number of costs in the `total`."""
-    present = term == funds.counts[TERM]
+    present = role % UNLEARNT == funds.counts[TERM]
     meter, cost = funds.meter if present else funds.retired, 0.0
     close_round(meter, funds.holds, funds.per_coin, arms, count, outcomes)
     meter[RESERVED] -= funds.flat
@@ -89,7 +104,12 @@ def settle(funds: Funds, term: int, arms: np.ndarray, count: int, outcomes: np.n
         cost += outcomes[1, place]
         if len(funds.pulls):
             funds.closed_pulls[arms[place]] += present
-    return 0 if len(funds.pulls) else add_value(funds.total, cost / (funds.worst_cost or 1.0), 0.0)
+    if len(funds.pulls):
+        return 0
+    if present:
+        close_in_block(funds.blocks.table, role // NUMBERED)
+    # Rounding down keeps the sum of a person's many visits within their cap.
+    return add_value(funds.total, math.floor(cost / (funds.worst_cost or 1.0) * GRID) / GRID, 0.0)
 
 
 @lean

@@ -11,6 +11,10 @@ Either shift makes the draws less likely by a factor of at most e^ε. While ρ <
 that the grant is really there. So ρ is cut off at the margin, and the cap never fires. The stop's δ
 is the chance that ρ lies too near the margin to be raised by Δ.
 
+Where a person can move the sum up and then down again, as their own hold or their many visits do, ρ
+is raised by the most that it ever rose, and the last ν by the most that it then fell. ν then has a
+scale and an ε of its own: `BudgetTerms.tests`.
+
 Campaigns that began with version 0.1, and the policies of that version, do not cut ρ off. Their δ
 pays for the chance that ρ > margin, which takes a wider margin.
 
@@ -26,7 +30,7 @@ from quietarm._jit import lean
 (
     BUDGET,
     SPENT,  # secret
-    RESERVED,  # the largest cost of the open decisions
+    RESERVED,  # the largest cost of the open decisions; secret if each holds a private arm's
     GRANT,  # what decisions may still draw without a test
     WORST_ROUND,
     STOPPED,

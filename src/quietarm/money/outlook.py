@@ -1,6 +1,6 @@
 """What decisions will probably cost, from the user's guess and then from releases.
 
-A *line* is something whose uses are public: an arm, or with features any funded decision.
+A *line* is something whose uses are public: an arm, or with features a block of decisions.
 """
 
 import math
@@ -16,17 +16,25 @@ _PRECISE, _CONTRADICTS = 0.25, 2.0
 class Usage(NamedTuple):
     """Public facts and releases. Each array has an entry a line, and costs are in money."""
 
-    uses: np.ndarray  # since the campaign began
-    open: np.ndarray  # of those in the present term of the budget
+    uses: np.ndarray  # since the campaign began, or since the mark that was asked for
+    open: np.ndarray  # of all those in the present term of the budget
     closed: np.ndarray  # the rest of those
     largest: np.ndarray  # in money units
     offered: np.ndarray  # whether new decisions may use it
     low: np.ndarray
     high: np.ndarray
-    guess: np.ndarray
-    mean: np.ndarray
-    deviation: np.ndarray  # of `mean`, and infinite before any release
+    mean: np.ndarray  # an estimate, or else a guess that is taken for an upper bound
+    deviation: np.ndarray  # of the estimate
+    sure: np.ndarray  # the part of `mean` that is more than a guess or a precaution
     together: int = 1  # the most lines in one decision
+    shared: float = 0.0  # the deviation of an error that all means have, as a share of them
+    caution: float = 0.0  # money that a test must be expected to have to spare
+
+
+def believed(guess: np.ndarray, mean: np.ndarray, deviation: np.ndarray) -> np.ndarray:
+    """The `mean`, `deviation` and `sure` of a `Usage`. With no release a deviation is infinite."""
+    known = (deviation <= _PRECISE * guess) | (mean - _CONTRADICTS * deviation > guess)
+    return np.where(known, [mean, deviation, mean], [guess, 0 * guess, 0 * guess])
 
 
 def since(earlier: np.ndarray, uses: np.ndarray) -> np.ndarray:
@@ -37,16 +45,13 @@ def since(earlier: np.ndarray, uses: np.ndarray) -> np.ndarray:
 class Outlook:
     """Upper bounds that fail with at most `chance`, if each line's mean cost is as believed.
 
-    They are Bernstein's, and count both the luck of the draw and the doubt about the means. A guess
-    is taken for an upper bound on its mean.
+    They are Bernstein's, and count both the luck of the draw and the doubt about the means.
     """
 
     def __init__(self, usage: Usage, chance: float) -> None:
-        low, high, guess, deviation = usage.low, usage.high, usage.guess, usage.deviation
-        known = (deviation <= _PRECISE * guess) | (usage.mean - _CONTRADICTS * deviation > guess)
-        self.means = np.where(known, usage.mean, guess).clip(low, high)
-        self._sure = np.where(known, self.means, low)
-        self._doubts, self._high = np.where(known, deviation, 0.0), high
+        low, high, self.means = usage.low, usage.high, usage.mean.clip(usage.low, usage.high)
+        self._sure, self._shared = usage.sure.clip(low, self.means), usage.shared
+        self._doubts, self._high = usage.deviation, high
         self.chance, self._log = chance, -math.log(chance)
         highest = np.minimum(self.means + math.sqrt(2 * self._log) * self._doubts, high)
         # A value from low to high with mean m has a variance of at most (m - low)(high - m). The
@@ -81,6 +86,18 @@ class Outlook:
                 too_many = middle
         return fits
 
+    def money_room(self, uses: np.ndarray, money: float, doubt: float) -> float:
+        """The most that further decisions may be expected to cost, give or take `doubt`."""
+        (mean, variance, _), fits, too_much = self._totals(uses), 0.0, max(money, 0.0)
+        for _ in range(12):
+            middle = (fits + too_much) / 2
+            spread = variance + doubt**2 + middle * self._span
+            if self._bound(mean + middle, spread, math.inf, 0) <= money:
+                fits = middle
+            else:
+                too_much = middle
+        return fits
+
     def room_on_average(self, uses: np.ndarray, money: float) -> int:
         """The same, with no allowance for luck or doubt."""
         left = money - self.likely(uses)
@@ -91,7 +108,7 @@ class Outlook:
         return float(uses @ self.means), float(variance), float(uses @ self._high)
 
     def _bound(self, mean: float, variance: float, worst: float, more: int) -> float:
-        variance += more * self._variance_of_one
+        mean, variance = mean + more * self._mean_of_one, variance + more * self._variance_of_one
         step = self._log * self._span / 3
-        luck = step + math.sqrt(step * step + 2 * self._log * variance)
-        return min(mean + more * self._mean_of_one + luck, worst + more * self._worst)
+        luck = step + math.sqrt(step**2 + 2 * self._log * (variance + (self._shared * mean) ** 2))
+        return min(mean + luck, worst + more * self._worst)

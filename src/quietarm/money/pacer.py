@@ -43,6 +43,7 @@ class Pacer:
     ) -> None:
         self.calendar, self._in_campaign, self._daily = calendar, in_campaign, daily
         self._throttles = throttles and calendar.ends is not None
+        self.limits = bool(daily or self._throttles)
         # For today and for the day that was counted before it: its end, and the uses at its start.
         self._day_ends, self._day_uses = np.zeros(2), np.zeros((2, 0), np.int64)
 
@@ -56,29 +57,45 @@ class Pacer:
         """When the next day's money comes, as ISO text."""
         return datetime.fromtimestamp(self._day_ends[_TODAY], self.calendar.zone).isoformat()
 
-    def target(self, budget: "Budget", decisions: int) -> float:
-        """The money for each further person outside the holdout, after this many decisions.
+    @property
+    def day_mark(self) -> np.ndarray:
+        """The uses at the start of today. It is empty unless days have budgets."""
+        return self._day_uses[_TODAY]
 
-        It is infinite without a horizon: the money then goes to the best offers until it is gone.
+    def to_come(self, decisions: int) -> float:
+        """How many people outside the holdout are expected after this many decisions."""
+        return max(self.people - decisions * self._in_campaign, 0.02 * self.people)
+
+    def target(self, budget: "Budget", decisions: int, listed: int = 0) -> float:
+        """The money for each further person outside the holdout, of whom some may be `listed`.
+
+        With no horizon, the money goes to the best offers until it is gone.
         """
-        if not (people := self.people):
+        if not (to_come := max(self.to_come(decisions), listed)):
             return math.inf
-        spendable = budget.spendable
-        committed = budget.spend.committed(budget, spendable / people)
-        to_come = max(people - decisions * self._in_campaign, 0.02 * people)
+        spendable, people = budget.spendable, self.people
+        left = spendable - budget.spend.committed(budget, spendable / people if people else None)
+        if not budget.spend.flat or budget.reserves.expected:
+            return max(left - budget.reserves.set_aside(budget), 0.0) / to_come
         # As the money runs down, what open decisions hold stops fitting, and some people get no
         # offer at all. The others must make up for them.
-        held, left = budget.most_held, spendable - (budget.estimate()[0] or 0.0)
-        share = held / max(left, held / 2, 1e-300)
-        faster = 1 / (1 - share / 2) if share < 1 else 2 * share
-        return max(spendable - committed, 0.0) / to_come * faster
+        held, unspent = budget.most_held, spendable - (budget.estimate()[0] or 0.0)
+        share = held / max(unspent, held / 2, 1e-300)
+        return max(left, 0.0) / to_come * (1 / (1 - share / 2) if share < 1 else 2 * share)
+
+    def day_room(self, budget: "Budget", doubt: float) -> float:
+        """The most that further decisions may be expected to cost today, give or take `doubt`."""
+        if not (self._daily and budget.reserves.expected):
+            return math.inf
+        usage = budget.spend.usage(budget, self.day_mark)
+        return budget.reserves.outlook(usage).money_room(usage.uses, self._daily, doubt)
 
     def begins_day(self, now: float, budget: "Budget") -> bool:
         """Take the time of a request, and say whether it belongs to another day than the last."""
         if not self._daily or -2 * DAY < now - (end := self._day_ends.item(_TODAY)) < 0:
             return False
         if now >= end:  # a clock that is set back begins no new day
-            uses = budget.usage().uses
+            uses = budget.spend.uses(budget)
             self._day_uses = np.array([uses, uses - since(self._day_uses[_TODAY], uses)])
             self._day_ends[_BEFORE] = end
         self._day_ends[_TODAY] = day_around(now, self.calendar.zone)[1]
@@ -94,13 +111,13 @@ class Pacer:
     def allowance(self, budget: "Budget") -> tuple[int, Shortage]:
         """How many decisions the day and the pace allow, and which of them allows fewer."""
         allowed, cause, terms = UNLIMITED, Shortage.DAY_USED, budget.terms
-        if not terms.worst_round or not (self._daily or self._throttles):
+        if not terms.worst_round or not self.limits:
             return allowed, cause
-        usage = budget.usage()
         if self._daily:
-            today = since(self._day_uses[_TODAY], usage.uses)
-            allowed = min(budget.reserves.fitting(today, self._daily, usage, terms), allowed)
+            today = budget.spend.usage(budget, self.day_mark)
+            allowed = min(budget.reserves.fitting(self._daily, today, terms), allowed)
         if self._throttles:
+            usage = budget.usage()
             ahead = min(DAY / self.calendar.length, 0.02)
             planned = budget.spendable * (self.calendar.share_asked + ahead) + terms.worst_cost
             outlook = budget.reserves.outlook(usage)

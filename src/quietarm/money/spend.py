@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from quietarm.money.blocks import BlockArrays
+from quietarm.money.meter import RESERVED
 from quietarm.money.outlook import Usage
 from quietarm.privacy.composition import Clause
 from quietarm.privacy.noise import Noise
@@ -15,22 +17,40 @@ if TYPE_CHECKING:
 
 # An estimate, if there is one, and the ends of its 95% interval.
 SpendEstimate = tuple[float | None, float, float]
-NEVER = 2**62
+SpendArrays = tuple[np.ndarray, np.ndarray, np.ndarray, BlockArrays]
+NEVER, NO_MARK = 2**62, np.zeros(0, np.int64)
 
 
 class Spend(ABC):
     """`ArmSpend` is for arms that are public. `TotalSpend` is for those that are private."""
 
-    holds_alike: bool  # whether every decision holds the dearest round's cost
+    private_arms = False  # whether every decision must be granted the dearest round's cost
+    flat = False  # and whether it then holds that too
     next_release = NEVER  # the number of costs at which a release is due
 
     @abstractmethod
-    def arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The `pulls`, the `closed_pulls` and the `total` of `Funds`."""
+    def arrays(self) -> SpendArrays:
+        """The `pulls`, the `closed_pulls`, the `total` and the `blocks` of `Funds`."""
 
     @abstractmethod
-    def usage(self, budget: "Budget") -> Usage:
+    def uses(self, budget: "Budget") -> np.ndarray:
+        """The public counts of funded decisions, which can serve as a mark for `usage`."""
+
+    @abstractmethod
+    def usage(self, budget: "Budget", mark: np.ndarray = NO_MARK) -> Usage:
         """The funded decisions so far, and what releases say of their costs."""
+
+    def held(self, budget: "Budget") -> int:
+        """The money units that the present term's open decisions can cost, or probably no less."""
+        return budget.meter.item(RESERVED)
+
+    def measure(self, budget: "Budget", noise: Noise, *, urgent: bool) -> bool:
+        """Release what recent decisions hold, if that is worth its noise. Says whether it was."""
+        return False
+
+    def can_measure(self, budget: "Budget", *, urgent: bool) -> bool:
+        """What `measure` would say."""
+        return False
 
     @abstractmethod
     def bound(self) -> float:
@@ -40,8 +60,8 @@ class Spend(ABC):
     def estimate(self, budget: "Budget") -> SpendEstimate:
         """What all the funded decisions cost, or will."""
 
-    def committed(self, budget: "Budget", unknown: float) -> float:
-        """The same for pacing, where a decision of which nothing is known costs `unknown`."""
+    def committed(self, budget: "Budget", unknown: float | None) -> float:
+        """The same for pacing, where a decision of which nothing is known may cost `unknown`."""
         return self.estimate(budget)[0] or 0.0
 
     @abstractmethod

@@ -10,6 +10,7 @@ from quietarm.errors import InvalidInput
 from quietarm.money import meter, units
 from quietarm.money.stop import REMEDIES, PrivateStop
 from quietarm.privacy.composition import Clause
+from quietarm.privacy.guarantee import Mechanism
 
 _BUDGETS = (1e-100, 1e100)
 
@@ -26,6 +27,8 @@ class BudgetTerms:
     worst_cost: float  # the same as it was declared
     exposed: float | None = None
     stop: PrivateStop | None = None
+    tests: Mechanism | None = None  # the noise in each test, where that needs an ε of its own
+    known_costs: bool = False  # whether a private arm's cost is spent as soon as it is chosen
 
     @property
     def stop_scale(self) -> int:
@@ -48,6 +51,7 @@ class BudgetTerms:
     def stranded(self, thresholds_drawn: int = 0) -> float:
         """The money that the stop is expected to leave."""
         margin = self.stop.stranded(thresholds_drawn) if self.stop else 0.0
+        margin += 3 * self.tests.scale if self.tests else 0.0
         return margin + self.coins(self.worst_round) * 0.75
 
     def clause(self) -> Clause:
@@ -56,11 +60,12 @@ class BudgetTerms:
             gap = ("the stopping time, which follows the exact spend",) if self.exposed else ()
             return Clause(not_covered=gap)
         noise, share = self.stop.mechanism, self.stranded() / self.budget
+        parts = (noise, self.tests) if self.tests else (noise,)
         note = f"The private stop is expected to leave about {share:.2%} of the budget unspent."
         return Clause(
-            epsilon=noise.epsilon,
+            epsilon=sum(part.epsilon for part in parts),
             delta=noise.delta,
-            mechanisms=(noise,),
+            mechanisms=parts,
             notes=(self.warning() or note,),
             expected_unspent=share,
         )

@@ -1,25 +1,34 @@
-"""The spend of a campaign whose arms are private: one total of costs, released with noise.
+"""The spend of a campaign whose arms are private: totals of costs and of holds, with noise.
 
-With features an arm's uses cannot be counted in public. So every funded decision holds the same
-amount, and pacing and refusals read this total and the numbers of decisions, and nothing else.
+With features an arm's uses cannot be counted in public. So pacing and refusals read these totals,
+the policy's forecasts and the numbers of decisions, and nothing else.
 """
 
 import math
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING
+from statistics import NormalDist
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from quietarm.money.blocks import (
+    DEAREST,
+    DOUBT,
+    MEAN,
+    MEASURED,
+    OPEN,
+    START,
+    HoldBlocks,
+    HoldForecast,
+)
 from quietarm.money.funds import FUNDED
-from quietarm.money.meter import RESERVED
-from quietarm.money.outlook import Usage, since
+from quietarm.money.outlook import Usage
 from quietarm.money.pacer import Pacer
-from quietarm.money.spend import Spend, SpendEstimate
+from quietarm.money.spend import NO_MARK, Spend, SpendArrays, SpendEstimate
 from quietarm.money.terms import BudgetTerms
 from quietarm.privacy.composition import Clause
-from quietarm.privacy.guarantee import Mechanism
 from quietarm.privacy.noise import Noise
-from quietarm.privacy.totals import Total
+from quietarm.privacy.totals import Total, total_mechanism
 from quietarm.releases.arms import DEVIATIONS
 
 if TYPE_CHECKING:
@@ -29,40 +38,81 @@ if TYPE_CHECKING:
 _MARKS = (0.08, 0.16, 0.27, 0.4, 0.55, 0.7, 0.82, 0.92)
 _GROWTH = 1.5
 _NEXT_RELEASE, _EARLIER = range(2)
-_FITTED, _ESTIMATE = 1, 2
+# How many times the policy's fit decisions cost; how many times their holds, by the fit and by
+# releases; and the variance of that.
+_OVER_FIT, _FIT_OVER_HOLD, _OVER_HOLD, _VARIANCE = range(4)
+# The deviation of costs from expected holds: at first, as past rows may be stale; and its growth
+# from one release to the next. Costs are never taken to lie far below those holds, since the policy
+# may have moved to arms of which less is known.
+_STALE, _WANDERING, _LEAST_OVER_HOLD = 0.17, 0.03, 0.95
 _OFF_PLAN = 0.08  # the deviation of spending from its plan, as a share of it
 
 
-class TotalSpend(Spend):
-    """`guess` is the user's for the mean cost of a decision."""
+class CostPlan(NamedTuple):
+    """What the policy expects a person to cost. NaN stands for what is still only a guess."""
 
-    holds_alike = True
+    fitted: float
+    over_fit: float  # how many times that the released spend has been
+    over_hold: float  # the fitted cost, as a share of the hold
+    holds: HoldForecast
+
+
+class TotalSpend(Spend):
+    """`guess` is the user's for the mean cost of a decision.
+
+    Decisions close `in_order` under a deadline. Whether they hold a `flat` amount is a setting.
+    """
+
+    private_arms = True
 
     def __init__(
-        self, terms: BudgetTerms, pacer: Pacer, mechanism: Mechanism | None, guess: float
+        self,
+        terms: BudgetTerms,
+        pacer: Pacer,
+        total: Total,
+        blocks: HoldBlocks,
+        *,
+        guess: float,
+        flat: bool,
+        in_order: bool,
     ) -> None:
         self._first_budget, self._worst, self._pacer = terms.budget, terms.worst_cost, pacer
-        self.total, self.guess = Total(mechanism), guess
+        self.total, self.blocks, self.guess, self.flat = total, blocks, guess, flat
+        self.in_order, self._known = in_order, terms.known_costs
         # The count at the next release, and the spend of earlier terms.
         self._marks = np.array([self._next_mark(0), 0.0])
-        # From each count of funded decisions on, what a person was to cost: by the policy's fit,
-        # and at the best estimate. Costs are released long after, and compared with these.
-        self._plans = np.array([[0.0, np.nan, np.nan]])
+        # From each count of funded decisions on, what a person was to cost by the policy's fit.
+        # Costs are released long after, and compared with these.
+        self._plans = np.array([[0.0, np.nan]])
+        self._ratios = np.array([1.0, np.nan, 1.0, _STALE**2])
 
     @property
     def next_release(self) -> int:  # type: ignore[override]
         """The number of costs at which a release is due."""
         return int(self._marks[_NEXT_RELEASE])
 
-    def arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        return np.zeros(0, np.int64), np.zeros(0, np.int64), self.total.array
+    @property
+    def foresees(self) -> bool:
+        """Whether the policy's plan rests on more than a guess."""
+        return math.isfinite(self._plans[-1, 1])
+
+    def arrays(self) -> SpendArrays:
+        return np.zeros(0, np.int64), np.zeros(0, np.int64), self.total.array, self.blocks.arrays()
+
+    def uses(self, budget: "Budget") -> np.ndarray:
+        return budget.counts[[FUNDED]]
 
     def clause(self) -> Clause:
-        """What the released spend adds to the guarantee."""
+        """What the released spend and holds add to the guarantee."""
         if (noise := self.total.mechanism) is None:
             return Clause()
-        note = "Every decision reserves the dearest offer's cost, so refusals do not show choices."
-        return Clause(epsilon=noise.epsilon, mechanisms=(noise,), notes=(note,))
+        if self.flat:
+            note = "Every decision reserves the same amount, so refusals do not show choices."
+            return Clause(epsilon=noise.epsilon, mechanisms=(noise,), notes=(note,))
+        note = "A list's price, and what open decisions hold, are known only through noise."
+        lists = total_mechanism("lists' prices and holds", self.blocks.epsilon, 1)
+        epsilon = noise.epsilon + lists.epsilon
+        return Clause(epsilon=epsilon, mechanisms=(noise, lists), notes=(note,))
 
     def release_if_due(self, noise: Noise) -> bool:
         if due := self.total.seen >= self.next_release:
@@ -70,8 +120,26 @@ class TotalSpend(Spend):
         return due
 
     def release(self, noise: Noise) -> None:
+        spent, counted = self._signed_total()
         self.total.release(noise)
         self._marks[_NEXT_RELEASE] = self._next_mark(self.total.seen)
+        self._compare(self._signed_total()[0] - spent, self.blocks.sizes(counted, self.total.seen))
+
+    def _compare(self, paid: float, sizes: np.ndarray) -> None:
+        """Learn how costs stand to holds, from what some of the blocks' decisions were paid."""
+        table, (ratio, variance) = self.blocks.table, self._ratios[_OVER_HOLD:].tolist()
+        if (held := float(sizes @ table[:, MEAN])) <= 0:
+            return
+        doubt = self.noise() ** 2 + np.square(ratio * sizes * table[:, DOUBT]).sum()
+        doubt = (doubt + max(paid, held * ratio) * self._worst) / held**2
+        excess, variance = paid / held - ratio, variance + _WANDERING**2
+        if excess > 2 * math.sqrt(variance + doubt):  # which the old belief cannot explain
+            variance = excess**2
+        gain = variance / (variance + doubt)
+        ratio, variance = ratio + gain * excess, variance * (1 - gain)
+        if ratio < _LEAST_OVER_HOLD:
+            ratio, variance = _LEAST_OVER_HOLD, max(variance, _WANDERING**2)
+        self._ratios[_OVER_HOLD:] = ratio, variance
 
     def _next_mark(self, seen: int) -> int:
         # A first release must come while worst cases still fit well inside the budget.
@@ -83,50 +151,158 @@ class TotalSpend(Spend):
             return math.ceil(min(due, first))
         return math.ceil(min(due, seen * (3 if people > seen else _GROWTH)))
 
+    def noise(self) -> float:
+        """The deviation of the noise in one release, in money."""
+        return self.total.noise * self._worst
+
+    def _signed_total(self) -> tuple[float, int]:
+        mean = self.total.mean()
+        return (mean.value * mean.people * self._worst, mean.people) if mean else (0.0, 0)
+
     def released(self) -> tuple[float, int]:
         """The noisy spend, and the number of decisions that it covers."""
-        mean = self.total.mean()
-        return (max(mean.value, 0.0) * mean.people * self._worst, mean.people) if mean else (0.0, 0)
+        spent, counted = self._signed_total()
+        return max(spent, 0.0), counted
 
-    def plan(self, budget: "Budget", fitted: float, estimate: float) -> None:
-        """Note what each person is to cost from now on, or NaN where that is not known."""
+    def plan(self, budget: "Budget", plan: CostPlan, noise: Noise) -> None:
+        """Note what each person is to cost and to hold from now on."""
+        if not self.blocks.goes_on_with(plan.holds):
+            self.begin_block(budget, noise, self.blocks.part)
+            self.blocks.follow(plan.holds)
+        self._ratios[:_OVER_HOLD] = plan.over_fit, plan.over_hold
         plans, funded = self._plans, budget.counts.item(FUNDED)
         first = max(np.searchsorted(plans[:, 0], self.total.released, "right") - 1, 0)
         kept = plans[first:][plans[first:, 0] < funded]
-        self._plans = np.vstack([kept, [funded, fitted, estimate]])
+        self._plans = np.vstack([kept, [funded, plan.fitted * self.blocks.correction]])
 
-    def _planned(self, start: float, end: float, column: int, unknown: float = np.nan) -> float:
-        """What the funded decisions between two counts were to cost."""
+    def begin_block(self, budget: "Budget", noise: Noise, part: float | None = None) -> None:
+        """End the newest block, with a release if that is worth its noise."""
+        funded, today = budget.counts.item(FUNDED), budget.pacer.day_mark
+        if self.can_measure(budget, urgent=True):
+            self.release_block(funded - int(self.blocks.table[0, START]), noise)
+        self.blocks.begin(funded, min([self.total.released, *today.tolist()]), part)
+        budget.drop_grants()
+
+    def release_block(self, people: int, noise: Noise, *, foreseen: bool = True) -> None:
+        """Publish what the newest block holds, and correct the plan for its decisions."""
+        self.blocks.release(people, noise, foreseen=foreseen)
+        start, _, held = self.blocks.table[0, : MEAN + 1].tolist()
+        if math.isfinite(cost := held * self._ratios.item(_FIT_OVER_HOLD)):
+            self._plans = np.vstack([self._plans[self._plans[:, 0] < start], [start, cost]])
+
+    def doubt_about(self, budget: "Budget", people: float) -> float:
+        """The money that a release could free, of what so many in the newest block hold."""
+        mean, doubt, _, dearest = self.blocks.table[0, MEAN:].tolist()
+        return people * max((dearest - mean) * budget.reserves.expected, 2 * doubt)
+
+    def can_measure(self, budget: "Budget", *, urgent: bool) -> bool:
+        blocks = self.blocks
+        if not (people := blocks.waiting()) or (self._held_exactly(budget) and not self._known):
+            return False
+        if urgent:
+            return self.doubt_about(budget, people) >= 4 * blocks.noise()
+        # Under a hard cap, a forecast that is far too low would end the campaign early.
+        _, still_open, mean, *_, dearest = blocks.table[0].tolist()
+        people, least = min(people, still_open), 4 * blocks.noise()
+        at_stake = people * (dearest - mean) >= max(least, self._first_budget / 5)
+        return at_stake or self.doubt_about(budget, people) >= max(least, self._first_budget / 16)
+
+    def measure(self, budget: "Budget", noise: Noise, *, urgent: bool) -> bool:
+        if due := self.can_measure(budget, urgent=urgent):
+            allowed, plan = budget.counts.copy(), self._plans[-1, 1]
+            self.begin_block(budget, noise, self.blocks.part)
+            budget.counts[:] = allowed  # The forecast is as it was, and so the grants stand.
+            self._plans = np.vstack([self._plans, [budget.counts[FUNDED], plan]])
+        return due
+
+    def _held_exactly(self, budget: "Budget") -> bool:
+        return not budget.reserves.expected and (self.flat or self.total.mechanism is None)
+
+    def _open_means(self, budget: "Budget", means: np.ndarray) -> np.ndarray:
+        """Without a deadline, those of a block who are still open may be its dearest."""
+        table = self.blocks.table
+        if self.in_order:
+            return means
+        sizes = self.blocks.sizes(0, budget.counts.item(FUNDED))
+        whole = means * np.maximum(sizes / np.maximum(table[:, OPEN], 1), 1)
+        return np.minimum(whole, np.maximum(means, table[:, DEAREST]))
+
+    def held(self, budget: "Budget") -> int:
+        if self._held_exactly(budget):
+            return super().held(budget)
+        table = self.blocks.table
+        still_open, means = table[:, OPEN], table[:, MEAN]
+        means = np.where(table[:, MEASURED], self._open_means(budget, means), means)
+        held = still_open @ means + 2 * np.linalg.norm(still_open * table[:, DOUBT])
+        return int(min(held, still_open.sum() * self._worst) * budget.terms.per_coin)
+
+    def _planned(self, start: float, end: float, unknown: float = np.nan) -> float:
+        """What the funded decisions between two counts were to cost, by the policy's fit."""
         people = np.diff(np.append(self._plans[:, 0], np.inf).clip(start, end))
-        return float(
-            people[people > 0] @ np.nan_to_num(self._plans[people > 0, column], nan=unknown)
-        )
+        return float(people[people > 0] @ np.nan_to_num(self._plans[people > 0, 1], nan=unknown))
 
-    def report(self) -> tuple[float, int, Callable[[int], float]]:
-        """The released spend, the decisions behind it, and their plan from some count on."""
+    def report(self) -> tuple[float, int, Callable[[int], float], float]:
+        """The released spend, the decisions behind it, their plan from some count on, and noise."""
         spent, counted = self.released()
-        return spent, counted, lambda start: self._planned(start, counted, _FITTED)
+        return spent, counted, lambda start: self._planned(start, counted), self.noise()
 
-    def committed(self, budget: "Budget", unknown: float) -> float:
+    def _spend_until(self, end: int, unknown: float | None) -> tuple[float, float]:
+        """The released spend, and the plan for the decisions from there to a count."""
+        (spent, counted), ratio = self.released(), self._ratios.item(_OVER_FIT)
+        if unknown is None:
+            unknown = spent / counted if counted else self.guess
+        return spent, ratio * self._planned(counted, end, unknown / ratio)
+
+    def committed(self, budget: "Budget", unknown: float | None) -> float:
         """The released spend, and the plan for the decisions since."""
-        spent, counted = self.released()
-        return spent + self._planned(counted, budget.counts.item(FUNDED), _ESTIMATE, unknown)
+        return sum(self._spend_until(budget.counts.item(FUNDED), unknown))
 
-    def usage(self, budget: "Budget") -> Usage:
-        """The funded decisions as one line.
+    def usage(self, budget: "Budget", mark: np.ndarray = NO_MARK) -> Usage:
+        """A line for each block, and a last one for all the decisions that have closed."""
+        funded, seen, table = budget.counts.item(FUNDED), self.total.seen, self.blocks.table
+        spent, planned = self._spend_until(seen, None)
+        closed = seen * max(1 - self._marks.item(_EARLIER) / (spent + planned or 1), 0)
+        counts = np.zeros((3, len(table) + 1), np.int64)
+        counts[:2, :-1], counts[2, -1] = table[:, OPEN], round(closed)
+        counts[0, -1] = funded - counts[1].sum()
+        if len(mark):
+            counts[0] = *self.blocks.sizes(mark.item(), funded), 0
+        costs, paid = np.zeros((5, len(table) + 1)), (spent + planned) / max(seen, 1)
+        costs[1], costs[2], shared = self._worst, paid if seen else self.guess, 0.0
+        if budget.reserves.expected:
+            costs[2:, :-1], shared = self._expected_costs(budget, whole=len(mark) > 0)
+        costs[:, -1] = paid, paid, paid, 0, paid
+        # A test that fails is final. The more of what is held may come back, the surer it must be.
+        may_return = counts[1] @ (costs[2] * (1 + 3 * shared) - costs[4]) / self._first_budget
+        doubt = math.hypot(
+            self.noise() * self.total.batches**0.5,
+            2 * _OFF_PLAN * planned,
+            3 * budget.terms.coins(budget.test_scale),
+        )
+        caution = float(np.interp(may_return, (0.08, 0.25), (0, 3))) * doubt
+        largest = np.full(len(table) + 1, budget.terms.worst_round)
+        offered = np.arange(len(largest)) == 0
+        return Usage._make([*counts, largest, offered, *costs, 1, shared, caution])
 
-        The policy may have planned to spend more on open ones than on those whom releases cover.
-        """
-        funded, seen, worst = budget.counts.item(FUNDED), self.total.seen, self._worst
-        value, doubt, largest = 0.0, math.inf, budget.terms.worst_round
-        if mean := self.total.mean():
-            value, end = mean.value * worst, max(funded, seen + 1)
-            value = max(value, self._planned(seen, end, _ESTIMATE, value) / (end - seen))
-            doubt = math.hypot(mean.noise * worst, mean.sampling * worst, value * _OFF_PLAN)
-        uses, still_open = np.array([[funded], [budget.meter[RESERVED] // max(largest, 1)]])
-        counts = uses, still_open, since(budget.earlier_uses, uses) - still_open
-        costs = np.array([[0.0, worst, self.guess, value, doubt]]).T
-        return Usage._make([*counts, np.array([largest]), np.ones(1, bool), *costs, 1])
+    def _expected_costs(self, budget: "Budget", *, whole: bool) -> tuple[np.ndarray, float]:
+        """Each block's `mean`, `deviation` and `sure` cost, and the `shared` error of a `Usage`."""
+        table, chance = self.blocks.table, budget.reserves.chance
+        over_fit, fit_over_hold, ratio, variance = self._ratios.tolist()
+        measured, doubts = table[:, MEASURED], table[:, MEASURED] * table[:, DOUBT]
+        if math.isnan(fit_over_hold):  # A guess is taken for an upper bound.
+            ratio, variance = max(ratio, 1.0), variance * (ratio > 1)
+        elif not self.blocks.epsilon:  # No total is released, so the forecast must serve.
+            measured, doubts = np.ones(len(table)), _OFF_PLAN * table[:, MEAN]
+        if self._known:
+            ratio, variance = 1.0, 0.0
+        means = table[:, MEAN] if whole else self._open_means(budget, table[:, MEAN])
+        means = ratio * (measured * means + (1 - measured) * table[:, DEAREST])
+        sure = table[:, MEAN] * np.nan_to_num(fit_over_hold) * over_fit
+        # These errors are close to normal, and so need less of an allowance than Bernstein's.
+        normal = NormalDist().inv_cdf(1 - chance) / math.sqrt(-2 * math.log(chance))
+        return np.array([means, normal * ratio * doubts, sure]), normal * math.sqrt(
+            variance
+        ) / ratio
 
     def _cost_of(self, people: float, deviations: float) -> float:
         """What this many decisions cost, at the released mean plus so many deviations."""
@@ -148,14 +324,14 @@ class TotalSpend(Spend):
 
     def begin_term(self) -> None:
         self._marks[_EARLIER] = self._cost_of(self.total.seen, 0)
+        self.blocks.table[:, OPEN] = 0
 
     def state(self) -> dict[str, np.ndarray]:
-        return {
-            "spend.total": self.total.array,
-            "spend.marks": self._marks,
-            "spend.plans": self._plans,
-        }
+        own = {"total": self.total.array, "marks": self._marks, "plans": self._plans}
+        own["ratios"] = self._ratios
+        return {f"spend.{name}": array for name, array in own.items()} | self.blocks.state()
 
     def restore(self, state: Mapping[str, np.ndarray]) -> None:
         self.total.array, self._marks = state["spend.total"], state["spend.marks"]
-        self._plans = state["spend.plans"]
+        self._plans, self._ratios = state["spend.plans"], state["spend.ratios"]
+        self.blocks.restore(state)

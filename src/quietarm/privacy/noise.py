@@ -24,6 +24,12 @@ class Noise(Protocol):
         """Integers z with chance proportional to exp(-z² / 2 scale²)."""
 
 
+def geometric(noise: Noise, scale: float, size: int) -> np.ndarray:
+    """Integers z >= 0 with chance proportional to exp(-z / scale), folded from Laplace draws."""
+    draws = noise.laplace(scale, size)
+    return np.where(draws >= 0, draws, -draws - 1)
+
+
 class _Stock:
     """Gaussian samples of one scale, which a thread draws ahead. Each is handed out once."""
 

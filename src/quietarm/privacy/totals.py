@@ -31,8 +31,8 @@ class Mean(NamedTuple):
     noise: float
 
 
-def total_mechanism(purpose: str, epsilon: float, visits: int) -> Mechanism:
-    """The noise that gives a total this ε."""
+def total_mechanism(purpose: str, epsilon: float, visits: float) -> Mechanism:
+    """The noise that gives a total this ε, where one person moves it as so many visits can."""
     return laplace(purpose, (GRID + 1) * visits, epsilon)
 
 
@@ -62,9 +62,14 @@ class Total:
     """`array` is all its state. Without a `mechanism` there is no noise.
 
     Values are clipped to [0, 1], or to `reach` beyond that if they already hold noise of their own.
+    The second sum is not free for a person whose many values are bounded only in all. So without
+    `spread` it is never released.
     """
 
-    def __init__(self, mechanism: Mechanism | None, reach: float = 0.0) -> None:
+    def __init__(
+        self, mechanism: Mechanism | None, reach: float = 0.0, *, spread: bool = True
+    ) -> None:
+        self._released_sums = np.array([1, spread or mechanism is None])
         self.mechanism, self.reach = mechanism, 0.0 if mechanism else reach
         self.array = np.zeros(_BATCHES + 1, np.int64)
 
@@ -83,6 +88,11 @@ class Total:
         """How many releases there have been."""
         return self.array.item(_BATCHES)
 
+    @property
+    def noise(self) -> float:
+        """The deviation of the noise in one release of the sum."""
+        return math.sqrt(2) * self.mechanism.scale / GRID if self.mechanism else 0.0
+
     def add(self, values: np.ndarray) -> None:
         """Add some values to the batch."""
         _add(self.array, values, self.reach)
@@ -92,7 +102,7 @@ class Total:
         array = self.array
         if array[_WAITING]:
             draws = noise.laplace(self.mechanism.scale, 2) if self.mechanism else 0
-            array[_SUMS] += array[_PENDING] + draws
+            array[_SUMS] += (array[_PENDING] + draws) * self._released_sums
             array[[_COUNT, _BATCHES]] += array[_WAITING], 1
             array[:3] = 0
 
@@ -101,8 +111,7 @@ class Total:
         if not (count := self.released):
             return None
         value, spread = (self.array[_SUMS] / (GRID * count)).tolist()
-        scale = self.mechanism.scale / GRID if self.mechanism else 0.0
-        noise = scale * math.sqrt(2 * self.batches) / count
+        noise = self.noise * math.sqrt(self.batches) / count
         if self.reach:
             variance = max(value * (1 - value) - spread, 0.0)
         else:

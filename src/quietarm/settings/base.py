@@ -20,7 +20,12 @@ from quietarm.money.stop import STOPS
 from quietarm.privacy.settings import LocalPrivacy, Privacy, any_privacy
 from quietarm.settings.costs import Costs, control_arms, costs_of
 from quietarm.settings.dates import moment, own_zone, zone_name, zone_named
-from quietarm.settings.limits import checked_caps, checked_guesses
+from quietarm.settings.limits import (
+    check_cost_cap,
+    checked_caps,
+    checked_guesses,
+    checked_person_caps,
+)
 from quietarm.settings.ranges import Range, stored_range
 
 MAX_OPEN = 1_000_000
@@ -76,6 +81,7 @@ class Settings:
     daily_budget: float | None = setting(positive, None)
     arm_caps: Mapping[Any, int] | None = setting(default=None)
     returning: str = setting(lambda given, place: one_of(given, ("new", "same"), place), "new")
+    per_person: Mapping[str, float] | None = setting(checked_person_caps, None)
     control: Arm | list[Arm] | None = setting(default=None)
     holdout: float | None = setting(_share, None)
     policy: str = setting(default="auto")
@@ -149,6 +155,16 @@ class Settings:
         control = self.control
         return control if isinstance(control, list) else [] if control is None else [control]
 
+    @property
+    def expects_costs(self) -> bool:
+        """Whether open decisions hold their expected costs."""
+        return self.reserve == "expected"
+
+    @property
+    def cost_cap(self) -> float:
+        """The most that one person may cost in all, or 0 if people's visits are limited instead."""
+        return (self.per_person or {}).get("cost", 0.0)
+
     @cached_property
     def costs(self) -> Costs | None:
         """What the arms cost, if there is a budget."""
@@ -165,6 +181,8 @@ class Settings:
 
     def check_limits(self) -> None:
         """Check the settings that depend on the costs, and give the guesses their plain form."""
+        if self.per_person:
+            check_cost_cap(self.cost_cap, self.costs)
         if (costs := self.costs) is None:
             if self.reserve != "worst" or self.expected_cost is not None or self.daily_budget:
                 raise InvalidInput(

@@ -35,6 +35,9 @@ class ContextualSettings(Settings):
     max_norm: float = setting(positive, 1.0)
     intercept: bool | None = setting(flag, None)
     predictions: bool = setting(flag, False)
+    hold: str = setting(
+        lambda given, place: one_of(given, ("auto", "chosen", "flat"), place), "auto"
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -80,6 +83,17 @@ class ContextualSettings(Settings):
         return Inputs(*model, unknown_categories=unknown, predictions=self.predictions)
 
     @property
+    def known_costs(self) -> bool:
+        """Whether each arm has one cost, which is then spent as soon as the arm is chosen."""
+        costs = self.costs
+        return bool(costs and self.hold != "flat" and np.array_equal(costs.low, costs.high))
+
+    @property
+    def expects_costs(self) -> bool:
+        """Costs that are known need no expectation, unless a day's must be added up in public."""
+        return super().expects_costs and not (self.known_costs and not self.daily_budget)
+
+    @property
     def sign(self) -> int:
         """-1 where less is better, and so the learner is taught the opposite of each reward."""
         return -1 if self.minimize else 1
@@ -101,7 +115,15 @@ class ContextualSettings(Settings):
     def stored(self) -> dict[str, Any]:
         """The settings as a store keeps them, in JSON values."""
         constraint = self.constraint and self.constraint.describe()
-        return super().stored() | self.inputs.settings() | {"constraint": constraint}
+        own = {"constraint": constraint, "hold": self.hold.replace("auto", "chosen")}
+        return super().stored() | self.inputs.settings() | own
+
+    @classmethod
+    def upgraded(cls, kept: Mapping[str, Any]) -> dict[str, Any]:
+        """What any release stored, as this one would store it. Until 0.3, holds were flat."""
+        if kept["kind"] == cls.kind:
+            kept = {"hold": "flat" if kept.get("budget") else "chosen", **kept}
+        return super().upgraded(kept)
 
     @classmethod
     def arguments_from(

@@ -1,12 +1,12 @@
-"""Guesses at mean costs, and caps on arms. Both are kept by the text of each arm's name."""
+"""Guesses at mean costs, and caps on arms and on people. Arms go by the text of their names."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from quietarm._checks import not_negative, shown, whole, within
-from quietarm._values import Arm, by_arm, is_mapping
+from quietarm._checks import not_negative, one_of, positive, shown, whole, within
+from quietarm._values import Arm, by_arm, is_mapping, mapping
 from quietarm.errors import InvalidInput
 from quietarm.settings.costs import Costs
 
@@ -49,3 +49,26 @@ def checked_caps(
                 raise InvalidInput(f"Arm {shown(arm)} is the control, so it cannot have a cap.")
             caps[str(arm)] = whole(cap, f"arm_caps[{shown(arm)}]", least=0)
     return caps or None
+
+
+def checked_person_caps(given: Any, place: str) -> dict[str, float] | None:
+    """`per_person`: the most that one person may cost, and count for in the readout."""
+    caps = mapping(given, place, '{"cost": 24, "reward": 4}')
+    names = [one_of(name, ("cost", "reward"), f"A key of {place}") for name in caps]
+    return {name: positive(caps[name], f"{place}[{shown(name)}]") for name in sorted(names)} or None
+
+
+def check_cost_cap(cap: float, costs: Costs | None) -> None:
+    """Refuse a person's cap on cost, or the lack of one, that does not suit the arms."""
+    if costs is None or not costs.high.any():
+        if cap and costs is None:
+            raise InvalidInput('per_person has a "cost", but no arm has one. Leave it out.')
+    elif not cap:
+        raise InvalidInput(
+            'per_person needs a "cost" here: the most that one person may cost in all.'
+        )
+    elif cap < (cheapest := costs.high[costs.high > 0].min()):
+        raise InvalidInput(
+            f'per_person["cost"] is {cap:g}, but the cheapest offer can cost {cheapest:g}, so '
+            "nobody could get one. Raise it."
+        )

@@ -6,6 +6,7 @@ from itertools import compress
 from typing import Any
 
 from quietarm.store.records import ERASED, DecisionRecords, HeldTotals, LogEntry, TrackedEngine
+from quietarm.store.tallies import Tallies
 
 _BLOCK = 256  # decisions
 
@@ -27,22 +28,26 @@ class Absorber:
         log: bool,
         public_tickets: bool,
         keeps_histories: bool,
+        tallied: bool,
     ) -> None:
         self._engine, self._records = engine, records
-        self.keeps_log, self.public_tickets = log, public_tickets
-        self._stored, self._keeps_histories = stored, keeps_histories
+        self._keeps_log, self.public_tickets = log, public_tickets
+        self._stored, self._tallied = stored, tallied
+        self.needs_owners = log or tallied
+        self._keeps_histories = keeps_histories
         self._new_tickets: list[bytes] = []  # of held answers that the totals do not have yet
         self._new_answers: list[bytes] = []
 
     def absorb(self, ids: Sequence[int], tickets: list[bytes], answers: Sequence[bytes]) -> None:
         """Close decisions, log them, and add them to the engine's sums."""
         records, outcomes = self._records, self._outcomes(tickets, answers)
-        if self.keeps_log:
+        if self._keeps_log:
             entries = map(LogEntry, ids, tickets, outcomes, map(bool, answers))
             owned = zip(entries, records.owners(ids), strict=True)
             records.add_to_log([(entry, owner) for entry, owner in owned if owner != ERASED])
+        more = {"tallies": Tallies(records, records.owners(ids))} if self._tallied else {}
         records.close_many(ids, answers, self.public_tickets)
-        self._engine.absorb_many(tickets, outcomes, ids, records.closed)
+        self._engine.absorb_many(tickets, outcomes, ids, records.closed, **more)
 
     def absorb_overdue(self) -> None:
         """The same for the decisions whose deadlines have passed."""

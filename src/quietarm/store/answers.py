@@ -58,7 +58,7 @@ class AnswerIntake:
         risk, transactions.risk = transactions.risk, RECORDING
         if self._deadline:
             self._absorber.hold((id,), (ticket,), (outcome,))
-        elif self._absorber.keeps_log or not outcome:
+        elif self._absorber.needs_owners or not outcome:
             self._absorber.absorb((id,), [ticket], [outcome])
         else:
             records.close(id, outcome, ticket if self._absorber.public_tickets else b"")

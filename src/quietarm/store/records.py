@@ -61,9 +61,17 @@ class TrackedEngine(Protocol):
         """The outcome of a decision that got no answer."""
 
     def absorb_many(
-        self, tickets: Sequence[bytes], outcomes: Sequence[bytes], ids: Sequence[int], closed: int
+        self,
+        tickets: Sequence[bytes],
+        outcomes: Sequence[bytes],
+        ids: Sequence[int],
+        closed: int,
+        tallies: Any = None,
     ) -> None:
-        """Sum up some of the `closed` decisions, and release what is due. Never refuses."""
+        """Sum up some of the `closed` decisions, and release what is due. Never refuses.
+
+        It is given their people's `Tallies` if it asked for them.
+        """
 
     def books(self, tickets: Sequence[bytes], outcomes: Sequence[bytes]) -> tuple[int, int]:
         """The units that some decisions reserve and will cost. A decision's part never changes."""

@@ -25,6 +25,7 @@ from quietarm.store.records import (
     TrackedEngine,
     Upgrade,
 )
+from quietarm.store.tallies import Tallies
 from quietarm.store.transaction import (
     CHANGE,
     READING,
@@ -114,6 +115,7 @@ class DecisionTracker:
         public_tickets: bool = False,
         clock: Callable[[], float] = time.time,
         timed: bool = False,
+        tallied: bool = False,
         window: int = WINDOW,
         event_window: float | None = None,
         upgrade: Upgrade = dict,
@@ -147,6 +149,7 @@ class DecisionTracker:
             log=log,
             public_tickets=public_tickets,
             keeps_histories=event_window is not None,
+            tallied=tallied,
         )
         self._time = Timekeeper(
             records, transactions, absorber.absorb_overdue, clock, self.deadline, timed=self._timed
@@ -256,6 +259,10 @@ class DecisionTracker:
             records.add_many(tickets, self.deadline and now + self.deadline, owners[: len(tickets)])
             transactions.risk = risk
         return range(first, records.issued + 1)
+
+    def tallies(self, people: Sequence[Owner]) -> Tallies:
+        """Their running totals. An engine that is `tallied` is given them as decisions close."""
+        return Tallies(self._records, people)
 
     def held_totals(self) -> HeldTotals:
         """How many answers and cancellations wait for their deadline, and the engine's `books` of

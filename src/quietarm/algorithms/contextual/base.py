@@ -15,8 +15,9 @@ from quietarm.policies.contextual.ridge import fit
 from quietarm.privacy.noise import Noise
 from quietarm.releases.outcomes import ArmEffects
 
-# A site's released spend, the decisions behind it, and the plan for those from some count on.
-SpendReport = tuple[float, int, Callable[[int], float]]
+# A site's released spend, the decisions behind it, the plan for those from some count on, and the
+# deviation of a release's noise.
+SpendReport = tuple[float, int, Callable[[int], float], float]
 
 
 class PastRecords(NamedTuple):
@@ -40,6 +41,7 @@ class ContextualLearner(Learner):
     received = 0  # the latest sync whose sums are in the releases
     changes: Sequence[int] = ()
     paces = False  # whether `pace` can slow its spending
+    pricer: Any = None  # which then holds its prices
 
     def __init__(self, setup: Setup, noise: Noise, seed: int) -> None:
         self.setup, self.shape, self.noise, self.seed = setup, setup.shape, noise, seed
@@ -70,13 +72,12 @@ class ContextualLearner(Learner):
 
     def pace(
         self, site: int, target: float, spend: SpendReport, active: np.ndarray
-    ) -> tuple[float, float]:
+    ) -> tuple[Any, float]:
         """Have a site spend `target` a person on its `active` arms.
 
-        Gives what a person should then cost: by the fit, and once that is corrected by the released
-        `spend`. Both are NaN where that is not known.
+        Gives the made-up people on whom it set its price of money, if any, and that price.
         """
-        return np.nan, np.nan
+        return None, 0.0
 
     def warmed(self, site: int) -> bool:
         """Whether a site has had its warm start."""

@@ -1,6 +1,5 @@
 """The default protocol: weighted moments, noise that is carried over, and a pooled logistic fit."""
 
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -18,6 +17,7 @@ from quietarm.algorithms.logistic.policy import least_squares as linear
 from quietarm.algorithms.logistic.policy.drift import AFTER_CHANGE, changed_batches
 from quietarm.algorithms.logistic.policy.fitting import LogisticFit, fit
 from quietarm.algorithms.logistic.policy.frames import better_frame, first_frame
+from quietarm.algorithms.logistic.policy.pricing import PricedPeople
 from quietarm.algorithms.logistic.releases import CLOSED, FRAME, UNIT, Batches, MomentReleases
 from quietarm.algorithms.logistic.schedule import GrowingSchedule
 from quietarm.algorithms.logistic.sums import sensitivity
@@ -175,19 +175,16 @@ class LogisticLearner(SyncedLearner):
 
     def pace(
         self, site: int, target: float, spend: SpendReport, active: np.ndarray
-    ) -> tuple[float, float]:
+    ) -> tuple[PricedPeople, float]:
         """Set a site's price of money, so that it spends `target` a person on its `active` arms."""
-        assert self.pricer
         self.pricer.aim(site, target, spend, active)
-        self._reprice([site])
-        return self.pricer.plan(site)
+        return self._reprice(site)
 
-    def _reprice(self, sites: Iterable[int]) -> None:
-        if self.pricer is None:
-            return
-        for site in sites:
-            view = self.arrays.circle_of[site]
-            self.pricer.reprice(site, view, self.fit_of(site), self.arrays.voters[view], self.seed)
+    def _reprice(self, site: int) -> tuple[PricedPeople, float]:
+        view = self.arrays.circle_of[site]
+        return self.pricer.reprice(
+            site, view, self.fit_of(site), self.arrays.voters[view], self.seed
+        )
 
     def shared_releases(self, circle: int) -> MomentReleases:
         """The batches that the sites of one circle have received."""
@@ -252,7 +249,8 @@ class LogisticLearner(SyncedLearner):
             cells=blocks.cells,
             block_size=blocks.block_size,
         )
-        self._reprice(range(setup.topology.sites))
+        for site in range(setup.topology.sites if self.pricer else 0):
+            self._reprice(site)
 
     def _released(self) -> list[np.ndarray]:
         return [

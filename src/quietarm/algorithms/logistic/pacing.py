@@ -6,17 +6,18 @@ import numpy as np
 
 from quietarm.algorithms.contextual.base import SpendReport
 from quietarm.algorithms.logistic.policy.fitting import LogisticFit
-from quietarm.algorithms.logistic.policy.pricing import PRICE_SPREAD, SampledPeople
+from quietarm.algorithms.logistic.policy.pricing import PRICE_SPREAD, PricedPeople, made_up_people
 from quietarm.algorithms.logistic.releases import CostModel
 from quietarm.constraints import Constraint
 
 # A site's record: the money a person that it aims at; the released running total and the decisions
-# behind it; recent spend, as released and as planned; and the present plan for a person.
-_TARGET, _SPENT, _COUNTED, _RECENT, _RECENT_PLAN, _PLAN = range(6)
+# behind it; recent spend, as released and as planned; and the noise in a release.
+_TARGET, _SPENT, _COUNTED, _RECENT, _RECENT_PLAN, _NOISE = range(6)
 # Spending counts for a half after this many reports.
 _MEMORY = 1.5
-# The plan is trusted until this many of the dearest offer have been spent against it.
-_TRUST = 15
+# The plan is trusted until this many of the dearest offer have been spent against it, and this many
+# deviations of a release's noise.
+_TRUST, _TRUST_IN_NOISE = 15, 4
 
 
 class Pricer:
@@ -28,43 +29,37 @@ class Pricer:
         self._records = np.zeros((sites, 6))
         self._constraint = constraint
         self._trust = _TRUST * float(np.sum(costs, axis=0).max()) + 1e-300
-        self._samples: dict[int, tuple[LogisticFit, SampledPeople]] = {}
+        self._samples: dict[int, PricedPeople] = {}
 
     def aim(self, site: int, target: float, report: SpendReport, active: Any) -> None:
         """Take a new target, and learn how far spending has been from the plan."""
-        record, (spent, counted, planned_from) = self._records[site], report
+        record, (spent, counted, planned_from, noise) = self._records[site], report
         if counted > record[_COUNTED]:
             if np.isfinite(planned := planned_from(int(record[_COUNTED]))):
                 record[[_RECENT, _RECENT_PLAN]] *= 0.5 ** (1 / _MEMORY)
                 record[[_RECENT, _RECENT_PLAN]] += spent - record[_SPENT], planned
             record[[_SPENT, _COUNTED]] = spent, counted
-        record[_TARGET], self.active[site] = target, active
+        record[[_TARGET, _NOISE]], self.active[site] = (target, noise), active
 
-    def plan(self, site: int) -> tuple[float, float]:
-        """What a person should cost at a site's prices: by the fit, and once that is corrected.
-
-        Both are NaN before any release, as the fit is then only a guess.
-        """
-        planned = self._records.item(site, _PLAN)
-        return planned, planned * self._ratio(site)
-
-    def _ratio(self, site: int) -> float:
-        record = self._records[site]
-        return (max(record[_RECENT], 0) + self._trust) / (record[_RECENT_PLAN] + self._trust)
+    def ratio(self, site: int) -> float:
+        """How many times its plan a site has lately spent."""
+        recent, planned, noise = self._records[site, _RECENT:].tolist()
+        trust = max(self._trust, _TRUST_IN_NOISE * noise)
+        return (max(recent, 0) + trust) / (planned + trust)
 
     def reprice(
         self, site: int, circle: int, fitted: LogisticFit, voters: np.ndarray, seed: int
-    ) -> None:
-        """Set a site's prices for the voters that it has now."""
-        if circle not in self._samples or self._samples[circle][0] is not fitted:
-            self._samples[circle] = (
-                fitted,
-                SampledPeople(fitted, voters, np.random.default_rng(seed)),
-            )
-        record, people = self._records[site], self._samples[circle][1]
-        target = record[_TARGET] / self._ratio(site)
-        price, planned = people.price(target, self.active[site], self._constraint)
-        record[_PLAN] = planned if len(fitted.releases.batches) else np.nan
+    ) -> tuple[PricedPeople, float]:
+        """Set a site's price for the voters that it has now. Gives it, with whom it was set on."""
+        if circle not in self._samples or self._samples[circle].fitted is not fitted:
+            rows = made_up_people(fitted, np.random.default_rng(seed))
+            self._samples[circle] = PricedPeople(fitted, voters, rows)
+        people, target = self._samples[circle], self._records[site, _TARGET] / self.ratio(site)
+        self.set_price(site, price := people.price(target, self.active[site], self._constraint))
+        return people, price
+
+    def set_price(self, site: int, price: float) -> None:
+        """Use this price until the next `reprice`."""
         self.prices[site] = price * PRICE_SPREAD
 
     def state(self) -> dict[str, np.ndarray]:

@@ -61,6 +61,9 @@ class BudgetedBandit(Bandit):
         daily_budget: The most that one day's decisions may cost, counted as `reserve` says.
         arm_caps: {arm: the most decisions that may give it}.
         returning: "same" gives a `person` the decision that they already have, while it is open.
+        per_person: Serves a `person` however often they come: {"cost": the most that they may cost
+            in all, "reward": the most that they count for in the readout}. Arms are public here,
+            so each offer counts at its largest cost.
         control: The arm, or the set, that people get without the campaign. It costs nothing, and
             is given in place of `BudgetReserved` and `BudgetExhausted`.
         holdout: The share of people who get the control by a coin, so that `readout` can measure
@@ -116,6 +119,7 @@ class BudgetedBandit(Bandit):
         daily_budget: float | None = None,
         arm_caps: Mapping[Any, int] | None = None,
         returning: str = "new",
+        per_person: Mapping[str, float] | None = None,
         control: Arm | Iterable[Arm] | None = None,
         holdout: float | None = None,
         horizon: int | None = None,

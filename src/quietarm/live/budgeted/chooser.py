@@ -27,6 +27,7 @@ from quietarm.live.results import Interval
 from quietarm.live.tickets import DecisionRequest
 from quietarm.money.arm_spend import ArmSpend, DeclaredCosts
 from quietarm.money.budget import Budget
+from quietarm.money.funds import UNLEARNT
 from quietarm.money.pacer import Pacer
 from quietarm.money.terms import BudgetTerms
 from quietarm.privacy.composition import Clause
@@ -65,6 +66,7 @@ class BudgetedChooser(Chooser):
             policy=policy_named(settings.policy),
             options=settings.options,
             tied=prices is not None,
+            cost_cap=settings.cost_cap,
         )
         self.policy, self.options = design.policy, design.options
         self.slows_spending = design.policy.paces and not design.high[COST].all()
@@ -117,7 +119,7 @@ class BudgetedChooser(Chooser):
         self.draws = Draws(
             design, self.learner, self._planner, self._in_campaign, logged=settings.log
         )
-        self._campaign = design.campaign()
+        self._campaign, self.may_fail = design.campaign(), self.draws.has_oracle
         record = {
             "constraint": constraint.describe(),
             "ends": [design.low.tolist(), design.high.tolist()],
@@ -212,15 +214,25 @@ class BudgetedChooser(Chooser):
         values = outcomes.reshape(len(table), 2, -1)
         if self._settings.minimize:
             values[:, REWARD] = self._turned(values[:, REWARD])
+        if self._settings.per_person and (unlearnt := table[:, 0] >= UNLEARNT).any():
+            self.learner.skip((places := table[unlearnt, 1:])[places >= 0])
+            table, values = table[~unlearnt], values[~unlearnt]
         self.learner.absorb_many(table, values)
         if not self.terms.worst_round and not self._control:  # free visits, which it chose for
             places = table[table[:, 0] < 0, 1:]
             self.learner.skip(places[places >= 0])
         return False
 
+    def _past_privacy(self) -> Any:
+        """People who come back meet the stop too, so their past rows get only the learner's ε."""
+        privacy = self.design.privacy
+        if self._settings.per_person and isinstance(privacy, Privacy):
+            return replace(privacy, epsilon=self.design.calibration.guarantee.epsilon)
+        return privacy
+
     def warm_start(self, places: np.ndarray, values: np.ndarray, *, overlap: bool) -> None:
         """Release past rows."""
-        privacy, self._overlap = self.design.privacy, overlap
+        privacy, self._overlap = self._past_privacy(), overlap
         scale = past_rows_mechanism(privacy).scale if isinstance(privacy, Privacy) else 0.0
         self.learner.warm_start(
             places, np.array([self._turned(values[REWARD]), values[COST]]), scale
@@ -259,7 +271,7 @@ class BudgetedChooser(Chooser):
         self._spend.closed_pulls = widened(self._spend.closed_pulls, kept, count)
 
     def clauses(self, shared: list[Clause]) -> list[Clause]:
-        privacy = self.design.privacy
+        privacy = self._past_privacy()
         if self.warm and isinstance(privacy, Privacy):
             return [*shared, _ELIGIBILITY, past_rows_clause(privacy, overlap=self._overlap)]
         return [*shared, _ELIGIBILITY]

@@ -42,7 +42,6 @@ def _nothing_ahead(
     chances: Any,
     table: Any,
     first_id: int,
-    start: int,
 ) -> int:
     return -1
 
@@ -90,8 +89,8 @@ class Draws:
         self._design, self._learner, self._planner = design, learner, planner
         self._in_campaign, self._logged = in_campaign, logged
         self._own = np.zeros(_SET + 1 + design.constraint.max_size, np.int64)
-        has_oracle = ORACLE in design.constraint.structure().parts[:, KIND]
-        self._limits = _oracle_limits(design) if has_oracle else []
+        self.has_oracle = ORACLE in design.constraint.structure().parts[:, KIND]
+        self._limits = _oracle_limits(design) if self.has_oracle else []
         self.chances: dict[int, np.ndarray] = {}
 
     def restart(self, campaign: Campaign, stream: np.ndarray) -> None:

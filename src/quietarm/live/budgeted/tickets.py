@@ -116,6 +116,9 @@ class BudgetedTickets(Tickets):
         """The places of a ticket's arms."""
         return self.read(ticket).places if ticket else ()
 
+    def places_in(self, table: np.ndarray) -> np.ndarray:
+        return table[:, 1:]
+
     def places_of_many(self, tickets: Sequence[bytes]) -> np.ndarray:
         return self.table(tickets)[:, 1:]
 

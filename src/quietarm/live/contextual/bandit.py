@@ -68,6 +68,8 @@ class ContextualBandit(Bandit):
         stop: "private", or "exact" to spend more of the money at a time that is not covered.
         reserve: What an open decision holds of the budget: its "worst" cost, which makes the
             budget a hard cap, or its "expected" cost, for offers that few people take up.
+        hold: Whose cost that is: the "chosen" arm's, which prices lists as a whole and takes a
+            little ε, or one "flat" amount for all. "auto" is "chosen", or what a store began with.
         expected_cost: A generous guess at the mean cost of a decision: {arm: cost}, or one for
             all. It is used until releases know better.
         overspend_chance: The chance of overspending that expected reserves allow.
@@ -77,6 +79,8 @@ class ContextualBandit(Bandit):
         daily_budget: The most that one day's decisions may cost, counted as `reserve` says.
         arm_caps: {arm: the most decisions that may give it}.
         returning: "same" gives a `person` the decision that they already have, while it is open.
+        per_person: Serves a `person` however often they come: {"cost": the most that they may cost
+            in all, "reward": the most that they count for in the readout}.
         control: The arm that people get without the campaign. It costs nothing, and is given when
             there is no money or no other arm is allowed.
         holdout: The share of people who get the control by a coin, so that `readout` can measure
@@ -133,6 +137,7 @@ class ContextualBandit(Bandit):
         cost_per_reward: float | Mapping[Any, float] | None = None,
         stop: str = "private",
         reserve: str = "worst",
+        hold: str = "auto",
         expected_cost: float | Mapping[Any, float] | None = None,
         overspend_chance: float = 0.01,
         ends: datetime | date | str | None = None,
@@ -140,6 +145,7 @@ class ContextualBandit(Bandit):
         daily_budget: float | None = None,
         arm_caps: Mapping[Any, int] | None = None,
         returning: str = "new",
+        per_person: Mapping[str, float] | None = None,
         control: Arm | None = None,
         holdout: float | None = None,
         max_norm: float = 1.0,

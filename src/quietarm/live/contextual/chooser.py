@@ -1,7 +1,6 @@
 """How a contextual campaign chooses and learns: one site's end of a shared learner."""
 
 import json
-import math
 import secrets
 import threading
 from collections.abc import Mapping
@@ -14,12 +13,12 @@ from quietarm._values import Arm
 from quietarm.algorithms.contextual.base import ContextualLearner
 from quietarm.algorithms.contextual.setup import Setup
 from quietarm.algorithms.contextual.start import start_learner
-from quietarm.algorithms.logistic.policy.fitting import FIRST_RATE
 from quietarm.algorithms.logistic.releases import CostModel
 from quietarm.design.shares import Shares, contextual_shares, contextual_terms
 from quietarm.errors import InvalidInput
 from quietarm.live.chooser import ArmFindings, Chooser
 from quietarm.live.contextual import kernels, views
+from quietarm.live.contextual.offers import Offers
 from quietarm.live.contextual.tickets import ContextualTickets
 from quietarm.live.order import AnswerOrder
 from quietarm.live.tickets import DecisionRequest
@@ -28,9 +27,7 @@ from quietarm.money.pacer import Pacer
 from quietarm.money.total_spend import TotalSpend
 from quietarm.privacy.composition import Clause
 from quietarm.privacy.noise import SLOW_DRAW, Noise, SecureNoise
-from quietarm.privacy.totals import total_mechanism
 from quietarm.settings.contextual import ContextualSettings
-from quietarm.settings.limits import guesses_for
 from quietarm.settings.predictions import checked_predictions
 
 _new: Any = tuple.__new__  # a third of the time of a NamedTuple's own constructor
@@ -150,15 +147,8 @@ class ContextualChooser(Chooser):
         return _new(DecisionRequest, (count, batch, actions, features, predicted, logged))
 
     def spend(self, pacer: Pacer) -> TotalSpend:
-        settings, privacy, mechanism = self.settings, self.settings.privacy, None
-        assert self.terms is not None
-        assert self.costs is not None
-        if privacy and self.shares.spend:
-            epsilon = privacy.epsilon * self.shares.spend
-            mechanism = total_mechanism("the spend", epsilon, privacy.visits)
-        guess = settings.largest(guesses_for(settings.expected_cost, self.costs))
-        self._spend = TotalSpend(self.terms, pacer, mechanism, guess)
-        return self._spend
+        self.offers = Offers(self, pacer)
+        return self.offers.spend
 
     def arrays(self) -> Any:
         """The learner's arrays, with what is needed to draw from them."""
@@ -193,14 +183,10 @@ class ContextualChooser(Chooser):
 
     def pace(self, budget: Budget, available: np.ndarray, decisions: int) -> None:
         """Set the price of money afresh, from the pacer's target and from releases."""
-        learner, spend, target = self.learner, self._spend, budget.target(decisions)
-        if not learner.received:
-            # Until a release, the policy takes offers to be taken up at a fixed rate. Where the
-            # user's guess makes them cheaper than that, it may plan to spend that much more.
-            target *= max(FIRST_RATE * budget.terms.worst_cost / (spend.guess or math.inf), 1.0)
+        assert self.offers is not None
         with self.lock:
-            spend.plan(budget, *learner.pace(self.site, target, spend.report(), available))
-            self._priced_at = learner.received
+            self.offers.pace(budget, available, budget.target(decisions))
+            self._priced_at = self.learner.received
 
     def learn(self, table: np.ndarray, outcomes: np.ndarray) -> bool:
         """Add closed decisions to the site's sums, and sync whenever it is time."""

@@ -19,7 +19,7 @@ from quietarm.constraints.structure import Structure
 from quietarm.live.chooser import choose_ahead, choose_now
 from quietarm.live.contextual.tickets import ACTION, FEATURES, PROBABILITY, ROLE
 from quietarm.live.tickets import TicketLayout
-from quietarm.money.funds import HIGH, LOW, PRICE, cost_of
+from quietarm.money.funds import HIGH, LOW, PRICE, UNLEARNT, cost_of
 from quietarm.policies.contextual.interface import WORK
 from quietarm.policies.contextual.votes import VOTERS
 
@@ -65,6 +65,16 @@ def _fill_rows(rules: DrawRules, features: Any, predicted: Any, row: int, rows: 
 
 
 @lean
+def scale_people(rules: DrawRules, features: Any, predicted: Any, rows: Any, out: Any) -> None:
+    """Write the learner's rows for some people. Those of one that are not finite stay zero."""
+    for place in range(len(rows)):
+        if not _fill_rows(rules, features, predicted, rows[place], out[place]):
+            for row in out[place]:
+                for j in range(len(row)):
+                    row[j] = 0.0
+
+
+@lean
 def _write_chances(
     ticket: np.ndarray, holdout: float, own: float, control: float, same: bool
 ) -> None:
@@ -83,14 +93,13 @@ def _choose_arms(
     all_chances: np.ndarray,
     table: np.ndarray,
     first_id: int,
-    start: int,
 ) -> int:
     rules, actions = arrays.rules, mask.shape[1]
     rows = np.empty(
         (features.shape[1] if predicted is None else actions, table.shape[1] - FEATURES)
     )
     work, spare = np.empty((actions + 2, WORK)), np.empty(actions)
-    for i in range(start, len(table)):
+    for i in range(len(table)):
         if not _fill_rows(rules, features, predicted, i, rows):
             return i
         allowed, out = mask[i % len(mask)], all_chances[i] if len(all_chances) else spare
@@ -114,7 +123,6 @@ def _choose_sets(
     all_chances: np.ndarray,
     table: np.ndarray,
     first_id: int,
-    start: int,
 ) -> int:
     state, rules, arms = arrays.learner, arrays.rules, mask.shape[1]
     slot = (table.shape[1] - FEATURES) // arrays.slots
@@ -122,7 +130,7 @@ def _choose_sets(
     work, scores, even = np.empty((arms + 2, VOTERS)), np.empty((VOTERS, arms)), np.empty(VOTERS)
     marks, chosen = np.empty((VOTERS, arms), np.bool_), np.empty(arrays.slots, np.int64)
     voters = state.voters[state.circle_of[rules.site]]
-    for i in range(start, len(table)):
+    for i in range(len(table)):
         if not _fill_rows(rules, features, predicted, i, rows):
             return i
         score_actions(voters, state.costs, state.prices[rules.site], rows, work)
@@ -184,7 +192,8 @@ def learn_rows(
     layout, costs = rules.layout, rules.costs
     slots = (table.shape[1] - layout.first_slot) // layout.slot_width
     for i in range(start, stop):
-        counted, asked = table[i, ROLE] >= layout.role_offset and table[i, PROBABILITY] > 0, False
+        role, asked = int(table[i, ROLE]) - layout.role_offset, False
+        counted = role >= 0 and not role & UNLEARNT and table[i, PROBABILITY] > 0
         for slot in range(slots):
             at = layout.first_slot + slot * layout.slot_width
             arm, row = int(table[i, at]), table[i, at + FEATURES : at + layout.slot_width]

@@ -70,7 +70,7 @@ class ContextualTickets(Tickets):
             return ()
         if self._sets:
             return [
-                place for place in self._places_in(self.table([ticket]))[0].tolist() if place >= 0
+                place for place in self.places_in(self.table([ticket]))[0].tolist() if place >= 0
             ]
         action, probability, role = _HEAD(ticket)
         return (int(action),) if probability or role != UNCOVERED + 1 else ()
@@ -78,11 +78,11 @@ class ContextualTickets(Tickets):
     def places_of_many(self, tickets: Sequence[bytes]) -> np.ndarray:
         if not all(tickets):
             tickets = [ticket or bytes(8 * self.width) for ticket in tickets]
-        places = self._places_in(table := self.table(tickets))
+        places = self.places_in(table := self.table(tickets))
         places[(table[:, PROBABILITY] == 0) & (table[:, ROLE] == UNCOVERED + 1)] = -1
         return places
 
-    def _places_in(self, table: np.ndarray) -> np.ndarray:
+    def places_in(self, table: np.ndarray) -> np.ndarray:
         places = table.take(self._arms_at, axis=1).astype(np.int64)
         return np.where(table.take(self._flags_at, axis=1), places, -1) if self._sets else places
 
@@ -171,7 +171,7 @@ class ContextualTickets(Tickets):
 
     def _arms_in(self, table: np.ndarray) -> np.ndarray:
         """For each row its arm, its row of the actions, or a tuple of arms."""
-        places, arms = self._places_in(table), self.arms
+        places, arms = self.places_in(table), self.arms
         if self._sets:
             sets = (tuple([arms[at] for at in row if at >= 0]) for row in places.tolist())
             return np.fromiter(sets, object, len(places))

@@ -2,24 +2,29 @@
 
 Real contexts are private, so the spend is worked out for made-up people, drawn from the released
 mean and covariance of the features. Where released spending shows that to be off, as it is when
-few offers are allowed, the target is corrected by the ratio.
+few offers are allowed, the target is corrected by the ratio. A long list's own people can be priced
+too, by whoever hides what comes out.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
-from quietarm._jit import lean
+from quietarm._jit import kernel, lean
 from quietarm.algorithms.logistic.policy.fitting import LogisticFit
 from quietarm.algorithms.logistic.policy.pooling import expit
 from quietarm.algorithms.logistic.policy.sets import best_sets
 from quietarm.constraints import Constraint
+from quietarm.constraints.search import greedy
 from quietarm.policies.contextual.votes import VOTERS
 
 # Voters' prices differ a little, so that spending moves smoothly even if all people are alike.
 PRICE_SPREAD = np.exp(0.05 * np.sin(2.4 * np.arange(VOTERS)))
 _PEOPLE = 32 * VOTERS
 _HALVINGS = 13
+# The prices among which a list's is sought, times the dearest arm's cost.
+_LIST_PRICES = np.append(0, np.geomspace(1e-5, 1e4, 1023))
 
 
 @lean
@@ -37,61 +42,136 @@ def _spend_on_best_arms(
     return total
 
 
-class SampledPeople:
-    """Made-up people, with what each arm would cost them and what one voter thinks of it."""
+@lean
+def _choice(
+    sets: Any, own: np.ndarray, allowed: np.ndarray, price: float, scores: np.ndarray, chosen: Any
+) -> tuple[float, float, float]:
+    """What a person's best choice at a price adds up to, in the last three rows of `own`."""
+    count, best = 0, -np.inf
+    for arm in range(len(allowed)):
+        scores[arm] = own[0, arm] - price * own[1, arm]
+        if allowed[arm] and scores[arm] > best:
+            count, best, chosen[0] = 1, scores[arm], arm
+    if sets is not None:
+        count = greedy(sets, scores, allowed, chosen)
+    weighed = cost = hold = 0.0
+    for arm in chosen[:count]:
+        weighed, cost, hold = weighed + own[1, arm], cost + own[2, arm], hold + own[3, arm]
+    return weighed, cost, hold
 
-    def __init__(
-        self, fitted: LogisticFit, voters: np.ndarray, generator: np.random.Generator
-    ) -> None:
-        costs, layout = fitted.releases.costs, fitted.releases.layout
+
+@kernel
+def _add_steps(
+    sets: Any, people: np.ndarray, mask: np.ndarray, prices: np.ndarray, most: int, steps: Any
+) -> None:
+    """Add how each person's cost and hold, as whole numbers up to `most`, change at each price."""
+    scores, chosen = np.empty(mask.shape[1]), np.empty(mask.shape[1], np.int64)
+    for person in range(len(people)):
+        own, allowed, at, cost, hold = people[person], mask[person % len(mask)], 0, 0, 0
+        while at < len(prices):
+            here = _choice(sets, own, allowed, prices[at], scores, chosen)
+            new_cost, new_hold = int(min(here[1], most)), int(min(here[2], most))
+            steps[0, at] += new_cost - cost
+            steps[1, at] += new_hold - hold
+            cost, hold, low, at = new_cost, new_hold, at, len(prices)
+            while at - low > 1:  # A choice is best over one stretch of prices. Find its end.
+                middle = (low + at) // 2 if at < len(prices) else at - 1
+                if _choice(sets, own, allowed, prices[middle], scores, chosen)[0] == here[0]:
+                    low = middle
+                else:
+                    at = middle
+
+
+class PricedPeople:
+    """People, with what each arm would cost them and what one voter thinks of it.
+
+    `rows` is (models or 1, a multiple of VOTERS, 1 + features). The tables are (people, arms), and
+    `outcomes` is where in its range each cost is expected to fall.
+    """
+
+    def __init__(self, fitted: LogisticFit, voters: np.ndarray, rows: np.ndarray) -> None:
+        costs, layout, count = fitted.releases.costs, fitted.releases.layout, rows.shape[1]
         assert costs is not None
-        rows = _people(fitted, generator)
         models, shape = len(costs.fixed), (len(fitted.posteriors), len(costs.fixed), -1, VOTERS)
         drawn = voters[:, [-1, *layout.columns]].reshape(shape)
         # Each voter judges every 32nd person. The axes are (outcomes, models, voters, people).
         by_voter = rows.reshape(len(rows), -1, VOTERS, rows.shape[2]).swapaxes(1, 2)
         logits = (by_voter @ drawn.mT[..., None]).transpose(0, 3, 2, 1, 4)
-        believed = expit(logits.reshape(-1, _PEOPLE, models))
+        believed = expit(logits.reshape(-1, count, models))
         likeliest = expit((rows @ fitted.weights[..., None])[..., 0].mT.copy())
+        self.fitted, self.voters, self.outcomes = fitted, voters, likeliest[-1]
         self._rewards = np.ascontiguousarray(believed[0])
-        self._weighed, self._costs = (
+        self._weighed, self.costs = (
             costs.fixed + costs.per_reward * each[0] + costs.span * each[-1]
             for each in (believed, likeliest)
         )
-        self._weighed *= np.tile(PRICE_SPREAD, _PEOPLE // VOTERS)[:, None]
+        self._weighed *= np.tile(PRICE_SPREAD, count // VOTERS)[:, None]
         self._dearest = float(np.sum(costs, axis=0).max()) or 1.0
-        self._latest: dict[tuple[float, bytes], tuple[float, float]] = {}
+        self._latest: dict[tuple[float, bytes], float] = {}
 
-    def price(
-        self, target: float, active: np.ndarray, constraint: Constraint | None
-    ) -> tuple[float, float]:
-        """The price that meets a target spend a person, and the spend that it should bring."""
+    def spend(
+        self, table: np.ndarray, price: float, active: np.ndarray, constraint: Constraint | None
+    ) -> float:
+        """A person's mean total of a table, over the arms that are chosen at a price."""
+        if constraint is None:
+            return _spend_on_best_arms(self._rewards, self._weighed, table, price, active) / len(
+                table
+            )
+        chosen = best_sets(constraint, self._rewards - price * self._weighed, active)
+        return float(np.vdot(chosen, table)) / len(table)
+
+    def price(self, target: float, active: np.ndarray, constraint: Constraint | None) -> float:
+        """The price that meets a target cost a person."""
         # Many sites ask the same in turn, as do all of them before they have a target.
         if (asked := (target, active.tobytes())) not in self._latest:
-            self._latest = {asked: self._search(target, active, constraint)}
+            self._latest = {asked: self.price_for(self.costs, target, active, constraint)}
         return self._latest[asked]
 
-    def _search(
-        self, target: float, active: np.ndarray, constraint: Constraint | None
-    ) -> tuple[float, float]:
-
-        def spend(price: float) -> float:
-            if constraint is None:
-                tables = self._rewards, self._weighed, self._costs
-                return _spend_on_best_arms(*tables, price, active) / _PEOPLE
-            chosen = best_sets(constraint, self._rewards - price * self._weighed, active)
-            return float(np.vdot(chosen, self._costs)) / _PEOPLE
-
-        if (free := spend(0.0)) <= target:
-            return 0.0, free
+    def price_for(
+        self, table: np.ndarray, target: float, active: np.ndarray, constraint: Constraint | None
+    ) -> float:
+        """The least price at which the `spend` of a table is within a target."""
+        if self.spend(table, 0.0, active, constraint) <= target:
+            return 0.0
         low, high = math.log(1e-6 / self._dearest), math.log(1e6 / self._dearest)
         for _ in range(_HALVINGS):
             middle = (low + high) / 2
-            low, high = (middle, high) if spend(math.exp(middle)) > target else (low, middle)
-        return math.exp(high), spend(math.exp(high))
+            over = self.spend(table, math.exp(middle), active, constraint) > target
+            low, high = (middle, high) if over else (low, middle)
+        return math.exp(high)
+
+    @property
+    def list_prices(self) -> np.ndarray:
+        """The prices of `curves`."""
+        return _LIST_PRICES / self._dearest
+
+    def curves(
+        self, tables: np.ndarray, mask: np.ndarray, most: int, constraint: Constraint | None
+    ) -> np.ndarray:
+        """The sums of two tables of the first people, at each price. Each adds from 0 to `most`."""
+        people = np.stack(
+            [each[: tables.shape[1]] for each in (self._rewards, self._weighed, *tables)], 1
+        )
+        steps, sets = (
+            np.zeros((2, len(_LIST_PRICES)), np.int64),
+            constraint and constraint.structure(),
+        )
+        _add_steps(sets, people, mask, self.list_prices, most, steps)
+        return steps.cumsum(axis=1)
 
 
-def _people(fitted: LogisticFit, generator: np.random.Generator) -> np.ndarray:
+def cost_doubts(fitted: LogisticFit, outcomes: np.ndarray) -> np.ndarray:
+    """The deviation of each arm's mean outcome for its cost, by that arm's own evidence alone."""
+    evidence = fitted.evidence[-1]
+    people, rate = (
+        np.maximum(evidence.people.sum(axis=0), 1e-9),
+        np.maximum(outcomes, evidence.rate),
+    )
+    sampling = rate * (1 - rate) * people * (0.5 if fitted.releases.blocks.dim else 1.0)
+    return np.sqrt(evidence.noise.sum(axis=0) + sampling + 1) / people
+
+
+def made_up_people(fitted: LogisticFit, generator: np.random.Generator) -> np.ndarray:
     """(models or 1, people, 1 + features). Only a prediction's advantage differs between arms."""
     releases, (mean, covariance, _), evidence = fitted.releases, fitted.spread, fitted.evidence[0]
     if releases.layout.cells is None:
