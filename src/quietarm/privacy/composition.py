@@ -17,14 +17,15 @@ from quietarm.privacy.settings import LocalPrivacy, Privacy
 _JOINED = "mechanisms", "holdout_mechanisms", "past_mechanisms", "not_covered", "leaks", "notes"
 # The most ways of spreading a person's visits between the campaign and the holdout that are tried.
 _MOST_SPLITS = 16
+_UNPROTECTED = "anyone from whom the model that it starts from was learnt, as that had no privacy"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Clause:
     """What one part of a campaign adds to its learner's guarantee.
 
-    `epsilon` and `delta` are what it spends on the people whom the learner sees too. The other
-    fields are those of `Guarantee`.
+    `epsilon` and `delta` are what it spends on the people whom the learner sees too. `earlier`
+    is the ε and δ behind a model that it starts from. The other fields are those of `Guarantee`.
     """
 
     epsilon: float = 0.0
@@ -37,6 +38,7 @@ class Clause:
     notes: tuple[str, ...] = ()
     expected_unspent: float | None = None
     overlap: bool = False
+    earlier: tuple[float, float] | None = None
 
 
 def compose(
@@ -45,8 +47,9 @@ def compose(
     """The guarantee for the worst-placed person. Parts that read the same people add up."""
     if privacy is None:
         return learning
-    whole = learning
+    whole, earlier = learning, None
     for clause in clauses:
+        earlier = clause.earlier or earlier
         joined = {name: getattr(whole, name) + getattr(clause, name) for name in _JOINED}
         whole = replace(
             whole,
@@ -71,6 +74,14 @@ def compose(
         notes += (
             "A warm start released past rows once, within the same ε and δ. They are taken to be "
             f"about other people: someone in both gets ε = {_epsilon_in_both(whole):.3g}.",
+        )
+    if earlier and math.isinf(earlier[0]):
+        whole = replace(whole, not_covered=(*whole.not_covered, _UNPROTECTED))
+    elif earlier:
+        notes += (
+            f"It starts from an earlier campaign's model, whose people keep ε = {earlier[0]:.3g}. "
+            f"Someone in both campaigns gets at most ε = {epsilon + earlier[0]:.3g} and "
+            f"δ = {whole.delta + earlier[1]:.3g} over the two.",
         )
     # Shares of what was asked for add up to it again, but for rounding.
     delta = privacy.delta if isinstance(privacy, Privacy) else 0.0

@@ -22,6 +22,7 @@ from quietarm.service.campaign import ServedCampaign, close_campaigns
 from quietarm.service.open_files import OpenFiles
 from quietarm.service.renamed import check_not_renamed
 from quietarm.service.worker import log
+from quietarm.spec.contextual import is_inline
 from quietarm.spec.load import read_toml, validated
 from quietarm.spec.service import ServiceSection
 from quietarm.study.serving import Served, load_service
@@ -124,6 +125,11 @@ class CampaignFolder:
                 raise InvalidInput(
                     f"A spec that is sent over HTTP cannot have a {key}. Take it out, or put the "
                     "file in the service's folder."
+                )
+            if "start_from" in settings and not is_inline(settings["start_from"]):
+                raise InvalidInput(
+                    "A spec that is sent over HTTP cannot name a file as start_from. Give the "
+                    "model's JSON there, as text."
                 )
             draft.rename(path)
 

@@ -1,5 +1,6 @@
 """The settings of a `ContextualBandit`."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,6 +18,18 @@ from quietarm.settings.budgeted import checked_constraint
 from quietarm.settings.features import UNKNOWN
 from quietarm.settings.inputs import Inputs
 from quietarm.settings.ranges import Pair
+
+
+def _model_text(given: Any, place: str) -> str:
+    """A model or its JSON, in one spelling, so that a store knows it again."""
+    try:
+        text = given if isinstance(given, str | bytes) else given.to_json()
+        return json.dumps(json.loads(text))
+    except (AttributeError, ValueError, RecursionError):
+        raise InvalidInput(
+            f"{place} is {shown(given)}, which is not a model. Pass an earlier campaign's model(), "
+            "or the text of its to_json()."
+        ) from None
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -38,6 +51,7 @@ class ContextualSettings(Settings):
     hold: str = setting(
         lambda given, place: one_of(given, ("auto", "chosen", "flat"), place), "auto"
     )
+    start_from: str | None = setting(_model_text, None)
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -62,7 +62,7 @@ class Features:
                 self.labels += pair.labels
                 within_limit(len(self.labels), "features")
         self.names = list(self._features)
-        self._parts: list[Feature | Interaction] = [*self._features.values(), *self._interactions]
+        self.parts: list[Feature | Interaction] = [*self._features.values(), *self._interactions]
         # Many numbers are seldom all at the ends of their ranges, and room kept for that would
         # waste signal. Spread evenly, n of them have squares that add up to n/3 ± 0.3√n.
         ranges = sum(one.range is not None for one in self._features.values())
@@ -72,19 +72,19 @@ class Features:
 
     def describe(self) -> dict[str, Any]:
         """The declaration in its long form, as JSON values."""
-        return {part.name: part.describe() for part in self._parts}
+        return {part.name: part.describe() for part in self.parts}
 
     def per_unit(self) -> np.ndarray:
         """How far each place of the vector moves when its feature grows by 1."""
         steps = np.ones(len(self.labels))
-        for part in self._parts:
+        for part in self.parts:
             steps[part.start : part.start + len(part.even_spread()[0])] = part.per_unit
         return steps * self.factor
 
     def even_spread(self) -> tuple[np.ndarray, float]:
         """The mean vector of people spread evenly over what is declared, and their distance."""
         centre, squares = np.zeros(len(self.labels)), 0.0
-        for part in self._parts:
+        for part in self.parts:
             mean, square = part.even_spread()
             centre[part.start : part.start + len(mean)] = mean
             squares += square - mean @ mean

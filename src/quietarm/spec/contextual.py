@@ -1,8 +1,9 @@
 """The spec of a contextual campaign."""
 
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from quietarm._checks import one_of
 from quietarm.algorithms.contextual.registry import LABELS, LINEAR
@@ -12,7 +13,7 @@ from quietarm.settings.contextual import AGREED, ContextualSettings
 from quietarm.spec.campaign import bandit_keys
 from quietarm.spec.common import Count, DataSection, Name, OneOrMore, Positive, TableColumns
 from quietarm.spec.declared import DeclaredProblem
-from quietarm.spec.load import Spec, SpecPath
+from quietarm.spec.load import Spec, SpecPath, resolved
 
 Shares = Annotated[list[Annotated[float, Field(ge=0)]], Field(min_length=1)]
 
@@ -137,8 +138,13 @@ class FederationSection(Spec):
         return self.model_dump(include={"manifest", "name", "key", "listen"}, exclude_none=True)
 
 
+def is_inline(start_from: Any) -> bool:
+    """Whether a spec holds its earlier model, and does not name a file."""
+    return isinstance(start_from, str) and start_from.lstrip().startswith("{")
+
+
 # A site's own [privacy] is the weakest that it accepts.
-_BEYOND_LINEAR = {"predictions", "half_life"}
+_BEYOND_LINEAR = {"predictions", "half_life", "start_from"}
 _SET_BY_A_MANIFEST = set(AGREED) - {"privacy"}
 
 
@@ -152,6 +158,24 @@ class ContextualSpec(bandit_keys(ContextualSettings)):  # type: ignore[misc]
     )
     data: SiteData | None = None
     federation: FederationSection = FederationSection()
+    start_from: str | None = None  # the path of a model's JSON, or that text itself
+
+    @field_validator("start_from")
+    @classmethod
+    def _beside_the_spec(cls, given: str, info: ValidationInfo) -> str:
+        return given if is_inline(given) else str(resolved(Path(given), info))
+
+    def declared(self) -> dict[str, Any]:
+        """The bandit's keywords that the spec sets, with the text of any earlier model."""
+        if self.start_from is None or is_inline(self.start_from):
+            return super().declared()
+        try:
+            text = Path(self.start_from).read_text(encoding="utf-8-sig", errors="replace")
+        except OSError as error:
+            raise InvalidInput(
+                f"start_from: {self.start_from} cannot be read: {error.strerror}. Check the path."
+            ) from None
+        return super().declared() | {"start_from": text}
 
     def site(self) -> dict[str, Any]:
         """The arguments that place a served site in its federation, if there are any."""

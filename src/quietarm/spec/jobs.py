@@ -51,6 +51,8 @@ def plain_values(settings: Mapping[str, Any]) -> dict[str, Any]:
 def _plain(value: Any) -> Any:
     if isinstance(value, Mapping | range):
         return dict(value) if isinstance(value, Mapping) else list(value)
+    if hasattr(value, "predict") and hasattr(value, "to_json"):  # a model to start from
+        return value.to_json()
     if not hasattr(value, "tolist"):
         raise InvalidInput(f"A spec holds text, numbers, lists and dicts, not {shown(value)}.")
     return value.tolist()

@@ -58,7 +58,8 @@ def expanded(text: str) -> str:
     return re.sub(r"\$(?:\$|([A-Za-z_]\w*)|\{(\w+)\})", value, text)
 
 
-def _resolved(path: Path, info: ValidationInfo) -> Path:
+def resolved(path: Path, info: ValidationInfo) -> Path:
+    """A path as the spec that is being validated means it."""
     if not info.context:
         return path
     if match := re.fullmatch(r"package:(\w+)/(.+)", path.as_posix()):
@@ -70,7 +71,7 @@ def _resolved(path: Path, info: ValidationInfo) -> Path:
 
 
 # A path relative to the spec's folder, or "package:NAME/FILE" for a file in an installed package.
-SpecPath = Annotated[Path, Strict(False), AfterValidator(_resolved)]
+SpecPath = Annotated[Path, Strict(False), AfterValidator(resolved)]
 
 
 def read_toml(path: str | Path) -> dict[str, Any]:

@@ -9,6 +9,7 @@ import numpy as np
 from quietarm.algorithms.base import Learner
 from quietarm.algorithms.contextual.schedule import NEVER
 from quietarm.algorithms.contextual.setup import Setup
+from quietarm.algorithms.logistic.releases import EarlierEvidence
 from quietarm.errors import InvalidInput
 from quietarm.federation.traffic import Traffic
 from quietarm.policies.contextual.ridge import fit
@@ -132,6 +133,10 @@ class ContextualLearner(Learner):
         """A link, and each model's weights of a scaled row and offset, for rewards from 0 to 1."""
         mean, (low, high) = self._linear_fit(site)[0], self.setup.layout_or_plain.rewards
         return "linear", np.column_stack([mean, np.full(len(mean), -low)]) / (high - low)
+
+    def for_later(self, site: int) -> EarlierEvidence | None:
+        """The evidence behind `scorer`, if it is of a kind that a campaign can start from."""
+        return None
 
     def _linear_fit(self, site: int) -> tuple[np.ndarray, np.ndarray]:
         fitted = fit(self.releases(site))

@@ -9,7 +9,7 @@ import numpy as np
 from quietarm._checks import whole
 from quietarm.algorithms.contextual.registry import DEFAULT, LINEAR, POLICIES
 from quietarm.algorithms.contextual.schedule import MOST_SYNCS
-from quietarm.algorithms.logistic.releases import Blocks, CostModel, RowLayout
+from quietarm.algorithms.logistic.releases import Blocks, CostModel, EarlierEvidence, RowLayout
 from quietarm.algorithms.logistic.sums import blocks_for
 from quietarm.constraints import Constraint
 from quietarm.errors import InvalidInput
@@ -49,6 +49,7 @@ class Setup:
     costs: CostModel | None = None
     constraint: Constraint | None = None
     half_life: float | None = None
+    earlier: EarlierEvidence | None = None
 
     def __post_init__(self) -> None:
         policy = POLICIES.named(self._automatic() if self.policy == "auto" else self.policy)
@@ -91,6 +92,7 @@ class Setup:
             "a budget": self.costs,
             "predictions": self.layout and self.layout.predictions,
             "half_life": self.half_life,
+            "start_from": self.earlier,
         }
         return next((name for name, used in uses.items() if used), None)
 

@@ -16,9 +16,16 @@ from quietarm.algorithms.logistic.pacing import Pricer
 from quietarm.algorithms.logistic.policy import least_squares as linear
 from quietarm.algorithms.logistic.policy.drift import AFTER_CHANGE, changed_batches
 from quietarm.algorithms.logistic.policy.fitting import LogisticFit, fit
-from quietarm.algorithms.logistic.policy.frames import better_frame, first_frame
+from quietarm.algorithms.logistic.policy.frames import Spread, better_frame, first_frame
 from quietarm.algorithms.logistic.policy.pricing import PricedPeople
-from quietarm.algorithms.logistic.releases import CLOSED, FRAME, UNIT, Batches, MomentReleases
+from quietarm.algorithms.logistic.releases import (
+    CLOSED,
+    FRAME,
+    UNIT,
+    Batches,
+    EarlierEvidence,
+    MomentReleases,
+)
 from quietarm.algorithms.logistic.schedule import GrowingSchedule
 from quietarm.algorithms.logistic.sums import sensitivity
 from quietarm.privacy.noise import Noise
@@ -49,6 +56,9 @@ class LogisticLearner(SyncedLearner):
         self.changes: list[int] = []
         self.pricer = setup.costs and Pricer(setup.costs, topology.sites, setup.constraint)
         self._adapts = len(topology.circles) == 1 and not setup.remote and self.blocks.dim > 0
+        if self._adapts and (earlier := setup.earlier):
+            frame = better_frame(self.frames[0], Spread(earlier.mean, earlier.covariance, 0.0))
+            self.frames = self.frames if frame is None else frame[None]
         scale = self.stream.mechanism.scale / UNIT if self.stream else 0.0
         adding = min(len(topology.circles[0]), setup.sharing.sites)
         scale *= np.sqrt(adding / setup.sharing.shares) / self.blocks.play
@@ -191,7 +201,8 @@ class LogisticLearner(SyncedLearner):
         return self._reading(self.batches[circle])
 
     def _reading(self, batches: Batches) -> MomentReleases:
-        return MomentReleases(batches, self.blocks, self.frames, self.layout, self.setup.costs)
+        known = self.setup.costs, self.setup.earlier
+        return MomentReleases(batches, self.blocks, self.frames, self.layout, *known)
 
     def linear_weights(self, site: int) -> tuple[np.ndarray, np.ndarray]:
         """Each model's linear weights of a scaled row, and their standard errors."""
@@ -214,6 +225,10 @@ class LogisticLearner(SyncedLearner):
         weights = np.zeros((self.blocks.models, self.layout.width + 1))
         weights[:, [-1, *self.layout.columns]] = self.fit_of(site).weights[0]
         return "logistic", weights
+
+    def for_later(self, site: int) -> EarlierEvidence:
+        """The evidence that a site's model rests on: its own, if it is unlike the rest."""
+        return (fit(self.releases(site)) if self.unlike(site) else self.fit_of(site)).for_later()
 
     def fit_of(self, site: int) -> LogisticFit:
         """What a site believes: the shared fit, with its own rewards if it departs from that."""

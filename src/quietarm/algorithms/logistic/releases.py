@@ -177,6 +177,21 @@ class Batches:
         return replace(self, facts=facts)
 
 
+class EarlierEvidence(NamedTuple):
+    """What a campaign's releases said, for a later one to start from.
+
+    Each outcome and model has the log likelihood -wᵀHw/2 + hᵀw of its logistic weights w on
+    (1, features). The features had this `mean` and `covariance`.
+    """
+
+    precision: np.ndarray  # H, as (outcomes, models, 1 + features, 1 + features)
+    pull: np.ndarray  # h
+    mean: np.ndarray
+    covariance: np.ndarray
+    cells: np.ndarray | None = None  # each cell's share of the people
+    spent: tuple[float, float] = (0.0, 0.0)  # the ε and δ of all the campaigns behind it
+
+
 class MomentReleases(NamedTuple):
     """All that has been released, and what it takes to read it."""
 
@@ -185,3 +200,4 @@ class MomentReleases(NamedTuple):
     frames: np.ndarray  # (frames, 1 + dim, 1 + dim): each maps (1, features) to z
     layout: RowLayout
     costs: CostModel | None
+    earlier: EarlierEvidence | None = None

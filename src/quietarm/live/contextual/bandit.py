@@ -18,7 +18,7 @@ from quietarm.live import books
 from quietarm.live.bandit import Bandit
 from quietarm.live.contextual import views
 from quietarm.live.contextual.chooser import ContextualChooser, SharedLearner, start_shared
-from quietarm.live.contextual.model import Model, model_of
+from quietarm.live.contextual.model import Model
 from quietarm.live.contextual.past import past_records
 from quietarm.live.issuing import allowed_flags, issue
 from quietarm.live.results import (
@@ -89,6 +89,8 @@ class ContextualBandit(Bandit):
         intercept: Whether the model has one. By default, it has with named features only.
         predictions: Whether every decision comes with `predicted=`, the expected rewards from a
             model of your own. The bandit follows them, and learns a correction.
+        start_from: An earlier campaign's `model()`, or its JSON. What it learnt is believed until
+            new evidence overrules it. Arms and features are matched by name, and may be new.
         policy: A policy's name. "auto" is the default at the time that the campaign begins.
         options: The policy's own options.
         allow_leaks: Whether a published policy that breaks the guarantee may run.
@@ -151,6 +153,7 @@ class ContextualBandit(Bandit):
         max_norm: float = 1.0,
         intercept: bool | None = None,
         predictions: bool = False,
+        start_from: Model | str | None = None,
         policy: str = "auto",
         options: Mapping[str, float] | None = None,
         allow_leaks: bool = False,
@@ -299,8 +302,7 @@ class ContextualBandit(Bandit):
         """What has been learnt, as a model that scores people anywhere. It comes from releases."""
         chooser = self._chooser
         with self.tracker.reading, chooser.lock:
-            scorer = views.scorer(chooser)
-            return model_of(chooser.inputs, chooser.arms, scorer, self._engine.guarantee.headline())
+            return views.model(chooser, self._engine.guarantee)
 
     def progress(self) -> ContextualProgress:
         """How far the campaign has come. These facts are public."""

@@ -18,6 +18,7 @@ from quietarm.design.shares import Shares, contextual_shares, contextual_terms
 from quietarm.errors import InvalidInput
 from quietarm.live.chooser import ArmFindings, Chooser
 from quietarm.live.contextual import kernels, views
+from quietarm.live.contextual.earlier import earlier_evidence
 from quietarm.live.contextual.offers import Offers
 from quietarm.live.contextual.tickets import ContextualTickets
 from quietarm.live.order import AnswerOrder
@@ -65,6 +66,7 @@ def start_shared(
         costs=_cost_model(settings),
         constraint=settings.constraint,
         half_life=settings.half_life,
+        earlier=earlier_evidence(settings, _cost_model(settings)),
         **place,
     )
     seed = secrets.randbits(62) if settings.seed is None else settings.seed
@@ -218,7 +220,8 @@ class ContextualChooser(Chooser):
         elif settings.holdout and settings.budget is None:
             allowed += "; and the warning that it leaves out the holdout's control"
         gaps = refusal, allowed, *[_PREDICTIONS] * self.inputs.predictions
-        return [Clause(not_covered=gaps), *shared]
+        earlier = self.learner.setup.earlier
+        return [Clause(not_covered=gaps, earlier=earlier and earlier.spent), *shared]
 
     @property
     def changes(self) -> tuple[int, ...]:

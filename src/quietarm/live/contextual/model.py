@@ -1,6 +1,8 @@
 """`Model`: what a contextual bandit has learnt, to be scored anywhere."""
 
 import json
+import math
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
@@ -15,13 +17,15 @@ from quietarm.settings.predictions import checked_predictions
 
 _FORMAT = 1
 _LINKS = ("logistic", "linear")
+# The arrays of an `EarlierEvidence` that a model keeps.
+EVIDENCE = ("precision", "pull", "mean", "covariance")
 
 
 class Model(Displayed):
     """Each arm's expected reward, as a function of a person's features.
 
     `ContextualBandit.model()` makes one from releases alone, so it can be shared as freely as the
-    campaign's guarantee allows. What it predicts can be the next campaign's `predicted=`.
+    campaign's guarantee allows. It can be the next campaign's `start_from=`.
 
     >>> import quietarm as qa
     >>> site = qa.ContextualBandit(features={"age": (18, 90)}, arms=["a", "b"], privacy=None)
@@ -31,11 +35,19 @@ class Model(Displayed):
     """
 
     def __init__(
-        self, declared: Mapping[str, Any], link: str, weights: np.ndarray, privacy: str
+        self,
+        declared: Mapping[str, Any],
+        link: str,
+        weights: np.ndarray,
+        privacy: str,
+        more: Mapping[str, Any] | None = None,
     ) -> None:
         features = declared["features"] and dict(declared["features"])
         self._inputs = Inputs(**{**declared, "features": features})
         self._declared, self._link, self._weights, self._privacy = declared, link, weights, privacy
+        self._more = more = dict(more or {})  # which version 0.2 did not write
+        self._evidence = _checked(more["evidence"], self._inputs) if "evidence" in more else None
+        self._spent = _spent(more["spent"] if "spent" in more else _stated(privacy))
 
     @property
     def arms(self) -> tuple[Arm, ...] | None:
@@ -72,10 +84,10 @@ class Model(Displayed):
         return rewards if arms else rewards[:, 0]
 
     def to_json(self) -> str:
-        """The model as JSON text, with all that scoring needs."""
+        """The model as JSON text, with all that scoring needs, and the evidence behind it."""
         record = {"quietarm_model": _FORMAT, "privacy": self._privacy, "inputs": self._declared}
         record |= {"link": self._link, "weights": self._weights.tolist()}
-        return json.dumps(record, ensure_ascii=False)
+        return json.dumps(record | self._more, ensure_ascii=False)
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Self:
@@ -89,9 +101,14 @@ class Model(Displayed):
             if record["quietarm_model"] != _FORMAT:
                 raise InvalidInput("It is from a later version of quietarm, so upgrade.")
             weights = numbers(record["weights"], "weights")
-            model = cls(record["inputs"], record["link"], weights, str(record["privacy"]))
+            more = {key: record[key] for key in ("spent", "evidence") if key in record}
+            model = cls(record["inputs"], record["link"], weights, str(record["privacy"]), more)
             shape = model._inputs.shape.models, model._inputs.layout.width + 1
-            if record["link"] not in _LINKS or weights.shape != shape or np.isnan(weights).any():
+            if (
+                record["link"] not in _LINKS
+                or weights.shape != shape
+                or not np.isfinite(weights).all()
+            ):
                 raise InvalidInput("Its weights or its link do not fit its inputs.")
         except (ValueError, TypeError, LookupError, RecursionError) as error:
             cause = f" {error}" if isinstance(error, InvalidInput) else ""
@@ -110,13 +127,32 @@ class Model(Displayed):
         )
 
 
+def _checked(saved: Mapping[str, Any], inputs: Inputs) -> dict[str, Any]:
+    """Saved evidence, as arrays that fit the inputs."""
+    found = {key: numbers(saved[key], key) for key in (*EVIDENCE, "costs")}
+    models, dim, outcomes = inputs.shape.models, len(inputs.layout.columns), len(found["pull"])
+    pull, costs = (outcomes, models, 1 + dim), (models, 2) if outcomes == 2 else (0,)
+    shapes = [(*pull, 1 + dim), pull, (dim,), (dim, dim), costs]
+    fits = [each.shape for each in found.values()] == shapes and saved["sign"] in (-1, 1)
+    if not (fits and outcomes and all((abs(each) < 1e100).all() for each in found.values())):
+        raise InvalidInput("Its evidence does not fit its inputs.")
+    return found | {"sign": saved["sign"]}
+
+
+def _stated(privacy: str) -> Sequence[str] | None:
+    """The ε and δ in a guarantee's first sentence, if it was delivered."""
+    found = re.match(r"Gives \(ε = (\S+), δ = (\S+)\)", privacy)
+    return found.groups() if found else None
+
+
+def _spent(saved: Any) -> tuple[float, float]:
+    """The ε and δ of all the campaigns behind a model. ε is infinite if one had no privacy."""
+    epsilon, delta = map(float, saved or (math.inf, 0))
+    if not (epsilon > 0 and 0 <= delta < math.inf):
+        raise InvalidInput("Its ε or its δ is impossible.")
+    return epsilon, delta
+
+
 def _only(names: Sequence[str], context: Any) -> Any:
     known = isinstance(context, Mapping)
     return {name: context[name] for name in names if name in context} if known else context
-
-
-def model_of(inputs: Inputs, arms: Sequence[Arm], scorer: tuple[str, Any], privacy: str) -> Model:
-    """The model of a campaign that has these `arms` now."""
-    unknown = inputs.unknown_categories
-    more = {"arms": list(arms) or None, "unknown_categories": unknown}
-    return Model(inputs.settings() | more | {"predictions": inputs.predictions}, *scorer, privacy)

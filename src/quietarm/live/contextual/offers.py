@@ -61,7 +61,7 @@ class Offers:
         )
 
     def _informed(self, people: PricedPeople | None) -> bool:
-        return people is not None and len(people.fitted.releases.batches) > 0
+        return people is not None and people.fitted.informed
 
     def _rates(self, people: PricedPeople | None) -> np.ndarray:
         """What each arm holds: its largest cost, the user's guess, or a cautious prediction."""
@@ -125,7 +125,7 @@ class Offers:
         """Until a release, the policy takes offers to be taken up at a fixed rate. Where the user's
         guess makes them cheaper than that, it may plan to spend that much more."""
         learner: Any = self._chooser.learner
-        if not learner.pricer or len(learner.fit_of(self._chooser.site).releases.batches):
+        if not learner.pricer or learner.fit_of(self._chooser.site).informed:
             return 1.0
         return max(FIRST_RATE * self._worst / (self.spend.guess or math.inf), 1.0)
 

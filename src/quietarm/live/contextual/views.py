@@ -2,16 +2,18 @@
 
 import json
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from quietarm._values import Arm
 from quietarm.live.chooser import ArmFindings
+from quietarm.live.contextual.model import EVIDENCE, Model
 from quietarm.live.contextual.tickets import PROBABILITY, ContextualTickets
 from quietarm.live.order import AnswerOrder
 from quietarm.live.results import Interval, WeightEstimate
 from quietarm.live.tickets import DecisionRequest, is_held_out
+from quietarm.privacy.guarantee import Guarantee
 from quietarm.releases.outcomes import with_missing
 from quietarm.settings.contextual import ContextualSettings
 from quietarm.settings.inputs import Inputs
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
 
     from quietarm.live.contextual.chooser import ContextualChooser
 
+_MOST_EVIDENCE = 500_000  # numbers, past which a model holds its weights alone
 _OWN_COLUMNS = ("id", "action", "reward", "propensity", "answered", "allowed", "actions")
 _WIDEST = 0.25  # the reach of an interval, as a share of the range, beyond which it says nothing
 _NO_ARMS_YET = "Too few of the campaign's people have been released to say anything about the arms."
@@ -64,14 +67,33 @@ def estimates(chooser: "ContextualChooser") -> list[WeightEstimate]:
     ]
 
 
-def scorer(chooser: "ContextualChooser") -> tuple[str, np.ndarray]:
-    """The link and the weights of a `Model`, which predicts rewards in the user's own sign."""
-    link, weights = chooser.learner.scorer(chooser.site)
+def model(chooser: "ContextualChooser", guarantee: Guarantee) -> Model:
+    """What has been learnt, as a model that predicts rewards in the user's own sign."""
+    inputs, learner = chooser.inputs, chooser.learner
+    link, weights = learner.scorer(chooser.site)
     # Predictions were turned round as the rewards were, and a line's offset is the range's own.
     end = -1 if link == "linear" else -3 if chooser.inputs.predictions else None
     weights[:, :end] *= chooser.settings.sign
     weights[:, -1] *= chooser.settings.sign if end == -3 else 1
-    return link, weights
+    declared = inputs.settings() | {
+        "arms": list(chooser.arms) or None,
+        "unknown_categories": inputs.unknown_categories,
+        "predictions": inputs.predictions,
+    }
+    before = learner.setup.earlier.spent if learner.setup.earlier else (0.0, 0.0)
+    spent = [guarantee.epsilon + before[0], guarantee.delta + before[1]]
+    more: dict[str, Any] = {"spent": spent if guarantee.private and before[0] < np.inf else None}
+    small = weights.size * weights.shape[1] <= _MOST_EVIDENCE
+    if small and (found := learner.for_later(chooser.site)):
+        costs = learner.setup.costs
+        more["evidence"] = {name: getattr(found, name).tolist() for name in EVIDENCE} | {
+            "sign": chooser.settings.sign,
+            "costs": np.c_[costs.fixed, costs.span].tolist()
+            if costs and len(found.pull) > 1
+            else [],
+        }
+    said = " ".join([guarantee.headline(), *guarantee.about_the_past()])
+    return Model(declared, link, weights, said, more)
 
 
 def arm_findings(chooser: "ContextualChooser", order: AnswerOrder, *, final: bool) -> ArmFindings:

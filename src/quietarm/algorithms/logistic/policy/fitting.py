@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from quietarm.algorithms.logistic.policy.earlier import with_earlier
 from quietarm.algorithms.logistic.policy.evidence import (
     FrameTotals,
     WeightEvidence,
@@ -20,18 +21,20 @@ from quietarm.algorithms.logistic.policy.frames import (
     spread_of,
     whitening,
 )
-from quietarm.algorithms.logistic.policy.pooling import Posterior, Prior, pool
-from quietarm.algorithms.logistic.releases import FRAME, MomentReleases
+from quietarm.algorithms.logistic.policy.pooling import Posterior, Prior, linearised, pool
+from quietarm.algorithms.logistic.releases import FRAME, KEPT, EarlierEvidence, MomentReleases
 
 # Until the first release, money is spent as if outcomes had these log odds.
 _FIRST_GUESS = -1.4
 FIRST_RATE = 1 / (1 + math.exp(-_FIRST_GUESS))
+# An earlier campaign's shares of the cells count as so many people.
+_EARLIER_PEOPLE = 200
 
 
 class LogisticFit(NamedTuple):
     """A posterior for the reward, and one for the cost if that is learnt.
 
-    Their weights apply to `basis` times (1, features). `evidence` is what they rest on.
+    Their weights apply to `basis` times (1, features). They rest on `evidence` and `priors`.
     """
 
     posteriors: tuple[Posterior, ...]
@@ -39,6 +42,41 @@ class LogisticFit(NamedTuple):
     basis: np.ndarray
     spread: Spread
     releases: MomentReleases
+    priors: tuple[Prior, ...] = ()
+
+    @property
+    def informed(self) -> bool:
+        """Whether it rests on data: releases, or an earlier model of every outcome."""
+        earlier = self.releases.earlier
+        carried = earlier is not None and earlier.precision.any(axis=(1, 2, 3)).all()
+        return bool(carried or self.evidence[0].precision.any())
+
+    @property
+    def cell_people(self) -> np.ndarray:
+        """Where people are sorted into cells, positive numbers in proportion to each one's."""
+        earlier, counts = self.releases.earlier, self.evidence[0].people.sum(axis=1)
+        before = (
+            1e-9 if earlier is None or earlier.cells is None else _EARLIER_PEOPLE * earlier.cells
+        )
+        return np.maximum(counts, 0) + before
+
+    def for_later(self) -> EarlierEvidence:
+        """All the evidence behind it, with any that it started from."""
+        precisions, pulls, back = [], [], np.linalg.inv(self.basis)
+        for posterior, evidence, prior in zip(
+            self.posteriors, self.evidence, self.priors, strict=True
+        ):
+            precision, pull = linearised(evidence, posterior.mean, prior.mean)
+            if prior.earlier:
+                precision, pull = precision + prior.earlier[0], pull + prior.earlier[1]
+            precisions.append(back @ precision @ back.T)
+            pulls.append((pull + precision @ prior.mean) @ back.T)
+        mean, covariance, _ = self.spread
+        if (cells := self.releases.layout.cells) is not None:
+            shares = self.cell_people / self.cell_people.sum()
+            mean = shares @ cells
+            covariance = (cells - mean).T * shares @ (cells - mean)
+        return EarlierEvidence(np.array(precisions), np.array(pulls), mean, covariance)
 
     @property
     def weights(self) -> np.ndarray:
@@ -53,13 +91,9 @@ def fit(releases: MomentReleases) -> LogisticFit:
     basis = _basis(releases, spread)
     evidence = [joined([weigh(each, maps @ basis.T) for each, maps in totals])]
     evidence += [evidence_of(releases, basis, 1)] if len(releases.blocks.outcomes) > 1 else []
-    return refit(LogisticFit((), (), basis, spread, releases), tuple(evidence))
-
-
-def refit(fitted: LogisticFit, evidence: tuple[WeightEvidence, ...]) -> LogisticFit:
-    """The same kind of fit, from other evidence in its basis."""
-    posteriors = (pool(each, _prior(fitted, each, i)) for i, each in enumerate(evidence))
-    return fitted._replace(posteriors=tuple(posteriors), evidence=evidence)
+    fitted = LogisticFit((), tuple(evidence), basis, spread, releases)
+    priors = tuple(_prior(fitted, each, outcome) for outcome, each in enumerate(evidence))
+    return fitted._replace(posteriors=tuple(map(pool, evidence, priors)), priors=priors)
 
 
 def evidence_of(
@@ -101,8 +135,11 @@ def _spread(releases: MomentReleases, latest: FrameTotals) -> Spread:
     if layout.cells is not None:
         dim = len(layout.centre)
         return Spread(layout.centre, np.eye(dim) * layout.length**2 / dim, 1.0)
-    frame = int(releases.batches.facts[:, FRAME].max(initial=0))
-    return spread_of(latest).before(releases.frames[frame])
+    frame = releases.frames[int(releases.batches.facts[:, FRAME].max(initial=0))]
+    if (earlier := releases.earlier) is None:
+        return spread_of(latest).before(frame)
+    expected = Spread(earlier.mean, earlier.covariance, 0.0).before(np.linalg.inv(frame))
+    return spread_of(latest, expected).before(frame)
 
 
 def _basis(releases: MomentReleases, spread: Spread) -> np.ndarray:
@@ -126,4 +163,12 @@ def _prior(fitted: LogisticFit, evidence: WeightEvidence, outcome: int) -> Prior
     if releases.costs and np.ptp(worth := np.sum(releases.costs, axis=0)):
         # Offers of like worth tend to work alike.
         loadings = np.column_stack([loadings, (worth - worth.mean()) / np.ptp(worth)])
-    return Prior(mean, predicted, loadings)
+    prior, basis = Prior(mean, predicted, loadings), fitted.basis
+    if (earlier := releases.earlier) is None:
+        return prior
+    # It fades with the oldest batch, and says nothing of arms that were added since.
+    belief = releases.batches.facts[0, KEPT] if len(releases.batches) else 1.0
+    added = (0, len(loadings) - earlier.pull.shape[1]), (0, 0)
+    precision = np.pad(basis @ earlier.precision[outcome] @ basis.T, (*added, (0, 0)))
+    pull = np.pad(earlier.pull[outcome] @ basis.T, added)
+    return with_earlier(prior, belief * precision, belief * pull, evidence)

@@ -50,8 +50,8 @@ def first_frame(layout: RowLayout) -> np.ndarray:
     return frame_of(np.append(layout.centre, [-1.5, 0.0] * predicted), np.diag(stretch))
 
 
-def spread_of(totals: FrameTotals) -> Spread:
-    """How u is spread over all models' people, drawn towards what the frame expects."""
+def spread_of(totals: FrameTotals, expected: Spread | None = None) -> Spread:
+    """How u is spread over all models' people, drawn towards what is `expected`, or the frame's."""
     gram, noise = totals.gram.sum(axis=(0, 1)), totals.noise.sum()
     dim = len(gram) - 1
     doubt = np.sqrt(noise * dim) + 4 * dim
@@ -59,8 +59,12 @@ def spread_of(totals: FrameTotals) -> Spread:
     mean = gram[0, 1:] / count
     scatter = gram[1:, 1:] - count * np.outer(mean, mean)
     values, vectors = cleaned(scatter, np.asarray(noise / 2))
-    values = (values + doubt * LENGTH**2 / dim) / count
-    return Spread(mean, (vectors * values) @ vectors.T, float(doubt / count))
+    share = float(doubt / count)
+    if expected is None:
+        values = (values + doubt * LENGTH**2 / dim) / count
+        return Spread(mean, (vectors * values) @ vectors.T, share)
+    covariance = (vectors * values / count) @ vectors.T + share * expected.covariance
+    return Spread(mean + share * expected.mean, covariance, share)
 
 
 def whitening(covariance: np.ndarray) -> np.ndarray:

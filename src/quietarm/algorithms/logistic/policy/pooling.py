@@ -37,6 +37,7 @@ class Prior(NamedTuple):
     mean: np.ndarray  # (dim,)
     predicted: int  # how many of the last coordinates are predictions
     loadings: np.ndarray  # (models, factors): ones, and each arm's relative worth if it has one
+    earlier: tuple[np.ndarray, np.ndarray] | None = None  # a likelihood, as `linearised` gives one
 
     @property
     def follows(self) -> bool:
@@ -98,6 +99,8 @@ def _improved(
     """Damped Gauss-Newton steps from `weights`. Gives the last step's likelihood too."""
     for _ in range(_MOST_STEPS):
         precision, pull = linearised(evidence, weights, prior.mean)
+        if prior.earlier:
+            precision, pull = precision + prior.earlier[0], pull + prior.earlier[1]
         posterior = _solved(precision, pull, prior, np.exp(sizes))
         step = posterior.mean - weights
         lengths = np.sqrt((step * step).sum(axis=1, keepdims=True))
@@ -209,6 +212,11 @@ def _eliminated(
     joint_pull = (loadings.T @ left_pull).reshape(trials, 1, width)
     shared = _update(joint.reshape(trials, 1, width, width), joint_pull, shared_deviations, scores)
     return scores, own.mT, shared[:, 0].mT, joint_pull[:, 0]
+
+
+def log_evidence(precision: np.ndarray, pull: np.ndarray, prior: Prior, sizes: np.ndarray) -> float:
+    """The logarithm of a likelihood's mean, under a prior with a posterior's `sizes`."""
+    return float(_eliminated(precision, pull, prior, np.exp(sizes)[None])[0][0])
 
 
 def _solved(precision: np.ndarray, pull: np.ndarray, prior: Prior, sizes: np.ndarray) -> Posterior:

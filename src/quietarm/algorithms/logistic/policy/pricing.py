@@ -173,14 +173,14 @@ def cost_doubts(fitted: LogisticFit, outcomes: np.ndarray) -> np.ndarray:
 
 def made_up_people(fitted: LogisticFit, generator: np.random.Generator) -> np.ndarray:
     """(models or 1, people, 1 + features). Only a prediction's advantage differs between arms."""
-    releases, (mean, covariance, _), evidence = fitted.releases, fitted.spread, fitted.evidence[0]
+    releases, (mean, covariance, _) = fitted.releases, fitted.spread
     if releases.layout.cells is None:
         values, vectors = np.linalg.eigh(covariance)
         half = generator.standard_normal((_PEOPLE // 2, len(mean)))
         half = half * np.sqrt(np.maximum(values, 0)) @ vectors.T
         features = mean + np.concatenate([half, -half])
     else:
-        counts = np.maximum(evidence.people.sum(axis=1), 0) + 1e-9
+        counts = fitted.cell_people
         edges = (np.arange(_PEOPLE) + 0.5) / _PEOPLE * counts.sum()
         features = releases.layout.cells[np.searchsorted(counts.cumsum(), edges)]
     rows = np.ones((1, _PEOPLE, 1 + len(mean)))

@@ -36,8 +36,7 @@ def start(
     """Draw the voters. With nothing to go on, and no money to mind, they all tie."""
     releases, layout = fitted.releases, fitted.releases.layout
     weights = np.zeros((len(fitted.posteriors) * releases.blocks.models, layout.width + 1, VOTERS))
-    informed = fitted.evidence[0].precision.any()
-    if informed or layout.predictions or releases.costs:
+    if (informed := fitted.informed) or layout.predictions or releases.costs:
         widths = _WIDTHS * (exploration if informed or layout.predictions else 1.0)
         if informed and releases.blocks.dim:
             widths = np.outer([1, *[_SLOPES] * releases.blocks.dim], widths)
