@@ -127,6 +127,7 @@ def test_the_operator_adds_a_campaign_over_http(serving_folder, tmp_path):
         ("x", "job =", "The spec is not valid TOML"),
         ("x", spec("horzon = 5"), "horizon"),
         ("x", spec('store = "elsewhere.db"'), "cannot have a store"),
+        ("x", spec('start_from = "model.json"'), "cannot name a file as start_from"),
     ]:
         with pytest.raises(errors.InvalidInput, match=words):
             service.operator.add_campaign(name, text)
@@ -172,3 +173,14 @@ def test_one_campaigns_token_opens_no_other(serving_folder, tmp_path, monkeypatc
         assert (
             ("b" in names) == ('campaign="b"' in http.get("/metrics", headers=headers).text) == sees
         )
+
+
+def test_a_model_travels_from_one_served_campaign_to_the_next(serving_folder):
+    text = 'job = "contextual"\narms = ["a", "b"]\nfeatures = { x = [0, 1] }\n'
+    service = serving_folder()
+    first = service.operator.add_campaign("first", text)
+    first.warm_start(["a", "b"] * 400, contexts={"x": [0.5] * 800}, rewards=[0, 1] * 400)
+    text += f"start_from = '''{first.model().to_json()}'''"
+    second = service.operator.add_campaign("second", text)
+    assert second.probabilities(contexts={"x": [0.5]})[0, 1] > 0.9
+    assert "both campaigns gets at most ε = 2" in str(second.guarantee)

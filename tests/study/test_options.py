@@ -1,6 +1,7 @@
 """There is one study: no option changes how it is judged, and each works with every problem."""
 
 import re
+from functools import cache
 
 import pytest
 
@@ -15,6 +16,15 @@ NEEDS_COSTS = ("stop", "reserve", "expected_cost", "overspend_chance", "daily_bu
 # A kind's first two arms, where they are not a and b.
 ARMS = {"prices": ("task at 0", "task at 2"), "network": ("p–q", "q–r"), "chapter": (0, 1)}
 ARMS["sphere"] = 0, 1
+
+
+@cache
+def earlier_model(kind):
+    """A model that has learnt nothing, with an arm and a feature of this kind of problem."""
+    inputs = {"dim": 3, "reward_range": (-1, 1)}
+    if kind != "sphere":
+        inputs = {"features": {"x": (-1, 1)}, "arms": ["a", "z"]}
+    return qa.ContextualBandit(**inputs, privacy=None).model().to_json()
 
 
 def options(kind):
@@ -63,6 +73,8 @@ def options(kind):
         "max_norm": {"max_norm": 2},
         "intercept": {"intercept": True},
         "predictions": {"predictions": True},
+        "start_from": {"start_from": earlier_model(kind)}
+        | ({"reward_range": [0, 1]} if kind == "rewards" else {}),
         "drift": {"calendar": {"drift": [{"at": 0.5, "swap": [free, paid]}]}},
     }
 
