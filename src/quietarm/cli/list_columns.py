@@ -1,5 +1,6 @@
 """From a table of people to the arguments of `decide_many`. A bad cell is named by its place."""
 
+import unicodedata
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
@@ -18,7 +19,7 @@ class ListColumns:
     """Reads what a campaign needs of a table. `campaign` is its /settings."""
 
     def __init__(self, table: Table, campaign: Mapping[str, Any]) -> None:
-        self._table, self._campaign = table, campaign
+        self._table, self._campaign = table.with_options(exact_names=True), campaign
         self.warnings: list[str] = []
 
     def contexts(self, person: str, columns: Sequence[str]) -> pl.DataFrame:
@@ -74,6 +75,15 @@ class ListColumns:
                 )
         else:
             values = pl.Series(table.numbers(one.name, gaps=True), nan_to_null=True)
+            if table.options.missing != "refuse" and values.has_nulls():
+                self.warnings.append(
+                    f"{table.name}: {shown(one.name)} has no number, and counts as missing, in "
+                    f"{counted(values.null_count(), 'row')}."
+                )
+        if table.blanks(one.name).all():
+            self.warnings.append(
+                f"{table.name}: column {shown(one.name)} is empty, so the offers cannot use it."
+            )
         for row in values.is_null().arg_true()[: one.missing == "refuse"]:
             raise InvalidInput(
                 f"{table.place(row, one.name)}: the campaign refuses a missing value. Fill it in."
@@ -111,4 +121,4 @@ def _declared(one: Feature, name: str) -> str | None:
 
 
 def _folded(name: str) -> str:
-    return " ".join(name.split()).casefold()
+    return " ".join(unicodedata.normalize("NFKC", name).split()).removesuffix(".").casefold()

@@ -2,6 +2,8 @@
 
 import os
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -9,15 +11,19 @@ import polars as pl
 
 from quietarm._checks import shown
 from quietarm.cli.campaigns import campaign_at, is_service
-from quietarm.cli.output import prepare, say
+from quietarm.cli.output import Bar, prepare, progress, say
 from quietarm.errors import InvalidInput
 from quietarm.report.formats import write_csv
 from quietarm.store.names import LONGEST_NAME
-from quietarm.tables import Table
+from quietarm.tables import ReadOptions, Table, read_table
 from quietarm.tables.names import clean_names
-from quietarm.tables.options import setting
+from quietarm.tables.numbers import GAPS
+from quietarm.tables.options import as_flags
 
 _ROUNDED = r"^\d(?:[.,]\d+)?[eE]\+\d+$"
+_WHOLE = r"^-?[0-9]+(?:[.,]0{1,2})?$"  # perhaps shown with decimals
+_GROUPED = r"^[1-9][0-9]{0,2}(?:[,.'\u00a0\u202f][0-9]{3})+(?:[.,]0{1,2})?$"
+_ERRORS = [gap.upper() for gap in GAPS if gap.startswith("#")]  # of a spreadsheet's formulas
 
 
 def campaign_to_change(source: str, *, start: bool = False, cafile: Path | None) -> Any:
@@ -48,40 +54,70 @@ def say_asides(result: dict[str, Any]) -> None:
     """Print a result's notes and warnings on standard error."""
     for key, label in (("notes", "Note"), ("warnings", "Warning")):
         for line in result[key]:
-            say(f"{label}: {line}", aside=True)
+            say(f"{label}: {as_flags(line)}", aside=True)
+
+
+@contextmanager
+def working(description: str, steps: int | None = None) -> Iterator[Bar]:
+    """A progress bar. A refusal names the reader's flags alone, as no spec describes this file."""
+    try:
+        with progress(description, steps) as bar:
+            yield bar
+    except InvalidInput as error:
+        raise type(error)(as_flags(str(error))) from None
+
+
+def table_of_people(file: Path, reading: ReadOptions, person: str) -> Table:
+    """The table in a file. In a single column, only the header's name tells it from a title."""
+    table = read_table(file, reading).complete()
+    if len(table.columns) == 1 and table.find(person) is None:
+        cells = clean_names(table.cells(table.columns[0]).head(50).cast(pl.String))
+        for row in (cells.str.to_lowercase() == person.lower()).arg_true()[:1]:
+            below = {"skip_rows": int(table.row_numbers[row]) - 1, "header": True}
+            return read_table(file, reading.model_copy(update=below)).complete()
+    return table
 
 
 def ids_in(table: Table, column: str, *, gaps: bool = False) -> pl.Series:
     """A column of ids as text, exactly as it is spelt. With `gaps`, a blank is null."""
-    cells = table.cells(column)
-    if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object, pl.Duration):
-        raise InvalidInput(f"{table.name}: column {shown(column)} holds no ids. Name another.")
-    ids = clean_names(cells.cast(pl.String)).set(pl.Series(table.blanks(column)), None)
-    if ids.str.contains(r"^-?[0-9]+(?:[.,]0{1,2})?$").all():  # whole numbers, shown with decimals
-        ids = ids.str.replace(r"[.,]0+$", "")
-    rounded = cells.abs() > 2**53 if cells.dtype.is_float() else ids.str.contains(_ROUNDED)
+    ids, cells = _ids(table, column), table.cells(column)
     faults = {
-        "has lost digits, as a long number does in a spreadsheet. Export ids as text": rounded,
         f"is too long for an id, which has up to {LONGEST_NAME} characters": (
             ids.str.len_chars() > LONGEST_NAME
-        ),
+        )
     }
+    if not table.options.exact_names:
+        remedy = "Export ids as text or, if it is right as it is, add --exact-names"
+        rounded = cells.abs() > 2**53 if cells.dtype.is_float() else ids.str.contains(_ROUNDED)
+        grouped = ids.str.contains(_GROUPED)
+        faults[f"has lost digits, as a long number does in a spreadsheet. {remedy}"] = rounded
+        if (grouped | ids.str.contains(_WHOLE)).all():
+            faults[f"is written as an amount, so it would match no plain id. {remedy}"] = grouped
     for cause, rows in faults.items():
         for row in (rows & ids.is_not_null()).arg_true()[:1]:
             raise InvalidInput(f"{table.place(row, column)}: {shown(ids[row])} {cause}.")
     for row in ids.is_null().arg_true()[: not gaps]:
         raise InvalidInput(
-            f"{table.place(row, column)}: there is no id. Fill it in, or set "
-            f"{setting('missing', 'skip')}."
+            f"{table.place(row, column)}: there is no id. Fill it in, or set --missing skip."
         )
     return ids
+
+
+def _ids(table: Table, column: str) -> pl.Series:
+    cells = table.cells(column)
+    if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object, pl.Duration):
+        raise InvalidInput(f"{table.name}: column {shown(column)} holds no ids. Name another.")
+    ids = clean_names(cells.cast(pl.String))
+    ids = ids.set(pl.Series(table.blanks(column)) | ids.is_in(_ERRORS).fill_null(False), None)
+    return ids.str.replace(r"[.,]0+$", "") if ids.str.contains(_WHOLE).all() else ids
 
 
 def with_ids(table: Table, column: str) -> Table:
     """The table without the rows that have no id in a column, if rows with gaps may be skipped."""
     if table.options.missing != "skip":
         return table
-    return table.where(~table.blanks(column), f"with no id in {shown(table.column(column))}")
+    kept = _ids(table, column).is_not_null().to_numpy()
+    return table.where(kept, f"with no id in {shown(table.column(column))}")
 
 
 def check_out(out: Path, read: Path) -> None:
@@ -94,11 +130,11 @@ def check_out(out: Path, read: Path) -> None:
 
 
 def write_table(frame: pl.DataFrame, out: Path) -> None:
-    """Write the file whole or not at all, readable by its owner alone. Text is quoted."""
+    """Write the file whole or not at all."""
     with tempfile.TemporaryDirectory(prefix=".quietarm-", dir=out.parent) as folder:
-        (draft := Path(folder, out.name)).touch(0o600)
+        draft = Path(folder, out.name)
         if out.suffix.lower() == ".csv":
-            write_csv(frame, draft, quote_style="non_numeric")
+            write_csv(frame, draft)
         else:
             frame.write_parquet(draft)
         with draft.open("r+b") as file:

@@ -95,8 +95,10 @@ def _outcomes(engine: Engine, tickets: list[bytes], totals: np.ndarray) -> list[
 def _beyond_range(
     engine: Engine, tickets: list[bytes], before: np.ndarray, after: np.ndarray
 ) -> tuple[int, float]:
-    """How many of these decisions' rewards are clipped, and the new cost that is not booked."""
-    old, new = _booked(engine, tickets, before), _booked(engine, tickets, after)
-    excess = [np.fmax(x[:, _COST] - y.costs[:, 0], 0) for x, y in ((before, old), (after, new))]
-    clipped = ~np.isclose(new.rewards[:, 0], after[:, _REWARD], rtol=1e-9, atol=1e-12)
-    return int(clipped.sum()), round(float((excess[1] - excess[0]).sum()), 9) + 0.0
+    """How many of these decisions' rewards are newly clipped, and the new cost not booked."""
+    pairs = [(totals, _booked(engine, tickets, totals)) for totals in (before, after)]
+    excess = [np.fmax(x[:, _COST] - y.costs[:, 0], 0) for x, y in pairs]
+    was, now = (~np.isclose(y.rewards[:, 0], x[:, _REWARD], rtol=1e-9) for x, y in pairs)
+    return int((now & ~(was & before.any(axis=1))).sum()), round(
+        float((excess[1] - excess[0]).sum()), 9
+    ) + 0.0

@@ -279,8 +279,8 @@ class EventReceipt:
         outside: How many came before their person's first decision, or after the window.
         late: How many were reported after their decision's deadline.
         answered: How many belong to a decision that was answered by its id, or cancelled.
-        clipped: How many of the decisions that gained an event now add up to a reward outside its
-            range. Each counts as the nearest end.
+        clipped: How many decisions these events took to a total outside `reward_range`. Such a
+            total counts as the nearest end.
         unbooked: What the events that were taken cost beyond what their decisions can. The budget
             does not know of it until it is given to `book_cost`.
         rows: For each of the five reasons that left any event out, those events' positions.

@@ -61,10 +61,10 @@ def json_values(value: Any) -> Any:
     return value if value is None or isinstance(value, int | str) else str(value)
 
 
-def write_csv(frame: pl.DataFrame, path: Path, **options: Any) -> None:
+def write_csv(frame: pl.DataFrame, path: Path) -> None:
     """Write a table whose text, headers included, a spreadsheet will not run as a formula."""
     text = pl.col(pl.String, pl.Categorical, pl.Enum).cast(pl.String)
     header = pl.Series(frame.columns, dtype=pl.String).str.replace(_FORMULA, "'$1")
     safe = frame.with_columns(text.str.replace(_FORMULA, "'$1"))
     safe.columns = header.to_list()
-    safe.write_csv(path, **options)
+    safe.write_csv(path)

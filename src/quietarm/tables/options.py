@@ -1,6 +1,7 @@
 """The settings that settle what a file leaves open, and how messages name them."""
 
 import json
+import re
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
@@ -73,3 +74,12 @@ def setting(name: str, value: Any) -> str:
     else:
         flag += f" {value if str(value).isalnum() else written}"
     return f"{name} = {written} under [data] (flag: --{flag})"
+
+
+def as_flags(message: str) -> str:
+    """A message with each `setting` as its flag alone.
+
+    >>> as_flags(f"Set {setting('day_first', True)} or {setting('decimal', ',')}.")
+    'Set --day-first or --decimal ",".'
+    """
+    return re.sub(r'\w+ = (?:"[^"]*"|\S+) under \[data\] \(flag: (.*?)\)', r"\1", message)

@@ -9,7 +9,7 @@ import typer
 
 from quietarm.cli.app import Json, app
 from quietarm.cli.campaigns import Cafile, Source
-from quietarm.cli.output import progress, say
+from quietarm.cli.output import say
 from quietarm.cli.reading import reads_table
 from quietarm.errors import InvalidInput
 
@@ -66,24 +66,15 @@ def decide(
     The list is decided as a whole, or not at all. Running it again gives the same offers and spends
     nothing, so after any failure just run it again.
     """
-    from quietarm.cli.lists import (
-        campaign_to_change,
-        check_out,
-        ids_in,
-        say_asides,
-        settings_of,
-        with_ids,
-        write_table,
-    )
-    from quietarm.tables import read_table
+    from quietarm.cli import lists
 
-    check_out(out, file)
-    with progress("Reading the list", _STEPS) as bar:
-        table = read_table(file, reading.model_copy(update={"exact_names": True})).complete()
-        people = ids_in(table := with_ids(table, person), person)
+    lists.check_out(out, file)
+    with lists.working("Reading the list", _STEPS) as bar:
+        table = lists.with_ids(lists.table_of_people(file, reading, person), person)
+        people = lists.ids_in(table, person)
         bar.step("Opening the campaign")
-        with campaign_to_change(source, start=True, cafile=cafile) as campaign:
-            settings = settings_of(campaign)
+        with lists.campaign_to_change(source, start=True, cafile=cafile) as campaign:
+            settings = lists.settings_of(campaign)
             columns, warnings = _columns(table, settings, person, feature, allowed, predicted)
             first = people.is_first_distinct()
             distinct, columns = (
@@ -100,10 +91,10 @@ def decide(
             )
         bar.step("Writing the offers")
         offers = _offers(made, distinct)
-        write_table(_for_each_row(offers, people), out)
+        lists.write_table(_for_each_row(offers, people), out)
     result = _result(offers, people, before) | {"out": str(out), "notes": table.notes}
     result["warnings"] = [*table.warnings, *warnings, *_shortfalls(result)]
-    say_asides(result)
+    lists.say_asides(result)
     _tell(result, named=name is not None, as_json=as_json)
 
 

@@ -8,7 +8,7 @@ import typer
 
 from quietarm.cli.app import Json, app
 from quietarm.cli.campaigns import Cafile, Source
-from quietarm.cli.output import progress, say
+from quietarm.cli.output import say
 from quietarm.cli.reading import reads_table
 from quietarm.errors import InvalidInput
 
@@ -62,28 +62,20 @@ def feedback(
     """
     import numpy as np
 
-    from quietarm.cli.lists import (
-        campaign_to_change,
-        check_out,
-        ids_in,
-        say_asides,
-        settings_of,
-        with_ids,
-        write_table,
-    )
+    from quietarm.cli import lists
     from quietarm.live.event_rows import PIECE, EventRows, in_pieces
-    from quietarm.tables import read_table
 
     if out is not None:
-        check_out(out, file)
-    with progress("Reading the events") as bar:
-        table = read_table(file, reading).complete(numbers=filter(None, (reward, cost)), times=[at])
-        table = with_ids(table, event)
-        people, events = ids_in(table, person, gaps=True), ids_in(table, event)
+        lists.check_out(out, file)
+    with lists.working("Reading the events") as bar:
+        table = lists.table_of_people(file, reading, person)
+        table = table.complete(numbers=filter(None, (reward, cost)), times=[at])
+        table = lists.with_ids(table, event)
+        people, events = lists.ids_in(table, person, gaps=True), lists.ids_in(table, event)
         rewards = table.numbers(reward) if reward else np.ones(table.rows)
         costs = table.numbers(cost) if cost else None
-        with campaign_to_change(source, cafile=cafile) as campaign:
-            seconds, notes = _times(table, at, settings_of(campaign)["timezone"])
+        with lists.campaign_to_change(source, cafile=cafile) as campaign:
+            seconds, notes = _times(table, at, lists.settings_of(campaign)["timezone"])
             rows = EventRows(people.to_list(), rewards, seconds, events.to_list(), costs)
             bar.step("Events", 0, table.rows)
 
@@ -95,11 +87,11 @@ def feedback(
             receipt = in_pieces(rows, PIECE, send)
     lines = {name: table.row_numbers[list(found)] for name, found in receipt.rows.items()}
     if out is not None:
-        write_table(_left_out(table, receipt, people, events), out)
+        lists.write_table(_left_out(table, receipt, people, events), out)
     result = vars(receipt) | {"rows": {name: found.tolist() for name, found in lines.items()}}
     result["notes"] = [*table.notes, *notes]
     result["warnings"] = [*table.warnings, *_warnings(table, receipt, people, events, rewards)]
-    say_asides(result)
+    lists.say_asides(result)
     _tell(result, table.rows, out, as_json=as_json)
 
 
