@@ -77,7 +77,7 @@ class Design:
             constraint,
             low,
             high,
-            budget=self.terms.budget,
+            budget=self.terms.budget if self.terms.capped else None,
             horizon=self.horizon,
             privacy=self.privacy,
             stop=self.stop,
@@ -93,7 +93,7 @@ def design_campaign(
     low: np.ndarray,
     high: np.ndarray,
     *,
-    budget: float,
+    budget: float | None,
     horizon: int | None,
     privacy: Privacy | LocalPrivacy | None,
     stop: str,
@@ -113,7 +113,9 @@ def design_campaign(
         raise InvalidInput(
             f'policy {shown(policy.name)} has no privacy. Pass privacy=None, or use policy="auto".'
         )
-    terms = budget_terms(budget, low[COST], high[COST], constraint.largest_total)
+    earlier = extending.terms if extending else None
+    terms = budget_terms(budget, low[COST], high[COST], constraint.largest_total, earlier)
+    stops = stop == "private" and terms.capped
     exposure = split = None
     clipped = policy.releases == "clipped"
     tied &= clipped
@@ -125,18 +127,18 @@ def design_campaign(
             exposure, split = exposure.covering(extending.exposure), extending.split
         else:
             need = _CLIPPED_NEED if clipped else 1.0
-            share = stop_share(privacy, exposure.money, budget, need) if stop == "private" else 0.0
+            share = stop_share(privacy, exposure.money, terms.budget, need) if stops else 0.0
             split = calibration.choose_split(privacy, exposure, share, policy.releases)
         noise = calibration.calibrate(privacy, exposure, split, policy.releases)
         terms = replace(terms, exposed=exposure.money)
-        if stop == "private" and exposure.money:
+        if stops and exposure.money:
             spent = split.stop_share, privacy.delta - noise.guarantee.delta
             noisy = private_stop(privacy, exposure.money, *spent, cut_off=clipped)
             terms = replace(terms, stop=noisy)
     else:
         noise = calibration.without_central_noise(privacy)
     if extending is None:
-        terms.check_enough(budget, "budget")
+        terms.check_enough(terms.budget, "budget")
     noise, chosen = replace(noise, tied=tied), (policy, policy.checked(options))
     return Design(
         constraint, low, high, horizon, privacy, stop, *chosen, terms, noise, exposure, split

@@ -24,6 +24,7 @@ from quietarm.settings.contextual import ContextualSettings
 _STRANDED, _SPEND_ERROR, _SPEND_RELEASES = 0.045, 0.02, 8
 # The stop's tests get this much for each part that its threshold has. All money gets at most this.
 _TESTS, _MOST_FOR_MONEY = 0.4, 0.5
+_UNCAPPED_SPEND = 0.08  # what stands for a budget where there is none, as a share of the worst case
 
 
 @dataclass(frozen=True)
@@ -104,8 +105,11 @@ def _money_shares(settings: ContextualSettings) -> Shares:
     if not (exposed := terms.exposed):
         return Shares(holdout)
     moved = spend_exposure(settings, terms) * terms.worst_cost
-    error = moved * math.sqrt(2 * _SPEND_RELEASES) / (privacy.epsilon * terms.budget)
+    money = settings.budget or _UNCAPPED_SPEND * (settings.horizon or 50_000) * terms.worst_cost
+    error = moved * math.sqrt(2 * _SPEND_RELEASES) / (privacy.epsilon * money)
     stop, spend = 0.0, min(max(error / _SPEND_ERROR, 0.02), 0.1)
+    if not terms.capped:
+        return Shares(holdout, spend=spend)
     if settings.stop == "private":
         stranded = private_stop(privacy, exposed, 1.0, privacy.delta / 2).stranded() / terms.budget
         stop = min(max(stranded / _STRANDED, 0.03), 0.4)
@@ -146,7 +150,7 @@ def contextual_terms(settings: ContextualSettings, shares: Shares | None) -> Bud
 
     The chosen arm is private, so one person can move the spend by the whole of the dearest round.
     """
-    if settings.budget is None or (costs := settings.costs) is None:
+    if (costs := settings.costs) is None:
         return None
     terms = budget_terms(settings.budget, np.zeros_like(costs.high), costs.high, settings.largest)
     terms = replace(terms, known_costs=settings.known_costs)
@@ -160,5 +164,5 @@ def contextual_terms(settings: ContextualSettings, shares: Shares | None) -> Bud
             fall, epsilon = _fall(settings, terms), privacy.epsilon * shares.tests
             tests = laplace("the stop's tests", fall, epsilon, on_grid=False)
             terms = replace(terms, tests=replace(tests, noise="geometric"))
-    terms.check_enough(settings.budget, "budget")
+    terms.check_enough(terms.budget, "budget")
     return terms

@@ -16,8 +16,8 @@ from quietarm.store.clock import dated
 from quietarm.store.tracker import DecisionTracker
 
 
-def _budget_of(engine: Engine) -> Budget:
-    if engine.budget is None:
+def _budget_of(engine: Engine, *, capped: bool = True) -> Budget:
+    if engine.budget is None or (capped and engine.budget.cap is None):
         raise InvalidInput("This bandit has no budget to change. Start one with budget=.")
     return engine.budget
 
@@ -49,7 +49,7 @@ def lower(tracker: DecisionTracker, engine: Engine, to: float) -> None:
 
 def book(tracker: DecisionTracker, engine: Engine, amount: float) -> None:
     """Enter a late cost or, if the amount is negative, a refund of what has been paid."""
-    budget = _budget_of(engine)
+    budget = _budget_of(engine, capped=False)
     with tracker:
         if amount < 0:
             spent = budget.exact(*tracker.held_totals()[1:])[0]
@@ -93,7 +93,7 @@ def exact_figures(tracker: DecisionTracker, engine: Engine) -> dict[str, Any]:
     figures: dict[str, Any] = {"decisions": tracker.issued, "settled": tracker.closed + answered}
     if budget := engine.budget:
         names = "spent", "reserved", "worst_case", "budget", "unfunded", "choked"
-        money = *budget.exact(*units), budget.amount, *budget.unfunded
+        money = *budget.exact(*units), budget.cap, *budget.unfunded
         figures |= dict(zip(names, money, strict=True)) | budget.went_without()
     return figures
 
@@ -102,12 +102,12 @@ def public_figures(tracker: DecisionTracker, engine: Engine) -> dict[str, Any]:
     """The fields that both kinds of progress have."""
     budget, calendar, planned = engine.budget, engine.calendar, None
     now, deadline = tracker.now(), tracker.deadline
-    if budget and (share := calendar.share_passed(tracker.issued, now)) is not None:
+    if budget and budget.cap and (share := calendar.share_passed(tracker.issued, now)) is not None:
         planned = share * (budget.spendable + budget.terms.coins(budget.booked[0]))
     return {
         "decisions": tracker.issued,
         "open": tracker.open_count,
-        "budget": budget and budget.amount,
+        "budget": budget and budget.cap,
         "estimated_spend": budget and budget.estimate()[0],
         "planned_spend": planned,
         "stopped": bool(budget and budget.stopped),
@@ -137,7 +137,7 @@ def summary(
                 f"{tracker.issued:,}{f' of {horizon:,}' if horizon else ''} decisions",
                 f"{tracker.open_count:,} open",
                 f"{engine.releases_made:,} releases",
-                *([f"budget {engine.budget.amount:,.10g}"] if engine.budget else []),
+                *([f"budget {cap:,.10g}"] if (cap := engine.budget and engine.budget.cap) else []),
                 *(["finished"] if engine.finished else []),
             ]
             return Summary(title, [engine.guarantee.headline(), ", ".join(facts) + "."], table())

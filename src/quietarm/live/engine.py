@@ -274,7 +274,7 @@ class Engine:
         learning, settings = self.learner.guarantee, self.settings
         if self._stated is None or self._stated[0] is not learning:
             record = compose(settings.privacy, learning, self.chooser.clauses(self._clauses()))
-            if self.budget:
+            if settings.budget:
                 chance = settings.overspend_chance if settings.reserve == "expected" else 0.0
                 record = replace(record, reserve=settings.reserve, overspend_chance=chance)
             self._stated = learning, record

@@ -24,7 +24,7 @@ from quietarm.store.batches import checked_ids
 
 # A batch's rewards or costs: a mapping for each decision, or an array with a row for each.
 Column = list[Any] | np.ndarray
-_NO_BUDGET = "This bandit has no budget, so it takes no costs. Leave them out."
+_NO_BUDGET = "This bandit has no budget and no declared costs, so it takes none. Leave them out."
 
 
 def check_costs_wanted(chooser: Chooser, costs: Any) -> None:

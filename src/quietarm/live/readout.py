@@ -3,6 +3,8 @@
 The notes are shown to managers as they are, so they name no function or argument.
 """
 
+import math
+
 import numpy as np
 
 from quietarm._display import figure
@@ -48,7 +50,7 @@ def readout_of(engine: Engine, decisions: int, still_open: int) -> Readout:
     holdout, budget, settings = engine.holdout, engine.budget, engine.settings
     final = engine.finished and not still_open
     spend = Interval(*budget.estimate()) if budget else None
-    lift = extra = covered = each = None
+    lift = extra = covered = each = profit = returned = None
     notes = [_NO_HOLDOUT]
     if engine.looks:
         found = engine.looks.lift(
@@ -64,6 +66,9 @@ def readout_of(engine: Engine, decisions: int, still_open: int) -> Readout:
             counts = found.people + found.held_out, found.held_out
             covered = Covered(*counts, spend if final else found.spend, visits)
             each = _cost_per_extra(covered.spend, extra, minimize=settings.minimize)
+            if settings.value_per_reward:
+                worth = settings.value_per_reward * (-1 if settings.minimize else 1)
+                profit, returned = _profit(extra, worth, covered.spend)
             notes += _counted_notes(engine, visits)
     if engine.finished and still_open:
         notes.append(
@@ -86,6 +91,8 @@ def readout_of(engine: Engine, decisions: int, still_open: int) -> Readout:
         covered=covered,
         next_release=holdout.next_release if holdout and not engine.finished else None,
         arm_notes=arm_notes,
+        profit=profit,
+        return_on_spend=returned,
     )
 
 
@@ -145,6 +152,26 @@ def _cost_per_extra(spend: Interval | None, extra: Interval, *, minimize: bool) 
     if minimize:
         value, low, high = -value, -high, -low
     return Interval(spend.value / value, spend.low / high, spend.high / low) if low > 0 else None
+
+
+def _profit(
+    extra: Interval, worth: float, spend: Interval | None
+) -> tuple[Interval | None, Interval | None]:
+    """The value of the extra reward less the spend, and that for each unit of money spent.
+
+    The two errors are taken to be unrelated. Sales and their costs go together, which only helps.
+    """
+    brought, spend = Interval.of(*(worth * np.array(extra))), spend or Interval(0.0, 0.0, 0.0)
+    if brought.value is None or spend.value is None:
+        return None, None
+    value = brought.value - spend.value
+    below = math.hypot(brought.value - brought.low, spend.high - spend.value)
+    above = math.hypot(brought.high - brought.value, spend.value - spend.low)
+    if spend.low <= 0:
+        return Interval(value, value - below, value + above), None
+    ratios = np.divide.outer(brought[1:], spend[1:]) - 1
+    returned = Interval.of(value / spend.value, ratios.min(), ratios.max())
+    return Interval(value, value - below, value + above), returned
 
 
 def _arms(engine: Engine, *, final: bool) -> tuple[tuple[ArmResult, ...], tuple[str, ...]]:

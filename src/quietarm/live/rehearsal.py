@@ -33,7 +33,8 @@ def warm_up(settings: dict[str, Any]) -> None:
     """Compile what a bandit with these stored settings will need, rather than under its lock."""
     policy = settings.get("policy_in_use", settings["policy"])
     sets = (settings.get("constraint") or {}).get("kind")
-    has = (bool(settings.get(name)) for name in ("holdout", "arms", "budget", "predictions"))
+    settings = settings | {"costs": settings.get("cost_range") or settings.get("cost_per_reward")}
+    has = (bool(settings.get(name)) for name in ("holdout", "arms", "costs", "predictions"))
     rehearse(Shape(settings["kind"], policy, bool(settings["privacy"]), sets, *has))
 
 
@@ -114,4 +115,7 @@ def _contextual(arguments: dict[str, Any], shape: Shape) -> Any:
     ids = bandit.decide_many(**many).ids
     if not shape.sets:
         bandit.feedback_many(ids, [0.0] * _ROUNDS, [0.0] * _ROUNDS if shape.budget else None)
+    if shape.budget:  # a list that is too long for its money
+        short: Any = arguments | {"budget": _ROUNDS / 4, "privacy": None, "control": _ARMS[0]}
+        ContextualBandit(dim=1, predictions=shape.predictions, **short).decide_many(**many)
     return bandit

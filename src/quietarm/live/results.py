@@ -192,7 +192,7 @@ class BudgetedProgress:
 
     decisions: int
     open: int
-    budget: float
+    budget: float | None
     estimated_spend: float | None
     horizon: int | None
     stopped: bool
@@ -315,7 +315,7 @@ class BudgetedOperatorView:
     settled: int
     spent: float
     reserved: float
-    budget: float
+    budget: float | None
     worst_case: float = 0.0
     unfunded: int = 0
     choked: int = 0
@@ -403,6 +403,9 @@ class Readout(Displayed):
         covered: The decisions behind the lift, and what they cost.
         next_release: The number of closed decisions at which the lift is next brought up to date.
         arm_notes: What the arms' figures mean, and why any is missing.
+        profit: With `value_per_reward`, the value of the extra reward, less the spend that it
+            covers. It is None until both are known.
+        return_on_spend: The profit for each unit of that money.
     """
 
     final: bool
@@ -419,11 +422,18 @@ class Readout(Displayed):
     covered: Covered | None = None
     next_release: int | None = None
     arm_notes: tuple[str, ...] = ()
+    profit: Interval | None = None
+    return_on_spend: Interval | None = None
 
     def headline(self) -> str:
         """The result in one sentence."""
         if (lift := self.lift) is None or lift.value is None:
             return "The lift is not known."
+        if profit := self.profit:
+            if profit.low <= 0 <= profit.high:
+                return f"No clear profit or loss against the holdout: {_text(profit)}."
+            side = "made" if profit.low > 0 else "lost"
+            return f"The campaign {side} money against the holdout: a profit of {_text(profit)}."
         if lift.low <= 0 <= lift.high:
             return f"No clear lift over the holdout: {_text(lift)} a person."
         if self.minimize:
@@ -445,9 +455,11 @@ class Readout(Displayed):
         spend = self.covered and not self.final and self.covered.spend
         unit = "unit avoided" if self.minimize else "extra unit"
         figures = {
+            "Lift a person": self.profit and self.lift,
             "Extra reward": self.extra_reward,
             "Spend on the same people": spend,
             f"Cost of each {unit}": self.cost_per_extra,
+            "Profit for each 1 spent": self.return_on_spend,
             "Spend" if self.final else "Spend on everyone so far": self.spend,
         }
         lines = [f"{name}: {_text(each)}." for name, each in figures.items() if each]

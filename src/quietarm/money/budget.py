@@ -59,6 +59,11 @@ class Budget:
         return self.terms.coins(self.meter[BUDGET] + self.retired[BUDGET] + self.booked[0])
 
     @property
+    def cap(self) -> float | None:
+        """The same, or None where there are costs but no budget."""
+        return self.amount if self.terms.capped else None
+
+    @property
     def spendable(self) -> float:
         """The part of the budget that can be expected to be spent."""
         return self.terms.coins(self.counts[SPENDABLE])
@@ -305,6 +310,16 @@ class Budget:
             found.append(
                 f"Lists of {count:,} people got fewer offers than planned, because open decisions "
                 f"held the money. {remedy}"
+            )
+        by_day = counts[funds.UNFUNDED] - counts[funds.UNFUNDED_WHILE_HELD]
+        if (
+            self.pacer.daily
+            and by_day >= _MANY_UNFUNDED
+            and not (self.reserves.expected or self.stopped)
+        ):
+            found.append(
+                f"{by_day:,} people got the control because the day's budget counts decisions at "
+                'their worst. Use reserve="expected" in the next campaign to spend more of it.'
             )
         if count := counts[funds.RETURNED]:
             found.append(f"{count:,} visits got the control because {_CAME_BEFORE}")

@@ -11,7 +11,7 @@ from quietarm.money.meter import BUDGET, GRANT, RESERVED, SPENT, STOPPED, WORST_
 from quietarm.money.rounds import close_round, open_round
 from quietarm.privacy.totals import GRID, add_value
 
-# The entries of `counts`. All but the last are public.
+# The entries of `counts`. All but the last two are public.
 (
     TERM,
     SPENDABLE,  # the money units that can be expected to be spent
@@ -24,8 +24,9 @@ from quietarm.privacy.totals import GRID, add_value
     TURNED_AWAY,  # requests that were refused for want of money, where there is no control
     RATIONED,  # people in lists whose price was raised because money was held
     RETURNED,  # visits that got the control because their people had come before
+    EVER_HELD,  # the money units that all decisions with private arms have held
     AT_OWN_CAP,  # visits at which a person's own cap ruled out an offer
-) = range(12)
+) = range(13)
 # A funded decision's role is its term, plus UNLEARNT if it is a visit that no learner may see.
 # Where arms are private, it also holds NUMBERED times the number that were funded before it.
 UNLEARNT, NUMBERED = 2**15, 2**16
@@ -83,6 +84,7 @@ def hold(funds: Funds, arms: np.ndarray, count: int) -> int:
         meter[RESERVED] += funds.flat
         for place in range(count):
             meter[RESERVED] += funds.holds[arms[place]]
+            counts[EVER_HELD] += funds.holds[arms[place]]
         if funds.flat:
             counts[MOST_HELD] = max(counts[MOST_HELD], meter[RESERVED])
         funds.blocks.table[0, OPEN] += 1

@@ -41,6 +41,11 @@ def terms_for(
         return None
     noise = blocks.noise(part) if part else math.inf
     money, room = people * budget.pacer.target(budget, decisions, people), _room(budget, 0.0)
+    if budget.pacer.daily and not (budget.reserves.expected or spend.counts_days(budget)):
+        # The day counts each decision at its worst. The few whom it admits share the list's money.
+        share = max(min(budget.pacer.allowance(budget)[0] / people, 1.0), 1 / people)
+        if share < 1:
+            return ListTerms(people, money / share, room / share, 0.0, False, False)
     if not budget.pacer.people and money < blocks.unit:
         return None  # Nothing is left to share out, so its people wait or meet the stop.
     if spend.in_order and not budget.reserves.expected and (not decisions or spend.held(budget)):

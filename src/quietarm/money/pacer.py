@@ -41,8 +41,9 @@ class Pacer:
     def __init__(
         self, calendar: Calendar, in_campaign: float, daily: float | None, *, throttles: bool
     ) -> None:
-        self.calendar, self._in_campaign, self._daily = calendar, in_campaign, daily
+        self.calendar, self._in_campaign = calendar, in_campaign
         self._throttles = throttles and calendar.ends is not None
+        self.daily = daily
         self.limits = bool(daily or self._throttles)
         # For today and for the day that was counted before it: its end, and the uses at its start.
         self._day_ends, self._day_uses = np.zeros(2), np.zeros((2, 0), np.int64)
@@ -85,14 +86,18 @@ class Pacer:
 
     def day_room(self, budget: "Budget", doubt: float) -> float:
         """The most that further decisions may be expected to cost today, give or take `doubt`."""
-        if not (self._daily and budget.reserves.expected):
+        if self.daily and budget.spend.counts_days(budget):
+            return self.daily - budget.terms.coins(
+                since(self.day_mark, budget.spend.uses(budget))[-1]
+            )
+        if not (self.daily and budget.reserves.expected):
             return math.inf
         usage = budget.spend.usage(budget, self.day_mark)
-        return budget.reserves.outlook(usage).money_room(usage.uses, self._daily, doubt)
+        return budget.reserves.outlook(usage).money_room(usage.uses, self.daily, doubt)
 
     def begins_day(self, now: float, budget: "Budget") -> bool:
         """Take the time of a request, and say whether it belongs to another day than the last."""
-        if not self._daily or -2 * DAY < now - (end := self._day_ends.item(_TODAY)) < 0:
+        if not self.daily or -2 * DAY < now - (end := self._day_ends.item(_TODAY)) < 0:
             return False
         if now >= end:  # a clock that is set back begins no new day
             uses = budget.spend.uses(budget)
@@ -113,9 +118,12 @@ class Pacer:
         allowed, cause, terms = UNLIMITED, Shortage.DAY_USED, budget.terms
         if not terms.worst_round or not self.limits:
             return allowed, cause
-        if self._daily:
+        if self.daily and budget.spend.counts_days(budget):
+            held = since(self.day_mark, budget.spend.uses(budget)).item(-1)
+            allowed = max(terms.units(self.daily) - held, 0) // terms.worst_round
+        elif self.daily:
             today = budget.spend.usage(budget, self.day_mark)
-            allowed = min(budget.reserves.fitting(self._daily, today, terms), allowed)
+            allowed = min(budget.reserves.fitting(self.daily, today, terms), allowed)
         if self._throttles:
             usage = budget.usage()
             ahead = min(DAY / self.calendar.length, 0.02)
@@ -127,9 +135,9 @@ class Pacer:
 
     def state(self) -> dict[str, np.ndarray]:
         """Everything that changes."""
-        return {"day.ends": self._day_ends, "day.uses": self._day_uses} if self._daily else {}
+        return {"day.ends": self._day_ends, "day.uses": self._day_uses} if self.daily else {}
 
     def restore(self, state: Mapping[str, np.ndarray]) -> None:
         """Take on what `state` gave."""
-        if self._daily:
+        if self.daily:
             self._day_ends, self._day_uses = state["day.ends"], state["day.uses"]

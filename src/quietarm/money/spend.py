@@ -44,6 +44,10 @@ class Spend(ABC):
         """The money units that the present term's open decisions can cost, or probably no less."""
         return budget.meter.item(RESERVED)
 
+    def counts_days(self, budget: "Budget") -> bool:
+        """Whether the last of its `uses` is the exact sum of all holds so far."""
+        return False
+
     def measure(self, budget: "Budget", noise: Noise, *, urgent: bool) -> bool:
         """Release what recent decisions hold, if that is worth its noise. Says whether it was."""
         return False

@@ -13,6 +13,7 @@ from quietarm.privacy.composition import Clause
 from quietarm.privacy.guarantee import Mechanism
 
 _BUDGETS = (1e-100, 1e100)
+_UNCAPPED_ROUNDS = 1e7  # Without a budget, money has the units that one for so many would have.
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +30,7 @@ class BudgetTerms:
     stop: PrivateStop | None = None
     tests: Mechanism | None = None  # the noise in each test, where that needs an ε of its own
     known_costs: bool = False  # whether a private arm's cost is spent as soon as it is chosen
+    capped: bool = True  # If not, `budget` is merely as much as can be counted.
 
     @property
     def stop_scale(self) -> int:
@@ -58,7 +60,7 @@ class BudgetTerms:
         """What the stop adds to the guarantee."""
         if self.stop is None:
             gap = ("the stopping time, which follows the exact spend",) if self.exposed else ()
-            return Clause(not_covered=gap)
+            return Clause(not_covered=gap * self.capped)
         noise, share = self.stop.mechanism, self.stranded() / self.budget
         parts = (noise, self.tests) if self.tests else (noise,)
         note = f"The private stop is expected to leave about {share:.2%} of the budget unspent."
@@ -94,19 +96,29 @@ class BudgetTerms:
 
 
 def budget_terms(
-    budget: float, low: np.ndarray, high: np.ndarray, largest_total: Callable[[np.ndarray], float]
+    budget: float | None,
+    low: np.ndarray,
+    high: np.ndarray,
+    largest_total: Callable[[np.ndarray], float],
+    earlier: BudgetTerms | None = None,
 ) -> BudgetTerms:
     """The terms with an exact stop, for arms whose costs lie from `low` to `high`.
 
-    `largest_total` gives the most that the arms of one round can add up to.
+    `largest_total` gives the most that the arms of one round can add up to. Terms that follow
+    `earlier` ones count in their units.
     """
-    if not _BUDGETS[0] <= budget <= _BUDGETS[1]:
-        raise InvalidInput(f"budget is {budget:g}, too extreme to count in. Use other units.")
-    per_coin = units.units_per_coin(budget)
+    size = budget or _UNCAPPED_ROUNDS * (largest_total(high) or 1.0)
+    if not _BUDGETS[0] <= size <= _BUDGETS[1]:
+        place = f"budget is {budget:g}," if budget else "The costs are"
+        raise InvalidInput(f"{place} too extreme to count in. Use other units.")
+    per_coin = earlier.per_coin if earlier else units.units_per_coin(size)
     least, largest = (
         np.array([units.cost_units(cost, per_coin) for cost in ends]) for ends in (low, high)
     )
     # The meter counts rounded costs, so their range is what one person can move it by.
     spans = np.maximum((largest - least) / per_coin, high - low)
     worst = min(int(largest_total(largest.astype(float))), units.MOST_UNITS)
-    return BudgetTerms(budget, per_coin, largest, spans, worst, largest_total(high))
+    most = budget or units.MOST_UNITS / 2 / per_coin
+    return BudgetTerms(
+        most, per_coin, largest, spans, worst, largest_total(high), capped=bool(budget)
+    )

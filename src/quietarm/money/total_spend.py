@@ -21,7 +21,7 @@ from quietarm.money.blocks import (
     HoldBlocks,
     HoldForecast,
 )
-from quietarm.money.funds import FUNDED
+from quietarm.money.funds import EVER_HELD, FUNDED
 from quietarm.money.outlook import Usage
 from quietarm.money.pacer import Pacer
 from quietarm.money.spend import NO_MARK, Spend, SpendArrays, SpendEstimate
@@ -36,7 +36,7 @@ if TYPE_CHECKING:
 
 # When the spend is released, as shares of the people who are expected to be given money.
 _MARKS = (0.08, 0.16, 0.27, 0.4, 0.55, 0.7, 0.82, 0.92)
-_GROWTH = 1.5
+_GROWTH, _FIRST_UNCAPPED = 1.5, 5000
 _NEXT_RELEASE, _EARLIER = range(2)
 # How many times the policy's fit decisions cost; how many times their holds, by the fit and by
 # releases; and the variance of that.
@@ -78,7 +78,7 @@ class TotalSpend(Spend):
     ) -> None:
         self._first_budget, self._worst, self._pacer = terms.budget, terms.worst_cost, pacer
         self.total, self.blocks, self.guess, self.flat = total, blocks, guess, flat
-        self.in_order, self._known = in_order, terms.known_costs
+        self.in_order, self._known, self._capped = in_order, terms.known_costs, terms.capped
         # The count at the next release, and the spend of earlier terms.
         self._marks = np.array([self._next_mark(0), 0.0])
         # From each count of funded decisions on, what a person was to cost by the policy's fit.
@@ -100,15 +100,19 @@ class TotalSpend(Spend):
         return np.zeros(0, np.int64), np.zeros(0, np.int64), self.total.array, self.blocks.arrays()
 
     def uses(self, budget: "Budget") -> np.ndarray:
-        return budget.counts[[FUNDED]]
+        """The funded decisions. Without privacy, also all the money units that they have held."""
+        return budget.counts[[FUNDED, EVER_HELD] if self.counts_days(budget) else [FUNDED]]
+
+    def counts_days(self, budget: "Budget") -> bool:
+        return self._held_exactly(budget) and not self.flat
 
     def clause(self) -> Clause:
         """What the released spend and holds add to the guarantee."""
         if (noise := self.total.mechanism) is None:
             return Clause()
-        if self.flat:
+        if not self.blocks.epsilon:
             note = "Every decision reserves the same amount, so refusals do not show choices."
-            return Clause(epsilon=noise.epsilon, mechanisms=(noise,), notes=(note,))
+            return Clause(epsilon=noise.epsilon, mechanisms=(noise,), notes=(note,) * self._capped)
         note = "A list's price, and what open decisions hold, are known only through noise."
         lists = total_mechanism("lists' prices and holds", self.blocks.epsilon, 1)
         epsilon = noise.epsilon + lists.epsilon
@@ -144,6 +148,7 @@ class TotalSpend(Spend):
     def _next_mark(self, seen: int) -> int:
         # A first release must come while worst cases still fit well inside the budget.
         first, people = 0.3 * self._first_budget / (self._worst or 1.0), self._pacer.people
+        first = first if self._capped else _FIRST_UNCAPPED
         due = next((share * people for share in _MARKS if share * people > seen), 2.0**61)
         if self.total.mechanism is None:
             return math.ceil(min(due, seen + 1 + max(first, seen) / 20))
@@ -180,7 +185,7 @@ class TotalSpend(Spend):
         funded, today = budget.counts.item(FUNDED), budget.pacer.day_mark
         if self.can_measure(budget, urgent=True):
             self.release_block(funded - int(self.blocks.table[0, START]), noise)
-        self.blocks.begin(funded, min([self.total.released, *today.tolist()]), part)
+        self.blocks.begin(funded, min([self.total.released, *today[:1].tolist()]), part)
         budget.drop_grants()
 
     def release_block(self, people: int, noise: Noise, *, foreseen: bool = True) -> None:
@@ -199,8 +204,8 @@ class TotalSpend(Spend):
         blocks = self.blocks
         if not (people := blocks.waiting()) or (self._held_exactly(budget) and not self._known):
             return False
-        if urgent:
-            return self.doubt_about(budget, people) >= 4 * blocks.noise()
+        if urgent and self.doubt_about(budget, people) >= 4 * blocks.noise():
+            return True
         # Under a hard cap, a forecast that is far too low would end the campaign early.
         _, still_open, mean, *_, dearest = blocks.table[0].tolist()
         people, least = min(people, still_open), 4 * blocks.noise()
@@ -266,7 +271,7 @@ class TotalSpend(Spend):
         counts[:2, :-1], counts[2, -1] = table[:, OPEN], round(closed)
         counts[0, -1] = funded - counts[1].sum()
         if len(mark):
-            counts[0] = *self.blocks.sizes(mark.item(), funded), 0
+            counts[0] = *self.blocks.sizes(mark.item(0), funded), 0
         costs, paid = np.zeros((5, len(table) + 1)), (spent + planned) / max(seen, 1)
         costs[1], costs[2], shared = self._worst, paid if seen else self.guess, 0.0
         if budget.reserves.expected:

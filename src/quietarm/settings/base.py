@@ -72,6 +72,7 @@ class Settings:
     budget: float | None = setting(positive, None)
     cost_range: Range | None = setting(default=None)
     cost_per_reward: float | Mapping[Any, float] | None = setting(default=None)
+    value_per_reward: float | None = setting(positive, None)
     stop: str = setting(lambda given, place: one_of(given, STOPS, place), "private")
     reserve: str = setting(lambda given, place: one_of(given, RESERVES, place), "worst")
     expected_cost: float | Mapping[Any, float] | None = setting(default=None)
@@ -161,29 +162,35 @@ class Settings:
         return self.reserve == "expected"
 
     @property
+    def least_price(self) -> float:
+        """The reward that one unit of money must bring, if it is to pay for itself."""
+        return 1 / self.value_per_reward if self.value_per_reward and self.costs else 0.0
+
+    @property
     def cost_cap(self) -> float:
         """The most that one person may cost in all, or 0 if people's visits are limited instead."""
         return (self.per_person or {}).get("cost", 0.0)
 
     @cached_property
     def costs(self) -> Costs | None:
-        """What the arms cost, if there is a budget."""
+        """What the arms cost, if anything does."""
         given = self.cost_range, self.cost_per_reward
-        if self.budget is None:
-            if any(each is not None for each in given):
-                raise InvalidInput(
-                    "Costs are given, but no budget. Pass budget=, or leave them out."
-                )
+        if self.budget is None and all(each is None for each in given):
             return None
+        if self.budget is None and self.value_per_reward is None:
+            raise InvalidInput(
+                "Costs are given, but no budget. Pass budget=, or value_per_reward= to give an "
+                "offer wherever it pays, or leave the costs out."
+            )
         if self.arm_names is None:
-            raise InvalidInput("A budget needs arms that have costs. Pass arms=.")
+            raise InvalidInput("A budget or a cost needs arms. Pass arms=.")
         return costs_of(self.arm_names, self.reward_ends, *given, self.controls)
 
     def check_limits(self) -> None:
         """Check the settings that depend on the costs, and give the guesses their plain form."""
         if self.per_person:
             check_cost_cap(self.cost_cap, self.costs)
-        if (costs := self.costs) is None:
+        if (costs := self.costs) is None or self.budget is None:
             if self.reserve != "worst" or self.expected_cost is not None or self.daily_budget:
                 raise InvalidInput(
                     "reserve, expected_cost and daily_budget need a budget. Pass budget=, or "

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from quietarm._checks import number, positive, shown
+from quietarm._checks import number, shown
 from quietarm._values import Arm, arm_names
 from quietarm.constraints import Constraint, Uniform, constraint_from
 from quietarm.errors import InvalidInput
@@ -36,7 +36,6 @@ class BudgetedSettings(Settings):
     arms: list[Arm] | None = setting(
         lambda given, place: list(arm_names(given, place)), None, stored=False
     )
-    budget: float = setting(positive)
     reward_range: Range = setting()
     default_reward: float = setting(number, 0.0)
 
@@ -49,6 +48,11 @@ class BudgetedSettings(Settings):
         if self.arms is not None:
             self._set(constraint=Uniform(arm_names(self.arms, "arms"), size=1), arms=None)
         super().__post_init__()
+        if self.budget is None and (self.value_per_reward is None or self.costs is None):
+            raise InvalidInput(
+                "Pass budget=, or else value_per_reward= with the arms' costs, to give an offer "
+                "wherever it pays."
+            )
 
     @property
     def arm_names(self) -> tuple[Arm, ...]:

@@ -50,6 +50,7 @@ class Setup:
     constraint: Constraint | None = None
     half_life: float | None = None
     earlier: EarlierEvidence | None = None
+    least_price: float = 0.0  # of money, as a share of the range of rewards
 
     def __post_init__(self) -> None:
         policy = POLICIES.named(self._automatic() if self.policy == "auto" else self.policy)

@@ -54,7 +54,9 @@ class LogisticLearner(SyncedLearner):
         self.owed = np.zeros((topology.sites, self.blocks.size), np.int64)
         self.carried = self.carried_before = self.released_at = 0
         self.changes: list[int] = []
-        self.pricer = setup.costs and Pricer(setup.costs, topology.sites, setup.constraint)
+        self.pricer = setup.costs and Pricer(
+            setup.costs, topology.sites, setup.constraint, setup.least_price
+        )
         self._adapts = len(topology.circles) == 1 and not setup.remote and self.blocks.dim > 0
         if self._adapts and (earlier := setup.earlier):
             frame = better_frame(self.frames[0], Spread(earlier.mean, earlier.covariance, 0.0))

@@ -23,11 +23,13 @@ _TRUST, _TRUST_IN_NOISE = 15, 4
 class Pricer:
     """Holds each site's `prices`, one for each voter. `active` says which arms are not paused."""
 
-    def __init__(self, costs: CostModel, sites: int, constraint: Constraint | None) -> None:
+    def __init__(
+        self, costs: CostModel, sites: int, constraint: Constraint | None, least_price: float
+    ) -> None:
         self.prices = np.zeros((sites, len(PRICE_SPREAD)))
         self.active = np.ones((sites, len(costs.fixed)), bool)
         self._records = np.zeros((sites, 6))
-        self._constraint = constraint
+        self._constraint, self._least_price = constraint, least_price
         self._trust = _TRUST * float(np.sum(costs, axis=0).max()) + 1e-300
         self._samples: dict[int, PricedPeople] = {}
 
@@ -55,12 +57,14 @@ class Pricer:
             rows = made_up_people(fitted, np.random.default_rng(seed))
             self._samples[circle] = PricedPeople(fitted, voters, rows)
         people, target = self._samples[circle], self._records[site, _TARGET] / self.ratio(site)
-        self.set_price(site, price := people.price(target, self.active[site], self._constraint))
-        return people, price
+        price = people.price(target, self.active[site], self._constraint)
+        return people, self.set_price(site, people, price)
 
-    def set_price(self, site: int, price: float) -> None:
-        """Use this price until the next `reprice`."""
+    def set_price(self, site: int, people: PricedPeople, price: float) -> float:
+        """Use this price until the next `reprice`, or the least at which offers pay. Gives it."""
+        price = max(price, people.paying_price(self._least_price))
         self.prices[site] = price * PRICE_SPREAD
+        return price
 
     def state(self) -> dict[str, np.ndarray]:
         """Everything that changes."""

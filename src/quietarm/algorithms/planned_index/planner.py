@@ -26,6 +26,7 @@ class Planner:
     ) -> None:
         self._policy, self._options, self._learner = policy, options, learner
         self.guesses: np.ndarray | None = None  # the user's, at each arm's mean cost
+        self.least_price = 0.0
         self.plan, self._events = (
             SetPlan(np.zeros((0, 1), np.int64), np.zeros(0), np.zeros(0), 0),
             0,
@@ -37,7 +38,9 @@ class Planner:
         if round_number > self.plan.last_round or self._events != learner.events:
             assert policy.plan is not None
             options = policy.start(campaign, **self._options)
-            evidence = learner.evidence()._replace(most_costs=self._most_costs(campaign))
+            evidence = learner.evidence()._replace(
+                most_costs=self._most_costs(campaign), least_price=self.least_price
+            )
             made = policy.plan(options, structure, campaign, evidence, round_number)
             learner.follow(made[1])
             self.plan, self._events = made[0], learner.events

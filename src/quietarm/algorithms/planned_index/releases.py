@@ -24,6 +24,7 @@ class ArmEvidence(NamedTuple):
     unclipped_noise: float  # the same for an arm that is settled
     half_life: float  # in decisions; infinite if nothing is steadily forgotten
     most_costs: np.ndarray | float = np.inf  # in money: guesses that no release has contradicted
+    least_price: float = 0.0  # the reward that one unit of money must bring, if it is to pay
 
 
 class BatchRequest(NamedTuple):

@@ -50,6 +50,8 @@ class BudgetedBandit(Bandit):
         cost_range: The least and the most that an arm costs: one pair, or {arm: pair}.
         cost_per_reward: In place of `cost_range`: {arm: price}, or one price for all. An arm then
             costs its price times its reward, and feedback needs no costs.
+        value_per_reward: The money that one unit of reward brings. An offer is then given only
+            where it pays, costs need no budget, and the readout has the profit.
         reserve: What an open decision holds of the budget: its "worst" cost, which makes the
             budget a hard cap, or its "expected" cost, for offers that few people take up.
         expected_cost: A generous guess at the mean cost of a decision: {arm: cost}, or one for
@@ -105,12 +107,13 @@ class BudgetedBandit(Bandit):
         constraint: Constraint | None = None,
         *,
         arms: Iterable[Arm] | None = None,
-        budget: float,
+        budget: float | None = None,
         privacy: Privacy | LocalPrivacy | None,
         reward_range: Range,
         minimize: bool = False,
         cost_range: Range | None = None,
         cost_per_reward: float | Mapping[Any, float] | None = None,
+        value_per_reward: float | None = None,
         reserve: str = "worst",
         expected_cost: float | Mapping[Any, float] | None = None,
         overspend_chance: float = 0.01,

@@ -75,6 +75,10 @@ class BudgetedChooser(Chooser):
         half_life = settings.half_life and settings.half_life * self._in_campaign
         self.learner = design.learner(noise, half_life)
         self._planner = self.learner.planner(design.policy, design.options)
+        if self._planner:
+            self._planner.least_price = settings.least_price
+        elif settings.least_price:
+            raise InvalidInput('value_per_reward needs policy="auto". Leave one of them out.')
         self._spend = ArmSpend(self.learner)
         self.restricted = np.zeros(1, bool)  # whether anyone was not allowed every arm
         self._prices = None if prices is None else prices.tolist()  # in the order of joining
@@ -191,7 +195,7 @@ class BudgetedChooser(Chooser):
         """Show the policy the campaign as it now is."""
         assert budget is not None
         offered, people = available.copy(), budget.pacer.people
-        if self._control and not people:
+        if self._control and not (people or self._settings.least_price):
             # With no end to the people, a free arm has the best ratio and would get them all.
             offered[self._control] = False
         offered = self.fitting(offered if self.fitting(offered).any() else available)

@@ -66,6 +66,8 @@ class ContextualBandit(Bandit):
         cost_per_reward: In place of `cost_range`: {arm: price}, or one price for all. An arm then
             costs its price times its reward, and feedback needs no cost.
         stop: "private", or "exact" to spend more of the money at a time that is not covered.
+        value_per_reward: The money that one unit of reward brings. An offer is then given only
+            where it pays, costs need no budget, and the readout has the profit.
         reserve: What an open decision holds of the budget: its "worst" cost, which makes the
             budget a hard cap, or its "expected" cost, for offers that few people take up.
         hold: Whose cost that is: the "chosen" arm's, which prices lists as a whole and takes a
@@ -137,6 +139,7 @@ class ContextualBandit(Bandit):
         budget: float | None = None,
         cost_range: Range | None = None,
         cost_per_reward: float | Mapping[Any, float] | None = None,
+        value_per_reward: float | None = None,
         stop: str = "private",
         reserve: str = "worst",
         hold: str = "auto",

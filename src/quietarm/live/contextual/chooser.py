@@ -67,6 +67,7 @@ def start_shared(
         constraint=settings.constraint,
         half_life=settings.half_life,
         earlier=earlier_evidence(settings, _cost_model(settings)),
+        least_price=settings.least_price / (np.ptp(settings.reward_range) or 1),
         **place,
     )
     seed = secrets.randbits(62) if settings.seed is None else settings.seed
@@ -217,7 +218,7 @@ class ContextualChooser(Chooser):
         allowed = "the same for a person's allowed=, if it is malformed or names an unknown arm"
         if settings.control is None:
             allowed += ", or leaves nothing that can be given, which control= prevents"
-        elif settings.holdout and settings.budget is None:
+        elif settings.holdout and settings.costs is None:
             allowed += "; and the warning that it leaves out the holdout's control"
         gaps = refusal, allowed, *[_PREDICTIONS] * self.inputs.predictions
         earlier = self.learner.setup.earlier

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from quietarm.algorithms.logistic.policy.fitting import FIRST_RATE
-from quietarm.algorithms.logistic.policy.pricing import PricedPeople, cost_doubts
+from quietarm.algorithms.logistic.policy.pricing import PricedPeople, own_doubts
 from quietarm.design.shares import spend_exposure
 from quietarm.live.contextual import kernels
 from quietarm.live.tickets import DecisionRequest
@@ -77,7 +77,7 @@ class Offers:
         if people and self._expected and self._informed(people):
             # The guess stands until an arm's own evidence shows that it costs less.
             usual = people.costs.mean(axis=0)
-            doubts = rates[:, SLOPE] * cost_doubts(people.fitted, people.outcomes.mean(axis=0))
+            doubts = rates[:, SLOPE] * own_doubts(people.fitted, -1, people.outcomes.mean(axis=0))
             rates[:, BASE] += np.minimum(2 * doubts, np.maximum(self._guesses - usual, usual / 6))
             rates[:, FLOOR] = costs.low
         return rates
@@ -105,7 +105,7 @@ class Offers:
         target *= self._boost() / spend.blocks.correction
         people, price = learner.pace(site, target, spend.report(), available)
         if people and self._list_price is not None:
-            learner.pricer.set_price(site, price := self._list_price)
+            price = learner.pricer.set_price(site, people, self._list_price)
         (forecast, holds), fitted, share = (
             self._forecast(people, available, price),
             math.nan,
@@ -132,7 +132,7 @@ class Offers:
     def terms(self, budget: Budget, people: int, decisions: int) -> ListTerms | None:
         """The terms of a list, or None if it can be served as single decisions are."""
         settings, spend, part = self._chooser.settings, self.spend, 1 / self._visits
-        if spend.flat or people < lists.LEAST_LIST:
+        if spend.flat or not budget.terms.capped or people < lists.LEAST_LIST:
             return None
         if settings.per_person:
             part = lists.part_of_epsilon(budget, people, self._visits) or spend.blocks.usual_part
@@ -162,7 +162,11 @@ class Offers:
         fitting = people.price_for(holds, room / spend.blocks.correction, available, constraint)
         # A list that has no room at all waits or stops, as single decisions do.
         rationed = terms.room > spend.blocks.unit and fitting > paced
-        held = not budget.pacer.people and paced > 0 and not budget.terms.known_costs
+        held = (
+            not budget.pacer.people
+            and paced > self._chooser.learner.setup.least_price
+            and not budget.terms.known_costs
+        )
         budget.counts[RATIONED] += terms.people * (rationed or held)
         if terms.searched and len(rows):
             self._list_price = self._search(people, terms, request, mask, rows)

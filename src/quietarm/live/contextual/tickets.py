@@ -41,7 +41,7 @@ class ContextualTickets(Tickets):
 
     def __init__(self, settings: ContextualSettings, arms: list[Arm]) -> None:
         self.arms, self._sets, self._noted = arms, settings.constraint is not None, settings.log
-        self._money, self._holdout = settings.budget is not None, bool(settings.holdout)
+        self._money, self._holdout = settings.costs is not None, bool(settings.holdout)
         self._returning = settings.returning == "same"
         self.slots = settings.constraint.max_size if settings.constraint else 1
         slot, first = FEATURES + settings.inputs.layout.width, FEATURES * self._sets

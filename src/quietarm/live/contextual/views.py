@@ -147,7 +147,7 @@ def log_frame(
     """A row for each decision. `allowed`, `actions`, sets and vectors are JSON text."""
     import polars as pl
 
-    inputs, arms, money = settings.inputs, tickets.arms, settings.budget is not None
+    inputs, arms, money = settings.inputs, tickets.arms, settings.costs is not None
     names = inputs.features.names if inputs.features else feature_labels(inputs)
     predicted = arms if settings.predictions else []
     more = ["cost"] * money + ["holdout"] * bool(settings.holdout)

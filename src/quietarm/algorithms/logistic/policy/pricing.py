@@ -140,6 +140,17 @@ class PricedPeople:
             low, high = (middle, high) if over else (low, middle)
         return math.exp(high)
 
+    def paying_price(self, least: float) -> float:
+        """The price at which offers just pay, less a deviation of the one that is best known.
+
+        Without that, offers that seem not to pay at first would never be tried.
+        """
+        if not least:
+            return 0.0
+        costs = self.costs.mean(axis=0)
+        doubts = own_doubts(self.fitted, 0)[costs > 0] / costs[costs > 0]
+        return max(least - doubts.min(initial=least), 0.0)
+
     @property
     def list_prices(self) -> np.ndarray:
         """The prices of `curves`."""
@@ -160,9 +171,9 @@ class PricedPeople:
         return steps.cumsum(axis=1)
 
 
-def cost_doubts(fitted: LogisticFit, outcomes: np.ndarray) -> np.ndarray:
-    """The deviation of each arm's mean outcome for its cost, by that arm's own evidence alone."""
-    evidence = fitted.evidence[-1]
+def own_doubts(fitted: LogisticFit, outcome: int, outcomes: np.ndarray | float = 0.0) -> np.ndarray:
+    """The deviation of each arm's mean outcome, by that arm's own evidence alone."""
+    evidence = fitted.evidence[outcome]
     people, rate = (
         np.maximum(evidence.people.sum(axis=0), 1e-9),
         np.maximum(outcomes, evidence.rate),

@@ -73,7 +73,12 @@ def plan(
     round_number: int,
 ) -> tuple[SetPlan, BatchRequest]:
     """The rounds from this one on, and what to ask of their releases."""
-    view = _View(SetSearch(structure, campaign.active), campaign, evidence, round_number)
+    view = _View(
+        SetSearch(structure, campaign.active, evidence.least_price),
+        campaign,
+        evidence,
+        round_number,
+    )
     doubt = options.clipping * view.doubt() if view.share_left > _LATE else 0 * view.batches
     request = BatchRequest(view.means, view.variances, view.worth, doubt, view.batches, view.gap)
     return _rounds(view, _Index(view, options.exploration)), request
@@ -95,7 +100,8 @@ class _View:
         budget, horizon = campaign.budget, campaign.horizon or math.inf
         money = max(budget - evidence.pulls @ self.costs, 0.005 * budget)
         rounds = max(horizon - self.played, 1)
-        self.rate = money / rounds
+        # With no end to the people, money is worth its best ratio, unless it has a known value.
+        self.rate = math.inf if evidence.least_price and not campaign.horizon else money / rounds
         self.share_left = min(money / budget, 1 - self.played / horizon)
         self.price, self.best = search.best_mixture(self.rewards, self.costs, self.rate)
         self.worth = campaign.span.T * [1, -self.price]

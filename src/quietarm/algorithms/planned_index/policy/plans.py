@@ -75,10 +75,10 @@ def stand_in(
 
 
 class SetSearch:
-    """The best sets of active arms under a constraint."""
+    """The best sets of active arms under a constraint, at no less than a price of money."""
 
-    def __init__(self, structure: Structure, active: np.ndarray) -> None:
-        self._structure, self._active = structure, active
+    def __init__(self, structure: Structure, active: np.ndarray, least_price: float = 0.0) -> None:
+        self._structure, self._active, self._least = structure, active, least_price
         self._chosen = np.zeros(structure.parts[:, RANK].max(), np.int64)
 
     def heaviest(self, weights: np.ndarray) -> list[int]:
@@ -100,11 +100,11 @@ class SetSearch:
             arms = self.heaviest(rewards - price * costs)
             return arms, sum(map(rewards.item, arms)), sum(map(costs.item, arms))
 
-        dear, dear_reward, dear_cost = best_at(guess)
+        dear, dear_reward, dear_cost = best_at(max(guess, self._least))
         if guess and (dear_cost <= rate or dear_reward <= 0):
-            dear, dear_reward, dear_cost = best_at(0.0)
+            dear, dear_reward, dear_cost = best_at(self._least)
         if dear_cost <= rate or (rate and dear_reward <= 0):
-            return 0.0, [(dear, 1.0)]
+            return self._least, [(dear, 1.0)]
         cheap, cheap_reward, cheap_cost = None, 0.0, 0.0
         for _ in range(100):
             price = (dear_reward - cheap_reward) / (dear_cost - cheap_cost)
@@ -117,6 +117,6 @@ class SetSearch:
             else:
                 cheap, cheap_reward, cheap_cost = arms, reward, cost
         if cheap is None:
-            return price, [(dear, 1.0)]
+            return max(price, self._least), [(dear, 1.0)]
         share = (rate - cheap_cost) / (dear_cost - cheap_cost)
         return price, [pair for pair in ((dear, share), (cheap, 1 - share)) if pair[1] > 0]
