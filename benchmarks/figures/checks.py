@@ -11,6 +11,7 @@ import numpy as np
 from benchmarks.figures.campaign import Sight
 from benchmarks.figures.worlds import PRICES
 from quietarm.live.results import Interval
+from quietarm.report.campaign import CampaignView
 from quietarm.service.history import snapshot_of
 
 Pairs = Iterator[tuple[Interval | None, float]]
@@ -160,7 +161,7 @@ def progress_agrees_with_the_readout(sight: Sight) -> bool:
 
 @fact
 def the_dashboard_agrees_with_the_readout(sight: Sight) -> bool:
-    readout, snapshot = sight.readout, snapshot_of(sight.status, sight.readout, 0.0)
+    readout, snapshot = sight.readout, snapshot_of(CampaignView(sight.status, sight.readout, 0.0))
 
     def same(shown: object, own: Interval | None) -> bool:
         return (shown and Interval(**vars(shown))) == (

@@ -51,3 +51,24 @@ def browser(missing):
     quiet = ["--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
     with sync_playwright() as driver:
         yield driver.chromium.launch(executable_path=path, args=quiet)
+
+
+@pytest.fixture
+def visit(browser):
+    """Open a page. Whatever it loads must come from the service, and nothing may fail."""
+
+    def open_page(url, token=None, **options):
+        credentials = token and {"username": "", "password": token}
+        contexts.append(browser.new_context(http_credentials=credentials, **options))
+        page = contexts[-1].new_page()
+        page.set_default_timeout(120_000)
+        page.on("request", lambda request: loaded.append(request.url))
+        page.on("pageerror", faults.append)
+        page.goto(url)
+        return page
+
+    contexts, loaded, faults = [], [], []
+    yield open_page
+    for context in contexts:
+        context.close()
+    assert not faults and all(url.startswith("http://127.0.0.1:") for url in loaded)

@@ -8,6 +8,7 @@ import pytest
 
 import quietarm as qa
 from quietarm import errors
+from quietarm.cli.commands.status import view_at
 from quietarm.report.status import status_report
 from tests.service.helpers import play, spec
 from tests.store.toy import Clock, budgeted
@@ -47,10 +48,7 @@ def test_an_end_is_moved_and_paced_against(serving):
     progress = client.progress()
     assert progress == bandit.progress() and progress.planned_spend > 10_000
     page = service.http.get("/").text
-    assert (
-        f"behind the plan of {progress.planned_spend:,.0f}" in page
-        and "2100-01-21 00:00 UTC" in page
-    )
+    assert f"by now is {progress.planned_spend:,.0f}" in page and "21 Jan 2100, 00:00 UTC" in page
     assert f"quietarm_planned_spend {progress.planned_spend}" in service.http.get("/metrics").text
     clock.now += 20 * 86_400
     with pytest.raises(errors.HorizonReached):
@@ -65,7 +63,7 @@ def test_a_spec_reserves_what_is_expected_and_says_so(serving_folder):
     books = client.operator_view()
     assert books.reserved < books.worst_case == 1000
     assert "not a hard cap" in service.http.get("/campaigns/late/").text
-    assert "not a hard cap" in " ".join(status_report(client.status()).answer)
+    assert "not a hard cap" in " ".join(status_report(view_at(client, service.url)).answer)
 
 
 def test_sets_of_offers(serving):

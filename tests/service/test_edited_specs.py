@@ -7,6 +7,7 @@ from quietarm import errors
 from tests.service.helpers import bearer, play, spec, wait_for
 
 OLD, NEW, OWN_OPERATOR = "the-old-callers-token", "the-new-callers-token", "its-own-operators-token"
+DECIDE = "/campaigns/a/decide"
 OWN = 'service.operator_token_file = "operator.token"\n'
 BEFORE = OWN + 'service.caller_token_file = "old.token"\n'
 AFTER = OWN + 'service.caller_token_file = "new.token"\nservice.public_status = false\n'
@@ -31,7 +32,7 @@ def edit(serving_folder, tmp_path):
 
     for name, token in {"old": OLD, "new": NEW, "operator": OWN_OPERATOR}.items():
         (tmp_path / f"{name}.token").write_text(token)
-    service = serving_folder({"a": spec(BEFORE)})
+    edited.service = service = serving_folder({"a": spec(BEFORE)})
     return edited
 
 
@@ -104,3 +105,54 @@ def test_other_new_campaigns_start_beside_a_store_with_no_spec(serving_folder, t
     assert service.caller.campaign("other").decide().id == 1
     assert "Stores with no spec: old.db." in caplog.text
     assert service.operator.add_campaign("again", spec()).decide().id == 1
+
+
+@pytest.mark.parametrize("text", [spec(AFTER + "deadline = 5"), spec(AFTER + "horzon = 5")])
+def test_a_refused_edit_is_shown_and_outlasts_a_restart(edit, serving_folder, tmp_path, text):
+    edit.service.operator.campaign("a").decide()
+    edit(text)
+    edit.service.stop()
+    http = serving_folder().http
+    admitted = [x for x in (OLD, NEW, CALLER) if http.post(DECIDE, headers=bearer(x)).is_success]
+    assert admitted == [NEW] and http.get("/campaigns/a/").status_code == 401
+    assert http.get("/campaigns/a/status", headers=bearer(NEW)).json()["progress"]["decisions"] == 5
+    cause = text.split()[-3]
+    assert cause in http.get("/campaigns/a/operator", headers=bearer(OPERATOR)).text
+    page = http.get("/campaigns/a/", headers=bearer(NEW)).text
+    assert "settings was refused" in page and f"{cause} is" not in page
+    (tmp_path / "a.toml").write_text(spec())
+    wait_for(lambda: "was refused" not in http.get("/campaigns/a/", headers=bearer(OPERATOR)).text)
+    assert not list(tmp_path.glob(".*"))
+
+
+def test_a_restart_lets_no_one_in_whom_a_refused_edit_shut_out(edit, serving_folder):
+    edit(spec(BEFORE.replace("caller_token_file", "caler_file")))
+    edit.service.stop()
+    http, tokens = serving_folder().http, (OLD, CALLER, OWN_OPERATOR)
+    assert [http.post(DECIDE, headers=bearer(x)).status_code for x in tokens] == [401, 401, 200]
+
+
+@pytest.mark.parametrize("change", ["a.toml", "a.db"])
+def test_earlier_settings_are_not_used_on_a_guess(edit, serving_folder, tmp_path, change):
+    edit(spec("horzon = 5"))
+    edit.service.stop()
+    if change == "a.toml":
+        (tmp_path / change).write_text(spec('horzon = 5\nstore = "moved.db"'))
+    else:
+        (tmp_path / change).unlink()
+    assert "cannot start" in serving_folder().operator.campaigns()[0]["problem"]
+
+
+def test_a_campaign_that_cannot_start_is_named_only_if_it_is_public(serving_folder):
+    lost = 'store = "no/such/folder.db"\n'
+    specs = {
+        "overt": spec(lost),
+        "secret1": spec(lost + "service.public_status = false"),
+        "secret2": spec("public_status = false"),
+        "secret3": "job =",
+    }
+    service = serving_folder(specs)
+    for path in ("/", "/campaigns", "/metrics"):
+        assert "overt" in (text := service.http.get(path).text) and "secret" not in text
+    assert [each["name"] for each in service.caller.campaigns()] == ["overt", "secret1"]
+    assert len(service.operator.campaigns()) == 4

@@ -101,8 +101,8 @@ def test_files_add_change_and_remove_campaigns(serving_folder, tmp_path):
     assert "runs on" in problem() and "deadline" in problem() and client.decide().id == 2
     path.write_text(spec("service.max_batch = 2"))
     wait_for(lambda: not problem())
-    with pytest.raises(errors.LimitReached):
-        client.decide_many(3)
+    batch = {"json": {"count": 3}, "headers": bearer(CALLER)}
+    assert service.http.post("/campaigns/new/decide/batch", **batch).status_code == 413
 
     (tmp_path / "other.toml").write_text(spec('store = "new.db"'))
     wait_for(lambda: len(service.caller.campaigns()) == 2)

@@ -9,6 +9,7 @@ import pytest
 import quietarm as qa
 from benchmarks.servers import OPERATOR
 from quietarm import errors
+from tests.service.helpers import spec
 from tests.store.toy import contextual
 
 HOSTILE = "<b>=five"
@@ -78,11 +79,13 @@ def test_the_command_reads_a_store_and_a_service_alike(tmp_path, command, servin
     monkeypatch.setenv("QUIETARM_OPERATOR_TOKEN", OPERATOR)
     assert not readout(store)["final"] and "looking again" in " ".join(readout(store)["answer"])
     final = readout(service.url, "--finish")
-    assert final == readout(store) and final["lift"] == bandit.readout().lift._asdict()
+    stored = readout(store)
+    assert stored["title"] == "c" and final["lift"] == bandit.readout().lift._asdict()
+    assert final | {key: stored[key] for key in ("title", "date", "answer")} == stored
     assert final["final"] and final["lift"]["low"] > 0 and final["guarantee"]["epsilon"] == 5
 
     code, text, _ = command("readout", store, "--out", tmp_path / "out")
-    assert code == 0 and "for each extra unit" in text and "chance of being best" in text
+    assert code == 0 and "extra units of reward cost" in text and "given to" in text
     page = (tmp_path / "out/report.html").read_text()
     assert "&lt;b&gt;=five" in page and HOSTILE not in page and "<svg" in page
     assert pl.read_csv(tmp_path / "out/arms.csv")["arm"].to_list() == ["none", HOSTILE]
@@ -106,3 +109,12 @@ def test_status_takes_the_log_from_a_service(tmp_path, command, serving, monkeyp
     monkeypatch.setenv("QUIETARM_OPERATOR_TOKEN", OPERATOR)
     assert command("status", service.url, "--operator", "--log", tmp_path / "log.csv")[0] == 0
     assert pl.read_csv(tmp_path / "log.csv")["age"].to_list() == [30]
+
+
+def test_the_commands_use_the_name_and_units_of_a_spec_or_a_service(tmp_path, command, serving):
+    (path := tmp_path / "c.toml").write_text(spec('title = "Spring"\nunits.money = "kr"'))
+    url = serving(coupons(tmp_path / "c.db"), title="Spring", units={"money": "kr"}).url
+    for source in (path, url):
+        for name, heading in ("status", "Campaign status"), ("readout", "Readout so far"):
+            text = command(name, source)[1]
+            assert text.startswith(f"Spring: {heading}") and "budget of 100,000 kr" in text

@@ -51,7 +51,7 @@ def test_tokens_separate_callers_from_the_operator(serving):
     paths = service.http.get("/openapi.json").json()["paths"]
     for path, operations in paths.items():
         ((method, operation),) = operations.items()
-        public = path in ("/", "/status", "/history", "/readout", "/metrics", "/health")
+        public = path in ("/", "/status", "/history", "/readout", "/report", "/metrics", "/health")
         assert ("security" not in operation) == public
         for token, refusal in [(None, 401), ("wrong", 401), (CALLER, 403), (OPERATOR, None)]:
             headers = {"Authorization": f"Bearer {token}"} if token else {}

@@ -64,9 +64,17 @@ class Report:
         """Add a list, if it has any items."""
         return self._add("bullets", lines=list(items)) if items else self
 
+    def folded(self, heading: str, items: Sequence[str]) -> Self:
+        """Add a list that is shown when its heading is clicked."""
+        return self._add("folded", text=heading, lines=list(items))
+
     def note(self, text: str) -> Self:
         """Add a quiet remark, such as where the figures come from."""
         return self._add("note", text=text)
+
+    def link(self, text: str, address: str) -> Self:
+        """Add a link, which is left out in print."""
+        return self._add("link", text=text, address=address)
 
     def warning(self, text: str) -> Self:
         """Add a warning. The terminal and the summary show it too."""

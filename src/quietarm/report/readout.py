@@ -4,11 +4,11 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from quietarm.live.results import ArmResult, Interval, Readout
-from quietarm.privacy.guarantee import Guarantee
-from quietarm.report.formats import figure
+from quietarm.live.results import ArmResult
+from quietarm.report.answers import pace_answer, result_answer
+from quietarm.report.campaign import CampaignView
 from quietarm.report.page import Report
-from quietarm.report.status import with_interval
+from quietarm.report.phrases import chance, known, per_hundred, with_ends
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -16,106 +16,70 @@ if TYPE_CHECKING:
 _MOST_PLOTTED = 12
 
 
-def readout_report(readout: Readout, guarantee: Guarantee, *, features: bool) -> Report:
-    """The lift, what it cost, and each arm's result. With `features`, an arm's is the model's."""
-    title = "Final readout" if readout.final else "Readout so far"
-    summary = readout.as_dict() | {"guarantee": guarantee.as_dict()}
-    report = Report(title, readout_answer(readout), summary)
-    totals = {
-        "lift a person": readout.lift,
-        "extra reward": readout.extra_reward,
-        "spent": readout.spend,
-        f"for each {_unit(readout)}": readout.cost_per_extra,
-    }
-    known = {name: each.value for name, each in totals.items() if each and each.value is not None}
-    report.highlights(
-        {name: figure(value) for name, value in known.items()}
-        | {"decisions": f"{readout.decisions:,}"}
-    )
-    if not guarantee.private:
-        report.warning("No guarantee holds, so these figures may reveal what a person did.")
-    if readout.arms:
-        _add_arms(report, readout, features)
-    report.section("The guarantee").note(
-        "Every figure comes from releases, and the 95% intervals include their noise."
-    )
-    return report.guarantee(guarantee)
-
-
-def readout_answer(readout: Readout) -> list[str]:
-    """The result in words, and then how to read it."""
-    answer = [readout.headline()]
-    if extra := _known(readout.extra_reward):
-        answer.append(
-            f"In all, the extra reward is {extra}. Of {readout.decisions:,} people, "
-            f"{readout.held_out:,} were held out to measure it."
-        )
-    if spend := _known(readout.spend):
-        each = _known(readout.cost_per_extra)
-        answer.append(
-            f"It cost {spend}" + (f", or {each} for each {_unit(readout)}." if each else ".")
-        )
-    return [*answer, *readout.notes]
-
-
-def arms_table(arms: tuple[ArmResult, ...]) -> pl.DataFrame:
-    """Each arm's result as text, with the likeliest to be best first."""
-    rows = [
-        (
-            str(each.arm),
-            "–" if each.people is None else f"{each.people:,}",
-            with_interval(*each.reward),
-            "–" if each.chance_of_best is None else chance(each.chance_of_best),
-        )
-        for each in _best_first(arms)
+def readout_report(view: CampaignView, *, plot: bool = True) -> Report:
+    """The result, what it cost, and each arm's part. A `plot` takes a second to draw."""
+    readout, guarantee = view.readout, view.status.guarantee
+    result, pace = result_answer(view), pace_answer(view)
+    stage = "Final readout" if readout.final else "Readout so far"
+    answer = [
+        " ".join([result.question, f"{result.verdict}.", *result.lines[:1]]),
+        " ".join(result.lines[1:]),
+        str(pace) if pace.lines else "",
+        f"As of {view.date}: {view.activity()[0]}",
+        " ".join([*result.notes, *pace.notes]),
     ]
-    return pl.DataFrame(rows, ["arm", "people", "reward", "chance of being best"], orient="row")
+    labels = {"title": view.status.title, "date": view.date, "guarantee": guarantee.as_dict()}
+    title = ": ".join(filter(None, [view.status.title, stage]))
+    report = Report(title, [*filter(None, answer)], readout.as_dict() | labels)
+    for warning in view.warning_facts:
+        report.warning(warning)
+    if readout.arms:
+        report.section("Each arm")
+        if plot and (plotted := [each for each in _best_first(view) if known(each.reward)]):
+            report.figure(lambda: _plot(view, plotted), caption="Each arm's result.")
+        report.table(arms_table(view), caption=" ".join(readout.arm_notes))
+    terms = [guarantee.headline(), *guarantee.explanation()]
+    return report.section("Privacy").text(view.privacy()).folded("The guarantee in full", terms)
 
 
-def chance(value: float) -> str:
-    """A probability, which is never shown as certain."""
-    return "under 1%" if value < 0.01 else "over 99%" if value > 0.99 else f"{value:.0%}"
+def arms_table(view: CampaignView) -> pl.DataFrame:
+    """Each arm's result as text, with the best estimate first."""
+    arms = _best_first(view)
+    table = {
+        "arm": [f"{x.arm} in {x.group}" if x.group else str(x.arm) for x in arms],
+        "given to": ["–" if each.people is None else f"{each.people:,}" for each in arms],
+        _reward_label(view): [with_ends(each.reward, per_hundred) for each in arms],
+    }
+    if any(each.chance_of_best is not None for each in arms):
+        table["chance of being best"] = [chance(each.chance_of_best) for each in arms]
+    return pl.DataFrame(table)
 
 
-def _unit(readout: Readout) -> str:
-    return "unit avoided" if readout.minimize else "extra unit"
-
-
-def _known(interval: Interval | None) -> str | None:
-    return with_interval(*interval) if interval and interval.value is not None else None
-
-
-def _best_first(arms: tuple[ArmResult, ...]) -> list[ArmResult]:
-    return sorted(
-        arms, key=lambda each: (-round(each.chance_of_best or 0, 2), -each.reward.guess())
-    )
-
-
-def _add_arms(report: Report, readout: Readout, features: bool) -> None:
-    arms, best = readout.arms, "lowest" if readout.minimize else "highest"
-    meaning = "if everyone got it" if features else "among those who got it"
-    report.section("Each arm")
-    if plotted := [each for each in _best_first(arms) if each.reward.value is not None]:
-        caption = f"Each arm's mean reward {meaning}."
-        report.figure(lambda: _plot(plotted[:_MOST_PLOTTED]), caption=caption)
-    counts = (
-        "People are those for whom the policy chose, outside any holdout and while it had money."
-        + " Who got which arm is private, so their numbers are noisy." * features
-    )
-    caption = f"The best arm has the {best} mean reward {meaning}, whatever it costs. {counts}"
-    report.table(arms_table(arms), caption=caption)
+def arms_frame(arms: tuple[ArmResult, ...]) -> pl.DataFrame:
+    """The same as numbers."""
     rows = [(str(each.arm), each.people, *each.reward, each.chance_of_best) for each in arms]
     numbers = dict.fromkeys(("reward", "reward_low", "reward_high", "chance_of_best"), float)
-    report.export(pl.DataFrame(rows, {"arm": str, "people": int} | numbers, orient="row"), "arms")
+    return pl.DataFrame(rows, {"arm": str, "people": int} | numbers, orient="row")
 
 
-def _plot(arms: list[ArmResult]) -> "Figure":
+def _reward_label(view: CampaignView) -> str:
+    return f"{view.units.reward} for every 100 {view.units.people}"
+
+
+def _best_first(view: CampaignView) -> list[ArmResult]:
+    sign = 1 if view.readout.minimize else -1
+    return sorted(view.readout.arms, key=lambda x: (not known(x.reward), sign * x.reward.guess()))
+
+
+def _plot(view: CampaignView, arms: list[ArmResult]) -> "Figure":
     from quietarm.report.figures import bars
 
-    values, lows, highs = zip(*(each.reward for each in arms), strict=True)
+    arms = arms[:_MOST_PLOTTED]
+    rewards = ((each.reward.guess(), *each.reward[1:]) for each in arms)
+    values, lows, highs = ([100 * x for x in column] for column in zip(*rewards, strict=True))
     return bars(
         [str(each.arm) for each in arms],
         {"reward": values},
-        x_label="mean reward",
+        x_label=_reward_label(view),
         intervals={"reward": (lows, highs)},
     )

@@ -1,59 +1,69 @@
 """A running campaign as a report."""
 
-from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
+from quietarm.live.results import Interval
 from quietarm.live.status import Status
-from quietarm.report.formats import figure, percent
+from quietarm.report.answers import answers
+from quietarm.report.campaign import CampaignView
 from quietarm.report.page import Report
+from quietarm.report.phrases import with_ends
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-COPY_WARNING = (
-    "This store is a copy or a restored backup. If it is used further, people whose feedback the "
-    "original had released spend their privacy twice. If it was moved with nothing lost, run "
-    "`quietarm confirm STORE --moved`."
-)
 _MOST_PLOTTED = 20
 _MOST_PRINTED = 60
+_BOOKS = {
+    "settled": "decisions settled",
+    "spent": "is spent",
+    "overspent": "of that is over the budget",
+    "reserved": "is held for open decisions",
+    "worst_case": "is the most that they can cost",
+    "unfunded": "got the control for want of money",
+    "choked": "of those, while money was only held",
+    "rationed": "were on lists that got fewer offers while money was held",
+    "returned": "got the control as their visits were used up",
+    "at_own_cap": "visits had an offer ruled out by the person's own cap",
+    "unlearnt": "visits taught nothing",
+    "clipped": "rewards were clipped",
+}
+_MONEY = ("spent", "overspent", "reserved", "worst_case")
 
 
-def status_report(status: Status) -> Report:
-    """Progress, estimates and the guarantee; and the exact figures if `status` holds them."""
-    budgeted, progress = status.kind == "budgeted", status.progress
-    answer = [f"{state_of(progress)}: {decisions_made(progress)}."]
-    answer += filter(None, [" ".join(pace(progress)), *calendar(progress), *learning(progress)])
-    if paused := progress.get("paused"):
-        answer.append(f"Paused: {', '.join(map(str, paused))}.")
-    if status.operator:
-        answer.append(_exact_answer(status.operator))
-    if status.guarantee.reserve == "expected":
-        answer.append(status.guarantee.about_money() or "")
-    answer.append(status.guarantee.headline())
-    report = Report("Campaign status", answer, status.as_dict())
-    figures = {name: f"{progress[name]:,}" for name in ("decisions", "open", "releases")}
-    if progress.get("estimated_spend") is not None:
-        figures["of the budget, estimated"] = percent(
-            progress["estimated_spend"] / progress["budget"]
-        )
-    report.highlights(figures)
-    for warning in status_warnings(status):
-        report.warning(warning)
-    if status.operator:
-        report.section("The operator's books")
+def status_report(view: CampaignView) -> Report:
+    """Progress, estimates and the guarantee; and the exact figures if the status holds them."""
+    status = view.status
+    answer = [" ".join([f"{view.state}:", *view.activity()])]
+    answer += [" ".join([str(each), *each.notes]) for each in answers(view)]
+    answer += filter(None, [" ".join(view.workings())])
+    books = exact_books(view, status.operator or {})
+    if books:
+        answer.append(f"Exactly: {'; '.join(f'{x} {label}' for label, x in books.items())}.")
+    title = ": ".join(filter(None, [status.title, "Campaign status"]))
+    report = Report(title, [*answer, status.guarantee.headline()], status.as_dict())
+    if books:
         report.warning("The exact figures are not private. Do not share them.")
-        books = pl.DataFrame([{k: v for k, v in status.operator.items() if v is not None}])
-        report.table(
-            books,
-            caption="Settled decisions have an answer or a default.",
-            formats=dict.fromkeys(books.columns, exactly),
-        )
+    for warning in (*view.warnings, *(status.operator or {}).get("warnings", ())):
+        report.warning(warning)
     report.section("What has been learnt")
-    (_add_arms if budgeted else _add_weights)(report, status.estimates)
+    (_add_arms if status.kind == "budgeted" else _add_weights)(report, status.estimates)
     return report.section("The guarantee").guarantee(status.guarantee)
+
+
+def exact_books(view: CampaignView, books: dict[str, Any]) -> dict[str, str]:
+    """The operator's exact figures by their labels, without those that say nothing."""
+    if books.get("budget"):
+        books = books | {"overspent": max(round(books["spent"] - books["budget"], 9), 0)}
+    if books.get("worst_case") == books.get("reserved"):
+        books = books | {"worst_case": None}
+    return {
+        label: view.units.exact_cash(value) if name in _MONEY else f"{value:,}"
+        for name, label in _BOOKS.items()
+        if (value := books.get(name)) or (value == 0 and name in ("settled", "spent"))
+    }
 
 
 def estimates_frame(status: Status) -> pl.DataFrame:
@@ -81,99 +91,6 @@ def table_lines(table: pl.DataFrame) -> list[str]:
     )
 
 
-def state_of(progress: dict[str, Any]) -> str:
-    """Whether the campaign still makes decisions, in a few words."""
-    if progress.get("finished"):
-        return "Finished"
-    if progress.get("ends") and datetime.fromisoformat(progress["ends"]) <= datetime.now(UTC):
-        return "Ended"
-    if progress.get("budget") is None:
-        return "Running"
-    if progress["decisions"] == progress["horizon"]:
-        return "At its horizon"
-    return "Stopped for lack of money" if progress["stopped"] else "Running"
-
-
-def decisions_made(progress: dict[str, Any]) -> str:
-    """How many decisions have been made, and how many are open."""
-    count, horizon = progress["decisions"], progress["horizon"]
-    made = (
-        f"{count:,} of {horizon:,} decisions"
-        if horizon
-        else f"{count:,} decision{'s' * (count != 1)}"
-    )
-    return f"{made} made, {progress['open']:,} still open"
-
-
-def calendar(progress: dict[str, Any]) -> list[str]:
-    """When the campaign ends, and which arms have reached their caps."""
-    lines = []
-    if ends := progress.get("ends"):
-        lines.append(f"Its end is at {datetime.fromisoformat(ends):%Y-%m-%d %H:%M %Z}.")
-    if capped := progress.get("capped"):
-        lines.append(f"At their caps: {', '.join(map(str, capped))}.")
-    return lines
-
-
-def pace(progress: dict[str, Any]) -> list[str]:
-    """The money so far against the plan; the last sentence says how far to trust it."""
-    if (budget := progress.get("budget")) is None:
-        return []
-    spend, plan = progress["estimated_spend"], progress.get("planned_spend")
-    if spend is None:
-        return [f"The budget is {exactly(budget)}.", "No spend has been released yet."]
-    lines = [f"About {figure(spend)} of the budget of {exactly(budget)} is spent or promised."]
-    if plan is not None and progress["decisions"]:
-        near = abs(spend - plan) <= max(0.1 * plan, 0.02 * budget)
-        verdict = "close to" if near else "ahead of" if spend > plan else "behind"
-        lines.append(f"That is {verdict} the plan of {figure(plan)} by now.")
-    return [*lines, "Spend is estimated from releases, and can be far out early on."]
-
-
-def learning(progress: dict[str, Any]) -> list[str]:
-    """When the model next learns, and from which of a federation's syncs it has."""
-    lines = []
-    if progress.get("next_release") and not progress.get("finished"):
-        lines.append(f"The model next learns when {progress['next_release']:,} have closed.")
-    if "sync_due" in progress:
-        learnt, due = (progress[name] or "none" for name in ("sync_learnt", "sync_due"))
-        lines.append(f"The federation's latest sync: {due}. The latest learnt from: {learnt}.")
-    return lines
-
-
-def status_warnings(status: Status) -> list[str]:
-    """What needs someone's attention, as far as public facts and releases show."""
-    warnings = list(status.progress.get("warnings", ()))
-    if not status.guarantee.private:
-        warnings.append("No guarantee holds, so the estimates may reveal what a person did.")
-    if unreachable := status.progress.get("unreachable"):
-        warnings.append(f"{unreachable:,} of the federation's parties cannot be reached.")
-    return warnings
-
-
-def _exact_answer(books: dict[str, Any]) -> str:
-    answer = f"Exactly {books['settled']:,} of the decisions are settled"
-    if books.get("spent") is not None:
-        answer += (
-            f", {exactly(books['spent'])} is spent and {exactly(books['reserved'])} is reserved"
-        )
-        if (worst := books.get("worst_case") or 0) > books["reserved"]:
-            answer += f", though the rest could cost as much as {exactly(worst)}"
-    return f"{answer}."
-
-
-def exactly(value: float) -> str:
-    """A number with all its digits."""
-    return f"{value:,.15g}"
-
-
-def with_interval(value: float | None, low: float, high: float) -> str:
-    """An estimate, and the ends of its interval in brackets."""
-    if value is None:
-        return "no release yet"
-    return figure(value) if low == high else f"{figure(value)} ({figure(low)} to {figure(high)})"
-
-
 def _fewer_plays(arm: dict[str, Any]) -> int:
     return -arm["pulls"]
 
@@ -185,8 +102,8 @@ def _arms_table(arms: list[dict[str, Any]]) -> pl.DataFrame:
             "arm": [f"{arm['arm']}{' (paused)' * arm['paused']}" for arm in arms],
             "played": [arm["pulls"] for arm in arms],
             "released": [arm["observations"] for arm in arms],
-            "reward": [with_interval(**arm["reward"]) for arm in arms],
-            "cost": [with_interval(**arm["cost"]) for arm in arms],
+            "reward": [with_ends(Interval(**arm["reward"])) for arm in arms],
+            "cost": [with_ends(Interval(**arm["cost"])) for arm in arms],
         }
     )
 
@@ -195,7 +112,7 @@ def _weights_table(weights: list[dict[str, Any]]) -> pl.DataFrame:
     table = {
         "arm": [str(each["arm"]) for each in weights],
         "feature": [each["feature"] for each in weights],
-        "weight": [with_interval(each["weight"], each["low"], each["high"]) for each in weights],
+        "weight": [with_ends(Interval(x["weight"], x["low"], x["high"])) for x in weights],
     }
     return pl.DataFrame(table).drop(["arm"] * (weights[0]["arm"] is None))
 

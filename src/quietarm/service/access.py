@@ -13,12 +13,13 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from quietarm.errors import InvalidInput
+from quietarm.service.dashboard.error_pages import is_browser
 from quietarm.service.guards import is_loopback, refusal, route_path
 from quietarm.spec.service import ServiceSection
 
 ANYONE, CALLER, OPERATOR = range(3)
 OPEN_PATHS = ("/health", "/openapi.json")
-STATUS_PATHS = ("/", "/status", "/metrics", "/history", "/readout", "/campaigns")
+STATUS_PATHS = ("/", "/status", "/metrics", "/history", "/readout", "/report", "/campaigns")
 _LONGEST_FILE = 2**16
 
 Secrets = str | Iterable[str] | None
@@ -133,20 +134,26 @@ class AccessCheck:
         tokens, headers = self._tokens, dict(scope["headers"])
         host = headers.get(b"host", b"")
         if _from_another_site(scope["method"], headers):
-            return _denied(403, "Pages of other sites may not call this service. Use a server.")
+            text = "Use a server. A proxy in front of it must pass on the Host header."
+            return _denied(403, f"Pages of other sites may not call this service. {text}")
         if not tokens.has_caller and not _is_local(scope, host.decode("latin-1")):
             return _denied(403, "Without a caller token, only localhost is served. Set one.")
         needed = tokens.needed(route_path(scope))
         if needed == OPERATOR and not tokens.has_operator:
             return _denied(403, "The operator's routes are off. Start with an operator token.")
-        role = tokens.role(headers.get(b"authorization", b"")) if needed else ANYONE
+        given = headers.get(b"authorization", b"")
+        role = tokens.role(given) if needed else ANYONE
         if role >= needed:
             return None
-        if role == CALLER:
+        # A browser keeps a password until it is asked for another, so it gets no 403.
+        if role == CALLER and not given.lower().startswith(b"basic"):
             return _denied(403, "This is for the operator. Use the operator's token.")
-        browser = scope["method"] == "GET" or b"origin" in headers
-        challenge = f'{"Basic" if browser else "Bearer"} realm="{tokens.realm}"'
+        prompts = scope["method"] == "GET" or b"origin" in headers
+        challenge = f'{"Basic" if prompts else "Bearer"} realm="{tokens.realm}"'
         text = "The token is missing or wrong. Send the header Authorization: Bearer TOKEN."
+        if is_browser(scope):
+            whose = "the operator's" if needed == OPERATOR else "the campaign's"
+            text = f"Try again, and give {whose} token as the password, with any user name."
         return refusal(401, "AccessDenied", text, {"WWW-Authenticate": challenge})
 
 

@@ -1,36 +1,29 @@
 """The decision service for one campaign: its bandit's calls, its pages and its metrics."""
 
-from dataclasses import asdict
+from collections.abc import Mapping
 from functools import partial
-from typing import Any
-from urllib.parse import parse_qsl, quote, unquote
 
 from fastapi import FastAPI, Request, Response
-from fastapi.responses import RedirectResponse
 
-from quietarm._checks import one_of, positive, shown, whole
-from quietarm.errors import InvalidInput, QuietarmError, StoreError
+from quietarm._checks import positive, shown, whole
+from quietarm._values import mapping
+from quietarm.errors import InvalidInput, StoreError
 from quietarm.live.bandit import Bandit
-from quietarm.live.status import callers_settings, status_of
-from quietarm.service import messages, metrics, refusals
+from quietarm.live.status import callers_settings
+from quietarm.service import messages, metrics
 from quietarm.service.access import Secrets, Tokens
 from quietarm.service.call_routes import call_routes
-from quietarm.service.campaign import PROBE_SECONDS, ServedCampaign
-from quietarm.service.dashboard.pages import campaign_page
+from quietarm.service.campaign import PROBE_SECONDS, STORE_DOWN, ServedCampaign
+from quietarm.service.dashboard.operator_page import operator_form, operator_page
+from quietarm.service.dashboard.pages import readout_page, status_page
 from quietarm.service.history import Snapshot
 from quietarm.service.replies import encoded
 from quietarm.service.routing import Route, build_app, json_reply
+from quietarm.spec.load import validated
 from quietarm.spec.service import MAX_BATCH, MAX_BODY, MAX_LIST, MAX_UPLOAD, TIMEOUT, ServiceSection
+from quietarm.spec.units import UnitsSection
 
-NO_SLASH = "quietarm.no_slash"  # in a request's scope: it asked for /campaigns/NAME
 _LIMITS = {"max_body", "max_batch", "max_upload", "max_list"}
-_DOWN = "The store does not answer. See the service's log."
-_DONE = {
-    "pause": "The arm is paused.",
-    "resume": "The arm is offered again.",
-    "top_up": "The budget is topped up.",
-    "finish": "The campaign is finished.",
-}
 
 
 def create_app(
@@ -45,6 +38,7 @@ def create_app(
     max_list: int = MAX_LIST,
     timeout: float = TIMEOUT,
     title: str | None = None,
+    units: Mapping[str, str] | None = None,
 ) -> FastAPI:
     """An app for any live bandit.
 
@@ -59,6 +53,7 @@ def create_app(
         max_list: The most items in such a batch.
         timeout: The seconds that a call waits for the store before it gets a 503.
         title: The dashboard's heading.
+        units: Its words, as in a spec: {"reward": "sales", "people": "customers", "money": "€"}.
     """
     if not isinstance(bandit, Bandit):
         raise InvalidInput(f"A service needs a live bandit, not {shown(bandit)}.")
@@ -70,13 +65,15 @@ def create_app(
         max_list=whole(max_list, "max_list"),
         timeout=positive(timeout, "timeout"),
     )
-    return campaign_app(ServedCampaign(bandit, tokens, limits, title=title))
+    words = validated(mapping(units or {}, "units", '{"money": "€"}'), UnitsSection, source="units")
+    return campaign_app(ServedCampaign(bandit, tokens, limits, title=title, units=words))
 
 
 def campaign_app(campaign: ServedCampaign) -> FastAPI:
     """The app of one campaign, whose worker runs while the app does."""
     own = [
         ("GET", "/", "The dashboard", status_page, "text/html"),
+        ("GET", "/report", "The readout as a page", readout_page, "text/html"),
         ("GET", "/status", "Progress, estimates and the guarantee", status, messages.StatusReply),
         ("GET", "/settings", "What a caller needs to know", settings, messages.SettingsReply),
         ("GET", "/history", "Public figures over time", history, list[Snapshot]),
@@ -100,7 +97,7 @@ def campaign_app(campaign: ServedCampaign) -> FastAPI:
 
 
 async def status(campaign: ServedCampaign, request: Request) -> Response:
-    now = await campaign.run(request, partial(status_of, campaign.bandit))
+    now = await campaign.run(request, campaign.status)
     return json_reply(encoded(now.as_dict()))
 
 
@@ -111,14 +108,12 @@ async def settings(campaign: ServedCampaign, request: Request) -> Response:
 
 
 async def history(campaign: ServedCampaign, request: Request) -> Response:
-    if (overview := await campaign.overview(campaign.limits.timeout)) is None:
-        raise StoreError(_DOWN)
-    return json_reply(encoded(overview.history))
+    return json_reply(encoded((await campaign.current()).history))
 
 
 async def health(campaign: ServedCampaign, request: Request) -> Response:
     if not await campaign.answers():
-        raise StoreError(_DOWN)
+        raise StoreError(STORE_DOWN)
     return json_reply(messages.Health().model_dump_json())
 
 
@@ -127,47 +122,3 @@ async def metrics_text(campaign: ServedCampaign, request: Request) -> Response:
     overview = await campaign.overview(PROBE_SECONDS)
     scrape.add(campaign.name, overview, campaign.request_metrics(request))
     return scrape.response()
-
-
-async def status_page(campaign: ServedCampaign, request: Request) -> Response:
-    base = f"./{quote(campaign.name, safe='')}/" if request.scope.get(NO_SLASH) else "./"
-    return campaign_page(campaign, await campaign.overview(campaign.limits.timeout), base=base)
-
-
-async def operator_page(campaign: ServedCampaign, request: Request, **notice: Any) -> Response:
-    books = asdict(await campaign.run(request, campaign.bandit.operator_view))
-    overview = await campaign.overview(campaign.limits.timeout)
-    notice = notice or {"done": _DONE.get(request.query_params.get("done", ""))}
-    return campaign_page(campaign, overview, books=books, **notice)
-
-
-async def operator_form(campaign: ServedCampaign, request: Request) -> Response:
-    """Do what a button of the operator's page says, and lead back to that page."""
-    form = dict(parse_qsl((await request.body()).decode(errors="replace")))
-    try:
-        action = one_of(form.get("action"), _DONE, "action")
-        await campaign.run(request, partial(_act, campaign, action, form))
-    except StoreError:
-        raise
-    except QuietarmError as error:
-        code = refusals.status_code(error)
-        return await operator_page(campaign, request, refused=str(error), status_code=code)
-    return RedirectResponse(f"operator?done={action}", 303)
-
-
-def _act(campaign: ServedCampaign, action: str, form: dict[str, str]) -> None:
-    bandit = campaign.bandit
-    if action == "finish":
-        if "confirmed" not in form:
-            raise InvalidInput("Finishing cannot be undone. Tick the box to confirm it.")
-        bandit.finish()
-    elif action == "top_up":
-        try:
-            key, amount = form["key"], float(form["amount"])
-        except (KeyError, ValueError):
-            raise InvalidInput("The amount is not a number. Write one such as 2500.") from None
-        campaign.once(key, {"amount": amount}, partial(bandit.top_up, amount))
-    else:
-        # The name is quoted in the page, since a browser rewrites the line breaks in a form.
-        name = unquote(form.get("arm", ""))
-        getattr(bandit, action)({str(arm): arm for arm in bandit.arms or ()}.get(name, name))

@@ -5,25 +5,26 @@ import hashlib
 import threading
 import time
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, TypeVar
 
 from starlette.requests import Request
 
 from quietarm.errors import Conflict, QuietarmError, StoreError
-from quietarm.live.results import Readout
 from quietarm.live.status import Status, status_of
-from quietarm.report.status import COPY_WARNING, status_warnings
+from quietarm.report.campaign import CampaignView, view_of
 from quietarm.service.access import ANYONE, Tokens
 from quietarm.service.history import History, Snapshot, snapshot_of, snapshots_up_to, stored_history
 from quietarm.service.metrics import DecideMetrics
 from quietarm.service.uploads import Uploads
 from quietarm.service.worker import STOP_WAIT, Worker
 from quietarm.spec.service import ServiceSection
+from quietarm.spec.units import UnitsSection
 from quietarm.store.tracker import Name
 
 PROBE_SECONDS = 3.0  # the longest that health, metrics and the list of campaigns wait for a store
+STORE_DOWN = "The store does not answer. See the service's log."
 
 PATIENCE = "quietarm.patience"  # in a request's scope: how many timeouts it may wait for
 _EXPIRE_EVERY = 60.0  # seconds
@@ -35,10 +36,8 @@ Result = TypeVar("Result")
 class Overview:
     """All that the dashboard and the metrics show, at one moment."""
 
-    status: Status
-    readout: Readout
+    view: CampaignView
     now: Snapshot
-    warnings: list[str]
     stored: bytes
 
     @cached_property
@@ -48,7 +47,10 @@ class Overview:
 
 
 class ServedCampaign:
-    """`name` is empty for a campaign that is served alone."""
+    """`name` is empty for a campaign that is served alone.
+
+    `refused_edit` says why its spec was refused, if it runs on with an earlier one.
+    """
 
     def __init__(
         self,
@@ -58,9 +60,12 @@ class ServedCampaign:
         *,
         name: str = "",
         title: str | None = None,
+        units: UnitsSection | None = None,
     ) -> None:
         self.bandit, self.tokens, self.limits = bandit, tokens, limits
         self.name, self.title = name, title or name
+        self._units = units.model_dump(exclude_defaults=True) if units else None
+        self.refused_edit: str | None = None
         self.metrics, self._history = DecideMetrics(), History(bandit)
         self.uploads, self._expire_at = Uploads(bandit.tracker, limits.max_upload), 0.0
         self.worker = Worker(bandit.tracker, self._each_tick, name)
@@ -132,6 +137,20 @@ class ServedCampaign:
             return False
         return True
 
+    def status(self) -> Status:
+        """The bandit's status, with the spec's words. Call it through `run`."""
+        return replace(status_of(self.bandit), title=self.title or None, units=self._units or None)
+
+    def view(self) -> CampaignView:
+        """The same with its readout."""
+        return view_of(self.bandit, self.status())
+
+    async def current(self) -> Overview:
+        """An overview, or a refusal if the store gives none in time."""
+        if (overview := await self.overview(self.limits.timeout)) is None:
+            raise StoreError(STORE_DOWN)
+        return overview
+
     async def overview(self, seconds: float) -> Overview | None:
         """Figures that are read after this call, or None if the store gives none in time.
 
@@ -152,16 +171,8 @@ class ServedCampaign:
                 return error
 
     def _read(self) -> Overview:
-        started = time.monotonic()
-        status, readout, tracker = (
-            status_of(self.bandit),
-            self.bandit.readout(),
-            self.bandit.tracker,
-        )
-        now = snapshot_of(status, readout, tracker.now())
-        trouble = [COPY_WARNING if tracker.restored else None, tracker.clock_trouble()]
-        warnings = [*status_warnings(status), *filter(None, trouble)]
-        overview = Overview(status, readout, now, warnings, stored_history(tracker))
+        started, view = time.monotonic(), self.view()
+        overview = Overview(view, snapshot_of(view), stored_history(self.bandit.tracker))
         self._not_before = time.monotonic() + min(9 * (time.monotonic() - started), 1)
         return overview
 

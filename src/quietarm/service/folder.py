@@ -16,15 +16,17 @@ from starlette.types import ASGIApp
 from quietarm._addresses import is_database_address
 from quietarm._checks import shown
 from quietarm.errors import Conflict, InvalidInput, QuietarmError
-from quietarm.service.access import campaign_tokens, readable_tokens, unknown_token
+from quietarm.service.access import Tokens, campaign_tokens, readable_tokens, unknown_token
 from quietarm.service.app import campaign_app
 from quietarm.service.campaign import ServedCampaign, close_campaigns
 from quietarm.service.open_files import OpenFiles
+from quietarm.service.refused_edits import access_in_bad_spec, keep_refused, refused_edit
 from quietarm.service.renamed import check_not_renamed
 from quietarm.service.worker import log
 from quietarm.spec.contextual import is_inline
-from quietarm.spec.load import read_toml, validated
+from quietarm.spec.load import read_toml
 from quietarm.spec.service import ServiceSection
+from quietarm.store.tracker import stored_settings
 from quietarm.study.serving import Served, load_service
 
 SCAN_EVERY = 1.0  # seconds
@@ -32,7 +34,6 @@ RETRY_EVERY = 15.0  # seconds
 LONGEST_NAME = 200  # bytes, which leaves room for the endings of a store's files
 _NOT_BY_HTTP = ("data", "store", "federation", "warm_start")
 _THE_SERVICES_OWN = {"host", "port", "certfile", "keyfile"}
-_TOKEN_KEYS = [key for key in ServiceSection.model_fields if "_token_" in key]
 _opening = ContextVar("opening", default="")
 
 _Version = tuple[int, int]  # a file's time of change, and its size
@@ -48,6 +49,8 @@ class FolderEntry:
     problem: str | None = None
     retry_at: float = 0.0
     access: ServiceSection | None = None  # from its latest edit, which may have been refused
+    settings: dict[str, Any] | None = None  # the TOML values with which it runs
+    tokens: Tokens | None = None  # who may know of it, if it does not run but its spec says
 
 
 class CampaignFolder:
@@ -153,6 +156,7 @@ class CampaignFolder:
             for name in self.entries.keys() - found.keys() - before.keys() - self._busy:
                 if not os.path.exists(self.path / f"{name}.toml"):  # it may just have been added
                     self._put(name, None)
+                    self._forget_refusal(name)
             for name, version in found.items() & before.items():
                 if self._is_due(name, version):
                     self._begin(name, version)
@@ -191,46 +195,87 @@ class CampaignFolder:
         try:
             section = load_service(path).service
         except Exception:
-            section = _access_in_bad_spec(path, entry.access or campaign.limits)
+            section = access_in_bad_spec(path, entry.access or campaign.limits)
             # A misspelt key must not let the service's callers in.
             callers = callers if campaign.tokens.has_callers(callers) else unknown_token()
         campaign.tokens = readable_tokens(section, callers, self.operators, name)
         self._put(name, replace(entry, app=campaign_app(campaign), access=section))
 
     def _load(self, name: str, version: _Version, *, known_new: bool = False) -> FolderEntry:
-        old = self.entries.get(name, FolderEntry(version))
+        old, tokens = self.entries.get(name, FolderEntry(version)), None
+        path = self.path / f"{name}.toml"
+        _opening.set(f"Campaign {name!r}: ")
         try:
             with nullcontext() if old.campaign else self._files.starting():
-                campaign = self._campaign(name, known_new)
-            return FolderEntry(version, campaign, campaign_app(campaign))
+                _check_name(name)
+                spec = load_service(path, settings := read_toml(path))
+                tokens = campaign_tokens(spec.service, self.callers, self.operators, name)
+                store = self._store(name, spec, settings)
+                if not known_new:
+                    check_not_renamed(spec, Path(store))
+                campaign = self._campaign(name, spec, store, tokens)
         except Exception as error:  # whatever is wrong with one campaign, the others go on
-            known = isinstance(error, QuietarmError | OSError)
-            state = "runs on with its earlier settings" if old.campaign else "cannot start"
-            problem = f"The campaign {shown(name)} {state}. {error if known else repr(error)}"
-            if problem != old.problem:
-                log.error("%s", problem, exc_info=not known)
-            retry_at = time.monotonic() + RETRY_EVERY
-            return replace(old, version=version, problem=problem, retry_at=retry_at)
+            entry = old if old.campaign or known_new else self._as_before_restart(name) or old
+            return self._refused(name, replace(entry, version=version, tokens=tokens), error)
+        self._forget_refusal(name)
+        return FolderEntry(version, campaign, campaign_app(campaign), settings=settings)
 
-    def _campaign(self, name: str, known_new: bool) -> ServedCampaign:
-        _opening.set(f"Campaign {name!r}: ")
-        _check_name(name)
-        spec = load_service(path := self.path / f"{name}.toml")
+    def _refused(self, name: str, entry: FolderEntry, error: Exception) -> FolderEntry:
+        known, campaign = isinstance(error, QuietarmError | OSError), entry.campaign
+        state = "runs on with its earlier settings" if campaign else "cannot start"
+        problem = f"The campaign {shown(name)} {state}. {error if known else repr(error)}"
+        if campaign and entry.settings:
+            access = entry.access or campaign.limits, campaign.tokens.has_callers(self.callers)
+            try:
+                keep_refused(self._note(name), self.path / f"{name}.toml", entry.settings, *access)
+            except OSError:
+                problem += " Put this right before a restart, or the campaign will not start."
+            campaign.refused_edit = problem
+        if problem != entry.problem:
+            log.error("%s", problem, exc_info=None if known else error)
+        return replace(entry, problem=problem, retry_at=time.monotonic() + RETRY_EVERY)
+
+    def _as_before_restart(self, name: str) -> FolderEntry | None:
+        """The campaign as it ran on when its spec was refused, if it did and its store is there."""
+        if (edit := refused_edit(self._note(name), path := self.path / f"{name}.toml")) is None:
+            return None
+        # If this fails too, the spec's own fault is the one to report.
+        with suppress(QuietarmError, OSError), self._files.starting():
+            spec, access = load_service(path, edit.settings), ServiceSection(**edit.access)
+            if stored_settings(store := self._store(name, spec, edit.settings)):
+                callers = self.callers if edit.shared_callers else unknown_token()
+                tokens = readable_tokens(access, callers, self.operators, name)
+                campaign = self._campaign(name, spec, store, tokens)
+                app = campaign_app(campaign)
+                return FolderEntry((0, 0), campaign, app, access=access, settings=edit.settings)
+        return None
+
+    def _note(self, name: str) -> Path:
+        return (self._stores or self.path) / f".{name}.refused"
+
+    def _forget_refusal(self, name: str) -> None:
+        with suppress(OSError):
+            self._note(name).unlink()
+
+    def _store(self, name: str, spec: Served, settings: dict[str, Any]) -> str:
+        if self._stores and "store" not in settings:
+            return str(self._stores / f"{name}.db")
+        return spec.store
+
+    def _campaign(self, name: str, spec: Served, store: str, tokens: Tokens) -> ServedCampaign:
         section = spec.service
-        tokens = campaign_tokens(section, self.callers, self.operators, name)
         if ignored := sorted(section.model_fields_set & _THE_SERVICES_OWN):
-            log.warning("%s: in a folder, the command's flags set %s.", path, ", ".join(ignored))
-        store = spec.store
-        if self._stores and "store" not in read_toml(path):
-            store = str(self._stores / f"{name}.db")
-        if not known_new:
-            check_not_renamed(spec, Path(store))
+            log.warning(
+                "%s: in a folder, the command's flags set %s.", spec.path, ", ".join(ignored)
+            )
         self._claim(name, store)
         bandit = self._open_bandit(spec, store)
         made = bandit.progress().decisions
         start = f"resumes after decision {made:,}" if made else "is new"
         log.info("Campaign %r %s. %s", name, start, bandit.guarantee.headline())
-        return ServedCampaign(bandit, tokens, section, name=name, title=spec.title)
+        return ServedCampaign(
+            bandit, tokens, section, name=name, title=spec.title, units=spec.spec.units
+        )
 
     def _claim(self, name: str, store: str) -> None:
         store = store if is_database_address(store) else os.path.realpath(store)
@@ -254,21 +299,6 @@ class CampaignFolder:
                 if new:
                     new.worker.start()
         close_campaigns(filter(None, unused))
-
-
-def _access_in_bad_spec(path: Path, before: ServiceSection) -> ServiceSection:
-    """What an invalid spec says of access. What it leaves unclear is closed, or stays closed."""
-    try:
-        given = read_toml(path).get("service")
-    except (InvalidInput, OSError):
-        return before
-    given = given if isinstance(given, dict) else {}
-    public = given.get("public_status", before.public_status) is True
-    places = {key: given[key] for key in _TOKEN_KEYS if isinstance(given.get(key), str)}
-    with suppress(InvalidInput):
-        section = places | {"public_status": public}
-        return validated(section, ServiceSection, source=str(path), folder=path.parent)
-    return ServiceSection(public_status=public)
 
 
 def log_warning(message: object, *place: object, **more: object) -> None:

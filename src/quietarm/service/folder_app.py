@@ -1,6 +1,7 @@
 """The decision service for a folder: each campaign under /campaigns/NAME, and views of them all."""
 
 import asyncio
+from dataclasses import dataclass
 from functools import partial
 
 from fastapi import FastAPI, Request, Response
@@ -10,9 +11,9 @@ from quietarm._checks import shown
 from quietarm.errors import StoreError
 from quietarm.service import messages
 from quietarm.service.access import OPERATOR, Tokens
-from quietarm.service.app import NO_SLASH
-from quietarm.service.campaign import PROBE_SECONDS
-from quietarm.service.dashboard.pages import Listed, list_page
+from quietarm.service.campaign import PROBE_SECONDS, Overview
+from quietarm.service.dashboard.error_pages import ErrorPages
+from quietarm.service.dashboard.rendering import BARE_NAME, page
 from quietarm.service.folder import CampaignFolder, FolderEntry
 from quietarm.service.guards import refusal, route_path
 from quietarm.service.metrics import Scrape
@@ -21,6 +22,16 @@ from quietarm.spec.service import MAX_BODY
 
 _PREFIX = "/campaigns/"
 _NOT_RUNNING = "It is not running. The operator's page and the service's log say why."
+
+
+@dataclass(frozen=True)
+class Listed:
+    """A row of the list of campaigns. One that is not running has a `problem` and no overview."""
+
+    name: str
+    title: str
+    overview: Overview | None
+    problem: str | None
 
 
 def folder_app(folder: CampaignFolder) -> FastAPI:
@@ -68,13 +79,14 @@ class _ToCampaign:
         app: ASGIApp
         if (entry := self._folder.entries.get(name)) is None:
             text = f"There is no campaign {shown(name)}. /campaigns lists them."
-            app = refusal(404, "InvalidInput", text)
+            app = ErrorPages(refusal(404, "InvalidInput", text))
         elif entry.app is None:
             text = f"The campaign {shown(name)} cannot be used. {_NOT_RUNNING}"
-            app = refusal(503, "StoreError", text, {"Retry-After": "15"})
+            app = ErrorPages(refusal(503, "StoreError", text, {"Retry-After": "15"}))
         else:
             app, root = entry.app, f"{scope.get('root_path', '')}{_PREFIX}{name}"
-            scope = {**scope, "root_path": root, "path": f"{root}/{rest}", NO_SLASH: not slash}
+            scope = {**scope, "root_path": root, "path": f"{root}/{rest}"}
+            scope[BARE_NAME] = "" if slash else name
         return await app(scope, receive, send)
 
 
@@ -85,16 +97,16 @@ class _Views:
         self._folder, self._tokens = folder, tokens
 
     async def page(self, request: Request, operator: bool = False) -> Response:
-        rows = await self._rows(request)
-        return list_page(rows, operator=operator, has_operator=self._tokens.has_operator)
+        roles = {"operator": operator, "has_operator": self._tokens.has_operator}
+        return page("campaigns.html", request.scope, 200, rows=await self._rows(request), **roles)
 
     async def listing(self, request: Request) -> Response:
         campaigns = [
             messages.CampaignSummary(
                 name=row.name,
                 title=row.title,
-                kind=row.overview and row.overview.status.kind,  # type: ignore[arg-type]
-                progress=row.overview.status.progress if row.overview else None,
+                kind=row.overview and row.overview.view.status.kind,  # type: ignore[arg-type]
+                progress=row.overview.view.progress if row.overview else None,
                 problem=row.problem,
             )
             for row in await self._rows(request)
@@ -134,10 +146,10 @@ class _Views:
             problem = problem if overview else "Its store does not answer."
             return Listed(name, entry.campaign.title, overview, problem)
 
-        return await asyncio.gather(
-            *(
-                row(name, entry)
-                for name, entry in self._folder.entries.items()
-                if entry.campaign is None or entry.campaign.tokens.allow("/status", token)
-            )
-        )
+        def is_shown(entry: FolderEntry) -> bool:
+            # A spec that cannot be read may have been meant to be private.
+            tokens = entry.campaign.tokens if entry.campaign else entry.tokens
+            return tokens.allow("/status", token) if tokens else operator
+
+        entries = self._folder.entries.items()
+        return await asyncio.gather(*(row(*each) for each in entries if is_shown(each[1])))

@@ -12,8 +12,9 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from quietarm.live.results import Interval, Readout
-from quietarm.live.status import Status, status_of
+from quietarm.live.results import Interval
+from quietarm.live.status import status_of
+from quietarm.report.campaign import CampaignView, view_of
 
 MOST_SNAPSHOTS = 120
 MOST_ARMS = 12  # in a stored snapshot: the most played
@@ -42,6 +43,7 @@ class ArmFigures:
     cost: Figure | None
     chance_of_best: float | None
     paused: bool
+    group: str | None = None
 
 
 @dataclass(frozen=True)
@@ -60,28 +62,29 @@ class Snapshot:
 _SNAPSHOTS = TypeAdapter(list[Snapshot])
 
 
-def snapshot_of(status: Status, readout: Readout, moment: float) -> Snapshot:
-    """The figures of a status and a readout that were read in one transaction."""
-    progress, total = status.progress, sum(each.people or 0 for each in readout.arms)
-    costs = {row["arm"]: Interval(**row["cost"]) for row in status.estimates if "cost" in row}
+def snapshot_of(view: CampaignView) -> Snapshot:
+    """A view's figures. A finished campaign has no plan, which would only run on by the clock."""
+    progress, readout = view.progress, view.readout
+    total = sum(each.people or 0 for each in readout.arms)
     arms = [
         ArmFigures(
             arm=str(each.arm),
             plays=each.people,
             share=(each.people or 0) / total if total else None,
             reward=_figure(each.reward),
-            cost=_figure(costs.get(each.arm)),
+            cost=_figure(each.cost),
             chance_of_best=each.chance_of_best,
             paused=each.arm in progress["paused"],
+            group=each.group,
         )
         for each in readout.arms
     ]
     return Snapshot(
-        time=moment,
+        time=view.time,
         decisions=progress["decisions"],
         releases=progress["releases"],
         spend=progress["estimated_spend"],
-        planned_spend=progress["planned_spend"],
+        planned_spend=None if progress["finished"] else progress["planned_spend"],
         lift=_figure(readout.lift),
         arms=sorted(arms, key=lambda each: -(each.plays or 0)),
     )
@@ -102,27 +105,27 @@ class History:
 
     def __init__(self, bandit: Any) -> None:
         self._bandit = bandit
-        self._seen = (0, 0)  # decisions and releases
+        self._decisions = 0  # at the last snapshot
         self._next_at = self._not_before = 0.0
 
     def has_grown(self) -> bool:
         """Whether so many decisions have been made that a snapshot should not wait its turn."""
-        return self._bandit.tracker.issued > self._seen[0] * _GROWTH + 50
+        return self._bandit.tracker.issued > self._decisions * _GROWTH + 50
 
     def record(self) -> None:
-        """Keep a snapshot, if one is due and there is something new."""
-        tracker = self._bandit.tracker
-        counts = tracker.issued, tracker.engine.releases_made
+        """Keep a snapshot, if one is due and has something new."""
+        bandit, tracker = self._bandit, self._bandit.tracker
         due_at = self._not_before if self.has_grown() else max(self._not_before, self._next_at)
-        if counts == self._seen or time.monotonic() < due_at:
+        if not tracker.issued or time.monotonic() < due_at:
             return
         started = time.thread_time()
         with tracker.untimed:
-            now = snapshot_of(status_of(self._bandit), self._bandit.readout(), tracker.now())
-            snapshots = snapshots_up_to(stored_history(tracker), now)
-            tracker.put_blob(_BLOB, zlib.compress(_SNAPSHOTS.dump_json(_thinned(snapshots))))
-        age = snapshots[-1].time - snapshots[0].time if snapshots else 0
-        self._seen, self._next_at = counts, time.monotonic() + max(age / MOST_SNAPSHOTS, _OFTEN)
+            now, stored = snapshot_of(view_of(bandit, status_of(bandit))), stored_history(tracker)
+            snapshots = snapshots_up_to(stored, now)
+            if (packed := zlib.compress(_SNAPSHOTS.dump_json(_thinned(snapshots)))) != stored:
+                tracker.put_blob(_BLOB, packed)
+        wait = max((snapshots[-1].time - snapshots[0].time) / MOST_SNAPSHOTS, _OFTEN)
+        self._decisions, self._next_at = now.decisions, time.monotonic() + wait
         # With hundreds of arms a snapshot takes long, and decisions wait for it.
         self._not_before = time.monotonic() + 30 * (time.thread_time() - started - _QUICK)
 
@@ -137,10 +140,10 @@ def snapshots_up_to(stored: bytes, now: Snapshot) -> list[Snapshot]:
     kept = _SNAPSHOTS.validate_json(zlib.decompress(stored)) if stored else []
     # A clock that ran fast has left times that are still to come.
     kept = [each if each.time <= now.time else replace(each, time=now.time) for each in kept]
-    last = (kept[-1].decisions, kept[-1].releases) if kept else None
-    if not now.decisions or last == (now.decisions, now.releases):
+    now = replace(now, arms=now.arms[:MOST_ARMS])
+    if not now.decisions or (kept and replace(kept[-1], time=now.time) == now):
         return kept
-    return [*kept, replace(now, arms=now.arms[:MOST_ARMS])]
+    return [*kept, now]
 
 
 def _thinned(snapshots: list[Snapshot]) -> list[Snapshot]:

@@ -59,6 +59,8 @@ class StatusReply(BaseModel):
     progress: dict[str, Any]
     estimates: list[dict[str, Any]]
     guarantee: dict[str, Any]
+    title: str | None = None
+    units: dict[str, str] | None = Field(default=None, description="Those that the spec sets.")
 
 
 class SettingsReply(BaseModel):

@@ -36,6 +36,8 @@ _PROGRESS = {
     "budget": ("budget", "The budget, with any top-ups."),
     "estimated_spend": ("estimated_spend", "Spend as estimated from releases."),
     "planned_spend": ("planned_spend", "What the plan has spent by now."),
+    "unfunded": ("unfunded", "People who got the control for want of money."),
+    "refused": ("refused", "Requests refused for want of money, by all replicas."),
     "stopped": ("stopped", "1 once the campaign has stopped for lack of money."),
     "finished": ("finished", "1 once the campaign has been finished."),
     "sync_due": ("sync_due", "The federation's latest sync whose time has come."),
@@ -117,10 +119,10 @@ def _gauges(overview: "Overview | None") -> Iterator[_Gauge]:
     yield "store_up", "1 if the store answered.", {}, overview is not None
     if overview is None:
         return
-    progress, guarantee = overview.status.progress, overview.status.guarantee
+    progress, guarantee = overview.view.progress, overview.view.status.guarantee
     for key, (name, meaning) in _PROGRESS.items():
         yield name, meaning, {}, progress.get(key)
-    yield "warnings", "How many warnings the dashboard shows.", {}, len(overview.warnings)
+    yield "warnings", "How many warnings the dashboard shows.", {}, len(overview.view.warnings)
     yield "epsilon", "The guarantee's epsilon.", {}, guarantee.epsilon
     yield "delta", "The guarantee's delta.", {}, guarantee.delta
     yield from _with_ends("lift", "Reward a person, over the holdout", {}, overview.now.lift)

@@ -16,6 +16,7 @@ from quietarm import __version__
 from quietarm.errors import InvalidInput, StoreError
 from quietarm.service import refusals
 from quietarm.service.access import AccessCheck, Tokens
+from quietarm.service.dashboard.error_pages import ErrorPages
 from quietarm.service.guards import BodyLimit
 from quietarm.store.names import LONGEST_NAME
 
@@ -76,6 +77,7 @@ def build_app(
     refusals.add_handlers(app)
     app.add_middleware(BodyLimit, limit=max_body)
     app.add_middleware(AccessCheck, tokens=tokens)
+    app.add_middleware(ErrorPages)
     return app
 
 

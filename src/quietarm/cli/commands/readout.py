@@ -6,6 +6,7 @@ import typer
 
 from quietarm.cli.app import Json, Out, app
 from quietarm.cli.campaigns import Cafile, Source, campaign_at, is_service
+from quietarm.cli.commands.status import view_at
 from quietarm.cli.output import finish, prepare
 from quietarm.errors import UnsafeUse
 
@@ -24,18 +25,19 @@ def readout(
 
     It comes from releases, so it spends no privacy and is safe to share.
     """
-    from quietarm.report.readout import arms_table, readout_report
+    from quietarm.report.readout import arms_frame, arms_table, readout_report
     from quietarm.report.status import table_lines
 
     prepare(out)
     with campaign_at(source, operator=finishing, cafile=cafile) as campaign:
         if finishing:
             campaign.finish() if is_service(source) else _finish_unless_a_copy(campaign)
-        result, guarantee = campaign.readout(), campaign.guarantee
-        features = isinstance(campaign.estimates(), list)
-    report = readout_report(result, guarantee, features=features)
-    table = [*table_lines(arms_table(result.arms)), ""] if result.arms else []
-    finish(report, as_json=as_json, out=out, details=[*table, guarantee.headline()])
+        view = view_at(campaign, source)
+    report, arms = readout_report(view), view.readout.arms
+    table = [*table_lines(arms_table(view)), "", *view.readout.arm_notes, ""] if arms else []
+    if arms:
+        report.export(arms_frame(arms), "arms")
+    finish(report, as_json=as_json, out=out, details=[*table, view.status.guarantee.headline()])
 
 
 def _finish_unless_a_copy(bandit: Any) -> None:

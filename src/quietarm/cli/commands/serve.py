@@ -95,7 +95,8 @@ def _one_campaign(settings: Any, store: str | None, tokens: Any, running: ExitSt
     if store is None:
         check_not_renamed(settings, Path(settings.store))
     bandit = open_bandit(settings, settings.store if store is None else store)
-    campaign = ServedCampaign(bandit, tokens, settings.service, title=settings.title)
+    title, units = settings.title, settings.spec.units
+    campaign = ServedCampaign(bandit, tokens, settings.service, title=title, units=units)
     running.callback(close_campaigns, [campaign])
     made = bandit.progress().decisions
     _say(f"Resuming after decision {made:,}." if made else "Starting a new campaign.")

@@ -1,5 +1,6 @@
 """`quietarm status`."""
 
+import time
 import warnings
 from dataclasses import replace
 from pathlib import Path
@@ -7,13 +8,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from quietarm._addresses import is_database_address
 from quietarm.cli.app import Json, Out, app
 from quietarm.cli.campaigns import Cafile, Source, campaign_at, is_service, store_named
 from quietarm.cli.output import finish, prepare
 from quietarm.errors import InvalidInput, QuietarmWarning
 
 if TYPE_CHECKING:
-    from quietarm.live.status import Status
+    from quietarm.report.campaign import CampaignView
 
 
 @app.command()
@@ -35,29 +37,43 @@ def status(
 ) -> None:
     """Show a campaign's progress, estimates and guarantee. This changes nothing."""
     from quietarm.report.status import estimates_frame, estimates_lines, status_report
+    from quietarm.store.opening import read_ledger
 
     prepare(out)
-    ledger: dict[str, Any] = {}
-    cautions: list[str] = []
     if log is not None and log.suffix not in (".csv", ".parquet"):
         raise InvalidInput(f"--log {log} must end in .csv or .parquet.")
-    if is_service(source):
-        now = _from_service(source, operator, log, cafile)
-    else:
-        now, ledger["ledger"], cautions = _from_store(source, operator, log, backup)
-    report = status_report(now).export(estimates_frame(now), "estimates")
-    report.summary |= ledger
-    for caution in cautions:
-        report.warning(caution)
-    details = [*estimates_lines(now), "", *now.guarantee.explanation()]
+    with campaign_at(source, operator=operator or log is not None, cafile=cafile) as campaign:
+        view = view_at(campaign, source, operator=operator, is_copy=backup)
+        if log is not None:
+            _write_log(campaign.operator_log(), log)
+    report = status_report(view).export(estimates_frame(view.status), "estimates")
+    if not is_service(source):
+        report.summary["ledger"] = read_ledger(store_named(source))
+    details = [*estimates_lines(view.status), "", *view.status.guarantee.explanation()]
     finish(report, as_json=as_json, out=out, details=details)
 
 
-def _from_service(url: str, operator: bool, log: Path | None, cafile: Path | None) -> "Status":
-    with campaign_at(url, operator=operator or log is not None, cafile=cafile) as client:
-        if log is not None:
-            _write_log(client.operator_log(), log)
-        return replace(client.status(), operator=vars(client.operator_view()) if operator else None)
+def view_at(
+    campaign: Any, source: str, *, operator: bool = False, is_copy: bool = False
+) -> "CampaignView":
+    """What `campaign_at(source)` shows now, under the name and in the units that `source` has."""
+    from quietarm.live.status import status_of
+    from quietarm.report.campaign import CampaignView, view_of
+
+    if is_service(source):
+        books = vars(campaign.operator_view()) if operator else None
+        now = replace(campaign.status(), operator=books)
+        return CampaignView(now, campaign.readout(), time.time())
+    title, units = None if is_database_address(source) else Path(source).stem, None
+    if source.lower().endswith(".toml"):
+        from quietarm.spec.jobs import read_spec
+
+        spec = read_spec(source)
+        title, units = spec.title or title, spec.units.model_dump(exclude_defaults=True) or None
+    quiet = warnings.catch_warnings(action="ignore", category=QuietarmWarning)  # the view has them
+    with quiet, campaign.tracker.reading:
+        now = replace(status_of(campaign, operator=operator), title=title, units=units)
+        return view_of(campaign, now, is_copy=is_copy)
 
 
 def _write_log(frame: Any, log: Path) -> None:
@@ -65,22 +81,3 @@ def _write_log(frame: Any, log: Path) -> None:
 
     log.touch(0o600)  # it holds raw data
     write_csv(frame, log) if log.suffix == ".csv" else frame.write_parquet(log)
-
-
-def _from_store(
-    source: str, operator: bool, log: Path | None, backup: bool
-) -> tuple["Status", list[Any], list[str]]:
-    from quietarm.live.status import open_for_reading, status_of
-    from quietarm.report.status import COPY_WARNING
-    from quietarm.store.opening import read_ledger
-
-    store = store_named(source)
-    with open_for_reading(store) as bandit, warnings.catch_warnings():
-        warnings.simplefilter("ignore", QuietarmWarning)  # the report has them
-        with bandit.tracker.reading as tracker:
-            now = status_of(bandit, operator=operator)
-            frame = log and bandit.operator_log()
-            caution = COPY_WARNING if backup or tracker.restored else tracker.clock_trouble()
-    if log is not None:
-        _write_log(frame, log)
-    return now, read_ledger(store), [caution] if caution else []

@@ -1,1 +1,1 @@
-"""The pages of a service. They hold no script, and load nothing from anywhere."""
+"""The pages of a service. They load nothing from elsewhere, and work without their one script."""
