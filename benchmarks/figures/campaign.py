@@ -12,6 +12,7 @@ from quietarm._random import new_stream
 from quietarm.live.results import Readout
 from quietarm.live.status import Status, status_of
 from quietarm.live.tickets import HELD_OUT_UNCOVERED, UNCOVERED, is_held_out
+from quietarm.money.funds import UNLEARNT
 from quietarm.privacy.seeded import SeededNoise
 
 
@@ -26,7 +27,11 @@ class Truth:
     costs: np.ndarray  # what it did cost
     held: np.ndarray
     counted: np.ndarray  # whether the readout counts this visit
-    chosen: np.ndarray  # whether the policy chose for it, and learns from it
+    chosen: np.ndarray  # whether the policy chose for it
+    learnt: np.ndarray  # and whether it learns from it
+    clipped: np.ndarray  # how many of its rewards were above the range
+    people: np.ndarray
+    rewards: np.ndarray  # (decisions, 2): what it did earn, and would have under the control
 
 
 @dataclass(frozen=True)
@@ -51,6 +56,7 @@ class Site:
         self.bookings: list[tuple[int, float]] = []
         self.prices = np.array([PRICES[arm] for arm in setting.arms], float)
         self._regulars = setting.people(2 * setting.daily)
+        self._visits = np.zeros(2 * setting.daily)
         self._loyalty = setting.random.normal(0, 1.2, 2 * setting.daily)
 
     def warm_start(self) -> None:
@@ -71,12 +77,13 @@ class Site:
         """Decide for a day's people, and give their ids, their rewards and their costs."""
         setting, bandit, count = self.setting, self.bandit, self.setting.daily
         random, offsets, named = setting.random, setting.base[self.number, day], {}
-        features, scores = setting.people(count)
+        (features, scores), who = setting.people(count), np.zeros(count, int)
         if setting.world.returning:
             who = random.choice(2 * count, count, replace=False)
             features = {name: column[who] for name, column in self._regulars[0].items()}
             scores, offsets = self._regulars[1][who], offsets + self._loyalty[who]
-            named = {"people": who.tolist()}
+            offsets, named = offsets - setting.fatigue * self._visits[who], {"people": who.tolist()}
+            self._visits[who] += 1
         if setting.kind == "budgeted":
             made = bandit.decide_many(count, **named)
         else:
@@ -85,16 +92,19 @@ class Site:
             tickets, written = bandit._chooser.tickets, tracker.tickets(made.ids)
             roles, places = tickets.roles(tickets.table(written)), tickets.places_of_many(written)
         chances, rows = setting.chances(scores, offsets), np.arange(count)[:, None]
-        bought = random.random(places.shape) < chances[rows, places]
+        luck = random.random(places.shape)
+        bought, anyway = luck < chances[rows, places], luck < chances[:, self.prices == 0]
         amounts = random.lognormal(3.3, 1.0, (count, 1)) if setting.world.amounts else 1.0
-        always = getattr(setting, "paid_when_made", False)
+        always = setting.paid_when_made
         costs, given = self.prices[places] * (bought | always), np.zeros(chances.shape, bool)
         given[rows, places] = True
         expected = chances * np.minimum(amounts, setting.top)
         counted = (roles != UNCOVERED) & (roles != HELD_OUT_UNCOVERED)
-        flags = is_held_out(roles), counted, roles >= 0
+        flags = is_held_out(roles), counted, roles >= 0, (roles >= 0) & (roles.astype(int) & UNLEARNT == 0)
+        clipped = (bought * amounts > setting.top).sum(axis=1)
+        earned = np.column_stack([bought.sum(axis=1), anyway.sum(axis=1)])
         paid = self.prices * np.maximum(chances, always), costs.sum(axis=1)
-        self.days.append(Truth(made.ids, given, expected, *paid, *flags))
+        self.days.append(Truth(made.ids, given, expected, *paid, *flags, clipped, who, earned))
         return made.ids, bought * amounts, costs
 
     def answer(self, ids: np.ndarray, rewards: np.ndarray, costs: np.ndarray) -> None:

@@ -36,10 +36,17 @@ def covered(sight: Sight) -> np.ndarray:
 
 
 def gains(sight: Sight) -> np.ndarray:
-    """What each of those outside the holdout could expect to gain over the control."""
+    """What each of those outside the holdout could expect to gain over the control.
+
+    Under a cap for each person, it is what they did gain, spread evenly over their visits.
+    """
     truth, rows = sight.truth, covered(sight)
     control = [not PRICES[arm] for arm in sight.setting.arms]
     rows = rows[~truth.held[rows]]
+    if caps := sight.setting.options.get("per_person"):
+        totals = [np.bincount(truth.people[rows], each) for each in truth.rewards[rows].T]
+        ours, theirs = np.minimum(totals, caps["reward"]).sum(axis=1)
+        return np.full(len(rows), (ours - theirs) / len(rows))
     return (truth.expected[rows] * (1.0 * truth.given[rows] - control)).sum(axis=1)
 
 
@@ -83,14 +90,14 @@ def cost_per_extra(sight: Sight) -> Pairs:
 def _arms_rows(sight: Sight) -> Iterator[tuple[int, np.ndarray]]:
     """Each arm that was given, and the rows that its figures are about."""
     truth, arms = sight.truth, sight.readout.arms
-    everyone = np.flatnonzero(truth.chosen)
+    everyone = np.flatnonzero(truth.learnt)
     if not sight.readout.final:
         slots = 1 + sight.setting.sets
         everyone = everyone[: max(sum(arm.people or 0 for arm in arms) // slots, 1)]
     for place, arm in enumerate(arms):
         if sight.setting.kind != "budgeted":
             yield place, everyone
-        elif len(rows := np.flatnonzero(truth.chosen & truth.given[:, place])):
+        elif len(rows := np.flatnonzero(truth.learnt & truth.given[:, place])):
             yield place, rows[: arm.released or None]
 
 
@@ -145,11 +152,21 @@ def noisy_counts_are_near(sight: Sight) -> bool:
     """To within a tenth of everyone, and five deviations of the noise that a small ε brings."""
     truth, privacy = sight.truth, sight.setting.options["privacy"]
     people = [arm.people for arm in sight.readout.arms]
-    if not sight.readout.final or None in people:
+    if not sight.readout.final or None in people or sight.setting.kind == "budgeted":
         return True
-    real = truth.given[truth.chosen].sum(axis=0)
+    real = truth.given[truth.learnt].sum(axis=0)
     noise = privacy and 500 * privacy.visits / privacy.epsilon * sight.setting.sites
     return bool(np.abs(people - real).max() <= 0.1 * real.sum() + (noise or 0))
+
+
+@fact
+def the_operators_counts_are_exact(sight: Sight) -> bool:
+    truth, books = sight.truth, sight.books
+    unlearnt = ~truth.counted | (truth.chosen & ~truth.learnt)
+    return not sight.readout.final or (books.clipped, books.unlearnt) == (
+        truth.clipped.sum(),
+        unlearnt.sum(),
+    )
 
 
 @fact

@@ -69,6 +69,8 @@ class Setting:
             self.base += random.permutation([0.0, 0.9, 1.2])[:, None]
             self.first_days = random.permutation([0, 2, 3]).tolist()
         self.lag = self.pick(0, 1, 2)  # the days until silence is reported, or the deadline
+        self.fatigue = self.pick(0.0, 0.1) if world.returning else 0.0  # in log odds, each visit
+        self.paid_when_made = False
         self.options = draw_options(self)
 
     def pick(self, *choices: Any) -> Any:
@@ -123,6 +125,9 @@ def draw_options(setting: Setting) -> dict[str, Any]:
         options["aggregation"] = "secure"
     if setting.kind == "budgeted" or world.late_costs or chance(0.5):
         options |= _money(setting, people, late="deadline" in options)
+    if world.returning and chance(0.5):
+        cost = {"cost": pick(8, 24)} if "budget" in options else {}
+        options["per_person"] = cost | {"reward": pick(2, 4, 8)}
     return options
 
 

@@ -213,3 +213,104 @@ def test_arms_that_went_to_different_people_are_not_ranked():
     bandit.finish()
     assert {arm.chance_of_best for arm in bandit.readout().arms} == {None}
     assert "different people" in str(bandit.readout())
+
+
+PRICED = {"budget": 50_000, "cost_per_reward": {"none": 0, "five": 5}}
+
+
+@both
+def test_late_costs_and_refunds_are_in_the_public_spend(kind):
+    bandit, random = held_out(kind, horizon=6000, **PRICED), np.random.default_rng(0)
+    for _ in range(12):
+        meet(bandit, random, 500, 0.05, 0.2)
+    before = bandit.progress().estimated_spend
+    bandit.book_cost(60_000), bandit.refund(1000)
+    assert bandit.progress().estimated_spend == pytest.approx(before + 59_000)
+    bandit.finish()
+    readout = bandit.readout()
+    assert holds(readout.spend, bandit.operator_view().spent) and readout.spend.low > 50_000
+    assert readout.cost_per_extra.value == readout.spend.value / readout.extra_reward.value
+
+
+@both
+def test_there_is_no_spend_before_a_release(kind):
+    bandit, random = start(kind, deadline=3600, **PRICED), np.random.default_rng(0)
+    assert bandit.progress().estimated_spend == 0
+    meet(bandit, random, 3000, 0.05)
+    readout = bandit.readout()
+    assert readout.spend.value is bandit.progress().estimated_spend is None
+    assert holds(readout.spend, bandit.operator_view().spent) and "spend is not known" in str(
+        readout
+    )
+
+
+@both
+def test_costs_that_are_known_need_no_answers(kind):
+    costs = {"none": (0, 0), "five": (5, 5)}
+    bandit = start(
+        kind, budget=30_000, cost_range=costs, control="none", deadline=DAY, horizon=9000
+    )
+    spent = 5 * decide(bandit, np.random.default_rng(0).random(9000))[1].sum()
+    spend = bandit.readout().spend
+    assert holds(spend, spent) and spend.value == pytest.approx(spent, rel=0.1)
+
+
+@both
+def test_the_extra_reward_stands_beside_the_spend_on_the_same_people(kind):
+    bandit, random = held_out(kind, horizon=32_000, **PRICED), np.random.default_rng(0)
+    books = []
+    for _ in range(15):
+        meet(bandit, random, 500, 0.05, 0.3)
+        books.append(bandit.operator_view().spent)
+    readout = bandit.readout()
+    assert readout.covered.decisions == 4000 and "covers 4,000 of the 7,500" in str(readout)
+    assert holds(readout.covered.spend, books[7]) and not holds(readout.covered.spend, books[-1])
+    assert readout.cost_per_extra.value == readout.covered.spend.value / readout.extra_reward.value
+
+
+@both
+def test_the_operator_alone_is_told_what_was_clipped(kind, store):
+    def shown(sale, **more):
+        with held_out(kind, horizon=1000, **more) as bandit:
+            ids, _ = decide(bandit, np.zeros(1000))
+            bandit.feedback_many(ids, sale * (ids % 4 == 0))
+            bandit.finish()
+            return bandit.operator_view().clipped, bandit.readout(), bandit.progress()
+
+    large, small = shown(80.0, store=store), shown(1.0)
+    assert (large[0], small[0]) == (250, 0) and large[1:] == small[1:]
+    assert "A reward below 0 or above 1 counts as that end" in str(large[1])
+    kind = qa.BudgetedBandit if kind == "budgeted" else qa.ContextualBandit
+    with kind.reopen(store) as bandit:
+        assert bandit.operator_view().clipped == 250
+
+
+def test_rewards_are_counted_where_there_are_no_arms():
+    bandit = qa.ContextualBandit(dim=2, privacy=qa.Privacy(1.0))
+    for reward in (0.5, 3, -1):
+        bandit.feedback(bandit.decide(actions=np.eye(2), person="ann").id, reward=reward)
+    assert (bandit.operator_view().clipped, bandit.operator_view().unlearnt) == (2, 2)
+
+
+@both
+def test_a_cap_on_a_persons_reward_is_stated_and_counted(kind):
+    bandit, random = held_out(kind, per_person={"reward": 2}), np.random.default_rng(0)
+    for _ in range(5):
+        meet(bandit, random, 400, 1.0, people=range(400))
+    bandit.finish()
+    readout = bandit.readout()
+    assert bandit.operator_view().over_own_cap == 3 * 400
+    assert (readout.covered.decisions, readout.covered.visits) == (2000, None)
+    assert "up to a reward of 2 in all" in str(readout)
+
+
+@both
+def test_without_privacy_the_lift_allows_for_a_persons_visits_agreeing(kind):
+    def width(sends):
+        bandit, loyal = held_out(kind, privacy=None), np.arange(1000) % 2
+        for _ in range(sends):
+            bandit.feedback_many(decide(bandit, np.zeros(1000), people=range(1000))[0], loyal)
+        bandit.finish()
+        return bandit.readout().lift.high - bandit.readout().lift.low
+
+    assert width(9) == pytest.approx(width(1), rel=0.05)

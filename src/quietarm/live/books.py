@@ -91,6 +91,8 @@ def exact_figures(tracker: DecisionTracker, engine: Engine) -> dict[str, Any]:
     """The fields that both operator's views have."""
     answered, *units = tracker.held_totals()
     figures: dict[str, Any] = {"decisions": tracker.issued, "settled": tracker.closed + answered}
+    figures |= engine.overrides.figures()
+    figures["over_own_cap"] = engine.holdout.cut.item() if engine.holdout else 0
     if budget := engine.budget:
         names = "spent", "reserved", "worst_case", "budget", "unfunded", "choked"
         money = *budget.exact(*units), budget.cap, *budget.unfunded
@@ -108,7 +110,7 @@ def public_figures(tracker: DecisionTracker, engine: Engine) -> dict[str, Any]:
         "decisions": tracker.issued,
         "open": tracker.open_count,
         "budget": budget and budget.cap,
-        "estimated_spend": budget and budget.estimate()[0],
+        "estimated_spend": budget and engine.spend()[0],
         "planned_spend": planned,
         "stopped": bool(budget and budget.stopped),
         "horizon": calendar.horizon,

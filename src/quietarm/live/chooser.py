@@ -106,6 +106,10 @@ class Chooser(ABC):
     def spend(self, pacer: Pacer) -> Spend:
         """What its budget may know of the spend."""
 
+    @abstractmethod
+    def clipped_to(self) -> np.ndarray:
+        """The ends to which rewards are clipped, with a column for each arm or one for all."""
+
     def cost_table(self) -> np.ndarray:
         """How kernels work out each arm's cost from an outcome."""
         return self.costs.table() if self.costs else np.zeros((3, 0))

@@ -18,11 +18,13 @@ from quietarm.live.chooser import Chooser
 from quietarm.live.holdout import Holdout
 from quietarm.live.lift import Looks
 from quietarm.live.order import AnswerOrder
+from quietarm.live.overrides import Overrides
 from quietarm.live.stepper import Stepper
 from quietarm.money.budget import Budget
 from quietarm.money.calendar import Calendar
 from quietarm.money.pacer import Pacer
 from quietarm.money.reserves import ExpectedReserves, Reserves
+from quietarm.money.spend import SpendEstimate
 from quietarm.privacy.composition import Clause, arrival_clause, compose
 from quietarm.privacy.guarantee import Guarantee
 from quietarm.privacy.settings import Privacy
@@ -49,6 +51,7 @@ class Engine:
         self.timed = settings.ends is not None or settings.daily_budget is not None
         self.budget, self.holdout = self._new_budget(), self._new_holdout()
         self.order, self.looks = AnswerOrder(), self.holdout and Looks(self.holdout)
+        self.overrides = Overrides()
         self.caps = arm_caps(settings, chooser.shares, private=chooser.private_arms)
         self.finished, self._still_open, self.decisions = False, 0, 0
         self.places: dict[Arm, int] = {}
@@ -101,6 +104,7 @@ class Engine:
             self.caps.places = np.array([by_text[arm] for arm in self.settings.arm_caps or ()])
         if self.budget and self.chooser.terms:
             self.budget.terms = self.chooser.terms
+        self.overrides.take_arms(self.chooser.tickets, self.chooser.clipped_to())
         self._stated = self._stepper = None
 
     def _offer_arms(self) -> None:
@@ -193,6 +197,7 @@ class Engine:
                 self._note_look(looks)
             if (rows := self.order.close(ids, closed)) is not None:
                 table, values = table[rows], values[rows]
+            self.overrides.count(table, values)
             if self.budget or self.holdout:
                 stepper = self._stepper or self.stepper
                 accounts = tallies and Accounts(self, tallies.in_order(rows))
@@ -229,9 +234,14 @@ class Engine:
 
     def _note_look(self, looks: Looks, *, final: bool = False) -> None:
         """Keep what the decisions behind the holdout's latest release cost."""
-        overtaken = self.order.overtaken
-        spend = self.budget.estimate() if self.budget else None
-        looks.note(overtaken, spend, final=final)
+        spend = self.spend(closed=True) if self.budget else None
+        looks.note(self.order.overtaken, spend, final=final)
+
+    def spend(self, *, closed: bool = False) -> SpendEstimate:
+        """What all decisions cost, by releases, or else the `closed` ones and any they overtook."""
+        assert self.budget is not None
+        value, low, high = self.budget.estimate(self.order.most, closed=closed)
+        return value, low, high + closed * self.order.overtaken * self.budget.terms.worst_cost
 
     def finish(self, still_open: int) -> None:
         """Release what is waiting now, and once more when the open decisions have all closed."""
@@ -307,7 +317,7 @@ class Engine:
 
     def _parts(self) -> list[Any]:
         parts = self.calendar, self.budget, self.holdout, self.caps, self.order, self.looks
-        return [part for part in parts if part]
+        return [part for part in (*parts, self.overrides) if part]
 
     def state(self) -> dict[str, np.ndarray]:
         """Everything that changes."""

@@ -20,11 +20,13 @@ from quietarm.privacy.noise import Noise
 from quietarm.privacy.settings import Privacy
 from quietarm.privacy.totals import GRID, Mean, Total, add_value, total_mechanism, values_seen
 from quietarm.settings.base import Settings
+from quietarm.store.tallies import Tallies
 
 CAMPAIGN, HELD = range(2)
 _ON_THE_WAY = 0.28  # the part of a group's ε for the releases before the finish
 _WORD = np.dtype("<u8")
 _FIRST_MARK = 500
+_VISITED = b"v"  # the name of a person's tally of visits
 _LOCAL_REACH = 1000.0
 # A person's account: the steps of the grid that their rewards have counted for, and their visits.
 COUNTED_FOR, VISITS = range(2)
@@ -46,11 +48,13 @@ class HoldoutTotals(NamedTuple):
     reach: float
     cap: int  # the most steps of the grid by which one person's rewards may differ from nothing
     nothing: int  # the step of a reward of 0, or of the nearest that there can be
-    pairs: np.ndarray  # in each group, the pairs of visits that are one person's
+    pairs: np.ndarray  # in each group, the ordered pairs of two visits that are one person's
+    cut: np.ndarray  # how many visits' rewards a cap has cut, which is not public
 
 
+_NONE = np.zeros(0, np.int64)
 NO_COIN = Coin(np.zeros(1, np.uint64), 0.0)
-NO_TOTALS = HoldoutTotals((np.zeros(0, np.int64),) * 4, 0.0, 0.0, 0.0, 0, 0, np.zeros(0, np.int64))
+NO_TOTALS = HoldoutTotals((_NONE,) * 4, 0.0, 0.0, 0.0, 0, 0, _NONE, _NONE)
 
 
 @lean
@@ -72,12 +76,13 @@ def capped_reward(totals: HoldoutTotals, group: int, reward: float, account: np.
     """The part of a visit's reward that its person's cap leaves, which goes into their account."""
     if not totals.span:
         return reward
-    totals.pairs[group] += 2 * account[VISITS] + 1
+    totals.pairs[group] += 2 * account[VISITS]
     account[VISITS] += 1
     if totals.reach:  # a device's noise must average out
         return reward
     steps = round(min(max((reward - totals.low) / totals.span, 0.0), 1.0) * GRID) - totals.nothing
     left = max(totals.cap - account[COUNTED_FOR], 0)
+    totals.cut[0] += abs(steps) > left + account[VISITS]  # Each visit may be rounded by a step.
     steps = min(max(steps, -left), left)
     account[COUNTED_FOR] += abs(steps)
     return totals.low + totals.span * (totals.nothing + steps) / GRID
@@ -117,7 +122,8 @@ class Holdout:
     ) -> None:
         self.fraction, self.ends, self._horizon = settings.holdout or 0.0, ends, settings.horizon
         self._seed, self._privacy = np.array([seed], np.uint64), settings.privacy
-        self.cap, self._pairs = cap, np.zeros(2, np.int64)
+        self.cap, self._pairs, self.cut = cap, np.zeros(2, np.int64), np.zeros(1, np.int64)
+        self._together = np.ones((2, 2))  # `visits_together` at the latest releases
         self._cap_steps = min(math.floor(cap / (ends[1] - ends[0] or 1) * GRID), 2**42)
         self._interim, self._final = (
             [self._total(when, part * share) for share in shares]
@@ -160,7 +166,7 @@ class Holdout:
         """The totals, as kernels take them."""
         (low, high), arrays = self.ends, [each.array for each in (*self._interim, *self._final)]
         span = float(high - low or 1)
-        caps = self._cap_steps, round(min(max(-low / span, 0.0), 1.0) * GRID), self._pairs
+        caps = self._cap_steps, round(min(max(-low / span, 0.0), 1.0) * GRID), self._pairs, self.cut
         return HoldoutTotals(tuple(arrays), float(low), span, self._final[HELD].reach, *caps)
 
     @property
@@ -173,13 +179,29 @@ class Holdout:
     def release_if_due(self, noise: Noise) -> None:
         """Release both groups at once, so that they cover the same stretch of time."""
         if sum(total.seen for total in self._interim) >= self.next_release:
-            for total in self._interim:
-                total.release(noise)
+            self._release(noise, final=False)
 
     def flush(self, noise: Noise) -> None:
         """Make the final release, of everyone who has closed since the last one."""
-        for total in self._final:
+        self._release(noise, final=True)
+
+    def _release(self, noise: Noise, *, final: bool) -> None:
+        for total in self._final if final else self._interim:
             total.release(noise)
+        self._together[int(final)] = 1 + self._pairs / np.maximum(self.people(), 1)
+
+    def count_visits(self, held: np.ndarray, tallies: Tallies) -> None:
+        """Count new visits where nothing else does, as there is neither privacy nor a cap."""
+        before = tallies.read(_VISITED)
+        earlier = before[tallies.places] + tallies.earlier_rows()
+        self._pairs += 2 * np.bincount(held, earlier, 2).astype(np.int64)
+        tallies.write(_VISITED, before + np.bincount(tallies.places))
+
+    def visits_together(self, *, final: bool) -> np.ndarray:
+        """For each group: how many visits the average visit's person has in it, at most."""
+        if self._privacy is None or self.cap:
+            return self._together[int(final)]
+        return np.full(2, self._privacy.visits)
 
     @property
     def looks(self) -> int:
@@ -192,27 +214,28 @@ class Holdout:
 
     def means(self, *, final: bool) -> list[Mean | None]:
         """Each group's released mean, on the scale from 0 to 1."""
-        means = [total.mean() for total in (self._final if final else self._interim)]
-        return [self._clustered(*each) for each in enumerate(means)] if self.cap else means
+        totals = self._final if final else self._interim
+        return list(map(self._clustered, totals, self.visits_together(final=final)))
 
-    def _clustered(self, group: int, mean: Mean | None) -> Mean | None:
+    def _clustered(self, total: Total, together: float) -> Mean | None:
         """A mean whose sampling error allows for one person's visits agreeing."""
-        if mean is None:
+        if (mean := total.mean()) is None:
             return None
-        alike = self._pairs.item(group) / max(self._final[group].seen, 1)
-        if self.ends[0] >= 0 and not self._final[group].reach:  # Their cap limits how far they can.
-            alike = min(alike, self._cap_steps / GRID + alike * max(mean.value, 0.0))
-        visits = self._privacy.visits if isinstance(self._privacy, Privacy) else 1
-        return mean._replace(sampling=mean.sampling * math.sqrt(max(alike / visits, 1.0)))
+        if self.cap and self.ends[0] >= 0 and not total.reach and self._privacy:
+            # Their cap limits how far they can. This bounds a variance that is taken as m(1 - m).
+            together = min(together, self._cap_steps / GRID + together * max(mean.value, 0.0))
+        return mean._replace(sampling=mean.sampling * math.sqrt(together))
 
     def state(self) -> dict[str, np.ndarray]:
         """Everything that changes."""
         totals = enumerate([*self._interim, *self._final])
-        own = {"holdout.seed": self._seed} | ({"holdout.pairs": self._pairs} if self.cap else {})
+        own = {"holdout.seed": self._seed, "holdout.pairs": self._pairs, "holdout.cut": self.cut}
+        own["holdout.together"] = self._together
         return own | {f"holdout.{n}": each.array for n, each in totals}
 
     def restore(self, state: dict[str, np.ndarray]) -> None:
         """Take on what `state` gave."""
-        self._seed, self._pairs = state["holdout.seed"], state.get("holdout.pairs", self._pairs)
+        self._seed, self._pairs = state["holdout.seed"], state["holdout.pairs"]
+        self.cut, self._together = state["holdout.cut"], state["holdout.together"]
         for number, total in enumerate([*self._interim, *self._final]):
             total.array = state[f"holdout.{number}"]

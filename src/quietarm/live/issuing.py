@@ -12,7 +12,7 @@ from quietarm.errors import QuietarmWarning
 from quietarm.live.accounts import Accounts
 from quietarm.live.engine import Engine
 from quietarm.live.lists import NamedList
-from quietarm.live.tickets import UNFUNDED, DecisionRequest
+from quietarm.live.tickets import UNFUNDED, DecisionRequest, is_held_out
 from quietarm.store.tracker import DecisionTracker
 
 # The ids of some decisions, and their rows.
@@ -107,6 +107,8 @@ def _open(
         return tracker.open_many(made), table
     owners = hashes[: len(made)]
     ids = tracker.open_many(made, owners)
+    if engine.holdout and not (engine.settings.privacy or accounts):
+        engine.holdout.count_visits(is_held_out(tickets.roles(table)), tracker.tallies(owners))
     if budget and not engine.holdout and not stepper.read_all:
         # The control for want of money has then reached no sum.
         owners = list(compress(owners, (tickets.roles(table) != UNFUNDED).tolist()))

@@ -41,6 +41,10 @@ _BEST = (
     "compared at the same times{}."
 )
 _NOT_ADVICE = "It is no advice to give everyone that arm: choosing for each person may do better."
+_FIRST_VISITS = (
+    "The arms' rewards are those of people's first visits, from which the policy learns."
+)
+_LATER_COSTS = " So are their costs, from which the spend on later visits is estimated."
 _PERSONAL = "Different people do best with different arms, so none{} is called the best."
 _TOGETHER = "Arms that can be given together are not alternatives, so they are not ranked."
 
@@ -49,7 +53,7 @@ def readout_of(engine: Engine, decisions: int, still_open: int) -> Readout:
     """The readout of a campaign that has made so many decisions, and has some still open."""
     holdout, budget, settings = engine.holdout, engine.budget, engine.settings
     final = engine.finished and not still_open
-    spend = Interval(*budget.estimate()) if budget else None
+    spend = Interval(*engine.spend()) if budget else None
     lift = extra = covered = each = profit = returned = None
     notes = [_NO_HOLDOUT]
     if engine.looks:
@@ -57,12 +61,11 @@ def readout_of(engine: Engine, decisions: int, still_open: int) -> Readout:
             finished=engine.finished,
             still_open=still_open,
             overtaken=0 if settings.deadline else still_open,
-            visits=engine.guarantee.visits,
         )
         lift, notes = found.interval, _lift_notes(engine, found, decisions, still_open)
         if lift.value is not None:
             extra = Interval(*(found.people * np.array(lift)).tolist())
-            visits = engine.guarantee.visits if settings.privacy else None
+            visits = None if settings.per_person else settings.privacy and settings.privacy.visits
             counts = found.people + found.held_out, found.held_out
             covered = Covered(*counts, spend if final else found.spend, visits)
             each = _cost_per_extra(covered.spend, extra, minimize=settings.minimize)
@@ -128,6 +131,8 @@ def _counted_notes(engine: Engine, visits: int | None) -> list[str]:
     if visits:
         first = "visit" if visits == 1 else f"{visits:,} visits"
         notes.append(f"Of anyone known to have come back, only the first {first} can count.")
+    elif engine.holdout and (cap := engine.holdout.cap):
+        notes.append(f"All of a person's visits count, up to a reward of {figure(cap)} in all.")
     if not isinstance(engine.settings.privacy, LocalPrivacy):
         low, high = map(figure, (ends.min(), ends.max()))
         notes.append(f"A reward below {low} or above {high} counts as that end of the range.")
@@ -179,13 +184,15 @@ def _arms(engine: Engine, *, final: bool) -> tuple[tuple[ArmResult, ...], tuple[
     found, control = engine.chooser.arm_findings(engine.order, final=final), engine.control
     chances, groups, notes = _chances(engine, found)
     rewards = list(found.rewards)
-    if engine.looks and len(control) == 1 and rewards[control[0]].value is None:
-        visits = engine.guarantee.visits
-        if (mean := engine.looks.control_mean(final=final, visits=visits)).value is not None:
-            rewards[control[0]] = mean
-            notes.append("The control's reward is that of the holdout.")
+    unknown = len(control) == 1 and rewards[control[0]].value is None
+    mean = engine.looks.control_mean(final=final) if engine.looks and unknown else None
+    if mean and mean.value is not None:
+        rewards[control[0]] = mean
+        notes.append("The control's reward is that of the holdout.")
     nothing = [None] * len(rewards)
     own = found.released or nothing, found.costs or nothing
+    if engine.settings.per_person and engine.settings.privacy:
+        notes.append(_FIRST_VISITS + _LATER_COSTS * bool(found.costs))
     columns = found.people, rewards, chances, *own, groups
     return tuple(map(ArmResult, engine.places, *columns)), (*found.notes, *notes)
 

@@ -309,6 +309,9 @@ class BudgetedOperatorView:
         rationed: How many people were in lists that got fewer offers for that reason.
         returned: How many visits got the control because their people had used up their visits.
         at_own_cap: At how many visits a person's own cap on cost ruled out some offer.
+        clipped: How many rewards of closed decisions were outside their range.
+        unlearnt: How many closed visits taught nothing, as their people had come too often.
+        over_own_cap: How many visits counted for less in the lift, by a person's cap on reward.
     """
 
     decisions: int
@@ -322,6 +325,9 @@ class BudgetedOperatorView:
     rationed: int = 0
     returned: int = 0
     at_own_cap: int = 0
+    clipped: int = 0
+    unlearnt: int = 0
+    over_own_cap: int = 0
 
 
 @dataclass(frozen=True)
@@ -340,6 +346,9 @@ class ContextualOperatorView:
     rationed: int = 0
     returned: int = 0
     at_own_cap: int = 0
+    clipped: int = 0
+    unlearnt: int = 0
+    over_own_cap: int = 0
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,9 @@ import numpy as np
 
 from quietarm.money.blocks import NO_BLOCKS
 from quietarm.money.outlook import Usage, believed, since
-from quietarm.money.spend import NO_MARK, Spend, SpendArrays, SpendEstimate
-from quietarm.releases.arms import COST, Measured, intervals
+from quietarm.money.spend import NO_MARK, UNFORESEEN, Spend, SpendArrays, SpendEstimate, bounded
+from quietarm.releases.arms import COST, Measured
+from quietarm.releases.outcomes import ArmOutcomes
 
 if TYPE_CHECKING:
     from quietarm.money.budget import Budget
@@ -24,6 +25,9 @@ class ArmFacts(Protocol):
 
     def measured(self) -> Measured:
         """Its released estimates."""
+
+    def outcomes(self) -> ArmOutcomes:
+        """The plain means of the campaign's own people."""
 
 
 class DeclaredCosts(NamedTuple):
@@ -72,19 +76,22 @@ class ArmSpend(Spend):
         variance = (pulls * span) ** 2 @ (seen * measured.variances[COST]) + pulls @ span**2 / 4
         return float(min(expected + 4 * math.sqrt(variance), pulls @ (low + span)))
 
-    def estimate(self, budget: "Budget") -> SpendEstimate:
-        """An arm with no release counts at the user's guess, or at the middle of its range."""
-        costs = self.costs
-        value, low, high = intervals(self._facts.measured(), COST, costs.low, costs.high)
-        value = np.where(
-            np.isnan(value), costs.guesses if costs.guessed else (low + high) / 2, value
-        )
-        value, low, high = self._facts.pulls * np.array([value, low, high])
-        total, below, above = value.sum(), np.linalg.norm(value - low), np.linalg.norm(high - value)
-        middle, least, most = np.clip(
-            [total, total - below, total + above], 0, budget.amount
-        ).tolist()
-        return middle, least, most
+    def estimate(self, budget: "Budget", overtaken: int, *, closed: bool) -> SpendEstimate:
+        """The released costs, and each arm's mean for the rest. An arm without any is unknown."""
+        found, low, span = self._facts.outcomes(), self.costs.low, self.costs.high - self.costs.low
+        uses = np.minimum(found.closed, self._facts.pulls) if closed else self._facts.pulls
+        least, stakes, rest = uses @ low, uses * span, np.maximum(uses - found.counts, 0)
+        seen, late = found.counts > 0, np.minimum(np.minimum(found.awaited, rest), overtaken)
+        usual = np.average(found.means[COST], weights=stakes * seen + 1e-300)
+        means = np.where(seen, found.means[COST], usual)
+        missing = np.where(seen, late / np.maximum(found.counts + late, 1), 1.0)
+        # The policy forgets after a change, so its own estimates show how far costs have moved.
+        moved = np.hypot(UNFORESEEN * means, (self._facts.measured().means[COST] - means) / 2)
+        luck = found.spread[COST] * rest * (1 + rest / np.maximum(found.counts, 1))
+        variance = seen @ (stakes**2 * found.noise[COST] + span**2 * luck)
+        doubt = math.sqrt(variance + (seen @ (span * rest * moved)) ** 2)
+        share = stakes @ missing / (stakes.sum() or 1)
+        return bounded(least + stakes @ means, doubt, share, least, least + stakes.sum())
 
     def begin_term(self) -> None:
         self.closed_pulls[:] = 0

@@ -113,9 +113,13 @@ class Budget:
         """The funded decisions so far, and what releases say of their costs."""
         return self.spend.usage(self)
 
-    def estimate(self) -> SpendEstimate:
-        """What the decisions so far cost or will cost, from releases."""
-        return self.spend.estimate(self)
+    def estimate(self, overtaken: int, *, closed: bool) -> SpendEstimate:
+        """What `Spend.estimate` gives, with late costs and less refunds."""
+        value, *ends = self.spend.estimate(self, overtaken, closed=closed)
+        most = math.inf if self.reserves.expected or self.booked[1] else self.amount
+        booked = self.terms.coins(self.booked[0])
+        middle, low, high = (max(min(x, most) + booked, 0.0) for x in (value or 0.0, *ends))
+        return None if value is None else middle, low, high
 
     def admit(self, wanted: int, noise: Noise) -> Shortage | None:
         """Take a step towards a grant for the next `wanted` decisions, or say why there is none."""

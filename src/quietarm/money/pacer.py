@@ -7,7 +7,7 @@ import math
 from collections.abc import Mapping
 from datetime import datetime
 from enum import Enum, auto
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from quietarm.money.outlook import since
 
 if TYPE_CHECKING:
     from quietarm.money.budget import Budget
+    from quietarm.money.total_spend import TotalSpend
 
 UNLIMITED = 2**40
 _TODAY, _BEFORE = range(2)
@@ -74,13 +75,14 @@ class Pacer:
         """
         if not (to_come := max(self.to_come(decisions), listed)):
             return math.inf
+        spend = cast("TotalSpend", budget.spend)  # Only a policy with features asks.
         spendable, people = budget.spendable, self.people
-        left = spendable - budget.spend.committed(budget, spendable / people if people else None)
-        if not budget.spend.flat or budget.reserves.expected:
+        left = spendable - spend.committed(budget, spendable / people if people else None)
+        if not spend.flat or budget.reserves.expected:
             return max(left - budget.reserves.set_aside(budget), 0.0) / to_come
         # As the money runs down, what open decisions hold stops fitting, and some people get no
         # offer at all. The others must make up for them.
-        held, unspent = budget.most_held, spendable - (budget.estimate()[0] or 0.0)
+        held, unspent = budget.most_held, spendable - spend.at_released_mean(budget)
         share = held / max(unspent, held / 2, 1e-300)
         return max(left, 0.0) / to_come * (1 / (1 - share / 2) if share < 1 else 2 * share)
 

@@ -11,6 +11,8 @@ from quietarm.money.meter import RESERVED
 from quietarm.money.outlook import Usage
 from quietarm.privacy.composition import Clause
 from quietarm.privacy.noise import Noise
+from quietarm.releases.arms import DEVIATIONS
+from quietarm.releases.outcomes import MOST_MISSING
 
 if TYPE_CHECKING:
     from quietarm.money.budget import Budget
@@ -18,7 +20,17 @@ if TYPE_CHECKING:
 # An estimate, if there is one, and the ends of its 95% interval.
 SpendEstimate = tuple[float | None, float, float]
 SpendArrays = tuple[np.ndarray, np.ndarray, np.ndarray, BlockArrays]
+# The deviation of what decisions cost from what was foreseen for them, as a share of that.
+UNFORESEEN = 0.22
 NEVER, NO_MARK = 2**62, np.zeros(0, np.int64)
+
+
+def bounded(value: float, doubt: float, missing: float, least: float, most: float) -> SpendEstimate:
+    """An estimate that holds whatever a `missing` share of the decisions turns out to cost."""
+    value, reach = min(max(value, least), most), DEVIATIONS * doubt
+    low, high = value - missing * (value - least) - reach, value + missing * (most - value) + reach
+    found = None if missing > MOST_MISSING else float(value)
+    return found, float(max(low, least)), float(min(high, most))
 
 
 class Spend(ABC):
@@ -61,12 +73,11 @@ class Spend(ABC):
         """What the closed decisions of this term have very probably cost at most."""
 
     @abstractmethod
-    def estimate(self, budget: "Budget") -> SpendEstimate:
-        """What all the funded decisions cost, or will."""
+    def estimate(self, budget: "Budget", overtaken: int, *, closed: bool) -> SpendEstimate:
+        """What all the funded decisions cost or will cost, or else the `closed` ones.
 
-    def committed(self, budget: "Budget", unknown: float | None) -> float:
-        """The same for pacing, where a decision of which nothing is known may cost `unknown`."""
-        return self.estimate(budget)[0] or 0.0
+        At a release, up to `overtaken` decisions were open while later ones had closed.
+        """
 
     @abstractmethod
     def begin_term(self) -> None:

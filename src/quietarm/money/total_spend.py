@@ -24,12 +24,12 @@ from quietarm.money.blocks import (
 from quietarm.money.funds import EVER_HELD, FUNDED
 from quietarm.money.outlook import Usage
 from quietarm.money.pacer import Pacer
-from quietarm.money.spend import NO_MARK, Spend, SpendArrays, SpendEstimate
+from quietarm.money.spend import NO_MARK, UNFORESEEN, Spend, SpendArrays, SpendEstimate, bounded
 from quietarm.money.terms import BudgetTerms
 from quietarm.privacy.composition import Clause
 from quietarm.privacy.noise import Noise
 from quietarm.privacy.totals import Total, total_mechanism
-from quietarm.releases.arms import DEVIATIONS
+from quietarm.releases.outcomes import MOST_MISSING
 
 if TYPE_CHECKING:
     from quietarm.money.budget import Budget
@@ -317,11 +317,31 @@ class TotalSpend(Spend):
         doubt = math.hypot(mean.noise, unseen * (mean.sampling + max(mean.value, 0.0) / 8))
         return people * self._worst * min(max(mean.value + deviations * doubt, 0.0), 1.0)
 
-    def estimate(self, budget: "Budget") -> SpendEstimate:
-        funded, most = budget.counts.item(FUNDED), budget.amount
-        reaches = 0, -DEVIATIONS, DEVIATIONS
-        value, low, high = (min(self._cost_of(funded, reach), most) for reach in reaches)
-        return value if self.total.batches or not (funded and self._worst) else None, low, high
+    def at_released_mean(self, budget: "Budget") -> float:
+        """What the funded decisions cost if all are like the released ones, or 0 before any is."""
+        spent = self._cost_of(budget.counts.item(FUNDED), 0) if self.total.batches else 0.0
+        return min(spent, budget.amount)
+
+    def estimate(self, budget: "Budget", overtaken: int, *, closed: bool) -> SpendEstimate:
+        """The released spend, and for the rest their holds if costs are known, or else the plan."""
+        uses = self.total.seen if closed else budget.counts.item(FUNDED)
+        (spent, counted), mean = self._signed_total(), self.total.mean()
+        rest, late = uses - counted, min(overtaken, uses - counted)
+        missing = late / max(counted + late, 1)
+        if self._known and not self.flat and self.blocks.epsilon:
+            table, sizes = self.blocks.table, self.blocks.sizes(counted, uses)
+            measured, doubts = table[:, MEASURED] > 0, sizes * table[:, DOUBT]
+            coming = sizes @ table[:, MEAN]
+            doubt = math.hypot(*doubts[measured], doubts[~measured].sum())
+            unknown = mean is None and sizes[~measured].sum() > MOST_MISSING * uses
+        else:
+            coming, usual = self._spend_until(uses, None)[1], max(spent, 0) * rest / (counted or 1)
+            luck = rest * self._worst * math.hypot(*mean[2:]) if mean else 0.0
+            moved = math.hypot(UNFORESEEN * max(coming, usual), (coming - usual) / 2)
+            doubt = math.hypot(luck, moved, (coming * self._worst) ** 0.5)
+            unknown = mean is None and uses * self._worst > 0
+        doubt = math.hypot(doubt, self.noise() * self.total.batches**0.5)
+        return bounded(spent + coming, doubt, max(missing, unknown), 0.0, uses * self._worst)
 
     def bound(self) -> float:
         """What the closed decisions of this term have probably cost at most."""

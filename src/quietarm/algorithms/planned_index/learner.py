@@ -282,7 +282,7 @@ class ClippedLearner(Learner):
         found = self._entered().outcomes()
         found.means[COST, self._tied] = found.means[REWARD, self._tied]
         found.noise[COST, self._tied] = found.noise[REWARD, self._tied]
-        return found
+        return found._replace(closed=self._counts[_DONE] + self._tallies[:, sums.WAITING])
 
     def compared(self, *, in_order: bool) -> ArmComparison | None:
         """The arms' rewards at like times, since the last change."""

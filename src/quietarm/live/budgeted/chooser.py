@@ -32,7 +32,7 @@ from quietarm.money.pacer import Pacer
 from quietarm.money.terms import BudgetTerms
 from quietarm.privacy.composition import Clause
 from quietarm.privacy.noise import Noise
-from quietarm.privacy.settings import Privacy
+from quietarm.privacy.settings import LocalPrivacy, Privacy
 from quietarm.releases.arms import COST, REWARD
 from quietarm.settings.budgeted import BudgetedSettings
 from quietarm.settings.costs import Costs
@@ -147,6 +147,11 @@ class BudgetedChooser(Chooser):
 
     def spend(self, pacer: Pacer) -> ArmSpend:
         return self._spend
+
+    def clipped_to(self) -> np.ndarray:
+        """A device's noise takes rewards out of their range, and must be left in them."""
+        local = isinstance(self._settings.privacy, LocalPrivacy)
+        return np.array([[-np.inf], [np.inf]]) if local else self.reward_ends
 
     def cost_table(self) -> np.ndarray:
         """Its outcomes hold what is due, so no price is needed."""

@@ -153,6 +153,9 @@ class ContextualChooser(Chooser):
         self.offers = Offers(self, pacer)
         return self.offers.spend
 
+    def clipped_to(self) -> np.ndarray:
+        return np.array(self.settings.reward_range)[:, None]
+
     def arrays(self) -> Any:
         """The learner's arrays, with what is needed to draw from them."""
         if self._arrays is None or self._arrays.learner is not self.learner.arrays:
