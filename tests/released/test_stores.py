@@ -33,6 +33,12 @@ def check_same(now, then):
         facts["status"] = facts["status"] | {"guarantee": promise(facts["status"]["guarantee"])}
     if then["status"]["progress"].get("ends"):  # 0.2.0's plan stood still between requests
         del then["status"]["progress"]["planned_spend"]
+    spends = [facts["status"]["progress"].get("estimated_spend") for facts in (now, then)]
+    if None not in spends and spends[0] != pytest.approx(spends[1]):
+        # Earlier releases left out late costs, and guessed for arms that had no release.
+        spent = then["status"]["operator"]["spent"]
+        assert abs(spends[0] - spent) <= max(abs(spends[1] - spent), 0.3 * spent)
+        del then["status"]["progress"]["estimated_spend"]
     assert as_then(now, then) == then
 
 

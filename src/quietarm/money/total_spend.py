@@ -335,10 +335,11 @@ class TotalSpend(Spend):
             doubt = math.hypot(*doubts[measured], doubts[~measured].sum())
             unknown = mean is None and sizes[~measured].sum() > MOST_MISSING * uses
         else:
-            coming, usual = self._spend_until(uses, None)[1], max(spent, 0) * rest / (counted or 1)
+            planned, usual = self._spend_until(uses, None)[1], spent * rest / (counted or 1)
+            coming = usual if self.flat else planned  # as a campaign with flat holds is paced
             luck = rest * self._worst * math.hypot(*mean[2:]) if mean else 0.0
-            moved = math.hypot(UNFORESEEN * max(coming, usual), (coming - usual) / 2)
-            doubt = math.hypot(luck, moved, (coming * self._worst) ** 0.5)
+            moved = math.hypot(UNFORESEEN * max(planned, usual), (planned - usual) / 2)
+            doubt = math.hypot(luck, moved, (planned * self._worst) ** 0.5)
             unknown = mean is None and uses * self._worst > 0
         doubt = math.hypot(doubt, self.noise() * self.total.batches**0.5)
         return bounded(spent + coming, doubt, max(missing, unknown), 0.0, uses * self._worst)
