@@ -100,7 +100,12 @@ class Site:
         given[rows, places] = True
         expected = chances * np.minimum(amounts, setting.top)
         counted = (roles != UNCOVERED) & (roles != HELD_OUT_UNCOVERED)
-        flags = is_held_out(roles), counted, roles >= 0, (roles >= 0) & (roles.astype(int) & UNLEARNT == 0)
+        flags = (
+            is_held_out(roles),
+            counted,
+            roles >= 0,
+            (roles >= 0) & (roles.astype(int) & UNLEARNT == 0),
+        )
         clipped = (bought * amounts > setting.top).sum(axis=1)
         earned = np.column_stack([bought.sum(axis=1), anyway.sum(axis=1)])
         paid = self.prices * np.maximum(chances, always), costs.sum(axis=1)

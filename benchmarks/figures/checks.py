@@ -87,6 +87,24 @@ def cost_per_extra(sight: Sight) -> Pairs:
         yield readout.cost_per_extra, covered_spend(sight) / gain if gain > 0 else np.inf
 
 
+def _true_profit(sight: Sight) -> float:
+    worth = sight.setting.sign * sight.setting.options["value_per_reward"]
+    return worth * gains(sight).sum() - covered_spend(sight)
+
+
+@interval("Profit")
+def profit(sight: Sight) -> Pairs:
+    if "value_per_reward" in sight.setting.options:
+        yield (shown := sight.readout.profit), shown and _true_profit(sight)
+
+
+@interval("Return on spend")
+def return_on_spend(sight: Sight) -> Pairs:
+    if "value_per_reward" in sight.setting.options:
+        shown = sight.readout.return_on_spend
+        yield shown, shown and _true_profit(sight) / covered_spend(sight)
+
+
 def _arms_rows(sight: Sight) -> Iterator[tuple[int, np.ndarray]]:
     """Each arm that was given, and the rows that its figures are about."""
     truth, arms = sight.truth, sight.readout.arms

@@ -64,12 +64,15 @@ class Tally:
 
 
 def _scale(name: str, sight: Sight, truth: float) -> float:
-    """The truth itself, but for a gain, which may be 0: there, what the control earns."""
+    """The truth itself, but for a gain, which may be 0: there, what the control brings in."""
     base = sight.truth.expected[:, 0].mean() * (1 + sight.setting.sets)
     if name == "Lift":
         return base
-    if name == "Extra reward" and (covered := sight.readout.covered):
-        return base * (covered.decisions - covered.held_out)
+    if name in ("Extra reward", "Profit") and (covered := sight.readout.covered):
+        worth = sight.setting.options["value_per_reward"] if name == "Profit" else 1
+        return base * worth * (covered.decisions - covered.held_out)
+    if name == "Return on spend" or truth is None:
+        return 1.0
     return max(abs(truth), 1e-3) if np.isfinite(truth) else 1.0
 
 

@@ -125,9 +125,16 @@ def draw_options(setting: Setting) -> dict[str, Any]:
         options["aggregation"] = "secure"
     if setting.kind == "budgeted" or world.late_costs or chance(0.5):
         options |= _money(setting, people, late="deadline" in options)
+        if chance(0.4):
+            options["value_per_reward"] = pick(3, 12, 40) / (40 if world.amounts else 1)
+        if "value_per_reward" in options and "reserve" not in options and chance(0.4):
+            del options["stop"]
+            options["budget"] = None
     if world.returning and chance(0.5):
         cost = {"cost": pick(8, 24)} if "budget" in options else {}
         options["per_person"] = cost | {"reward": pick(2, 4, 8)}
+        if options.get("budget"):  # which must leave room for the stop's margin
+            options["budget"] = max(options["budget"], 400 * cost["cost"])
     return options
 
 

@@ -119,7 +119,10 @@ def _lift_notes(engine: Engine, lift: Lift, decisions: int, still_open: int) -> 
     if final:
         return [_EARLY] * (decisions != engine.calendar.horizon)
     people = lift.people + lift.held_out
-    notes = [f"The lift covers {people:,} of the {decisions:,} decisions.{coming} {_AGAIN}"]
+    some = "all" if people == decisions else f"{people:,} of the"
+    notes = [f"The lift covers {some} {decisions:,} decisions so far.{coming} {_AGAIN}"]
+    if engine.budget and (lift.spend is None or lift.spend.value is None):
+        notes.append("What those decisions cost is not known until the lift's next release.")
     if lift.overtaken > 0.001 * people:
         notes.append(_UNANSWERED.format("has an interval that allows for anything they report."))
     return notes
