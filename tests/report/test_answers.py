@@ -46,6 +46,7 @@ def view_with(progress=(), **figures):
         ((1_900, 1_800, 2_000), FIRST_NIGHT, "It is ahead of the plan"),
         ((14_000, 13_000, 15_000), {}, "No, it is well ahead of the plan"),
         ((600, 500, 700), {}, "No, it is well behind the plan"),
+        ((600, 500, 700), {"for_profit": True}, "It is within its budget"),
         ((None, 0, 700), {}, "No, it is well behind the plan"),
         ((None, 0, 20_000), {}, "Not known yet"),
         ((None, 12_000, 20_000), {}, "Not known yet"),
@@ -78,6 +79,21 @@ def test_the_pace(spend, progress, verdict):
 def test_the_result(lift, minimize, verdict, words):
     answer = result_answer(view_with(lift=Interval(*lift), minimize=minimize))
     assert answer.verdict == verdict and words in str(answer)
+
+
+@pytest.mark.parametrize(
+    ("profit", "verdict", "words"),
+    [
+        ((1490, 200, 2780), "Yes, it makes a profit", "about €1,490 (€200 to €2,780)"),
+        ((-7500, -9000, -6000), "No, it loses money", "about -€7,500 (-€9,000 to -€6,000)"),
+        ((10, -500, 520), "No clear profit or loss yet", "a return of 25% (-10% to 1,200%)"),
+        (None, "Too early to say", "2.9 more sales"),
+    ],
+)
+def test_the_result_rests_on_any_profit(profit, verdict, words):
+    figures = {"lift": Interval(0.029, 0.012, 0.046), "return_on_spend": Interval(0.25, -0.1, 12)}
+    view = view_with({"for_profit": True}, profit=profit and Interval(*profit), **figures)
+    assert result_answer(view).verdict == verdict and words in str(result_answer(view))
 
 
 def test_the_plan_runs_by_the_clock():

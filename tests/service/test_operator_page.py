@@ -91,6 +91,11 @@ def test_a_top_up_says_when_it_cannot_restart_decisions(serving, privacy):
     assert "cannot restart" not in top_up(service, "1000", key="more")[1] and bandit.decide()
 
 
+def test_a_top_up_says_when_it_does_not_cover_late_costs(serving):
+    (bandit := budgeted()).book_cost(100_500)
+    assert "takes about 500 or more" in top_up(serving(bandit), "100")[1]
+
+
 def test_a_top_up_says_when_the_campaign_is_over(serving):
     (clock := Clock()).now = 2e9
     ended = budgeted(ends=datetime.fromtimestamp(2e9 + 60, UTC), clock=clock)

@@ -8,21 +8,23 @@ import pytest
 from playwright.sync_api import expect
 
 import quietarm as qa
+from benchmarks.servers import OPERATOR
 from quietarm.service.history import History
 from tests.service.browsing import PHONE, behind_a_proxy, fits, verdicts
+from tests.service.helpers import bearer
 from tests.store.toy import Clock, contextual
 
 DAY, START = 86_400, datetime(2030, 1, 7, tzinfo=UTC).timestamp()
 UNITS = {"reward": "sales", "people": "customers", "money": "€"}
 
 
-def coupons(clock, **options):
+def coupons(clock, budget=16_000, **options):
     """Ten days of 2,000 customers, each of whom costs about 1."""
     return qa.BudgetedBandit(
         arms=["none", "five"],
         control="none",
         holdout=0.2,
-        budget=16_000,
+        budget=budget,
         horizon=20_000,
         reward_range=(0, 1),
         cost_per_reward={"five": 2},
@@ -135,3 +137,17 @@ def test_the_history_follows_the_plan_when_nobody_comes(serving):
         clock.now += DAY
     plans = [each["planned_spend"] for each in serving(bandit).http.get("/history").json()]
     assert plans == pytest.approx(np.linspace(0, plans[-1], 11), abs=1) and plans[-1] > 15_000
+
+
+def test_a_campaign_for_profit_has_a_spend_but_no_plan(serving):
+    (clock := Clock()).now = START
+    service = serving(bandit := coupons(clock, budget=None, value_per_reward=12), units=UNITS)
+    for _ in range(4):
+        run_day(bandit, clock)
+    asked, readout = {"headers": bearer(OPERATOR)}, service.caller.readout()
+    for path in ("/", "/report", "/operator"):
+        page = service.http.get(path, **asked).text
+        assert "Yes, it makes a profit" in page and f"€{readout.profit.value:,.0f}" in page
+        assert "no budget to keep to" in page and f"About €{readout.spend.value:,.0f}" in page
+        assert f"return of {readout.return_on_spend.value:,.0%}" in page and "Top up" not in page
+    assert f"quietarm_profit {readout.profit.value}" in service.http.get("/metrics").text

@@ -119,6 +119,7 @@ def public_figures(tracker: DecisionTracker, engine: Engine) -> dict[str, Any]:
         "closes_by": calendar.after_last_decision(deadline) if deadline else None,
         "unfunded": budget.unfunded[0] if budget else 0,
         "refused": budget.refused if budget else 0,
+        "for_profit": bool(engine.settings.value_per_reward),
         "releases": engine.releases_made,
         "paused": engine.paused,
         "capped": engine.capped,

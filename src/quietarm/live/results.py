@@ -188,6 +188,7 @@ class BudgetedProgress:
         closes_by: With a deadline, when all the decisions so far will have closed.
         unfunded: How many people got the control for want of money.
         refused: Without a control, how many requests for a decision were refused for want of it.
+        for_profit: Whether it has a `value_per_reward`, and so need not use up a budget.
     """
 
     decisions: int
@@ -209,6 +210,7 @@ class BudgetedProgress:
     closes_by: str | None = field(default=None, compare=False)
     unfunded: int = 0
     refused: int = 0
+    for_profit: bool = False
 
 
 @dataclass(frozen=True)
@@ -237,6 +239,7 @@ class ContextualProgress:
     closes_by: str | None = field(default=None, compare=False)
     unfunded: int = 0
     refused: int = 0
+    for_profit: bool = False
 
 
 @dataclass(frozen=True)

@@ -57,6 +57,8 @@ def pace_answer(view: CampaignView) -> PlainAnswer:
     elif progress["decisions"]:
         by = "by now" if progress["ends"] else "for the decisions so far"
         lines.append(f"The plan {by} is {units.cash(plan)}.")
+    if progress["for_profit"]:
+        lines.append("Offers are given only where they pay, so the budget need not be used up.")
     verdict, tone = _pace_verdict(view, budget, plan)
     return answer(verdict, tone, lines, _money_notes(view))
 
@@ -81,6 +83,8 @@ def _pace_verdict(view: CampaignView, budget: float, plan: float | None) -> tupl
         return ("Yes" if sure else "Probably") + ", it used its budget" * view.is_over, "good"
     if bounds.low <= plan <= bounds.high or not (spend or bounds.high < (1 - _NEAR) * plan):
         return f"Not {'clear' if spend else 'known'}{yet}", "open"
+    if gap < 0 and view.progress["for_profit"]:
+        return "It is within its budget", "open"
     if view.is_over:
         return "No, it left money unspent", "bad"
     side = "ahead of" if gap > 0 else "behind"
@@ -107,7 +111,7 @@ def _money_notes(view: CampaignView) -> list[str]:
 def result_answer(view: CampaignView) -> PlainAnswer:
     """What the campaign has earned over its holdout."""
     readout = view.readout
-    lines = [*_gains(view), *_wait(view)]
+    lines = [*_profit(view), *_gains(view), *_wait(view)]
     notes = ["Brackets hold 95% confidence intervals."] * bool(known(readout.lift))
     return PlainAnswer("Is it working?", *_result_verdict(view), lines, [*notes, *readout.notes])
 
@@ -116,12 +120,33 @@ def _result_verdict(view: CampaignView) -> tuple[str, Tone]:
     readout = view.readout
     if readout.lift is None:
         return "That cannot be measured", "open"
-    if (gain := known(readout.lift)) is None:
+    for_profit, yet = view.progress["for_profit"], "" if readout.final else " yet"
+    if (gain := known(readout.profit if for_profit else readout.lift)) is None:
         return "There is too little to say" if readout.final else "Too early to say", "open"
     if gain.low <= 0 <= gain.high:
-        return "No clear effect" + " yet" * (not readout.final), "open"
+        return f"No clear {'profit or loss' if for_profit else 'effect'}{yet}", "open"
+    if for_profit:
+        return ("Yes, it makes a profit", "good") if gain.low > 0 else ("No, it loses money", "bad")
     better = (gain.low > 0) != readout.minimize
     return ("Yes", "good") if better else ("No, the holdout does better", "bad")
+
+
+def _covered(view: CampaignView) -> str:
+    """The decisions that the last release measured, which today's spend may have passed."""
+    made, covered = view.readout.decisions, view.readout.covered
+    if covered and covered.decisions < made:
+        return f"{covered.decisions:,} of the {made:,} decisions"
+    return f"all {made:,} decisions"
+
+
+def _profit(view: CampaignView) -> list[str]:
+    readout, cash = view.readout, view.units.cash
+    if (profit := known(readout.profit)) is None:
+        return []
+    lines = [f"Over {_covered(view)}, the profit is about {with_ends(profit, cash)}."]
+    if returned := known(readout.return_on_spend):
+        lines.append(f"That is a return of {with_ends(returned, '{:,.0%}'.format)} on the spend.")
+    return [" ".join(lines)]
 
 
 def _gains(view: CampaignView) -> list[str]:
@@ -132,12 +157,9 @@ def _gains(view: CampaignView) -> list[str]:
     lines = [f"{change} {units.reward} for every 100 {units.people} than in the holdout{ends}."]
     if (extra := known(readout.extra_reward)) and (covered := readout.covered):
         change, ends = _change(extra, 1, 3)
-        whom = "all {:,}" if covered.decisions == readout.decisions else "{:,} of the"
+        whom = "the same decisions" if readout.profit else _covered(view)
         cost = f", for about {units.cash(spend.guess())}" if (spend := known(covered.spend)) else ""
-        lines.append(
-            f"Over {whom.format(covered.decisions)} decisions, that is {change} {units.reward}"
-            f"{ends}{cost}."
-        )
+        lines.append(f"Over {whom}, that is {change} {units.reward}{ends}{cost}.")
     if each := known(readout.cost_per_extra):
         gained = f"{units.reward} avoided" if readout.minimize else f"extra {units.reward}"
         lines.append(f"The {gained} cost {with_ends(each, units.cash)} each.")

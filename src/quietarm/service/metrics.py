@@ -13,6 +13,8 @@ from prometheus_client import Counter, Histogram, Metric, generate_latest
 from starlette.responses import Response
 
 from quietarm import errors
+from quietarm.live.results import Interval
+from quietarm.report.phrases import known
 from quietarm.service.history import Figure
 
 if TYPE_CHECKING:
@@ -126,6 +128,9 @@ def _gauges(overview: "Overview | None") -> Iterator[_Gauge]:
     yield "epsilon", "The guarantee's epsilon.", {}, guarantee.epsilon
     yield "delta", "The guarantee's delta.", {}, guarantee.delta
     yield from _with_ends("lift", "Reward a person, over the holdout", {}, overview.now.lift)
+    yield from _with_ends(
+        "profit", "Profit over the holdout", {}, known(overview.view.readout.profit)
+    )
     for arm in overview.now.arms:
         label = {"arm": arm.arm}
         yield "arm_plays", "Times played; with features, as released with noise.", label, arm.plays
@@ -142,7 +147,7 @@ def _gauges(overview: "Overview | None") -> Iterator[_Gauge]:
 
 
 def _with_ends(
-    name: str, meaning: str, labels: dict[str, str], figure: Figure | None
+    name: str, meaning: str, labels: dict[str, str], figure: Figure | Interval | None
 ) -> Iterator[_Gauge]:
     if figure is not None:
         yield name, f"{meaning}, from releases.", labels, figure.value

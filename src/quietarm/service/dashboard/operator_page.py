@@ -122,12 +122,15 @@ def _obstacle(bandit: Any, view: CampaignView, amount: float) -> str | None:
             CampaignState.AT_HORIZON: "all the planned ones are made. Add more with reschedule()",
         }.get(view.state, "the campaign is finished")
         return f"A top-up cannot restart decisions, as {cause}."
-    if view.state is not CampaignState.STOPPED:
+    if (books := bandit.operator_view()).budget is None:
         return None
-    terms, books = bandit.tracker.engine.budget.terms, bandit.operator_view()
-    # After a private stop the leftover stays unspent, but a debt must still be paid.
-    left = books.budget - books.spent
-    least = max(terms.worst_cost, terms.stranded()) - (min(left, 0) if terms.exposed else left)
+    least = books.spent - books.budget  # late costs may have left a debt
+    if view.state is CampaignState.STOPPED:
+        terms = bandit.tracker.engine.budget.terms
+        # After a private stop, what was left over stays unspent.
+        least = max(terms.worst_cost, terms.stranded()) + (
+            max(least, 0) if terms.exposed else least
+        )
     if amount >= least:
         return None
     return f"This cannot restart decisions, which takes about {view.units.cash(least)} or more."
