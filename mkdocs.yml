@@ -54,6 +54,7 @@ nav:
       - Choose by features: how-to/contextual.md
       - Personalise offers: how-to/offers.md
       - Start from the past: how-to/past.md
+      - Send lists, take orders: how-to/lists.md
       - Run on a calendar: how-to/calendar.md
       - Measure what it earned: how-to/readout.md
       - Store a campaign: how-to/production.md
@@ -90,7 +91,7 @@ nav:
       - Contextual learning: explanation/contextual-learning.md
       - Contextual proofs: explanation/privacy-contextual.md
       - Holdouts and money: explanation/privacy-campaigns.md
-      - Reserves, dates and caps: explanation/privacy-calendar.md
+      - Reserves, dates, events and caps: explanation/privacy-calendar.md
       - Secure aggregation: explanation/secure-aggregation.md
       - Figures: explanation/figures.md
       - Studies: explanation/studies.md

@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 
 import quietarm as qa
-from quietarm.errors import Conflict, QuietarmWarning
+from quietarm.errors import Conflict, LimitReached, QuietarmWarning
 from quietarm.live.status import status_of
 from tests.both.campaign import DAY, START, decide, decide_many, start
 from tests.store.toy import Clock
@@ -95,6 +95,21 @@ def test_a_coupon_is_paid_once_for_two_orders(kind):
     assert bandit.operator_view().spent == pytest.approx(5)
 
 
+def test_a_persons_cap_is_freed_by_what_their_events_did_not_cost(kind):
+    bandit, clock = begin(kind, per_person={"cost": 10, "reward": 4}, privacy=None)
+    people = {"people": ["ann", "bob"], "allowed": ["ten"]}
+    bandit.pause("five")
+    for _ in range(50):
+        clock.now += 17 * DAY
+        if (arms := decide_many(bandit, 2, **people)[1]) == ["ten", "ten"]:
+            break
+    bandit.feedback_events(people=["ann"] * 2, rewards=1, at=[clock.now] * 2, events=[1, 2])
+    for _ in range(8):
+        clock.now += 17 * DAY
+        arms += decide_many(bandit, 2, **people)[1]
+    assert set(arms[2::2]) == {"none"} and "ten" in arms[3::2]
+
+
 def test_without_a_budget_or_a_window(anywhere):
     bandit, clock = begin(
         "contextual", store=anywhere, window=None, budget=None, cost_per_reward=None, minimize=True
@@ -107,7 +122,7 @@ def test_without_a_budget_or_a_window(anywhere):
 
 def public_story(kind, tell):
     """All that an observer sees of ten nights, where `tell` reports on each day's sales."""
-    bandit, clock = begin(kind, deadline=3 * DAY, window=DAY, holdout=0.2, budget=3000)
+    bandit, clock = begin(kind, deadline=3 * DAY, window=DAY, holdout=0.2, budget=6000)
     story, sales = [], []
     for night in range(10):
         clock.now = START + night * DAY
@@ -252,7 +267,7 @@ def test_erasure_covers_events_and_lists(kind, anywhere):
     assert astuple(bandit.held_about("bob"))[3:5] == (1, 2)
     assert send(bandit, ("ann", 1, 1, 1), ("ann", 3, 21, 1)).strangers == 2
     with bandit.tracker.untimed:
-        assert bandit.tracker._records.tallied([3])[3][2] is None
+        assert bandit.tracker._records.with_totals([3])[3][2] is None
     left = arms if kind == "budgeted" else ["none", arms[1]]
     assert decide_many(bandit, 2, name="second", **given)[:2] == (ids, left)
     assert bandit.erase(ids=[2]).lists == 1 and bandit.held_about("bob").lists == 1
@@ -262,6 +277,14 @@ def test_a_few_people_are_looked_up_among_many_decisions(store):
     bandit, _ = begin("budgeted", store=store, log=False)
     decide_many(bandit, 9000, people=range(9000))
     assert send(bandit, (0, 1, 1, 1), (8999, 1, 1, 1), (9000, 1, 1, 1)).rows == {"strangers": (2,)}
+
+
+def test_a_store_takes_a_higher_limit_on_open_decisions(kind, store):
+    with start(kind, store=store, max_open=2) as bandit, pytest.raises(LimitReached, match="raise"):
+        decide_many(bandit, 3)
+    start(kind, store=store, max_open=3).close()
+    with type(bandit).reopen(store) as bandit:
+        assert decide_many(bandit, 3)[0] == [1, 2, 3]
 
 
 def test_a_store_takes_another_rule_for_unknown_categories(store):

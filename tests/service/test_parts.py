@@ -127,6 +127,24 @@ def test_the_overall_limits_are_named_and_decide_nothing(serving):
         service.caller.feedback_events(**many)
 
 
+def test_events_come_over_plain_http_with_their_zone(serving):
+    service = serving(start("budgeted", deadline=DAY, clock=lambda: START))
+    service.caller.decide(person="ann")
+    replies = [
+        service.http.post(
+            "/feedback/events",
+            json={"people": ["ann"], "rewards": [1], "at": [at], "events": [1]},
+            headers=bearer(CALLER),
+        )
+        for at in ("2027-01-15T12:00:00", "2027-01-15T01:59:00+01:00", "2027-01-15T02:00:00+01:00")
+    ]
+    assert replies[0].status_code == 422
+    assert [(each.json()["outside"], each.json()["taken"]) for each in replies[1:]] == [
+        (1, 0),
+        (0, 1),
+    ]
+
+
 def test_the_client_notices_limits_that_have_been_lowered(serving):
     client = serving(start("budgeted"), **SMALL).caller
     client._service.settings()["limits"]["max_batch"] = 1000

@@ -22,7 +22,7 @@ def as_version_1(store, tickets):
         database.run(f"ALTER TABLE {table.name} DROP COLUMN owner")
     for column in ("held", "held_reserved", "held_cost"):
         database.run(f"ALTER TABLE quietarm_head DROP COLUMN {column}")
-    database.run("ALTER TABLE quietarm_decisions DROP COLUMN tally")
+    database.run("ALTER TABLE quietarm_decisions DROP COLUMN event_totals")
     database.run("DROP TABLE quietarm_histories")
     database.run("ALTER TABLE quietarm_head RENAME COLUMN releases_made TO releases")
     database.run("UPDATE quietarm_version SET version_num = '1'")

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterable
-from datetime import date
+from datetime import date, datetime
 from itertools import islice
 from numbers import Real
 from typing import Any, NamedTuple
@@ -67,6 +67,8 @@ def _seconds(at: Any, zone: str | None) -> np.ndarray:
     cells = at if hasattr(at, "dtype") and np.ndim(at) == 1 else listed(at, "at")
     if all(isinstance(cell, Real) for cell in islice(cells, 1000)):
         seconds = number_column(cells, "at", gaps=True)
+    elif isinstance(cells, list) and all(type(x) is datetime and x.tzinfo for x in cells):
+        seconds = np.array([cell.timestamp() for cell in cells])
     else:
         seconds = _dated(cells, zone)
     if not (readable := np.abs(seconds) < _LATEST).all():

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 from uuid import UUID
 
 import numpy as np
-from pydantic import Field
+from pydantic import AwareDatetime, Field, Strict
 
 from quietarm._checks import scalar
 from quietarm._values import identifier, is_gap, is_mapping, listed, numbers
@@ -23,6 +23,8 @@ Settings = Callable[[], Mapping[str, Any]]
 Arm = str | int
 Name = Annotated[str, Field(min_length=1, max_length=256)] | int
 Number = float | bool
+# Without a zone the bandit would warn, and the service's log would show when feedback came.
+Instant = Annotated[AwareDatetime, Strict(False)]
 Pair = Annotated[list[float], Field(min_length=2, max_length=2)]
 Cell = bool | int | float | str | list[Number] | None
 # One context or action: a vector, or {name: value} if the bandit declares its features.
@@ -195,7 +197,7 @@ ARGUMENTS = {
     "people": Argument(list[Name | None], names),
     "name": Argument(Name, name, "Names a list of people for good."),
     "events": Argument(list[Name], names, "Each event's id."),
-    "at": Argument(list[float | str], about="Seconds since 1970, or ISO 8601."),
+    "at": Argument(list[float | Instant], about="Seconds since 1970, or ISO 8601 with a zone."),
     "count": Argument(Annotated[int, Field(ge=1)], name),
     "id": Argument(int, name),
     "ids": Argument(list[int], names),

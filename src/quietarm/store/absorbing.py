@@ -81,7 +81,7 @@ class Absorber:
         tickets: Sequence[bytes],
         earlier: Sequence[Any],
         answers: Sequence[bytes],
-        tallies: Sequence[bytes],
+        totals: Sequence[bytes],
     ) -> None:
         """Hold answers that events add up to, in place of `earlier` ones that are not None."""
         end = _end_of_block(self._records.closed)
@@ -90,7 +90,7 @@ class Absorber:
         self._count_new()
         self._count(list(compress(tickets, had)), list(compress(earlier, had)), sign=-1)
         self._count(list(compress(tickets, later)), list(compress(answers, later)))
-        self._records.hold_tallied(ids, answers, tallies)
+        self._records.hold_with_totals(ids, answers, totals)
 
     def erase(self, id: int, ticket: bytes, answer: bytes | None) -> None:
         """Blank an open decision, and the answer that is held for it, if any."""

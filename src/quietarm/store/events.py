@@ -59,8 +59,10 @@ class EventIntake:
         records = self._records
         histories = records.histories(named := sorted(filter(None, set(people))))
         fates, ids = self._match(people, named, histories, at)
-        found = records.tallied(np.unique(ids[fates == TAKEN]).tolist())
-        by_id = [id for id, (_, answer, tally) in found.items() if answer is not None and not tally]
+        found = records.with_totals(np.unique(ids[fates == TAKEN]).tolist())
+        by_id = [
+            id for id, (_, answer, totals) in found.items() if answer is not None and not totals
+        ]
         fates[(fates == TAKEN) & np.isin(ids, by_id)] = ANSWERED
         seen = _mark_repeats(people, events, histories, fates)
 
@@ -73,10 +75,10 @@ class EventIntake:
         after = before.copy()
         np.add.at(after, places, amounts[taken])
         if tickets:
-            answers, tallies = outcomes(tickets, after), list(map(bytes, after))
+            answers, totals = outcomes(tickets, after), list(map(bytes, after))
             risk, self._transactions.risk = self._transactions.risk, RECORDING
             earlier = [each[1] for each in kept]
-            self._absorber.revise(gaining.tolist(), tickets, earlier, answers, tallies)
+            self._absorber.revise(gaining.tolist(), tickets, earlier, answers, totals)
             records.set_events(seen)
             self._transactions.risk = risk
         return Credited(fates, tickets, before, after)

@@ -19,8 +19,8 @@ from quietarm.store.records import (
     History,
     LogEntry,
     OpenRecord,
+    OpenWithTotals,
     Owner,
-    Tallied,
 )
 
 
@@ -47,7 +47,7 @@ class MemoryRecords:
         self._log: dict[int, LogEntry] = {}
         self._owners: dict[int, bytes] = {}  # of the decisions that are not closed
         self._log_owners: dict[int, bytes] = {}
-        self._tallies: dict[int, bytes] = {}
+        self._event_totals: dict[int, bytes] = {}
         self._last_due: dict[bytes, float] = {}
         self._events: dict[bytes, bytes] = {}
         self.held_totals: HeldTotals | None = (0, 0, 0)
@@ -145,19 +145,19 @@ class MemoryRecords:
             for id, owner in compress(self._owners.items(), theirs)
         ]
 
-    def tallied(self, ids: Sequence[int]) -> dict[int, Tallied]:
-        held, tally = self._held, self._tallies.get
+    def with_totals(self, ids: Sequence[int]) -> dict[int, OpenWithTotals]:
+        held, totals = self._held, self._event_totals.get
         return {
-            id: (*held[id], tally(id)) if id in held else (self._waiting[id], None, None)
+            id: (*held[id], totals(id)) if id in held else (self._waiting[id], None, None)
             for id in ids
         }
 
-    def hold_tallied(
-        self, ids: Sequence[int], answers: Sequence[bytes], tallies: Sequence[bytes]
+    def hold_with_totals(
+        self, ids: Sequence[int], answers: Sequence[bytes], totals: Sequence[bytes]
     ) -> None:
         for id, answer in zip(ids, answers, strict=True):
             self._held[id] = self._waiting.pop(id, None) or self._held[id][0], answer
-        self._tallies.update(zip(ids, tallies, strict=True))
+        self._event_totals.update(zip(ids, totals, strict=True))
 
     def histories(self, people: Sequence[bytes]) -> dict[bytes, History]:
         due, events = self._last_due, self._events
@@ -181,8 +181,8 @@ class MemoryRecords:
         tickets: list[Any] = list(map(self._waiting.pop, ids, repeat(None)))
         for place in compress(count(), map(self._held.__contains__, ids)) if self._held else ():
             tickets[place] = self._held.pop(ids[place])[0]
-        linked: Any
-        for linked in filter(None, (self._owners, self._tallies)):
+        links: Any = self._owners, self._event_totals
+        for linked in filter(None, links):
             deque(map(linked.pop, ids, repeat(None)), maxlen=0)
         self._closed.add(ids, map(zlib.crc32, answers, ids), tickets if keep else None)
 
@@ -203,7 +203,7 @@ class MemoryRecords:
 
     def replace_open(self, id: int, ticket: bytes, answer: bytes | None) -> None:
         self._owners[id] = ERASED
-        self._tallies.pop(id, None)
+        self._event_totals.pop(id, None)
         if answer is None:
             self._waiting[id] = ticket
         else:

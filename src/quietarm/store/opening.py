@@ -28,7 +28,7 @@ from quietarm.store.sqlite import SqliteFile
 SECRET_VARIABLE = "QUIETARM_SECRET"
 
 # Settings that change neither the state nor the noise, so a store may be opened with other values.
-CHANGEABLE = ("unknown_categories",)
+CHANGEABLE = ("unknown_categories", "max_open")
 
 _MIGRATING = threading.Lock()  # Alembic keeps its context in module globals
 

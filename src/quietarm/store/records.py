@@ -30,7 +30,7 @@ History = tuple[float | None, bytes]
 EVENT_SIZE = 8
 
 # An open decision's ticket, any answer that is held, and any totals of the events behind that.
-Tallied = tuple[bytes, bytes | None, bytes | None]
+OpenWithTotals = tuple[bytes, bytes | None, bytes | None]
 
 # From the settings that a store keeps, to the same in the form that this version writes.
 Upgrade = Callable[[dict[str, Any]], dict[str, Any]]
@@ -176,13 +176,13 @@ class DecisionRecords(Protocol):
     def open_of(self, people: Sequence[bytes]) -> list[tuple[int, bytes, float]]:
         """The id, the owner and the deadline of these people's decisions that are not closed."""
 
-    def tallied(self, ids: Sequence[int]) -> dict[int, Tallied]:
+    def with_totals(self, ids: Sequence[int]) -> dict[int, OpenWithTotals]:
         """These distinct decisions, none of them closed, by id."""
 
-    def hold_tallied(
-        self, ids: Sequence[int], answers: Sequence[bytes], tallies: Sequence[bytes]
+    def hold_with_totals(
+        self, ids: Sequence[int], answers: Sequence[bytes], totals: Sequence[bytes]
     ) -> None:
-        """Hold answers in place of any others. Closing or erasing a decision drops its tally."""
+        """Hold answers in place of any others. Closing or erasing a decision drops its totals."""
 
     def histories(self, people: Sequence[bytes]) -> dict[bytes, History]:
         """Those of these distinct people who have one."""

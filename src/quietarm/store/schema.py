@@ -79,7 +79,7 @@ arrays = Table(
 )
 
 # A decision is waiting while it has no fingerprint, and held while it has an answer. `closed_at` is
-# the number of decisions that had been made when it closed. `tally` has the totals of its events.
+# the number of decisions that had been made when it closed. `event_totals` sum up its events.
 decisions = Table(
     "quietarm_decisions",
     metadata,
@@ -90,7 +90,7 @@ decisions = Table(
     Column("fingerprint", BigInteger),
     Column("closed_at", BigInteger),
     *_owner("quietarm_decisions"),
-    Column("tally", Bytes),
+    Column("event_totals", Bytes),
 )
 
 replies = Table(

@@ -24,8 +24,8 @@ from quietarm.store.records import (
     History,
     LogEntry,
     OpenRecord,
+    OpenWithTotals,
     Owner,
-    Tallied,
     TrackedEngine,
     Upgrade,
 )
@@ -244,14 +244,16 @@ class SqlRecords:
             found += [row for row in rows if row[1] in wanted]
         return found
 
-    def tallied(self, ids: Sequence[int]) -> dict[int, Tallied]:
-        rows = self._database.among(schema.decisions, ("id", "ticket", "answer", "tally"), ids)
+    def with_totals(self, ids: Sequence[int]) -> dict[int, OpenWithTotals]:
+        rows = self._database.among(
+            schema.decisions, ("id", "ticket", "answer", "event_totals"), ids
+        )
         return {row[0]: row[1:] for row in rows}
 
-    def hold_tallied(
-        self, ids: Sequence[int], answers: Sequence[bytes], tallies: Sequence[bytes]
+    def hold_with_totals(
+        self, ids: Sequence[int], answers: Sequence[bytes], totals: Sequence[bytes]
     ) -> None:
-        self._change(self._fingerprints(ids, answers) | {"answer": answers, "tally": tallies})
+        self._change(self._fingerprints(ids, answers) | {"answer": answers, "event_totals": totals})
 
     def histories(self, people: Sequence[bytes]) -> dict[bytes, History]:
         rows = self._database.among(schema.histories, ("person", "last_due", "events"), people)
@@ -272,7 +274,7 @@ class SqlRecords:
         self.close_many((id,), (answer,), bool(stub))
 
     def close_many(self, ids: Sequence[int], answers: Sequence[bytes], keep: bool) -> None:
-        gone: dict[str, Any] = dict.fromkeys(("answer", "owner", "tally"))
+        gone: dict[str, Any] = dict.fromkeys(("answer", "owner", "event_totals"))
         gone |= {} if keep else {"ticket": b""}
         # The rows are all there, but SQLite takes many at once only as an INSERT.
         verb = "UPSERT" if self.path and not keep and len(ids) > 1 else "UPDATE"
@@ -301,7 +303,7 @@ class SqlRecords:
         return [id for (id,) in self._database.among(schema.log, ("id",), ids)]
 
     def replace_open(self, id: int, ticket: bytes, answer: bytes | None) -> None:
-        self._change({"id": [id]}, ticket=ticket, owner=ERASED, tally=None)
+        self._change({"id": [id]}, ticket=ticket, owner=ERASED, event_totals=None)
         if answer is not None:
             self.hold((id,), (answer,))
 

@@ -232,7 +232,7 @@ class DecisionTracker:
             remedy = "Wait for deadlines to pass" if self.deadline else "Answer or cancel some"
             raise LimitReached(
                 f"{self.open_count:,} decisions are open, and {count:,} more would pass "
-                f"max_open={self.max_open:,}. {remedy}."
+                f"max_open={self.max_open:,}. {remedy}, or raise max_open, which a store allows."
             )
 
     def open(self, ticket: bytes, owner: Owner = None) -> int:

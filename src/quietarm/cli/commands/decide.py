@@ -89,6 +89,7 @@ def decide(
                 people=distinct.to_list(),
                 name=name if name is not None else _name_of(distinct, columns),
             )
+            warnings += campaign.progress().warnings
         bar.step("Writing the offers")
         offers = _offers(made, distinct)
         lists.write_table(_for_each_row(offers, people), out)

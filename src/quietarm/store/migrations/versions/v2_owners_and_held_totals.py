@@ -47,7 +47,7 @@ def upgrade() -> None:
         "WHERE NOT EXISTS (SELECT 1 FROM quietarm_decisions WHERE answer IS NOT NULL)"
     )
 
-    op.add_column("quietarm_decisions", sa.Column("tally", sa.LargeBinary()))
+    op.add_column("quietarm_decisions", sa.Column("event_totals", sa.LargeBinary()))
     op.create_table(
         "quietarm_histories",
         sa.Column("person", sa.LargeBinary(), primary_key=True),
