@@ -13,6 +13,7 @@ from quietarm.live.results import Interval
 from quietarm.live.status import status_of
 from quietarm.report.answers import pace_answer, result_answer
 from quietarm.report.campaign import view_of
+from quietarm.report.status import exact_books
 from tests.service.helpers import play
 from tests.store.toy import Clock, budgeted
 
@@ -120,6 +121,18 @@ def test_a_stop_and_refusals_are_flagged(control, anywhere):
         f"{refusals} for want of money.",
     ]
     bandit.close()
+
+
+def test_late_costs_past_the_budget_are_flagged():
+    bandit = play(budgeted(budget=2000, privacy=None), 1000, cost=0.5)
+    bandit.book_cost(1500)
+    assert look(bandit).warning_facts[0] == "The spend is about 500 over the budget."
+    assert pace_answer(look(bandit)).verdict == "No, it is over budget"
+
+
+def test_the_exact_books_label_every_count():
+    books = dict.fromkeys(vars(budgeted().operator_view()), 1) | {"worst_case": 2}
+    assert len(exact_books(usual(), books)) == len(books.keys() - {"decisions", "budget"})
 
 
 def test_a_top_up_ends_the_warning_about_unspent_money(tmp_path):

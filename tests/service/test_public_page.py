@@ -18,7 +18,7 @@ DAY, START = 86_400, datetime(2030, 1, 7, tzinfo=UTC).timestamp()
 UNITS = {"reward": "sales", "people": "customers", "money": "€"}
 
 
-def coupons(clock, budget=16_000, **options):
+def coupons(clock, budget=16_000, deadline=3600, **options):
     """Ten days of 2,000 customers, each of whom costs about 1."""
     return qa.BudgetedBandit(
         arms=["none", "five"],
@@ -30,7 +30,7 @@ def coupons(clock, budget=16_000, **options):
         cost_per_reward={"five": 2},
         privacy=qa.Privacy(5.0),
         ends=datetime.fromtimestamp(START + 10 * DAY, UTC),
-        deadline=3600,
+        deadline=deadline,
         clock=clock,
         **options,
     )
@@ -115,6 +115,18 @@ def test_a_refresh_keeps_focus_scroll_and_open_sections(serving, visit):
     service.server.stop()
     page.clock.fast_forward(31_000)
     expect(page.locator("#stale")).to_be_visible(timeout=120_000)
+
+
+def test_an_open_batch_changes_neither_the_verdict_nor_the_history(serving):
+    (clock := Clock()).now = START
+    service = serving(bandit := coupons(clock, deadline=None))
+    for _ in range(3):
+        run_day(bandit, clock)
+    before = service.http.get("/history").json()[-1]["lift"]
+    bandit.decide_many(3000)
+    History(bandit).record()
+    assert service.http.get("/history").json()[-1]["lift"] == before
+    assert "Is it working? <strong>Yes</strong>" in service.http.get("/").text
 
 
 def test_the_plan_is_not_drawn_as_money_spent(serving):

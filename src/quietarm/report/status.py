@@ -27,8 +27,9 @@ _BOOKS = {
     "rationed": "were on lists that got fewer offers while money was held",
     "returned": "got the control as their visits were used up",
     "at_own_cap": "visits had an offer ruled out by the person's own cap",
-    "unlearnt": "visits taught nothing",
-    "clipped": "rewards were clipped",
+    "unlearnt": "repeat visits taught nothing",
+    "clipped": "rewards were clipped to their range",
+    "over_own_cap": "visits were cut by the person's cap on reward",
 }
 _MONEY = ("spent", "overspent", "reserved", "worst_case")
 
@@ -46,7 +47,7 @@ def status_report(view: CampaignView) -> Report:
     report = Report(title, [*answer, status.guarantee.headline()], status.as_dict())
     if books:
         report.warning("The exact figures are not private. Do not share them.")
-    for warning in (*view.warnings, *(status.operator or {}).get("warnings", ())):
+    for warning in view.warnings:
         report.warning(warning)
     report.section("What has been learnt")
     (_add_arms if status.kind == "budgeted" else _add_weights)(report, status.estimates)

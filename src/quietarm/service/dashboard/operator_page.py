@@ -68,7 +68,6 @@ async def _page(
     listed = {each.arm for each in values["arms"]} | {*map(str, bandit.settings.controls)}
     values |= {
         "books": exact_books(values["view"], books),
-        "private_warnings": books.get("warnings", ()),
         "unlisted": [arm for arm in arms or () if str(arm) not in listed],
     }
     return page("operator.html", request.scope, status_code, **values, **notices)
