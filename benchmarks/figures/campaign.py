@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 import quietarm as qa
-from benchmarks.figures.worlds import DAY, DAYS, PRICES, Setting
+from benchmarks.figures.worlds import DAY, DAYS, PRICES, START, Setting
 from quietarm._random import new_stream
 from quietarm.live.results import Readout
 from quietarm.live.status import Status, status_of
@@ -84,6 +84,8 @@ class Site:
             scores, offsets = self._regulars[1][who], offsets + self._loyalty[who]
             offsets, named = offsets - setting.fatigue * self._visits[who], {"people": who.tolist()}
             self._visits[who] += 1
+        if setting.options.get("predictions"):  # which know nothing of the day or the site
+            named["predicted"] = setting.chances(scores, 0.0)
         if setting.kind == "budgeted":
             made = bandit.decide_many(count, **named)
         else:
@@ -156,7 +158,7 @@ def start(setting: Setting, seed: int, clock: Any) -> list[Any]:
 
 def sights(setting: Setting, seed: int) -> Iterator[Sight]:
     """One site's figures at a random moment on the way, and when the campaign is over."""
-    now = [1.8e9]
+    now = [START]
     bandits = start(setting, seed, lambda: now[0])
     sites = [Site(bandit, setting, number) for number, bandit in enumerate(bandits)]
     watched = setting.pick(*sites)

@@ -4,14 +4,16 @@ A new option of the bandits joins in `draw_options`, and a new kind of world in 
 """
 
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import Any
 
+import networkx as nx
 import numpy as np
 from scipy.special import expit, logit
 
 import quietarm as qa
 
-DAY, DAYS = 86_400, 8
+START, DAY, DAYS = 1.8e9, 86_400, 8
 OFFERS, CHANNELS = ["none", "small", "large", "gift"], ["silent", "letter"]
 PRICES = {"none": 0, "small": 1, "large": 2, "gift": 3, "silent": 0, "letter": 1}
 
@@ -135,7 +137,21 @@ def draw_options(setting: Setting) -> dict[str, Any]:
         options["per_person"] = cost | {"reward": pick(2, 4, 8)}
         if options.get("budget"):  # which must leave room for the stop's margin
             options["budget"] = max(options["budget"], 400 * cost["cost"])
-    return options
+    return options | _rarer(setting, options, people)
+
+
+def _rarer(setting: Setting, options: dict[str, Any], people: int) -> dict[str, Any]:
+    """Options that about one campaign in seven has, where it can."""
+    budget, features = options.get("budget"), setting.kind != "budgeted"
+    possible = {
+        "ends": budget and datetime.fromtimestamp(START + (DAYS + 1) * DAY, UTC),
+        "daily_budget": budget and budget / 3,
+        "arm_caps": {"small": people // 2},
+        "hold": budget and features and "flat",
+        "predictions": features and not (setting.world.past_rows or setting.world.amounts),
+        "graph": setting.sites > 1 and "aggregation" not in options and nx.path_graph(3),
+    }
+    return {name: value for name, value in possible.items() if setting.chance(0.15) and value}
 
 
 def _money(setting: Setting, people: int, *, late: bool) -> dict[str, Any]:
