@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 SpendEstimate = tuple[float | None, float, float]
 SpendArrays = tuple[np.ndarray, np.ndarray, np.ndarray, BlockArrays]
 # The deviation of what decisions cost from what was foreseen for them, as a share of that.
-UNFORESEEN = 0.22
+UNFORESEEN = 0.3
 NEVER, NO_MARK = 2**62, np.zeros(0, np.int64)
 
 

@@ -14,7 +14,7 @@ from quietarm.live.order import AnswerOrder
 from quietarm.live.results import Interval, WeightEstimate
 from quietarm.live.tickets import DecisionRequest, is_held_out
 from quietarm.privacy.guarantee import Guarantee
-from quietarm.releases.outcomes import with_missing
+from quietarm.releases.outcomes import ADAPTIVITY, with_missing
 from quietarm.settings.contextual import ContextualSettings
 from quietarm.settings.inputs import Inputs
 from quietarm.store.records import LogEntry
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 _MOST_EVIDENCE = 500_000  # numbers, past which a model holds its weights alone
 _OWN_COLUMNS = ("id", "action", "reward", "propensity", "answered", "allowed", "actions")
-_WIDEST = 0.25  # the reach of an interval, as a share of the range, beyond which it says nothing
+_WIDEST = 0.3  # the reach of an interval, as a share of the range, beyond which it says nothing
 _NO_ARMS_YET = "Too few of the campaign's people have been released to say anything about the arms."
 _MODELLED = (
     "An arm's reward is what a model expects if everyone had got it. Where only some kinds of "
@@ -105,7 +105,7 @@ def arm_findings(chooser: "ContextualChooser", order: AnswerOrder, *, final: boo
         unknown = [Interval(None, low, high)] * count
         return ArmFindings([None] * count, unknown, [_NO_ARMS_YET] * bool(count))
     overtaken = 0 if final and not learner.setup.remote else order.most
-    missing, reach = overtaken / (overtaken + found.people.sum()), 1.96 * found.errors
+    missing, reach = overtaken / (overtaken + found.people.sum()), 2 * ADAPTIVITY * found.errors
     ends = with_missing(np.where(reach < _WIDEST, found.means, np.nan), reach, missing)
     ends[1:] = np.where(reach < _WIDEST, ends[1:], [[0], [1]])
     rows = high - (high - low) * ends if settings.minimize else low + (high - low) * ends
