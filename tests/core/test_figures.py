@@ -314,3 +314,12 @@ def test_without_privacy_the_lift_allows_for_a_persons_visits_agreeing(kind):
         return bandit.readout().lift.high - bandit.readout().lift.low
 
     assert width(9) == pytest.approx(width(1), rel=0.05)
+
+
+def test_an_arm_that_nobody_got_has_no_chance_of_being_best():
+    bandit = start("contextual", horizon=4000)
+    meet(bandit, np.random.default_rng(0), 2000, 0.2)
+    bandit.add_arms(["ten"])
+    *old, new = bandit.readout().arms
+    assert (new.people, new.reward.value, new.chance_of_best) == (0, None, None)
+    assert sum(arm.chance_of_best for arm in old) == pytest.approx(1)

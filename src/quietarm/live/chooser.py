@@ -66,6 +66,18 @@ class ArmFindings(NamedTuple):
     released: list[int] | None = None
     costs: list[Interval] | None = None
 
+    def explained(self) -> "ArmFindings":
+        """With a note, if an arm is compared although little is known of it."""
+        known = np.array([reward.value is not None for reward in self.rewards])
+        if (
+            self.comparison is None
+            or not known.any()
+            or np.isnan(self.comparison.means[~known]).all()
+        ):
+            return self
+        note = "An arm whose reward is not known may still be the best, as nothing rules that out."
+        return self._replace(notes=[*self.notes, note])
+
 
 class Chooser(ABC):
     """A policy with its learner, as an `Engine` drives them.

@@ -82,7 +82,8 @@ def arm_effects(
     variances = shares**2 @ np.array([(each.shared**2).sum(axis=1) for each in found])
     misfit = shares @ np.array([part.misfit(_CURVATURE) for part in parts]) * (blocks.dim > 0)
     means = shares @ np.array([each.means for each in found])
-    return ArmEffects(people, means, np.sqrt(variances + misfit**2), found[-1])
+    latest = found[-1]._replace(means=np.where(people, found[-1].means, np.nan))  # as for a new arm
+    return ArmEffects(people, means, np.sqrt(variances + misfit**2), latest)
 
 
 def _noise(releases: MomentReleases) -> np.ndarray:

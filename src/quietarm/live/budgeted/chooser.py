@@ -295,7 +295,7 @@ class BudgetedChooser(Chooser):
 
     def arm_findings(self, order: AnswerOrder, *, final: bool) -> ArmFindings:
         """For each arm, how often the policy chose it, and those people's mean reward and cost."""
-        return views.arm_findings(self, order)
+        return views.arm_findings(self, order).explained()
 
     def state(self) -> dict[str, np.ndarray]:
         """Everything that changes. A stream that has a seed goes on where it was."""

@@ -238,7 +238,7 @@ class ContextualChooser(Chooser):
     def arm_findings(self, order: AnswerOrder, *, final: bool) -> ArmFindings:
         """For each arm, about how many people got it, and its reward had everyone got it."""
         with self.lock:
-            return views.arm_findings(self, order, final=final)
+            return views.arm_findings(self, order, final=final).explained()
 
     def state(self) -> dict[str, np.ndarray]:
         """Everything that changes."""
