@@ -323,3 +323,16 @@ def test_an_arm_that_nobody_got_has_no_chance_of_being_best():
     *old, new = bandit.readout().arms
     assert (new.people, new.reward.value, new.chance_of_best) == (0, None, None)
     assert sum(arm.chance_of_best for arm in old) == pytest.approx(1)
+
+
+def test_rewards_that_devices_have_noised_are_read_and_not_clipped():
+    bandit = held_out("budgeted", privacy=qa.LocalPrivacy(2.0), horizon=4000)
+    random, offers = np.random.default_rng(0), 0
+    for _ in range(10):
+        ids, offered = decide(bandit, np.zeros(400))
+        bandit.feedback_many(ids, 0.1 + 0.2 * offered + random.laplace(0, 0.5, 400))
+        offers += offered.sum()
+    bandit.finish()
+    readout = bandit.readout()
+    assert holds(readout.extra_reward, 0.2 * offers) and holds(readout.arms[1].reward, 0.3)
+    assert bandit.operator_view().clipped == 0

@@ -201,7 +201,7 @@ class Holdout:
         """For each group: how many visits the average visit's person has in it, at most."""
         if self._privacy is None or self.cap:
             return self._together[int(final)]
-        return np.full(2, self._privacy.visits)
+        return np.full(2, self._privacy.visits if isinstance(self._privacy, Privacy) else 1)
 
     @property
     def looks(self) -> int:

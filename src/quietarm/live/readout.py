@@ -65,7 +65,9 @@ def readout_of(engine: Engine, decisions: int, still_open: int) -> Readout:
         lift, notes = found.interval, _lift_notes(engine, found, decisions, still_open)
         if lift.value is not None:
             extra = Interval(*(found.people * np.array(lift)).tolist())
-            visits = None if settings.per_person else settings.privacy and settings.privacy.visits
+            visits = (
+                engine.guarantee.visits if settings.privacy and not settings.per_person else None
+            )
             counts = found.people + found.held_out, found.held_out
             covered = Covered(*counts, spend if final else found.spend, visits)
             each = _cost_per_extra(covered.spend, extra, minimize=settings.minimize)
