@@ -91,7 +91,7 @@ def test_without_it_those_who_went_without_are_counted_and_the_remedy_is_named(k
     with pytest.warns(QuietarmWarning, match="per_person="):
         assert not sends(bandit, 2).any()
     assert bandit.operator_view().returned == 400
-    assert "400 visits got the control" in " ".join(bandit.progress().warnings)
+    assert "Some visits got the control" in " ".join(bandit.progress().warnings)
 
 
 def test_a_warm_start_does_not_use_up_the_offers(kind):

@@ -86,7 +86,8 @@ def test_the_readout_holds_the_true_lift_and_what_it_cost(kind):
 def test_everything_fits_in_the_stated_epsilon(kind):
     guarantee = start(kind, horizon=12_000, holdout=0.2, budget=9000).guarantee
     assert (guarantee.epsilon, guarantee.delta) == (1.0, 1e-6)
-    assert sum(part.epsilon for part in guarantee.mechanisms) == pytest.approx(1.0)
+    own = pld.PLDAccountant().compose(guarantee.to_dp_event("campaign"))
+    assert own.get_epsilon(5e-7) == pytest.approx(1.0, abs=2e-3)
     assert sum(part.delta for part in guarantee.mechanisms) <= 1e-6 * (1 + 1e-12)
     holdout, accountant = start(kind, holdout=0.2)._engine.holdout, pld.PLDAccountant()
     theirs = holdout._interim[1].mechanism, holdout._final[1].mechanism

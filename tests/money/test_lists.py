@@ -12,10 +12,10 @@ from benchmarks import list_campaigns as worlds
 from benchmarks.populations import seeded
 from quietarm._random import new_stream
 from quietarm.algorithms.logistic.policy.pricing import PricedPeople, made_up_people
-from quietarm.money import blocks
+from quietarm.money import blocks, lists
 from quietarm.money.lists import least_price
 from quietarm.privacy.seeded import SeededNoise
-from quietarm.privacy.totals import GRID
+from quietarm.privacy.totals import GRID, Total
 from tests.money.campaigns import DAY, START
 
 pytestmark = pytest.mark.filterwarnings("ignore::quietarm.errors.QuietarmWarning")
@@ -95,6 +95,38 @@ def test_the_cap_holds_whatever_lists_come(caps, capped_arm, steps):
         assert books.spent + books.reserved <= 3000
         table = bandit._engine.budget.spend.blocks.table
         assert 0 <= table[:, blocks.OPEN].min() <= table[:, blocks.OPEN].sum() <= len(waiting)
+
+
+@pytest.mark.parametrize("more", [{}, {"reserve": "expected", "per_person": {"cost": 40}}])
+def test_one_person_changes_nothing_but_what_is_released(more, monkeypatch):
+    """Every release is held to what the first run saw, and the meter is far from its end."""
+    seen, release = [], Total.release
+
+    def as_at_first(found):
+        seen.append(found)
+        return seen[len(seen) - 1 - start]
+
+    def held_fixed(total, noise):
+        total.array[1:3] = as_at_first(total.array[1:3].copy())
+        release(total, noise)
+
+    def play(odd):
+        now, told = [START], np.tile([0.05, 0.06, 0.07], (6000, 1)) + np.eye(3)[1] * contexts / 50
+        sizes = {"budget": 30_000, "horizon": 30_000, "deadline": 9 * DAY, "clock": lambda: now[0]}
+        bandit = seeded(0, qa.Privacy(4.0), **COUPONS, **sizes, **more, predictions=True)
+        told[:50] = odd
+        for _ in range(4):
+            made = bandit.decide_many(contexts=contexts, predicted=told, people=range(6000))
+            yield made.arms[50:].tolist(), made.probabilities[50:].tolist(), bandit.progress()
+            now[0] += DAY
+
+    monkeypatch.setattr(Total, "release", held_fixed)
+    monkeypatch.setattr(lists, "least_price", lambda *given: as_at_first(least_price(*given)))
+    contexts, start = np.linspace(-1, 1, 6000)[:, None], 0
+    first = list(play([0.5, 0.01, 0.01]))
+    start = len(seen)
+    assert list(play([0.01, 0.01, 0.9])) == first
+    assert any(np.any(x != y) for x, y in zip(seen[:start], seen[start:], strict=True))
 
 
 def test_two_handles_on_a_store_serve_lists_as_one_does(tmp_path):

@@ -21,7 +21,7 @@ STEP = 2e-3  # of the accountant's grid, which rounds each mechanism's loss up b
 ARMS = ["none", *"abcdefghijklmnopqrst"]
 MODELS = {
     "numbers": {"features": {"x": (0, 1)}},
-    "categories": {"features": {"x": [0, 1]}},
+    "categories": {"features": {"x": [0, 1, 2]}},
     "linear": {"features": {"x": (0, 1)}, "policy": "toeplitz-thompson"},
 }
 
@@ -145,6 +145,34 @@ def test_some_combinations(make, case):
     check(make, case)
 
 
+@pytest.mark.parametrize("model", ["numbers", "categories", None])
+@pytest.mark.parametrize("more", [{}, {"reserve": "expected"}, {"budget": None}])
+def test_someone_who_comes_back_may_be_in_the_past_rows_and_in_either_group(model, more):
+    settings = {"budget": 1e5, "cost_per_reward": 2, "value_per_reward": 9, "holdout": 0.1} | more
+    settings |= {"arms": ARMS[:3], "control": "none", "per_person": {"cost": 6}}
+    settings |= {"privacy": qa.Privacy(1.0), "reward_range": (0, 1)} | MODELS.get(model, {})
+    bandit = (qa.ContextualBandit if model else qa.BudgetedBandit)(**settings)
+    told = {"contexts": {"x": [0]}} if model else {}
+    bandit.warm_start(arms=["a"], rewards=[1], people=["ann"], **told)
+    groups = bandit.guarantee.groups()
+    left = 1e-6 - sum(part.delta for part in groups["campaign"] if part.noise == "geometric")
+    assert bandit.guarantee.epsilon == 1
+    for later in groups["campaign"][1:], groups["holdout"]:  # all but the learner
+        loss = loss_of([(part, 1) for part in groups["past"] + later])
+        assert 0.5 < loss.get_epsilon_for_delta(max(left, 1e-12)) <= 1 + STEP * (len(later) + 2)
+
+
+def test_exact_composition_leaves_no_epsilon_or_delta_unused():
+    def guarantee(model):
+        return contextual(model, False, 0.1, "private", False, None, 1, None)
+
+    (learner, *others), laplace = guarantee("numbers").mechanisms, guarantee("categories")
+    truth = loss_of([(part, 1) for part in (learner, *others)]).get_epsilon_for_delta(learner.delta)
+    assert truth == pytest.approx(1, abs=STEP * (len(others) + 2))
+    assert learner.epsilon > 1.08 * (1 - sum(part.epsilon for part in others))
+    assert laplace.delta == laplace.mechanisms[1].delta == 1e-6
+
+
 @pytest.mark.slow
 def test_every_combination():
     for make, case in CASES:
@@ -159,7 +187,7 @@ def test_four_campaigns_cost_four_for_someone_held_out_of_each():
     guarantee = with_holdout()
     assert exported(guarantee.to_dp_event(), 1e-6, 4) >= 4
     assert exported(guarantee.to_dp_event("holdout"), 1e-6, 4) == pytest.approx(4, abs=0.02)
-    assert exported(guarantee.to_dp_event("campaign"), 1e-6, 4) == pytest.approx(2.03, abs=0.02)
+    assert exported(guarantee.to_dp_event("campaign"), 1e-6, 4) == pytest.approx(2.14, abs=0.02)
     with pytest.raises(qa.InvalidInput, match="group"):
         guarantee.to_dp_event("past")
 
@@ -170,7 +198,7 @@ def test_the_event_is_exact_where_all_noise_is_laplace():
 
 
 def test_someone_in_the_past_rows_and_the_holdout():
-    assert with_holdout("overlap").epsilon == pytest.approx(1.92, abs=1e-4)
+    assert with_holdout("overlap").epsilon == pytest.approx(1.92, abs=5e-3)
     assert "someone in both gets ε = 1.92." in str(with_holdout("apart"))
     assert 1.8 <= with_holdout("overlap", visits=1000).epsilon < 1.82  # the learner has 0.8
 

@@ -66,9 +66,14 @@ class Design:
             self.calibration.value_epsilon,
         )
 
+    @property
+    def exact(self) -> bool:
+        """Whether its noise was set by exact composition."""
+        return self.split is not None and self.split.learner_gain > 1
+
     def guarantee(self) -> Guarantee:
         """What learning and the stop promise together."""
-        clauses = Clause(leaks=self.policy.leaks), self.terms.clause()
+        clauses = Clause(leaks=self.policy.leaks, exact=self.exact), self.terms.clause()
         return compose(self.privacy, self.calibration.guarantee, clauses)
 
     def extended(self, constraint: Constraint, low: np.ndarray, high: np.ndarray) -> "Design":
@@ -101,12 +106,14 @@ def design_campaign(
     options: Mapping[str, Any] | None = None,
     tied: bool = False,
     cost_cap: float = 0.0,
+    beside: tuple[float, ...] | None = (),
     extending: Design | None = None,
 ) -> Design:
     """Check and calibrate. When `extending` a design, its people stay covered as well.
 
     Costs are `tied` if each is its arm's price times its reward. People who come back at will may
-    be given arms whose largest costs add up to `cost_cap`.
+    be given arms whose largest costs add up to `cost_cap`. The default policy's noise is composed
+    exactly with the ε that the campaign spends `beside` this `privacy`, unless that is None.
     """
     one_of(stop, STOPS, "stop")
     if any_privacy(privacy) is not None and policy.releases == "exact":
@@ -129,6 +136,8 @@ def design_campaign(
             need = _CLIPPED_NEED if clipped else 1.0
             share = stop_share(privacy, exposure.money, terms.budget, need) if stops else 0.0
             split = calibration.choose_split(privacy, exposure, share, policy.releases)
+            if clipped and beside is not None:
+                split = calibration.composed(privacy, split, beside)
         noise = calibration.calibrate(privacy, exposure, split, policy.releases)
         terms = replace(terms, exposed=exposure.money)
         if stops and exposure.money:

@@ -15,6 +15,7 @@ from quietarm.money.caps import ArmCaps
 from quietarm.money.stop import PrivateStop, private_stop
 from quietarm.money.terms import BudgetTerms, budget_terms
 from quietarm.privacy.calibration import laplace
+from quietarm.privacy.exact import epsilon_beside
 from quietarm.privacy.settings import Privacy
 from quietarm.settings.base import Settings
 from quietarm.settings.contextual import ContextualSettings
@@ -24,6 +25,7 @@ from quietarm.settings.contextual import ContextualSettings
 _STRANDED, _SPEND_ERROR, _SPEND_RELEASES = 0.045, 0.02, 8
 # The stop's tests get this much for each part that its threshold has. All money gets at most this.
 _TESTS, _MOST_FOR_MONEY = 0.4, 0.5
+ON_THE_WAY = 0.28  # the part of a group's ε for the holdout's releases before the finish
 _UNCAPPED_SPEND = 0.08  # what stands for a budget where there is none, as a share of the worst case
 
 
@@ -37,21 +39,45 @@ class Shares:
     caps: float = 0.0
     tests: float = 0.0  # of the stop, where they need their own
     lists: float = 0.0
+    # What composing the parts with care wins back: more ε for the learner, or the δ that it leaves.
+    learner_gain: float = 1.0
+    stop_delta: float = 0.5
+
+    def parts(self, epsilon: float) -> tuple[float, ...]:
+        """The ε of each mechanism beside the learner."""
+        holdout = self.holdout * ON_THE_WAY, self.holdout * (1 - ON_THE_WAY)
+        shares = *holdout, self.stop + self.tests, self.spend, self.caps, self.lists
+        return tuple(share * epsilon for share in shares if share)
+
+    def composed(self, privacy: Privacy, *, gaussian: bool, gains: bool) -> "Shares":
+        """The same, with no ε or δ wasted. A learner that `gains` takes all the ε that is left."""
+        rest = self.rest(privacy)
+        if not gaussian:
+            return replace(self, stop_delta=1 - bool(self.caps) / 4)
+        if not (gains and rest.delta and (parts := self.parts(privacy.epsilon))):
+            return self
+        gain = epsilon_beside(privacy.epsilon, rest.delta, parts) / rest.epsilon
+        return replace(self, learner_gain=gain)
 
     def rest(self, privacy: Any) -> Any:
         """What is left of a `privacy=` for the learner.
 
-        A private stop takes half of δ, and caps take a quarter.
+        Caps take a quarter of δ.
         """
         if not isinstance(privacy, Privacy):
             return privacy
         left = 1 - self.holdout - self.stop - self.spend - self.caps - self.tests - self.lists
-        epsilon = privacy.epsilon * left
+        epsilon = privacy.epsilon * left * self.learner_gain
         return replace(
             privacy,
             epsilon=epsilon,
-            delta=privacy.delta * (1 - bool(self.stop) / 2 - bool(self.caps) / 4),
+            delta=privacy.delta * (1 - bool(self.stop) * self.stop_delta - bool(self.caps) / 4),
         )
+
+
+def learner_may_gain(settings: Settings) -> bool:
+    """Not if someone in the holdout, who spends the rest of ε, can be in past rows too."""
+    return not (settings.per_person and settings.holdout)
 
 
 def holdout_share(settings: Settings) -> float:
@@ -158,7 +184,9 @@ def contextual_terms(settings: ContextualSettings, shares: Shares | None) -> Bud
         exposed = max(terms.coins(terms.worst_round), terms.worst_cost) * privacy.visits
         terms = replace(terms, exposed=max(exposed, settings.cost_cap * bool(exposed)))
         if shares and shares.stop and terms.exposed:
-            stop = private_stop(privacy, terms.exposed, shares.stop, privacy.delta / 2)
+            stop = private_stop(
+                privacy, terms.exposed, shares.stop, privacy.delta * shares.stop_delta
+            )
             terms = replace(terms, stop=stop)
         if shares and shares.tests:
             fall, epsilon = _fall(settings, terms), privacy.epsilon * shares.tests

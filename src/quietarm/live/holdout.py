@@ -15,6 +15,7 @@ import numpy as np
 
 from quietarm._jit import lean
 from quietarm._random import scramble
+from quietarm.design.shares import ON_THE_WAY
 from quietarm.privacy.composition import Clause
 from quietarm.privacy.noise import Noise
 from quietarm.privacy.settings import Privacy
@@ -23,7 +24,6 @@ from quietarm.settings.base import Settings
 from quietarm.store.tallies import Tallies
 
 CAMPAIGN, HELD = range(2)
-_ON_THE_WAY = 0.28  # the part of a group's ε for the releases before the finish
 _WORD = np.dtype("<u8")
 _FIRST_MARK = 500
 _VISITED = b"v"  # the name of a person's tally of visits
@@ -127,7 +127,7 @@ class Holdout:
         self._cap_steps = min(math.floor(cap / (ends[1] - ends[0] or 1) * GRID), 2**42)
         self._interim, self._final = (
             [self._total(when, part * share) for share in shares]
-            for when, part in (("on the way", _ON_THE_WAY), ("at the finish", 1 - _ON_THE_WAY))
+            for when, part in (("on the way", ON_THE_WAY), ("at the finish", 1 - ON_THE_WAY))
         )
 
     def _total(self, when: str, share: float) -> Total:

@@ -325,8 +325,8 @@ class Budget:
                 f"{by_day:,} people got the control because the day's budget counts decisions at "
                 'their worst. Use reserve="expected" in the next campaign to spend more of it.'
             )
-        if count := counts[funds.RETURNED]:
-            found.append(f"{count:,} visits got the control because {_CAME_BEFORE}")
+        if counts[funds.RETURNED]:
+            found.append(f"Some visits got the control because {_CAME_BEFORE}")
         return found
 
     def warn_of_returning(self) -> None:

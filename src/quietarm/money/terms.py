@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -62,12 +62,16 @@ class BudgetTerms:
             gap = ("the stopping time, which follows the exact spend",) if self.exposed else ()
             return Clause(not_covered=gap * self.capped)
         noise, share = self.stop.mechanism, self.stranded() / self.budget
-        parts = (noise, self.tests) if self.tests else (noise,)
+        if self.tests:  # One mechanism with two kinds of draw, whose ε must not be composed as two.
+            epsilon = noise.epsilon + self.tests.epsilon
+            noise = replace(
+                noise, epsilon=epsilon, sensitivity=noise.sensitivity * epsilon / noise.epsilon
+            )
         note = f"The private stop is expected to leave about {share:.2%} of the budget unspent."
         return Clause(
-            epsilon=sum(part.epsilon for part in parts),
+            epsilon=noise.epsilon,
             delta=noise.delta,
-            mechanisms=parts,
+            mechanisms=(noise,),
             notes=(self.warning() or note,),
             expected_unspent=share,
         )

@@ -12,6 +12,7 @@ from functools import lru_cache
 import numpy as np
 
 from quietarm.errors import InvalidInput
+from quietarm.privacy.exact import composed_delta, ends_of
 from quietarm.privacy.guarantee import ROUNDING_WIDTH, ExactGaussian, Mechanism
 
 LARGEST_SCALE = 2.0**56
@@ -93,16 +94,8 @@ def exact_gaussian(purpose: str, sensitivity: float, epsilon: float, delta: floa
 def gaussian_shift(epsilon: float, delta: float) -> float:
     """The most deviations by which a normal can be moved with (ε, δ)-DP (Balle and Wang, 2018)."""
     low = math.sqrt(2 * zcdp_rho(epsilon, delta))  # which is always allowed
-    high = 4 * low
-    for _ in range(50):
-        shift = (low + high) / 2
-        above, below = (
-            math.erfc((epsilon / shift + side * shift / 2) / math.sqrt(2)) / 2 for side in (-1, 1)
-        )
-        # Cutting ε off only overstates δ, and the allowance is far above the rounding of erfc.
-        fits = above * (1 + 1e-11) - math.exp(min(epsilon, 500)) * below + 1e-300 <= delta
-        low, high = (shift, high) if fits else (low, shift)
-    return low * (1 - 1e-9)
+    fits = ends_of(lambda shift: composed_delta(epsilon, shift, ()) <= delta, low, 4 * low)[0]
+    return fits * (1 - 1e-9)
 
 
 @lru_cache(maxsize=256)

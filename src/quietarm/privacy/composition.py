@@ -11,12 +11,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from quietarm.privacy.calibration import gaussian_epsilon, gaussian_shift, zcdp_epsilon
+from quietarm.privacy.exact import composed_epsilon
 from quietarm.privacy.guarantee import ExactGaussian, Guarantee, Mechanism
 from quietarm.privacy.settings import LocalPrivacy, Privacy
 
 _JOINED = "mechanisms", "holdout_mechanisms", "past_mechanisms", "not_covered", "leaks", "notes"
 # The most ways of spreading a person's visits between the campaign and the holdout that are tried.
 _MOST_SPLITS = 16
+_EXACT = "The parts are composed exactly, and so cost less than the sum of their ε."
 _UNPROTECTED = "anyone from whom the model that it starts from was learnt, as that had no privacy"
 
 
@@ -25,7 +27,8 @@ class Clause:
     """What one part of a campaign adds to its learner's guarantee.
 
     `epsilon` and `delta` are what it spends on the people whom the learner sees too. `earlier`
-    is the ε and δ behind a model that it starts from. The other fields are those of `Guarantee`.
+    is the ε and δ behind a model that it starts from. `exact` says that the noise was set by exact
+    composition. The other fields are those of `Guarantee`.
     """
 
     epsilon: float = 0.0
@@ -39,17 +42,18 @@ class Clause:
     expected_unspent: float | None = None
     overlap: bool = False
     earlier: tuple[float, float] | None = None
+    exact: bool = False
 
 
 def compose(
     privacy: Privacy | LocalPrivacy | None, learning: Guarantee, clauses: Iterable[Clause]
 ) -> Guarantee:
-    """The guarantee for the worst-placed person. Parts that read the same people add up."""
+    """The guarantee for the worst-placed person. Parts that read the same people are composed."""
     if privacy is None:
         return learning
-    whole, earlier = learning, None
+    whole, earlier, exact = learning, None, False
     for clause in clauses:
-        earlier = clause.earlier or earlier
+        earlier, exact = clause.earlier or earlier, clause.exact or exact
         joined = {name: getattr(whole, name) + getattr(clause, name) for name in _JOINED}
         whole = replace(
             whole,
@@ -63,17 +67,22 @@ def compose(
         sum(part.epsilon for part in parts)
         for parts in (whole.holdout_mechanisms, whole.past_mechanisms)
     )
-    epsilon, notes = max(whole.epsilon, *others), whole.notes
+    own, notes = whole.epsilon, whole.notes
+    if exact:
+        own = _epsilon([(part, 1.0) for part in whole.groups()["campaign"]], exact=True)
+        notes += (_EXACT,)
+    epsilon = max(own, *others)
     if whole.overlap:
         notes += (
             "This ε is for someone who is in both a warm start's past rows and the campaign. "
             f"Anyone in only one of them gets ε = {epsilon:.3g}.",
         )
-        epsilon = _epsilon_in_both(whole)
+        epsilon = _epsilon_in_both(whole, exact=exact)
     elif whole.past_mechanisms:
+        in_both = _epsilon_in_both(whole, exact=exact)
         notes += (
             "A warm start released past rows once, within the same ε and δ. They are taken to be "
-            f"about other people: someone in both gets ε = {_epsilon_in_both(whole):.3g}.",
+            f"about other people: someone in both gets ε = {in_both:.3g}.",
         )
     if earlier and math.isinf(earlier[0]):
         whole = replace(whole, not_covered=(*whole.not_covered, _UNPROTECTED))
@@ -93,7 +102,7 @@ def compose(
     )
 
 
-def _epsilon_in_both(whole: Guarantee) -> float:
+def _epsilon_in_both(whole: Guarantee, *, exact: bool) -> float:
     """The ε of someone with all their visits in the past rows, and as many again afterwards."""
     groups, steps = whole.groups(), min(whole.visits, _MOST_SPLITS)
     # With more visits than steps, both shares are rounded up.
@@ -104,17 +113,21 @@ def _epsilon_in_both(whole: Guarantee) -> float:
     for campaign, holdout in splits if "holdout" in groups else splits[-1:]:
         shares = {"campaign": campaign, "holdout": holdout, "past": 1.0}
         epsilons.append(
-            _epsilon([(part, shares[name]) for name in groups for part in groups[name]])
+            _epsilon(
+                [(part, shares[name]) for name in groups for part in groups[name]], exact=exact
+            )
         )
     return max(epsilons)
 
 
-def _epsilon(uses: list[tuple[Mechanism, float]]) -> float:
+def _epsilon(uses: list[tuple[Mechanism, float]], *, exact: bool) -> float:
     """The ε of mechanisms, each of which reads some share of a person's visits.
 
-    Pure ε adds up. The Gaussians of one learner compose as one, at the δ that each has.
+    The Gaussians of one learner compose as one, at the δ that each has. Pure ε is added to theirs,
+    unless the campaign's noise was set by `exact` composition.
     """
-    pure = sum(part.epsilon * share for part, share in uses if part.noise != "gaussian")
+    parts = tuple(part.epsilon * share for part, share in uses if part.noise != "gaussian")
+    pure = sum(parts)
     if not (
         gaussians := [(part, share) for part, share in uses if part.noise == "gaussian" and share]
     ):
@@ -122,7 +135,8 @@ def _epsilon(uses: list[tuple[Mechanism, float]]) -> float:
     first = gaussians[0][0]
     if isinstance(first, ExactGaussian):
         shifts = (share * gaussian_shift(part.epsilon, part.delta) for part, share in gaussians)
-        return pure + gaussian_epsilon(math.hypot(*shifts), first.delta)
+        added = pure + gaussian_epsilon(shift := math.hypot(*shifts), first.delta)
+        return composed_epsilon(shift, first.delta, parts, added) if exact else added
     rho = sum((share * part.ratio) ** 2 / 2 for part, share in gaussians)
     return pure + zcdp_epsilon(rho, first.delta)
 

@@ -134,9 +134,13 @@ class ContextualSettings(Settings):
 
     @classmethod
     def upgraded(cls, kept: Mapping[str, Any]) -> dict[str, Any]:
-        """What any release stored, as this one would store it. Until 0.3, holds were flat."""
+        """What any release stored, as this one would. Until 0.3 holds were flat, and ε added up."""
         if kept["kind"] == cls.kind:
-            kept = {"hold": "flat" if kept.get("budget") else "chosen", **kept}
+            kept = {
+                "hold": "flat" if kept.get("budget") else "chosen",
+                "exact_composition": False,
+                **kept,
+            }
         return super().upgraded(kept)
 
     @classmethod

@@ -10,6 +10,7 @@ from quietarm.algorithms.budgeted.arm_sums import GRID, Schedule
 from quietarm.algorithms.budgeted.hybrid import SLOTS
 from quietarm.constraints import Constraint
 from quietarm.privacy import calibration
+from quietarm.privacy.exact import epsilon_beside
 from quietarm.privacy.guarantee import NO_PRIVACY, Guarantee, Mechanism
 from quietarm.privacy.settings import LocalPrivacy, Privacy
 
@@ -36,6 +37,7 @@ class Split:
 
     stop_share: float
     gaussian: bool
+    learner_gain: float = 1.0  # what exact composition wins back, as a multiple of its ε
 
 
 @dataclass(frozen=True)
@@ -75,6 +77,15 @@ def choose_split(privacy: Privacy, exposure: Exposure, share: float, releases: s
     return Split(share, _deviation(gaussian, privacy) < _deviation(laplace, privacy))
 
 
+def composed(privacy: Privacy, split: Split, beside: tuple[float, ...]) -> Split:
+    """A Gaussian learner's split, composed exactly with the stop and with these other ε."""
+    delta, stop = privacy.delta / (1 + bool(split.stop_share)), privacy.epsilon * split.stop_share
+    if not (split.gaussian and (stop or beside)):
+        return split
+    epsilon = epsilon_beside(privacy.epsilon + sum(beside), delta, (*beside, stop))
+    return replace(split, learner_gain=epsilon / (privacy.epsilon - stop))
+
+
 def calibrate(privacy: Privacy, exposure: Exposure, split: Split, releases: str) -> Calibration:
     """The noise for the learner's share of the guarantee."""
     learning = _learning(privacy, exposure, split, releases)
@@ -109,7 +120,10 @@ def without_central_noise(privacy: LocalPrivacy | None) -> Calibration:
 
 def _learning(privacy: Privacy, exposure: Exposure, split: Split, releases: str) -> Mechanism:
     """Each value is in one sum, and at worst all of a person's visits fall in the same sums."""
-    purpose, epsilon = "sums of rewards and costs", privacy.epsilon * (1 - split.stop_share)
+    purpose, epsilon = (
+        "sums of rewards and costs",
+        privacy.epsilon * (1 - split.stop_share) * split.learner_gain,
+    )
     step = GRID * exposure.visits
     if not split.gaussian:
         return calibration.laplace(purpose, step * exposure.values, epsilon)

@@ -22,8 +22,8 @@ def _bandit(privacy: Privacy, **settings: Any) -> ContextualBandit:
         return ContextualBandit(dim=1, arms=[_FREE, _DEAR], privacy=privacy, seed=0, **settings)
 
 
-def _offers(privacy: Privacy, budget: float, noise: AuditNoise | None = None) -> ContextualBandit:
-    return _bandit(privacy, budget=budget, cost_per_reward={_FREE: 0, _DEAR: 1}, _noise=noise)
+def _offers(privacy: Privacy, budget: float, **settings: Any) -> ContextualBandit:
+    return _bandit(privacy, budget=budget, cost_per_reward={_FREE: 0, _DEAR: 1}, **settings)
 
 
 @lean
@@ -77,7 +77,7 @@ def offers_check(name: str, privacy: Privacy, *, broken: bool = False) -> Check:
     """One person gets the free arm in one input and redeems a coupon in the other. Then a crowd
     asks for more than the budget can hold, and the campaign is played to its end.
 
-    The `broken` bandit reserves what the chosen arm can cost, as one without features may.
+    Holds are flat. The `broken` bandit refuses by what the chosen arm can cost.
     """
     budget = round(100 / privacy.epsilon) + 20
 
@@ -100,7 +100,7 @@ def offers_check(name: str, privacy: Privacy, *, broken: bool = False) -> Check:
         return [len(crowd), spend, later]
 
     def experiment(side: int, runs: int, noise: AuditNoise) -> np.ndarray:
-        bandit, rows = _offers(privacy, budget, noise), []
+        bandit, rows = _offers(privacy, budget, hold="flat", _noise=noise), []
         restore = checkpoint(bandit._engine)
         for _ in range(runs):
             restore()

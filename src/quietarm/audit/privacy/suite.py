@@ -11,6 +11,7 @@ from quietarm.audit.privacy import (
     contextual,
     devices,
     limits,
+    lists,
     logistic,
     stored,
 )
@@ -68,6 +69,7 @@ def default_checks(epsilon: float) -> list[Check]:
         logistic.live_check("logistic", privacy),
         *campaigns.campaign_checks(privacy),
         *limits.limit_checks(privacy),
+        *lists.list_checks(privacy),
         devices.report_check("perturber", epsilon),
         devices.report_check("perturber, bins", epsilon, bins=3),
         devices.stream_check(epsilon),

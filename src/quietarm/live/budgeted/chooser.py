@@ -67,6 +67,9 @@ class BudgetedChooser(Chooser):
             options=settings.options,
             tied=prices is not None,
             cost_cap=settings.cost_cap,
+            beside=None
+            if settings.per_person
+            else self.shares.parts(getattr(settings.privacy, "epsilon", 0.0)),
         )
         self.policy, self.options = design.policy, design.options
         self.slows_spending = design.policy.paces and not design.high[COST].all()
@@ -280,7 +283,7 @@ class BudgetedChooser(Chooser):
         self._spend.closed_pulls = widened(self._spend.closed_pulls, kept, count)
 
     def clauses(self, shared: list[Clause]) -> list[Clause]:
-        privacy = self._past_privacy()
+        privacy, shared = self._past_privacy(), [*shared, Clause(exact=self.design.exact)]
         if self.warm and isinstance(privacy, Privacy):
             return [*shared, _ELIGIBILITY, past_rows_clause(privacy, overlap=self._overlap)]
         return [*shared, _ELIGIBILITY]

@@ -33,7 +33,7 @@ from quietarm.privacy.noise import Noise
 from quietarm.privacy.settings import Privacy
 from quietarm.settings.contextual import ContextualSettings
 from quietarm.settings.ranges import Range
-from quietarm.store.tracker import Name, Store
+from quietarm.store.tracker import Name, Store, stored_settings
 
 if TYPE_CHECKING:
     import polars as pl
@@ -175,12 +175,14 @@ class ContextualBandit(Bandit):
     ) -> None:
         settings = self._resumed(ContextualSettings.among(locals()), store)
         place: dict[str, Any] = {"sharing": _sharing, "remote": True} if _sharing else {}
+        exact = not (kept := stored_settings(store)) or kept.get("exact_composition", False)
+        place["exact"] = exact
         _member = _member or (start_shared(settings, settings.horizon, _noise, **place), 0)
         self._chooser, self.horizon = ContextualChooser(settings, *_member), settings.horizon
         # The noise does not depend on the number of sites, which may change under a store.
         fixed = ("aggregation", "colluders", "quorum")
         more = {"sharing": {name: getattr(_sharing, name) for name in fixed}} if _sharing else {}
-        self._open(settings, store, clock, **more)
+        self._open(settings, store, clock, exact_composition=exact, **more)
 
     @classmethod
     def _arguments_from(cls, kept: dict[str, Any], overrides: dict[str, Any]) -> dict[str, Any]:

@@ -4,6 +4,7 @@ import json
 import secrets
 import threading
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,10 +12,11 @@ import numpy as np
 from quietarm._jit.shortcut import Shortcut
 from quietarm._values import Arm
 from quietarm.algorithms.contextual.base import ContextualLearner
+from quietarm.algorithms.contextual.registry import DEFAULT
 from quietarm.algorithms.contextual.setup import Setup
 from quietarm.algorithms.contextual.start import start_learner
 from quietarm.algorithms.logistic.releases import CostModel
-from quietarm.design.shares import Shares, contextual_shares, contextual_terms
+from quietarm.design.shares import Shares, contextual_shares, contextual_terms, learner_may_gain
 from quietarm.errors import InvalidInput
 from quietarm.live.chooser import ArmFindings, Chooser
 from quietarm.live.contextual import kernels, views
@@ -47,9 +49,17 @@ class SharedLearner:
 
 
 def start_shared(
-    settings: ContextualSettings, decisions: int | None, noise: Noise | None, **place: Any
+    settings: ContextualSettings,
+    decisions: int | None,
+    noise: Noise | None,
+    *,
+    exact: bool = True,
+    **place: Any,
 ) -> SharedLearner:
-    """A live learner, with secure noise unless some is injected. `place` joins it to others."""
+    """A live learner, with secure noise unless some is injected. `place` joins it to others.
+
+    Campaigns that began before version 0.3 add their shares of ε up, and are not `exact`.
+    """
     shares = contextual_shares(settings)
     if settings.half_life and place.get("remote"):
         raise InvalidInput("The sites of a network share one model, so none can set half_life.")
@@ -70,6 +80,10 @@ def start_shared(
         least_price=settings.least_price / (np.ptp(settings.reward_range) or 1),
         **place,
     )
+    if exact and settings.privacy and setup.sharing.sites == 1 and setup.policy == DEFAULT:
+        gains = learner_may_gain(settings)
+        shares = shares.composed(settings.privacy, gaussian=setup.norm == 2, gains=gains)
+        setup = replace(setup, privacy=shares.rest(settings.privacy))
     seed = secrets.randbits(62) if settings.seed is None else settings.seed
     return SharedLearner(start_learner(setup, noise or SecureNoise(), seed), shares)
 
@@ -225,7 +239,14 @@ class ContextualChooser(Chooser):
             allowed += "; and the warning that it leaves out the holdout's control"
         gaps = refusal, allowed, *[_PREDICTIONS] * self.inputs.predictions
         earlier = self.learner.setup.earlier
-        return [Clause(not_covered=gaps, earlier=earlier and earlier.spent), *shared]
+        return [
+            Clause(
+                not_covered=gaps,
+                earlier=earlier and earlier.spent,
+                exact=self.shares.learner_gain > 1,
+            ),
+            *shared,
+        ]
 
     @property
     def changes(self) -> tuple[int, ...]:

@@ -159,7 +159,9 @@ class Offers:
         if people is None:
             return
         holds, room = self._forecast(people, available, paced)[1], terms.room / terms.people
-        fitting = people.price_for(holds, room / spend.blocks.correction, available, constraint)
+        fitting = people.prices_around(
+            holds, room / spend.blocks.correction, available, constraint
+        )[1]
         # A list that has no room at all waits or stops, as single decisions do.
         rationed = terms.room > spend.blocks.unit and fitting > paced
         held = (

@@ -121,24 +121,26 @@ class PricedPeople:
         return float(np.vdot(chosen, table)) / len(table)
 
     def price(self, target: float, active: np.ndarray, constraint: Constraint | None) -> float:
-        """The price that meets a target cost a person."""
+        """The price that comes nearest to a target cost a person."""
         # Many sites ask the same in turn, as do all of them before they have a target.
         if (asked := (target, active.tobytes())) not in self._latest:
-            self._latest = {asked: self.price_for(self.costs, target, active, constraint)}
+            ends = self.prices_around(self.costs, target, active, constraint)
+            misses = [abs(self.spend(self.costs, end, active, constraint) - target) for end in ends]
+            self._latest = {asked: ends[1] if misses[1] <= misses[0] else ends[0]}
         return self._latest[asked]
 
-    def price_for(
+    def prices_around(
         self, table: np.ndarray, target: float, active: np.ndarray, constraint: Constraint | None
-    ) -> float:
-        """The least price at which the `spend` of a table is within a target."""
+    ) -> tuple[float, float]:
+        """Two close prices. From the second on, the `spend` of a table is within a target."""
         if self.spend(table, 0.0, active, constraint) <= target:
-            return 0.0
+            return 0.0, 0.0
         low, high = math.log(1e-6 / self._dearest), math.log(1e6 / self._dearest)
         for _ in range(_HALVINGS):
             middle = (low + high) / 2
             over = self.spend(table, math.exp(middle), active, constraint) > target
             low, high = (middle, high) if over else (low, middle)
-        return math.exp(high)
+        return math.exp(low), math.exp(high)
 
     def paying_price(self, least: float) -> float:
         """The price at which offers just pay, less a deviation of the one that is best known.
