@@ -20,9 +20,8 @@ PLAYERS = "quietarm", "uplift", "cheapest"
 
 
 def skewed(seed: int, player: str) -> worlds.Outcome:
-    table = pl.read_csv(data_file("magic/magic04.data.gz"), has_header=False).to_numpy()[:, :8]
-    low, high = table.astype(float).min(axis=0), table.astype(float).max(axis=0)
-    features = (2 * (table.astype(float) - low) / (high - low) - 1) / 8**0.5
+    table = pl.read_csv(data_file("magic/magic04.data.gz"))[:, :8].to_numpy()
+    features = (2 * (table - table.min(axis=0)) / np.ptp(table, axis=0) - 1) / 8**0.5
     return worlds.coupon_lists(seed, player, features=features, **NIGHTLY)
 
 
