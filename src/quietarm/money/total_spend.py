@@ -43,8 +43,8 @@ _NEXT_RELEASE, _EARLIER = range(2)
 _OVER_FIT, _FIT_OVER_HOLD, _OVER_HOLD, _VARIANCE = range(4)
 # The deviation of costs from expected holds: at first, as past rows may be stale; and its growth
 # from one release to the next. Costs are never taken to lie far below those holds, since the policy
-# may have moved to arms of which less is known.
-_STALE, _WANDERING, _LEAST_OVER_HOLD = 0.17, 0.03, 0.95
+# may have moved to arms of which less is known. They may lie lower once little of a hold is caution.
+_STALE, _WANDERING, _LEAST_OVER_HOLD, _WELL_KNOWN = 0.17, 0.03, (0.95, 0.7), 0.93
 _OFF_PLAN = 0.08  # the deviation of spending from its plan, as a share of it
 
 
@@ -141,8 +141,8 @@ class TotalSpend(Spend):
             variance = excess**2
         gain = variance / (variance + doubt)
         ratio, variance = ratio + gain * excess, variance * (1 - gain)
-        if ratio < _LEAST_OVER_HOLD:
-            ratio, variance = _LEAST_OVER_HOLD, max(variance, _WANDERING**2)
+        if ratio < (least := _LEAST_OVER_HOLD[bool(self._ratios[_FIT_OVER_HOLD] > _WELL_KNOWN)]):
+            ratio, variance = least, max(variance, _WANDERING**2)
         self._ratios[_OVER_HOLD:] = ratio, variance
 
     def _next_mark(self, seen: int) -> int:
