@@ -37,6 +37,7 @@ class Hints(NamedTuple):
     guess_blanks: bool = True  # not if the user said what a gap does
     within: Sequence[str] = ()
     split: Mapping[str, float] | None = None  # empty for an even one
+    value: float | None = None
 
 
 @dataclass

@@ -177,6 +177,8 @@ class TrialSections:
         if costs is not None and not self._minimize and len(self._arms) <= _MOST_LISTED:
             self._rates = trial.arms.rates(trial.rewards, costs)
         self._has_budget = job == "budgeted" or cost is not None or self._hints.budget is not None
+        if self._hints.value and cost is not None:  # An offer is then given wherever it pays.
+            self._has_budget = self._hints.budget is not None
 
     def account(self) -> Account:
         """What was understood."""
@@ -219,9 +221,12 @@ class TrialSections:
             if self._hints.control is None:
                 sheet.guess(f"{shown(control)} is what people get with no campaign (--control).")
             sheet.set("control", control)
-            sheet.comment(
-                "holdout = 0.1 would keep that share on the control, to measure the lift."
-            )
+            if self._hints.value:
+                sheet.set("holdout", 0.1, "this share stays on the control, to measure the profit")
+            else:
+                sheet.comment(
+                    "holdout = 0.1 would keep that share on the control, to measure the lift."
+                )
         elif found.is_sure_of_arm:
             sheet.guess("No arm looks like what people get with no campaign (--control).")
         people = _people(sheet, self.roles, self.table.rows, self.job, self._site)
@@ -232,10 +237,12 @@ class TrialSections:
             or some_free
             or self._hints.horizon
             or self._minimize
+            or self._hints.value
         ):
             sheet.set("horizon", people, "people at each site" if self._site else "people")
         if self._has_budget:
             self._write_budget(sheet, people)
+        self._write_prices(sheet)
         sheet.set("runs", 10 if self.job == "budgeted" else 5, _RUNS)
         has_range = found.cost is not None and not self._rates
         features = ["features"] * (self.job == "contextual")
@@ -250,6 +257,19 @@ class TrialSections:
             sheet.guess(f"The budget, in {unit}, pays for them {rate}. Put in your own (--budget).")
             budget = rounded_out(0, people * each)[1]
         sheet.set("budget", budget, "at each site" if self._site else "")
+
+    def _write_prices(self, sheet: Sheet) -> None:
+        found, verb = self.found, "avoiding" if self._minimize else "getting"
+        meaning = f"the money that {verb} one unit of {shown(title(found.reward))} brings"
+        if self._hints.value:
+            sheet.comment(f"This is {meaning}. An offer is given only where it pays.")
+            sheet.set("value_per_reward", self._hints.value)
+        elif found.cost is not None:
+            sheet.guess(
+                "The campaign is judged by its reward, whether or not that pays. To judge it by "
+                f"profit, set {meaning}, before the offer's cost (--value)."
+            )
+            sheet.comment("value_per_reward = 10")
         if self._rates and found.cost:
             sheet.guess(
                 f"{shown(found.cost.name)} is paid only for each unit of "

@@ -53,6 +53,8 @@ def _check(hints: Hints) -> None:
         whole(hints.horizon, "--horizon")
     if hints.budget is not None:
         positive(hints.budget, "--budget")
+    if hints.value is not None:
+        positive(hints.value, "--value")
     if hints.label and _names_a_trial(hints):
         raise InvalidInput(
             "--arm, --reward, --cost, --control and the like describe a past trial, and --label a "
@@ -63,7 +65,8 @@ def _check(hints: Hints) -> None:
 
 
 def _names_a_trial(hints: Hints) -> bool:
-    said = (hints.reward, hints.cost, hints.control, hints.propensity, hints.budget, hints.person)
+    said = [hints.reward, hints.cost, hints.control, hints.propensity, hints.person]
+    said += [hints.budget, hints.value]
     listed = hints.arm or hints.within or hints.blanks or hints.split is not None or hints.minimize
     return bool(listed) or hints.job == "budgeted" or any(each is not None for each in said)
 

@@ -13,7 +13,7 @@ from quietarm.simulate.intervals import MeanEstimate, mean_of
 
 TEST_SHARE = 0.2  # of the people and the money, which an A/B test spends before it picks
 # A campaign is worthwhile if it clearly beats each of these that applies.
-TO_BEAT = ("control", "random", "best_fixed", "predictions")
+TO_BEAT = ("control", "nothing", "random", "best_fixed", "predictions")
 _TESTS_A_RUN = 8
 
 
@@ -77,20 +77,37 @@ class Alternatives:
 
 
 class Gains(NamedTuple):
-    """Reward a person: the policy's, each baseline's, and the policy's less each (`over`).
+    """Scores a person: the policy's, each baseline's, and the policy's less each (`over`).
 
-    `sign` is -1 where less is better, and a gain is then a difference below zero.
+    A score is the reward, or the profit over the baseline that `without` names. `sign` is -1 where
+    less is better, and a gain is then a difference below zero. `spent` is a total.
     """
 
     people: float
     reward: float
+    score: float
     baselines: dict[str, float]
     over: dict[str, MeanEstimate]
     sign: int = 1
+    without: str | None = None
+    spent: float = 0.0
+
+    def profit(self) -> MeanEstimate:
+        """The profit in all, or NaN if the reward has no value."""
+        each = self.over[self.without] if self.without else [math.nan] * 3
+        return MeanEstimate(*(self.people * end for end in each))
+
+    def money(self) -> dict[str, float]:
+        """The profit with its interval, and that for each unit of money spent."""
+        figures = dict(zip(("profit", "profit_low", "profit_high"), self.profit(), strict=True))
+        return figures | {"return_on_spend": figures["profit"] / (self.spent or math.nan)}
 
     def beats(self, baseline: str) -> bool:
         """Whether the whole interval of the difference is a gain, by more than rounding."""
-        return bool((self.sign * np.array(self.over[baseline])).min() > 1e-9 * abs(self.reward))
+        return bool(
+            (self.sign * np.array(self.over[baseline])).min()
+            > 1e-9 * max(abs(self.reward), abs(self.score))
+        )
 
     def loses_to(self, baseline: str) -> bool:
         """Whether the whole interval is a loss."""
@@ -116,15 +133,19 @@ class Gains(NamedTuple):
 
 
 def gains_of(runs: Sequence[Mapping[str, Any]]) -> Gains:
-    """The gains of some runs, each with its `people`, `reward`, `baselines` and `variances`.
+    """The gains of some runs, as the judge recorded them.
 
-    All are totals. A gain's variance is the part that comes from the table being only a sample.
-    It does not shrink with more runs, since they all share the table.
+    A gain's variance is the part that comes from the table being only a sample. It does not shrink with more runs, since they all share the table.
     """
     people = max(float(np.mean([run["people"] for run in runs])), 1.0)
-    mine, baselines, over = np.array([run["reward"] for run in runs]) / people, {}, {}
+    mine, baselines, over = np.array([run["score"] for run in runs]) / people, {}, {}
     for name in runs[0]["baselines"]:
         theirs = np.array([run["baselines"][name] for run in runs]) / people
         variance = np.mean([run["variances"].get(name, 0.0) for run in runs]) / people**2
         baselines[name], over[name] = float(theirs.mean()), mean_of(mine - theirs, variance)
-    return Gains(people, float(mine.mean()), baselines, over, runs[0].get("sign", 1))
+    reward = float((np.array([run["reward"] for run in runs]) / people).mean())
+    spent, judged = (
+        float(np.mean([run["spent"] for run in runs])),
+        (runs[0]["sign"], runs[0]["without"]),
+    )
+    return Gains(people, reward, float(mine.mean()), baselines, over, *judged, spent)

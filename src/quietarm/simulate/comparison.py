@@ -81,16 +81,16 @@ class Comparison:
         return np.array([run[key] for run in self.results[variant or self.main]])
 
     def baseline(self, name: str) -> np.ndarray:
-        """What a baseline earns in each of the main variant's runs."""
+        """What a baseline scores in each of the main variant's runs."""
         return np.array([run["baselines"][name] for run in self.results[self.main]])
 
     def gains(self, variant: Variant | None = None) -> Gains:
         """A variant beside what a user could do instead."""
         return gains_of(self.results[variant or self.main])
 
-    def advantages(self, variant: Variant, other: Variant, key: str = "reward") -> np.ndarray:
+    def advantages(self, variant: Variant, other: Variant, key: str = "score") -> np.ndarray:
         """By how much one variant does better than another in each run."""
-        return self.scenario.sign * (self.each(key, variant) - self.each(key, other))
+        return self.scenario.score_sign * (self.each(key, variant) - self.each(key, other))
 
     def guarantee(self, variant: Variant | None = None) -> Guarantee:
         """What a variant's bandit promises."""
@@ -104,7 +104,7 @@ class Comparison:
     def knows_best(self) -> bool:
         """Whether the scenario says what the best choices would earn, and so what regret is."""
         population = self.scenario.population
-        if self.scenario.sign < 0:
+        if self.scenario.sign < 0 or self.scenario.value:
             return False
         if isinstance(population, ArmPopulation):
             return self.scenario.drift is None
@@ -168,10 +168,10 @@ class Comparison:
         rewards, spent = self.each("reward", variant), self.each("spent", variant)
         reference, lost = self.reference(variant), 1 - rewards / np.where(best > 0, best, np.nan)
         has_share = reference in self.results and gains.sign > 0
-        plain = self.each("reward", reference) if has_share else np.zeros(1)
+        plain = self.each("score", reference) if has_share else np.zeros(1)
         estimates = {
-            "reward": mean_of(rewards),
-            "kept": ratio_of(rewards, plain),
+            "reward": mean_of(rewards, self.each("reward_variance", variant).mean()),
+            "kept": ratio_of(self.each("score", variant), plain),
             "regret": mean_of(best - rewards),
         }
         shares = ("given_control", "refused", "choked", "late")
@@ -188,6 +188,7 @@ class Comparison:
             "people": round(gains.people),
             "reward_per_person": gains.reward,
             "mean_reward": gains.reward,
+            **gains.money(),
             "spent": spent.mean(),
             "most_spent": spent.max(),
             "unspent": 1 - spent.mean() / variant.money if variant.budget else math.nan,

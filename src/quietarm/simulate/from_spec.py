@@ -29,6 +29,11 @@ def scenario_of(spec: Any) -> Scenario:
     people, timeline = _people(spec, source, calendar, arguments.get("horizon"))
     if spec.asks_about_federating() and not spec.budget:
         arguments.setdefault("horizon", people)
+    if calendar.people and arguments.get("returning") == "same":
+        raise InvalidInput(
+            "A study of people who come back gives each visit a decision, so it cannot have "
+            'returning = "same". Remove that, or people under [calendar].'
+        )
     if timeline is None:
         if "daily_budget" in arguments:
             raise InvalidInput(
@@ -45,6 +50,7 @@ def scenario_of(spec: Any) -> Scenario:
         arguments={key: arguments[key] for key in sorted(arguments.keys() - _NOT_SHARED)},
         options={policy: own for policy, own in options.items() if own},
         past=past_of(spec, source.population, arguments),
+        different=calendar.people,
         timeline=timeline,
         drift=drift_of(calendar.drift, source.population.arms),
         sites=source.sites,
@@ -65,9 +71,11 @@ def _people(
     if spec.job == "budgeted" and horizon is None:
         # Where less is better, plans that meet fewer people could not be compared.
         timed = spec.calendar or ends or source.delays is not None or spec.minimize
+        timed = timed or spec.value_per_reward
         if isinstance(population, ArmPopulation) and population.control is None and not timed:
             return None, None
-        usual = _people_paid_for(population, spec.budget[0], spec.minimize) or usual
+        if spec.budget:
+            usual = _people_paid_for(population, spec.budget[0], spec.minimize) or usual
     if not (horizon or usual or (calendar.arrivals and (calendar.days or ends))):
         raise InvalidInput(
             "The money would never run out, so the study must know how many people come. Set "

@@ -11,11 +11,11 @@ from quietarm.simulate.baselines import TEST_SHARE, Alternatives
 from quietarm.simulate.budgeted.problems import Problem
 from quietarm.simulate.budgeted.worlds import world_variances
 from quietarm.simulate.journal import Record
+from quietarm.simulate.models import followed, models_of, past_means
 from quietarm.simulate.play.log import CONTROL, PEOPLE, REFUSED, UNFUNDED, RunLog
 from quietarm.simulate.population import ArmPopulation, RowPopulation, SpherePopulation
 from quietarm.simulate.scenario import Scenario, Variant
 from quietarm.simulate.timeline import POINTS
-from quietarm.simulate.uplift import fitted_rewards, past_means
 
 _TEST_POINTS = round(TEST_SHARE * POINTS)
 _MOST_ARMS_FOLLOWED = 64  # point by point
@@ -34,9 +34,14 @@ class Baseline(NamedTuple):
 
 
 class RunTotals(NamedTuple):
-    """A run's reward, each baseline's, and the variance that a table leaves in each difference."""
+    """A run's reward and score, and each baseline's score.
+
+    The variances are those that a table leaves in the reward, and in each difference of scores.
+    """
 
     reward: float
+    reward_variance: float
+    score: float
     baselines: dict[str, float]
     variances: dict[str, float]
 
@@ -52,10 +57,15 @@ def judged(scenario: Scenario, variant: Variant, seed: int, log: RunLog) -> Reco
         totals, earned = _by_means(scenario, variant, log, baselines)
     else:
         totals = _by_rows(scenario, variant, seed, log, baselines, people)
+    if scenario.value:  # A profit is what is left over having no campaign.
+        zero = totals.baselines[scenario.without]
+        others = {name: score - zero for name, score in totals.baselines.items()}
+        totals = totals._replace(score=totals.score - zero, baselines=others)
     best = baselines.get("best_fixed")
     single = best and np.allclose([best.later.max(), best.later.sum()], people)
     return totals._asdict() | {
-        "sign": scenario.sign,
+        "sign": scenario.score_sign,
+        "without": scenario.without,
         "policy": log.policy,
         "guarantee": log.guarantee,
         "people": people,
@@ -63,7 +73,7 @@ def judged(scenario: Scenario, variant: Variant, seed: int, log: RunLog) -> Reco
         "drawn_reward": log.drawn_reward,
         "earned": earned,
         "best_arm": best.later.argmax() if single else None,
-        "site_rewards": np.array([totals.reward]) if log.site_rewards is None else log.site_rewards,
+        "site_rewards": np.array([totals.score]) if log.site_rewards is None else log.site_rewards,
         "course": log.course,
         "pulls": log.pulls.sum(axis=0),
         "pulls_by_point": log.pulls if log.pulls.shape[1] <= _MOST_ARMS_FOLLOWED else None,
@@ -85,12 +95,14 @@ def _baselines(scenario: Scenario, variant: Variant, seed: int) -> dict[str, Bas
     if isinstance(population, SpherePopulation):  # an A/B test has no winner to find
         return {"random": random, "ab_test": random}
     early, _, squares = scenario.moments(_TEST_POINTS)
-    deviations = np.sqrt(np.maximum(squares - early**2, 0))
+    deviations = (scenario.value or 1) * np.sqrt(np.maximum(squares - early**2, 0))
     first = scenario.worth(np.array([early, means[1]]))
     tested, later = others.ab_test(first, deviations, shares, seed)
     found = {"random": random, "ab_test": Baseline(tested / TEST_SHARE, later / (1 - TEST_SHARE))}
     if population.control is not None and people is not None:
         found["control"] = Baseline(*[people * population.control] * 2)
+    elif scenario.value:
+        found["nothing"] = Baseline(*[0 * shares] * 2)
     if scenario.contextual:
         found["best_fixed"] = Baseline(*[others.best_fixed(means)] * 2)
     elif scenario.past:
@@ -106,32 +118,44 @@ def _by_means(
     scenario: Scenario, variant: Variant, log: RunLog, baselines: dict[str, Baseline]
 ) -> tuple[RunTotals, np.ndarray]:
     """Count every pull at its arm's mean. Also gives the reward so far at each point."""
-    problem, rewards = scenario.problem(variant.budget), scenario.population.moments[0, 0]
+    (rewards, costs, _), rates = scenario.population.moments[0], scenario.population.rates
     if (key := variant.budget) not in scenario.memo:
-        scenario.memo[key] = _squared_errors(problem, priced=scenario.sign > 0)
+        scenario.memo[key] = _errors(scenario, scenario.problem(variant.budget))
+    reward_errors, score_errors = scenario.memo[key]
 
-    def credited(pulls: np.ndarray) -> np.ndarray:
-        """Pulls by point, each moved to the arm whose rewards it has after any drift."""
+    def totals(pulls: np.ndarray) -> tuple[np.ndarray, float]:
+        """Pulls by point, each moved to the arm whose rewards it has after any drift. Their cost."""
         if scenario.drift is None:
-            return pulls
+            return pulls, pulls.sum(axis=0) @ costs
         sources, kept = scenario.drift
-        return np.take_along_axis(pulls * kept, sources.argsort(axis=1), axis=1)
+        paid = costs if rates is None else rates * rewards[sources] * kept
+        return np.take_along_axis(pulls * kept, sources.argsort(axis=1), 1), (pulls * paid).sum()
 
-    mine, theirs = credited(scenario.for_everyone(log.pulls, log.course[PEOPLE])), {}
+    mine, spent = totals(scenario.for_everyone(log.pulls, log.course[PEOPLE]))
+    pulls, theirs, variances = mine.sum(axis=0), {}, {}
     for name, plan in baselines.items():
-        theirs[name] = plan.during(slice(None))
+        by_point = plan.during(slice(None))[None]
         if scenario.drift is not None:
-            theirs[name] = credited(np.repeat(plan, (_TEST_POINTS, POINTS - _TEST_POINTS), 0)).mean(
-                0
-            )
-    earned, pulls = (mine @ rewards).cumsum(), mine.sum(axis=0)
-    variances = {name: (pulls - own) ** 2 @ scenario.memo[key] for name, own in theirs.items()}
-    return RunTotals(
-        pulls @ rewards, {n: own @ rewards for n, own in theirs.items()}, variances
-    ), earned
+            by_point = np.repeat(plan, (_TEST_POINTS, POINTS - _TEST_POINTS), 0) / POINTS
+        own, paid = totals(by_point)
+        theirs[name] = scenario.score(own.sum(axis=0) @ rewards, paid)
+        variances[name] = (pulls - own.sum(axis=0)) ** 2 @ score_errors
+    reward, variance = pulls @ rewards, pulls**2 @ reward_errors
+    found = RunTotals(reward, variance, scenario.score(reward, spent), theirs, variances)
+    return found, (mine @ rewards).cumsum()
 
 
-def _squared_errors(problem: Problem, *, priced: bool) -> np.ndarray:
+def _errors(scenario: Scenario, problem: Problem) -> tuple[np.ndarray, np.ndarray]:
+    """The squared errors of each arm's reward, and of its score at the price of money."""
+    if not problem.sampled:
+        return np.zeros(len(problem.constraint.arms)), np.zeros(len(problem.constraint.arms))
+    richer, value = replace(problem, budget=1.01 * problem.budget), scenario.value
+    price = (scenario.sign > 0) * (richer.optimum() - problem.optimum()) / (0.01 * problem.budget)
+    price = scenario.sign * max(price, 1 / value) if value else price
+    return _squared_errors(problem, 0.0), (value or 1) ** 2 * _squared_errors(problem, price)
+
+
+def _squared_errors(problem: Problem, price: float) -> np.ndarray:
     """The doubt about each arm's worth, where its mean comes from a sample of rows.
 
     An arm's worth is its reward, less its cost at the price of money. The policy picks the arms
@@ -139,10 +163,6 @@ def _squared_errors(problem: Problem, *, priced: bool) -> np.ndarray:
     an interval holds for all ways of picking at once.
     """
     arms = len(problem.constraint.arms)
-    if not problem.sampled:
-        return np.zeros(arms)
-    richer = replace(problem, budget=1.01 * problem.budget)
-    price = priced * (richer.optimum() - problem.optimum()) / (0.01 * problem.budget)
     variances, rows = world_variances(problem.world, price), problem.world.stretch
     # One more row's worth of the whole table's variance, for an arm whose few rows all agree.
     worth = problem.means[0] - price * problem.means[1]
@@ -161,25 +181,27 @@ def _by_rows(
 ) -> RunTotals:
     """Score the baselines on the held-out rows that scored the policy."""
     sampled = isinstance(scenario.population, RowPopulation)
-    rows, turns, mine = (
+    rows, turns, mine, rewards = (
         np.concatenate([getattr(part, name) for part in log.scored])
-        for name in ("rows", "people", "earned")
+        for name in ("rows", "people", "earned", "rewards")
     )
     theirs = {
         name: np.concatenate([part.scores @ plan.during(part.points) for part in log.scored])
         / people
         for name, plan in baselines.items()
     }
-    for name, predicted in _models(scenario, seed).items():
-        followed = _followed(scenario, predicted, variant.money / people)
-        each = [(followed[part.rows] * part.scores).sum(axis=1) for part in log.scored]
+    for name, predicted in models_of(scenario, seed).items():
+        chances = followed(scenario, predicted, variant.money / people)
+        each = [(chances[part.rows] * part.scores).sum(axis=1) for part in log.scored]
         theirs[name] = np.concatenate(each)
-    variances = {
-        name: _sampling_variance(np.bincount(rows, mine - turns * own), np.bincount(rows, turns))
-        for name, own in theirs.items()
-        if sampled
-    }
-    return RunTotals(mine.sum(), {name: turns @ own for name, own in theirs.items()}, variances)
+    weights = np.bincount(rows, turns)
+
+    def variance(totals: np.ndarray) -> float:
+        return _sampling_variance(np.bincount(rows, totals), weights) if sampled else 0.0
+
+    scores = {name: turns @ own for name, own in theirs.items()}
+    variances = {name: variance(mine - turns * own) for name, own in theirs.items()}
+    return RunTotals(rewards.sum(), variance(rewards), mine.sum(), scores, variances)
 
 
 def _sampling_variance(totals: np.ndarray, weights: np.ndarray) -> float:
@@ -188,56 +210,3 @@ def _sampling_variance(totals: np.ndarray, weights: np.ndarray) -> float:
         return math.inf
     residuals = totals - weights * totals.sum() / weights.sum()
     return float(residuals @ residuals * rows / (rows - 1))
-
-
-def _models(scenario: Scenario, seed: int) -> dict[str, np.ndarray]:
-    """Each row's rewards, by each model that a user could simply follow."""
-    population = scenario.population
-    if not isinstance(population, RowPopulation) or population.constraint.max_size > 1:
-        return {}
-    found = {} if population.predicted is None else {"predictions": population.predicted}
-    if scenario.past and scenario.contextual:
-        # Only a table that is split gives each run a model of its own.
-        if (key := ("uplift", seed * scenario.past.studied)) not in scenario.memo:
-            scenario.memo[key] = fitted_rewards(scenario, seed)
-        found["uplift"] = scenario.memo[key]
-    return found
-
-
-def _followed(scenario: Scenario, predicted: np.ndarray, allowance: float) -> np.ndarray:
-    """Each row's chances of each arm, if some predictions were simply followed.
-
-    With an `allowance` of money a person, they are followed at the price that spends it.
-    """
-    population, sign = scenario.population, scenario.sign
-    assert isinstance(population, RowPopulation)
-    costs = population.moments[:, 1].mean(axis=0)
-    expected = costs if population.rates is None else np.maximum(predicted, 0) * population.rates
-
-    def at(price: float) -> tuple[np.ndarray, float]:
-        worth = sign * predicted - price * expected
-        chances = worth >= worth.max(axis=1, keepdims=True)
-        chances = chances / chances.sum(axis=1, keepdims=True)
-        if population.costs is None or population.given is None:
-            return chances, 0 if population.costs is None else (chances * population.costs).mean(
-                0
-            ).sum()
-        rows = np.arange(len(population))
-        weights = (
-            population.weight_of(rows)
-            / np.bincount(population.given, population.weights)[population.given]
-        )
-        return chances, weights @ (chances[rows, population.given] * population.costs)
-
-    dear, dear_cost = at(0.0)
-    if dear_cost <= allowance:
-        return dear
-    prices = np.array([-20.0, 20.0]) + np.log((np.ptp(predicted) or 1) / costs.max())
-    for _ in range(24):
-        prices[int(at(np.exp(prices.mean()))[1] <= allowance)] = prices.mean()
-    (dear, dear_cost), (cheap, cheap_cost) = map(at, np.exp(prices))
-    if cheap_cost > allowance:
-        return cheap * allowance / cheap_cost
-    return cheap + (dear - cheap) * min(
-        (allowance - cheap_cost) / max(dear_cost - cheap_cost, 1e-300), 1
-    )

@@ -11,7 +11,7 @@ from quietarm.errors import InvalidInput
 from quietarm.settings.costs import Costs, control_arms, costs_of
 from quietarm.settings.ranges import range_ends
 from quietarm.simulate.stack import Stack
-from quietarm.spec.campaign import amounts_of, with_arms_named
+from quietarm.spec.campaign import amounts_of, pays, with_arms_named
 from quietarm.spec.common import MOST_ARMS, TableColumns
 from quietarm.tables.table import counted
 
@@ -115,7 +115,7 @@ def apply_ranges(
     if rates is not None:
         outcomes.rates = costs_of(arms, ends, limits, rates, controls).prices
         outcomes.costs = outcomes.rewards * outcomes.of_rows(outcomes.rates)
-    elif "budget" in declared:
+    elif pays(declared, section.cost):
         if isinstance(section.cost, str):
             outcomes.costs = paid = _column(outcomes, section.cost, stack, controls)
             if limits is None:

@@ -96,7 +96,7 @@ def make_plan(spec: Any, scenario: Scenario, runner: Runner) -> StudyPlan:
         return compared(scaled(size), [sized], [], seeds, runner)
 
     exact = trial(main.without_privacy(), 1.0)
-    if (reward := exact.each("reward").mean()) <= 0 and not of_gain:
+    if (reward := exact.each("reward").mean()) <= 0 and not (of_gain or scenario.value):
         raise InvalidInput(
             f"Even without privacy the reward is {reward:.3g}, so a share of it means nothing. "
             'Plan for a share of the gain instead, with of = "gain" under [plan] (flag: --of gain).'
@@ -113,9 +113,10 @@ def make_plan(spec: Any, scenario: Scenario, runner: Runner) -> StudyPlan:
         gains, best = mine.gains(), plain.gains()
         base = plain.baseline(best.rival) * of_gain
         # Where even no privacy shows no gain, a share of it would be a share of noise.
-        sign = scenario.sign
-        whole = sign * (plain.each("reward") - base) * (best.worthwhile or not of_gain)
-        kept = ratio_of(sign * (mine.each("reward") - base), whole)
+        clear = best.worthwhile if of_gain else not best.without or best.beats(best.without)
+        sign = scenario.score_sign
+        whole = sign * (plain.each("score") - base) * clear
+        kept = ratio_of(sign * (mine.each("score") - base), whole)
         random = ratio_of(sign * (mine.baseline("random") - base), whole).mean
         people = mine.each("pulls" if privacy.unit == "arm" else "rounds").sum() / len(seeds)
         return Point(x, kept, random, gains.beats("random"), people, None, gains)

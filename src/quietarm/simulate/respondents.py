@@ -10,6 +10,7 @@ unbiased whatever the regression says.
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -79,10 +80,22 @@ class Stratum:
         if population.given is not None:
             self._match(population.given, learnt_from)
 
-    def sample(self) -> np.ndarray:
+    def sample(self, looks: int = 1) -> np.ndarray:
         """The places, among the judged rows, of those to look at next."""
-        self._looked += 1
-        return (self._looked * self._size + np.arange(self._size)) % len(self.judged)
+        first, self._looked = (self._looked + 1) * self._size, self._looked + looks
+        return (first + np.arange(min(looks * self._size, len(self.judged)))) % len(self.judged)
+
+    @cached_property
+    def costs(self) -> np.ndarray:
+        """What each arm costs for a judged row. In a trial, that is its mean and the row's error."""
+        population, judged = self.population, self.judged
+        if population.costs is None or population.given is None:
+            return 0 * self.scores if population.costs is None else population.costs[judged]
+        given, weights = population.given[judged], population.weight_of(judged)
+        costs = np.tile(population.moments[:, 1].mean(axis=0), (len(judged), 1))
+        own, weights = (np.arange(len(judged)), given), weights / np.bincount(given, weights)[given]
+        costs[own] += (population.costs[judged] - costs[own]) * weights * len(judged)
+        return costs
 
     def answers(self, people: np.ndarray, arms: np.ndarray, luck: np.ndarray) -> tuple[Any, Any]:
         """The rewards and costs of some of the people, by their places among them."""

@@ -73,6 +73,7 @@ class Scenario:
     arguments: dict[str, Any]
     options: dict[str, dict[str, Any]]
     past: PastRows | None = None
+    different: int | None = None  # the people at a site who come again and again, if they do
     timeline: Timeline | None = None
     drift: tuple[np.ndarray, np.ndarray] | None = None  # as `drift_of` gives it
     sites: int = 1
@@ -99,12 +100,37 @@ class Scenario:
         """-1 where less is better. Rewards and their differences keep the user's sign."""
         return -1 if self.arguments.get("minimize") else 1
 
+    @property
+    def value(self) -> float | None:
+        """The money that a unit of reward brings, if the campaign is judged by its profit."""
+        return self.arguments.get("value_per_reward")
+
+    @property
+    def has_costs(self) -> bool:
+        """Whether arms cost money."""
+        return bool(self.arguments.keys() & {"cost_range", "cost_per_reward"})
+
+    def score(self, rewards: Any, costs: Any) -> Any:
+        """What a plan is judged by: its rewards or, if they have a value, that less its costs."""
+        return self.value * self.sign * rewards - costs if self.value else rewards
+
+    @property
+    def score_sign(self) -> int:
+        """-1 where a lower score is better."""
+        return 1 if self.value else self.sign
+
+    @property
+    def without(self) -> str | None:
+        """The baseline that stands for having no campaign, if a profit is counted from it."""
+        if not self.value:
+            return None
+        return "nothing" if self.population.control is None else "control"
+
     def worth(self, means: np.ndarray) -> np.ndarray:
-        """Rewards and costs for a plan that seeks the most. Where less is better, a reward is
+        """Scores and costs for a plan that seeks the most. Where less is better, a reward is
         worth as much as it lies below the worst arm's."""
-        if self.sign > 0:
-            return means
-        return np.array([self.moments()[0].max() - means[0], means[1]])
+        rewards = means[0] if self.sign > 0 else self.moments()[0].max() - means[0]
+        return np.array([self.value * rewards - means[1] if self.value else rewards, means[1]])
 
     def for_everyone(self, pulls: np.ndarray, people: Any) -> np.ndarray:
         """Where less is better, pulls with the worst set added for each of the people who got
@@ -123,8 +149,10 @@ class Scenario:
 
     def problem(self, budget: float | None) -> Problem:
         """The budgeted problem of people who have no features and no order."""
-        assert isinstance(self.population, ArmPopulation) and budget is not None
-        return replace(self.population.problem, budget=budget, horizon=self.people)
+        assert isinstance(self.population, ArmPopulation)
+        problem = self.population.problem
+        budget = budget or 1 + (self.people or 0) * problem.high[1].sum()  # which never runs out
+        return replace(problem, budget=budget, horizon=self.people)
 
     def scaled(self, factor: float) -> "Scenario":
         """The same days, with more people and, in step, larger limits."""
@@ -139,7 +167,8 @@ class Scenario:
             arguments["horizon"] = count(arguments["horizon"])
         if caps := arguments.get("arm_caps"):
             arguments["arm_caps"] = {arm: math.ceil(cap * factor) for arm, cap in caps.items()}
-        return replace(self, arguments=arguments, people=self.people and count(self.people))
+        people, different = (each and count(each) for each in (self.people, self.different))
+        return replace(self, arguments=arguments, people=people, different=different)
 
     def drawn(self, seed: int) -> "Scenario":
         """The scenario of one run, where each has a truth of its own."""

@@ -24,6 +24,7 @@ from quietarm.spec.campaign import of_each_arm, with_arms_named
 _MADE_UP_PEOPLE = 20_000
 # What only arms that have names can have.
 _NEED_ARMS = ("arms", "constraint", "control", "holdout", "budget", "arm_caps")
+_NEED_ARMS += ("value_per_reward", "per_person")
 
 
 @dataclass(kw_only=True)
@@ -148,7 +149,8 @@ def _table(spec: Any) -> PeopleSource:
     constraint = spec.constraint.build(arms) if spec.constraint else Uniform(arms)
     own = {"constraint": constraint} if spec.constraint else {"arms": list(arms)}
     # A budget is one site's, so it is not handed to sites that the spec does not name.
-    sites = len(names) or section.sites or (10 if section.is_plain() and not spec.budget else 1)
+    dealt = section.is_plain() and not (spec.budget or spec.value_per_reward)
+    sites = len(names) or section.sites or (10 if dealt else 1)
     rows = None if origin is None else np.bincount(origin)
     traffic = _traffic(section.traffic, sites)
     source = _of_rows(

@@ -42,7 +42,7 @@ def run_grid(
     scenario: Scenario,
     policies: Sequence[str],
     privacies: Sequence[Privacy | None],
-    budgets: Sequence[float],
+    budgets: Sequence[float | None],
     *,
     seeds: list[int],
     runner: Runner,
@@ -70,7 +70,7 @@ def run_study(spec: Any, scenario: Scenario, runner: Runner) -> Comparison:
     cold = [main._replace(cold=True)] * scenario.starts_warm
     if not scenario.contextual:
         lists, further = (
-            (policies, spec.privacies(), [*spec.budget, *spec.swept_budgets()]),
+            (policies, spec.privacies(), [*(spec.budget or [None]), *spec.swept_budgets()]),
             further + cold,
         )
         return run_grid(scenario, *lists, seeds=seeds, runner=runner, further=further)

@@ -22,12 +22,14 @@ _A_MONDAY = date(2024, 1, 1)
 class Timeline:
     """`arrived` is the share of the people who have come by the start of each day.
 
-    A delay, in days, is one of `delays`, all equally likely.
+    A delay, in days, is one of `delays`, all equally likely. With `lists`, a day's people are
+    decided together, at its start.
     """
 
     start: float  # seconds since 1970
     arrived: np.ndarray
     delays: np.ndarray
+    lists: bool = False
 
     def day_at(self, progress: Any) -> Any:
         """When this share of the people has come, in days since the start."""
@@ -75,8 +77,9 @@ def timeline_of(
     elif dates is not None:
         since = np.minimum(dates // DAY - dates[0] // DAY, MOST_DAYS)
         daily = np.bincount(since.astype(int)) / len(dates)
-    elif section.delay is not None or delays is not None:
-        raise InvalidInput("Delays need a calendar. Add arrivals = N, a day, under [calendar].")
+    elif section.delay is not None or delays is not None or section.lists:
+        needs = "Lists" if section.lists else "Delays"
+        raise InvalidInput(f"{needs} need a calendar. Add arrivals = N, a day, under [calendar].")
     else:
         return people, None
     if max(len(daily), days or 0) > MOST_DAYS:
@@ -84,7 +87,8 @@ def timeline_of(
             f"The campaign lasts over {MOST_DAYS:,} days, the limit for a study. "
             "Raise arrivals under [calendar], or shorten it."
         )
-    return people, Timeline(start, np.append(0, daily.cumsum()), _delays(section.delay, delays))
+    arrived = np.append(0, daily.cumsum())
+    return people, Timeline(start, arrived, _delays(section.delay, delays), section.lists)
 
 
 def _delays(given: Any, found: np.ndarray | None) -> np.ndarray:

@@ -16,7 +16,6 @@ from quietarm.spec.common import (
     DataSection,
     Name,
     OneOrMore,
-    Positive,
     Seed,
     TableColumns,
 )
@@ -87,7 +86,6 @@ class BudgetedSpec(bandit_keys(BudgetedSettings)):  # type: ignore[misc]
 
     job: Literal["budgeted"]
     arms: list[Name] | None = None  # once loaded, they are in `constraint`
-    budget: OneOrMore[Positive]
     stop: Literal["private", "exact"] = "private"
     problem: (
         BudgetedTable | RatesProblem | PricesProblem | NetworkProblem | ChapterProblem | None
@@ -114,6 +112,14 @@ class BudgetedSpec(bandit_keys(BudgetedSettings)):  # type: ignore[misc]
         if not (isinstance(self.problem, BudgetedTable) and section and section.lists_arms()):
             return None
         return self._implied_costs(section.build().arms)
+
+    @model_validator(mode="after")
+    def _money_has_a_price(self) -> Self:
+        if self.budget is None and getattr(self, "value_per_reward", None) is None:
+            raise InvalidInput(
+                "budget is missing. Add it, or value_per_reward to give an offer wherever it pays."
+            )
+        return self
 
     @model_validator(mode="after")
     def _arms_are_a_constraint(self) -> Self:

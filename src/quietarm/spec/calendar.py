@@ -39,7 +39,11 @@ class Drift(Spec):
 
 
 class CalendarSection(Spec):
-    """`arrivals` are people a day at each site. A list repeats, and seven start on a Monday."""
+    """`arrivals` are people a day at each site. A list repeats, and seven start on a Monday.
+
+    With `lists`, a day's people are decided in one call. With `people`, there are only so many
+    different ones at a site, who come in turn.
+    """
 
     arrivals: (
         Annotated[
@@ -51,6 +55,8 @@ class CalendarSection(Spec):
     start: date | None = None
     days: Count | None = None
     delay: Annotated[tuple[float, float] | dict[str, float], PlainValidator(_delay)] | None = None
+    lists: bool = False
+    people: Count | None = None
     drift: list[Drift] = Field([])
 
     @model_validator(mode="after")

@@ -194,9 +194,9 @@ class CampaignSpec(Spec):
     def _implied_costs(self, arms: Iterable[Any]) -> dict[str, Any]:
         """The ranges, of no width, of the amounts in `problem.cost`."""
         declared = self.declared()
-        if "budget" not in declared or declared.keys() & {"cost_range", "cost_per_reward"}:
-            return {}
         arms, cost = list(arms), self.problem.cost
+        if not pays(declared, cost) or declared.keys() & {"cost_range", "cost_per_reward"}:
+            return {}
         amounts = amounts_of(cost, arms, declared.get("control"))
         return {"cost_range": {arm: (x, x) for arm, x in zip(arms, amounts, strict=True)}}
 
@@ -212,6 +212,13 @@ class CampaignSpec(Spec):
             arguments["constraint"] = found.get("constraint") or self.constraint.build()
         constraint = arguments.get("constraint")
         return with_arms_named(arguments, constraint.arms if constraint else arguments.get("arms"))
+
+
+def pays(declared: Mapping[str, Any], cost: Any) -> bool:
+    """Whether a problem's `cost` counts: under a budget, or where there is one to set against the
+    value of the rewards."""
+    priced = cost is not None or "cost_range" in declared
+    return "budget" in declared or ("value_per_reward" in declared and priced)
 
 
 def _swept(asked: list[float], more: list[float] | None, factors: Iterable[float]) -> list[float]:

@@ -10,7 +10,7 @@ from quietarm.algorithms.contextual.registry import LABELS, LINEAR
 from quietarm.errors import InvalidInput
 from quietarm.federation.sharing import default_quorum
 from quietarm.settings.contextual import AGREED, ContextualSettings
-from quietarm.spec.campaign import bandit_keys
+from quietarm.spec.campaign import bandit_keys, pays
 from quietarm.spec.common import Count, DataSection, Name, OneOrMore, Positive, TableColumns
 from quietarm.spec.declared import DeclaredProblem
 from quietarm.spec.load import Spec, SpecPath, resolved
@@ -144,7 +144,7 @@ def is_inline(start_from: Any) -> bool:
 
 
 # A site's own [privacy] is the weakest that it accepts.
-_BEYOND_LINEAR = {"predictions", "half_life", "start_from"}
+_BEYOND_LINEAR = {"predictions", "half_life", "start_from", "value_per_reward"}
 _SET_BY_A_MANIFEST = set(AGREED) - {"privacy"}
 
 
@@ -195,7 +195,7 @@ class ContextualSpec(bandit_keys(ContextualSettings)):  # type: ignore[misc]
             "reward_range": self.problem.label
             or self.problem.chances
             or "reward_range" in declared,
-            "cost_range": self.budget is None or self._costs_known(),
+            "cost_range": not pays(declared, self.problem.cost) or self._costs_known(),
         }
         return [key for key, given in known.items() if not given]
 

@@ -93,7 +93,8 @@ class Study(Displayed):
 
         Args:
             keep: The share to keep, in place of the one under `[plan]`. By default, 0.95.
-            of: "reward", or "gain" for a share of the gain over the strongest baseline.
+            of: "reward", which with `value_per_reward` means the profit, or "gain" for a share of
+                the gain over the strongest baseline.
             **running: `workers`, `scheduler`, `resume` and `progress`, as for `simulate`.
         """
         from quietarm.report.study.plan import plan_report
@@ -103,11 +104,12 @@ class Study(Displayed):
 
         given = {key: value for key, value in (("keep", keep), ("of", of)) if value is not None}
         said = self.spec.plan.model_dump(exclude_unset=True) | given
-        if self.spec.minimize and said.get("of") == "reward":
+        less = self.spec.minimize and not self.spec.value_per_reward
+        if less and said.get("of") == "reward":
             raise InvalidInput(
                 'With minimize, a share of the reward means nothing. Plan for of = "gain".'
             )
-        given |= {"of": "gain"} if self.spec.minimize else {}
+        given |= {"of": "gain"} if less else {}
         goal = validated(
             plain_values(self.spec.plan.model_dump() | given), PlanSection, source="The plan"
         )

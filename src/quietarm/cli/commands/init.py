@@ -89,6 +89,10 @@ def init(
     ] = None,
     horizon: Annotated[int | None, _column("The people to come, at each site.", "N")] = None,
     budget: Annotated[float | None, _column("The money to spend.", "AMOUNT")] = None,
+    value: Annotated[
+        float | None,
+        _column("The money that a unit of reward brings, to judge by profit.", "AMOUNT"),
+    ] = None,
     as_json: Json = False,
     reading: Any,
 ) -> None:
@@ -108,6 +112,7 @@ def init(
         blanks=_pairs(blank or [], "--blank", "revenue=0"),
         within=within or (),
         split=_shares(split),
+        value=value,
     )
     draft = draft_spec(data, spec, hints, reading)
     content = draft.text.encode(errors="replace")

@@ -1,5 +1,6 @@
 """A study's answer and its warnings, in sentences."""
 
+import math
 from typing import Any
 
 from quietarm.algorithms.budgeted.registry import policy_named
@@ -39,8 +40,8 @@ def answer(runs: Comparison, verdict: Verdict, summary: dict[str, Any]) -> list[
         verdict.alternatives(testable=not isinstance(runs.scenario.population, SpherePopulation)),
         _start(runs, verdict) if runs.scenario.starts_warm else "",
         *(_together(runs, verdict, summary) if runs.main.sites > 1 else ()),
-        _privacy(runs, summary) if runs.main.privacy else "",
-        _money(runs, summary) if runs.main.budget else "",
+        _privacy(runs, verdict, summary) if runs.main.privacy else "",
+        _money(runs, summary) if runs.scenario.has_costs else "",
         " ".join([runs.guarantee().headline(), *runs.guarantee().about_the_past()]),
     ]
     return list(filter(None, paragraphs))
@@ -53,18 +54,21 @@ def _start(runs: Comparison, verdict: Verdict) -> str:
         return f"It starts from {source}."
     gains = runs.gains(cold)
     return (
-        f"It starts from {source}. From a cold start the figure is {verdict.style(gains.reward)} a "
-        f"person, which is {'not ' * (not gains.worthwhile)}worthwhile."
+        f"It starts from {source}. A cold start gets {verdict.said(gains.score)}, "
+        f"which is {'not ' * (not gains.worthwhile)}worthwhile."
     )
 
 
-def _privacy(runs: Comparison, summary: dict[str, Any]) -> str:
+def _privacy(runs: Comparison, verdict: Verdict, summary: dict[str, Any]) -> str:
     share = "against" if summary["kept"] is None else f"which is {percent(summary['kept'])} of"
     said = (
         f"In all it earns {figure(summary['reward'])}, {share} the "
         f"{figure(summary['reward_without_privacy'])} that it would earn without privacy."
     )
-    if summary["minimize"]:
+    if verdict.gains.without:
+        exact = runs.gains(runs.main.without_privacy()).score
+        said = f"Without privacy it would make {verdict.said(exact)}."
+    elif summary["minimize"]:
         said = (
             f"In all that comes to {figure(summary['reward'])}, against "
             f"{figure(summary['reward_without_privacy'])} without privacy."
@@ -81,7 +85,8 @@ def _privacy(runs: Comparison, summary: dict[str, Any]) -> str:
 
 def _money(runs: Comparison, summary: dict[str, Any]) -> str:
     scenario = runs.scenario
-    said = f"It spends {figure(summary['spent'])} of the budget of {figure(runs.main.money)}"
+    said = f"It spends {figure(summary['spent'])}"
+    said += f" of the budget of {figure(runs.main.money)}" if runs.main.budget else ""
     if scenario.timeline:
         said += f" in {scenario.timeline.day_at(1):,.0f} days"
     elif scenario.people is None:
@@ -100,9 +105,7 @@ def _together(runs: Comparison, verdict: Verdict, summary: dict[str, Any]) -> li
     main, sites = runs.main, summary["sites"]
 
     def score(variant: Variant) -> str:
-        return verdict.style(runs.gains(variant).reward) + (
-            " right" if verdict.shares else " a person"
-        )
+        return verdict.said(runs.gains(variant).score)
 
     def against(variant: Variant, other: Variant) -> str:
         return on_federating(runs.advantages(variant, other))
@@ -153,6 +156,13 @@ def run_warnings(runs: Comparison) -> list[str]:
             "but the bandit never learns it, and its cost is not in the spend. "
             "Lengthen the deadline."
         )
+    visits = -(-(scenario.people or 0) // (scenario.different or math.inf))
+    covered = main.privacy.visits if main.privacy else visits
+    if scenario.different and visits > covered and "per_person" not in scenario.arguments:
+        found.append(
+            f"People come up to {visits:,.0f} times, and the guarantee covers {covered:,}. Their "
+            "later visits teach nothing, and get no offer that costs money. Set per_person."
+        )
     if (most := runs.each("spent").max()) > main.money * (1 + 1e-9):
         found.append(f"The worst run went {most / main.money - 1:.1%} over the budget.")
     name = policy_label(runs, main).removesuffix(" (leaks)")
@@ -160,7 +170,7 @@ def run_warnings(runs: Comparison) -> list[str]:
         if runs.optimum(main)[0] <= 0:
             found.append("No set of arms earns anything on average, so it is best not to play.")
         paces = policy_named(main.policy).paces or main.policy == "random"
-        if "horizon" in scenario.arguments and not paces:
+        if main.budget and "horizon" in scenario.arguments and not paces:
             found.append(f"{name} does not spread its spending over the horizon.")
     leaks = [f"{name} does not deliver its ε. {leak}" for leak in runs.guarantee().leaks]
     return [*found, *runs.warnings, *leaks]

@@ -20,6 +20,7 @@ from quietarm.simulate.scenario import Variant
 from quietarm.spec.campaign import CampaignSpec
 
 _FEATURES_SHOWN = 3
+_LIMITS = {"holdout", "arm_caps", "daily_budget", "per_person"}
 _SWEPT = ("privacy", "budget", "sites", "syncs")
 
 
@@ -28,6 +29,7 @@ def study_report(spec: CampaignSpec, runs: Comparison) -> Report:
     scenario, verdict, settings = runs.scenario, Verdict.of(runs), runs.summary()
     summary = tables.study_summary(spec, runs, settings)
     question = "is it worth personalising?" if scenario.contextual else "is it worth running?"
+    question = "does it pay?" if scenario.value else question
     title = f"{scenario.name}: {'should we federate?' if scenario.sites > 1 else question}"
     report = Report(spec.title or title, answer(runs, verdict, summary), summary)
     report.highlights(_highlights(runs, verdict, summary)).note(source_note(spec))
@@ -37,14 +39,14 @@ def study_report(spec: CampaignSpec, runs: Comparison) -> Report:
     if len(runs.seeds) == 1:
         report.warning("One run gives no intervals, so it cannot show a gain. Raise runs.")
     _add_baselines(report, runs, verdict)
-    if summary["who_gets_what"].height and scenario.contextual:
+    if summary["who_gets_what"].height and (scenario.contextual or not runs.main.budget):
         _add_who_gets_what(report, runs)
     if runs.knows_best:
         _add_regret(report, runs)
     if scenario.sites > 1:
         _add_sites(report, runs, verdict, summary["sites"])
     _add_sweeps(report, runs)
-    if not scenario.contextual:
+    if not scenario.contextual and runs.main.budget:
         _add_spending(report, runs)
     if runs.main.budget or scenario.timeline:
         _add_course(report, runs)
@@ -63,9 +65,14 @@ def _plot(name: str, *arguments: Any) -> Any:
 def _highlights(runs: Comparison, verdict: Verdict, summary: dict[str, Any]) -> dict[str, str]:
     figures, main = verdict.highlights(), runs.main
     if main.sites > 1:
-        figures["a person at sites that go alone"] = verdict.style(summary["alone"]["mean_reward"])
+        alone = verdict.style(runs.gains(main.alone()).score)
+        figures[f"{'profit' if summary['profit'] else 'a person'} at sites that go alone"] = alone
+    if runs.scenario.value and summary["spent"]:
+        figures["profit for each 1 spent"] = f"{summary['return_on_spend']:,.2f}"
+    if summary["cold_start"]:
+        figures["from a cold start"] = verdict.style(runs.gains(main._replace(cold=True)).score)
     if main.privacy and summary["kept"] is not None:
-        figures["of the reward without privacy"] = percent(summary["kept"])
+        figures[f"of the {summary['judged_by']} without privacy"] = percent(summary["kept"])
     if main.budget:
         figures["of the budget spent"] = percent(1 - summary["unspent"])
     return figures
@@ -76,9 +83,13 @@ def _add_baselines(report: Report, runs: Comparison, verdict: Verdict) -> None:
     names = [name for name in BASELINES if name in gains.baselines]
     lower = gains.sign < 0
     difference = "the campaign's difference" if lower else "the campaign's gain"
+    scale, what = (gains.people, "profit") if gains.without else (1, "reward a person")
     table = pl.DataFrame(
-        [(capital(verdict.name(n)), gains.baselines[n], *gains.over[n]) for n in names],
-        schema=["instead", "reward a person", difference, "at least", "at most"],
+        [
+            (capital(verdict.name(n)), *scale * np.array([gains.baselines[n], *gains.over[n]]))
+            for n in names
+        ],
+        schema=["instead", what, difference, "at least", "at most"],
         orient="row",
     )
     money = " with the same money, spread over the horizon if there is one" * bool(runs.main.budget)
@@ -92,13 +103,13 @@ def _add_baselines(report: Report, runs: Comparison, verdict: Verdict) -> None:
         "Lines are 95% intervals, which allow for the luck of a run and, "
         "with a table, for its being only a sample.",
     )
-    formats = dict.fromkeys(table.columns[1:], verdict.style)
+    formats = dict.fromkeys(table.columns[1:], lambda value: verdict.style(value / scale))
     report.table(table, caption="The same in figures.", name="baselines", formats=formats)
 
 
 def _add_arms(report: Report, runs: Comparison, arms: pl.DataFrame) -> None:
     names = {"arm": "arm", "share": "people given it", "mean_reward": "reward if given to all"}
-    if runs.main.budget:
+    if runs.scenario.has_costs:
         names |= {"mean_cost": "cost if given to all", "spent": "spent"}
     report.export(arms, "arms").table(
         arms.select(*names).rename(names),
@@ -149,12 +160,15 @@ def _add_regret(report: Report, runs: Comparison) -> None:
 
 
 def _add_sites(report: Report, runs: Comparison, verdict: Verdict, sites: pl.DataFrame) -> None:
+    what = "Share right" if verdict.shares else "Reward a person"
     report.section("Each site").table(
         sites,
-        caption=f"{'Share right' if verdict.shares else 'Reward a person'} at each site. "
+        caption=f"{'Profit a person' if verdict.gains.without else what} at each site. "
         f"The verdict compares the first two columns, {at(runs.main.epsilon)}.",
         name="sites",
-        formats=dict.fromkeys(sites.columns[2:6], verdict.style),
+        formats=dict.fromkeys(
+            sites.columns[2:6], figure if verdict.gains.without else verdict.style
+        ),
     )
     caption = "Each site sends its noisy sums to a coordinator, which returns their total."
     if (topology := runs.scenario.topology()).graph is not None:
@@ -170,10 +184,13 @@ def _add_sweeps(report: Report, runs: Comparison) -> None:
     personal = runs.scenario.contextual
     over = BASELINES["best_fixed" if personal else "random"][0]
     sections = {
-        "privacy": ("Reward against ε", "A smaller ε is more private."),
+        "privacy": (
+            f"{'Profit' if runs.scenario.value else 'Reward'} against ε",
+            "A smaller ε is more private.",
+        ),
         "budget": (
             f"The gain {'from personalising ' * personal}against the budget",
-            f"The {'difference from' if runs.scenario.sign < 0 else 'gain over'} {over}, with the "
+            f"The {'difference from' if runs.scenario.score_sign < 0 else 'gain over'} {over}, with the "
             "same budget.",
         ),
         "sites": ("More sites", "The sites have a coordinator, and the same traffic on average."),
@@ -213,13 +230,14 @@ def _add_course(report: Report, runs: Comparison) -> None:
 
 
 def _add_settings(report: Report, runs: Comparison, verdict: Verdict, table: pl.DataFrame) -> None:
-    shares = {"kept": "against no privacy"} if runs.scenario.sign > 0 else {}
+    shares = {"kept": "against no privacy"} if runs.scenario.score_sign > 0 else {}
     if not runs.scenario.contextual and runs.knows_best:
         shares |= {"lost": "lost against the best", "worst_lost": "lost in the worst run"}
     shares |= {"unspent": "unspent"} if runs.main.budget else {}
     names = (
         {"reward": "reward"} if runs.scenario.people is None else {"mean_reward": "reward a person"}
     )
+    names = {"profit": "profit", "spent": "spent"} if runs.scenario.value else names
     names |= {"worthwhile": "worthwhile"} | shares
     names |= {"regret": "regret"} if runs.scenario.contextual and runs.knows_best else {}
     names |= {"bytes": "bytes"} if runs.main.sites > 1 else {}
@@ -252,7 +270,13 @@ def _method(spec: CampaignSpec, runs: Comparison) -> list[str]:
     else:
         where = f" to each of {scenario.sites:,} sites, on average" * (scenario.sites > 1)
         lines = [f"{scenario.people:,} people come{where}. {gets}"]
-    if scenario.sign < 0:
+    if scenario.value:
+        without = BASELINES[scenario.without or ""][0]
+        lines.append(
+            f"A profit is {figure(scenario.value)} for each unit of reward that is "
+            f"{'gained' if scenario.sign > 0 else 'avoided'} against {without}, less the costs."
+        )
+    elif scenario.sign < 0:
         lines.append("Less is better. Regret and the share of the reward kept are not measured.")
     if isinstance(population, ArmPopulation):
         lines.append("Reward is counted by the means of the arms played, which removes some luck.")
@@ -270,12 +294,19 @@ def _method(spec: CampaignSpec, runs: Comparison) -> list[str]:
         if population.in_order:
             lines.append(f"The rows are replayed in order, in {population.periods} equal periods.")
     lines += _about_the_start(spec, runs)
+    if scenario.timeline and scenario.timeline.lists:
+        lines.append("Each day's people are one list, which is decided at the start of that day.")
+    if scenario.different:
+        lines.append(
+            f"They are {scenario.different:,} different people at a site, who come in turn. Each "
+            "visit counts as a person here, and no offer changes how someone answers the next."
+        )
     if scenario.timeline is not None and scenario.timeline.delays.any():
         lines.append(
             f"An answer takes {figure(scenario.timeline.delays.mean())} days on average. "
             "The A/B test is spared that wait."
         )
-    if limits := sorted(scenario.arguments.keys() & {"holdout", "arm_caps", "daily_budget"}):
+    if limits := sorted(scenario.arguments.keys() & _LIMITS):
         lines.append(f"The alternatives are free of {' and '.join(limits)}, which favours them.")
     return lines
 

@@ -13,9 +13,9 @@ from quietarm.report.page import Report, source_note
 from quietarm.report.study.answer import run_warnings, spec_warnings
 from quietarm.report.study.page import add_method
 from quietarm.report.study.summary import gains_summary
-from quietarm.report.study.verdict import BASELINES
+from quietarm.report.study.verdict import BASELINES, Verdict, capital
 from quietarm.simulate.planning import Search, StudyPlan
-from quietarm.spec.campaign import PlanSection
+from quietarm.spec.campaign import CampaignSpec
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -30,8 +30,8 @@ def plan_report(plan: StudyPlan) -> Report:
     summary = {
         "computed_from_raw_data": True,
         "keep": keep,
-        "of": spec.plan.of,
-        **(gains_summary(now.gains) if now.gains else {"worthwhile": False}),
+        "of": _measure(spec),
+        **(gains_summary(spec, now.gains) if now.gains else {"worthwhile": False}),
         "epsilon": now.x,
         "kept": None if now.refused else now.kept._asdict(),
         "beats_random": now.beats_random,
@@ -52,6 +52,8 @@ def plan_report(plan: StudyPlan) -> Report:
             f"As it stands, with about {_rough(now.people)} people at ε = {now.x:g}, it keeps "
             f"{percent(now.kept.mean)} ({percent(now.kept.low)} to {percent(now.kept.high)})."
         )
+    if now.gains and now.gains.without:
+        answer.append(capital(Verdict(now.gains, now.x).claim()))
     report = Report(f"Plan: {spec.title}" if spec.title else "Plan", answer, summary)
     report.note(source_note(spec))
     troubles = run_warnings(plan.runs) if plan.runs else []
@@ -71,7 +73,7 @@ def plan_report(plan: StudyPlan) -> Report:
     for title, name, x_label, search, place in questions:
         if search and any(not point.refused for point in search.points):
             report.section(title).export(_points(search, name), name)
-            report.figure(partial(_plot, search, place, x_label, spec.plan), caption=_BAND)
+            report.figure(partial(_plot, search, place, x_label, spec), caption=_BAND)
     method = (
         "Each point is set against the same campaign without privacy. Ranges in brackets are "
         "where the band crosses the share to keep."
@@ -80,6 +82,11 @@ def plan_report(plan: StudyPlan) -> Report:
         method += " The gain is over the strongest of the baselines that a campaign must beat."
     guarantee = plan.runs.guarantee() if plan.runs else None
     return add_method(report, spec, guarantee, [*plan.notes, method])
+
+
+def _measure(spec: Any) -> str:
+    """What a share is kept of."""
+    return "profit" if spec.value_per_reward and spec.plan.of == "reward" else spec.plan.of
 
 
 def _needed(search: Search, convert: Callable[[float], float]) -> dict[str, float | None]:
@@ -105,7 +112,7 @@ def _range(search: Search, show: Callable[[float], str]) -> str:
 def _epsilon_answer(plan: StudyPlan) -> str:
     search, goal = (
         plan.epsilon,
-        f"{percent(plan.spec.plan.keep)} of the {plan.spec.plan.of} without privacy",
+        f"{percent(plan.spec.plan.keep)} of the {_measure(plan.spec)} without privacy",
     )
     if math.isinf(search.needed.mean):
         return f"At this size, no ε up to {search.points[-1].x:g} keeps {goal}."
@@ -194,18 +201,18 @@ def _points(search: Search, name: str) -> pl.DataFrame:
 
 
 def _plot(
-    search: Search, place: Callable[[float], float], x_label: str, goal: PlanSection
+    search: Search, place: Callable[[float], float], x_label: str, spec: CampaignSpec
 ) -> "Figure":
     from quietarm.report.figures import COLOURS, GREY, Line, lines
 
     points = [point for point in search.points if not point.refused]
-    x = [place(point.x) for point in points]
+    x, keep = [place(point.x) for point in points], spec.plan.keep
     curves = [
         Line("With privacy", x, *np.transpose([point.kept for point in points])),
-        Line(f"Goal: {percent(goal.keep)}", None, goal.keep, colour=COLOURS[2], dashed=True),
+        Line(f"Goal: {percent(keep)}", None, keep, colour=COLOURS[2], dashed=True),
         Line("Random", x, [point.random for point in points], colour=GREY, dashed=True),
     ]
-    y_label = f"Share of the {goal.of} without privacy"
+    y_label = f"Share of the {_measure(spec)} without privacy"
     plot = lines(curves, x_label=x_label, y_label=y_label, log_x=True, percent_y=True)
     if 0 < search.needed.mean < math.inf:
         plot.axes[0].axvline(place(search.needed.mean), color=COLOURS[2], linewidth=1)

@@ -41,12 +41,19 @@ def _style(runs: Comparison, variant: Variant) -> dict[str, Any]:
 
 
 def _gain_label(gains: Gains) -> str:
+    if gains.without:
+        return "Gain in profit"
     return f"{'Gain' if gains.sign > 0 else 'Change'} in reward a person"
+
+
+def _scale(gains: Gains) -> float:
+    """A profit is shown for all the people, and a reward for one."""
+    return gains.people if gains.without else 1.0
 
 
 def gains(gains: Gains, names: Sequence[str]) -> Figure:
     """The gain over each of these baselines."""
-    mean, low, high = np.transpose([gains.over[name] for name in names])
+    mean, low, high = np.transpose([gains.over[name] for name in names]) * _scale(gains)
     plot = bars(
         [BASELINES[name][1] for name in names],
         {"Gain": mean},
@@ -80,6 +87,7 @@ def sweep(
     """A curve for each series of variants that differ in one field, and a line for each level."""
     scenario, main, rival = runs.scenario, runs.gains(), runs.gains().rival
     y_label = "Reward a person" if scenario.people else "Reward"
+    y_label = "Profit" if main.without else y_label
     if field == "budget":
         y_label, rival = (
             _gain_label(main),
@@ -95,7 +103,7 @@ def sweep(
             return mean_of(runs.each("reward", variant))
         # Gains are paired with the baseline's, so the luck of the judged rows cancels out.
         own = runs.gains(variant)
-        return np.add(own.over[rival], own.baselines[rival] * (field != "budget"))
+        return np.add(own.over[rival], own.baselines[rival] * (field != "budget")) * _scale(own)
 
     curves = []
     for own in (sorted(each, key=x) for each in series if each[0].policy != "random"):
@@ -104,7 +112,9 @@ def sweep(
     curves += [Line(label(runs, v, "budget"), None, y(v)[0], **_style(runs, v)) for v in levels]
     values = np.concatenate([np.zeros(0), *(np.ravel(curve.y) for curve in curves)])
     base = (
-        0 if field == "budget" else main.baselines[rival] * (1 if scenario.people else main.people)
+        0
+        if field == "budget"
+        else main.baselines[rival] * (_scale(main) if scenario.people else main.people)
     )
     # A baseline that is far worse would press the curves together.
     near = len(values) and main.sign * base > (main.sign * values).min() - 3 * np.ptp(values)

@@ -19,11 +19,13 @@ PROGRESS = np.arange(POINTS + 1) / POINTS
 _SMALLEST_GROUP = 0.01
 
 
-def gains_summary(gains: Gains) -> dict[str, Any]:
+def gains_summary(spec: Any, gains: Gains) -> dict[str, Any]:
     """The gains as `--json` gives them."""
     return {
         "worthwhile": gains.worthwhile,
-        "minimize": gains.sign < 0,
+        "minimize": bool(spec.minimize),
+        "judged_by": "profit" if gains.without else "reward",
+        **gains.money(),
         "reward_per_person": gains.reward,
         "baselines": gains.baselines,
         "gains": {name: gain._asdict() for name, gain in gains.over.items()},
@@ -38,10 +40,10 @@ def study_summary(spec: CampaignSpec, runs: Comparison, settings: pl.DataFrame) 
     return {
         "job": spec.job,
         "computed_from_raw_data": True,
-        **gains_summary(runs.gains()),
+        **gains_summary(spec, runs.gains()),
         **rows[main],
         "reward_without_privacy": rows[exact]["reward"],
-        "reward_at_random": runs.baseline("random").mean(),
+        "reward_at_random": None if scenario.value else runs.baseline("random").mean(),
         "optimum": runs.optimum(main).mean(),
         "horizon": scenario.people,
         "arms": len(scenario.population.arms),

@@ -20,6 +20,7 @@ WAYS = {ALONE: "alone", PLAIN: "federated", SECURE: "federated, secure", GRAPH: 
 # Each baseline in a sentence, and on a plot.
 BASELINES = {
     "control": ("the control", "Control"),
+    "nothing": ("having no campaign", "No campaign"),
     "random": ("choosing at random", "Random"),
     "best_fixed": ("the best plan that ignores features", "Best without features"),
     "predictions": ("following your predictions", "Your predictions"),
@@ -91,15 +92,24 @@ class Verdict:
         return Verdict(runs.gains(), runs.main.epsilon, arm, scenario.labelled)
 
     def style(self, value: float) -> str:
-        """A reward a person, with as many decimals as the reward and the main interval need."""
+        """A score a person, with the decimals that it and the main interval need. A profit is
+        given for all the people."""
+        if self.gains.without:
+            return figure(float(f"{value * self.gains.people:.3g}") + 0.0)
         _, low, high = self.gains.over[self.gains.rival]
-        reward = max(map(abs, [self.gains.reward, *self.gains.baselines.values()]))
+        reward = max(map(abs, [self.gains.score, *self.gains.baselines.values()]))
         size = np.clip(np.nan_to_num(2 * (high - low), nan=reward), reward / 100, reward)
         if not 1e-7 < size < 1e12:
             return figure(value)
         decimals = max(1 - math.floor(math.log10(size)), 2 - math.floor(math.log10(reward)), 0)
         value = round(value, decimals) + 0.0
         return f"{value:.{max(decimals - 2, 0)}%}" if self.shares else f"{value:,.{decimals}f}"
+
+    def said(self, value: float) -> str:
+        """A score with what it is."""
+        if self.gains.without:
+            return f"a profit of {self.style(value)}"
+        return self.style(value) + (" right" if self.shares else " a person")
 
     def name(self, baseline: str) -> str:
         """A baseline, in the middle of a sentence."""
@@ -118,6 +128,8 @@ class Verdict:
         gains, style = self.gains, self.style
         rival = gains.rival if gains.worthwhile else gains.unbeaten()[0]
         gain, name = gains.over[rival].mean, self.name(rival)
+        if gains.without:
+            return self._claim_of_profit(rival, gains.without)
         if gains.sign < 0:
             verb = "does worse than" if gains.loses_to(rival) else "does not clearly beat"
             avoided = (
@@ -142,12 +154,33 @@ class Verdict:
             f"{style(gain)}{self._interval(rival)}."
         )
 
+    def _claim_of_profit(self, rival: str, without: str) -> str:
+        gains, name = self.gains, self.name(rival)
+        said = (
+            f"{at(self.epsilon)} the campaign makes {self.said(gains.score)}"
+            f"{self._interval(without)} from {gains.people:,.0f} people."
+        )
+        if gains.spent:
+            said += f" That is {gains.money()['return_on_spend']:,.2f} for each 1 spent."
+        verb = "does worse than" if gains.loses_to(rival) else "does not clearly beat"
+        said += f" It {'beats' if gains.worthwhile else verb} {name}"
+        if gains.baselines[rival] == 0:
+            return f"{said}."
+        return (
+            f"{said}, which makes {self.style(gains.baselines[rival])}: the difference is "
+            f"{self.style(gains.over[rival].mean)}{self._interval(rival)}."
+        )
+
     def alternatives(self, *, testable: bool = True) -> str:
         """What the other baselines earn, and whether they would do as well."""
         gains = self.gains
         said = gains.rival if gains.worthwhile else gains.unbeaten()[0]
         earn = {name: self.style(value) for name, value in gains.baselines.items()}
-        plain = ["control", "random", *["best_fixed"] * (said == "predictions")]
+        plain = (
+            ["control"] * (not gains.without)
+            + ["random"]
+            + ["best_fixed"] * (said == "predictions")
+        )
         rest = [name for name in plain if name in earn and name != said]
         sentences = []
         for verb, beaten in (("beats", True), ("does not clearly beat", False)):
@@ -166,9 +199,8 @@ class Verdict:
     def highlights(self) -> dict[str, str]:
         """The reward, and the gain over the strongest baseline."""
         gain = self.gains.over[self.gains.rival].mean
+        what = "reward a person" + " (less is better)" * (self.gains.sign < 0)
         return {
-            "reward a person" + " (less is better)" * (self.gains.sign < 0): self.style(
-                self.gains.reward
-            ),
+            "profit" if self.gains.without else what: self.style(self.gains.score),
             f"against {self.name(self.gains.rival)}": "+" * (gain > 0) + self.style(gain),
         }

@@ -51,7 +51,7 @@ def problem_from(spec: Any, **limits: Any) -> Source:
     settings = spec.section()
     if isinstance(settings, BudgetedTable):
         return rows_problem(spec, *read_rows(spec), **limits)
-    limits = {"budget": spec.budget[0], "horizon": spec.horizon} | limits
+    limits = _limits(spec) | limits
     if isinstance(settings, RatesProblem):
         return _with_control(_rates(spec, limits), spec)
     if "cost_per_reward" in spec.declared():
@@ -65,6 +65,11 @@ def problem_from(spec: Any, **limits: Any) -> Source:
     else:
         source = _prices(settings, spec.data.read(), limits)
     return _with_control(source._replace(problem=_widened(source.problem, spec)), spec)
+
+
+def _limits(spec: BudgetedSpec) -> dict[str, Any]:
+    """A problem always has a budget. Where the spec has none, a scenario sets its own."""
+    return {"budget": spec.budget[0] if spec.budget else 1e12, "horizon": spec.horizon}
 
 
 def _with_control(source: Source, spec: BudgetedSpec) -> Source:
@@ -145,7 +150,7 @@ def rows_problem(
         rewards=outcomes.rewards,
         costs=outcomes.costs,
         **outcomes.both_ranges(),
-        **{"budget": spec.budget[0], "horizon": spec.horizon} | limits,
+        **_limits(spec) | limits,
     )
     note = (
         f"{stack.name} has {len(outcomes.rewards):,} rows. Each pull draws one of its arm's, with "

@@ -21,7 +21,7 @@ def is_compiled(scenario: Scenario) -> bool:
     """Whether a compiled loop can play a scenario."""
     settings = (ContextualSettings if scenario.contextual else BudgetedSettings).declared()
     used = {key for key, value in scenario.arguments.items() if value != settings[key].default}
-    instant = scenario.timeline is None and scenario.drift is None
+    instant = scenario.timeline is None and scenario.drift is None and not scenario.different
     # A loop tells its policy how many people will come.
     foreseen = scenario.people == scenario.arguments.get("horizon")
     loop = contextual if scenario.contextual else budgeted

@@ -77,12 +77,12 @@ def play(scenario: Scenario, variant: Variant, seed: int) -> RunLog:
     if isinstance(population, RowPopulation):
         turns, earned = run.scored[:, :2].T
         log.scored = [
-            Scored(slice(None), run.judged, turns, earned, population.rewards[run.judged])
+            Scored(slice(None), run.judged, turns, earned, population.rewards[run.judged], earned)
         ]
         log.second_half = np.zeros((len(population), arms))
         log.second_half[run.judged] = run.scored[:, 2:]
     else:  # people are drawn afresh, so one row with their means can stand for them all
         people, earned = run.decisions.sum(keepdims=True), run.earned.sum(keepdims=True)
         scores = np.full((1, arms), run.chance.sum() / people[0])
-        log.scored = [Scored(slice(None), np.zeros(1, int), people, earned, scores)]
+        log.scored = [Scored(slice(None), np.zeros(1, int), people, earned, scores, earned)]
     return log

@@ -20,11 +20,21 @@ from quietarm.simulate.play.site import SimulatedSite
 from quietarm.simulate.population import MOST_CELLS, ArmPopulation, RowPopulation, SpherePopulation
 from quietarm.simulate.respondents import ArmRespondents, Strata
 from quietarm.simulate.scenario import ALONE, Scenario, Variant
-from quietarm.simulate.timeline import DAY, POINTS
+from quietarm.simulate.timeline import DAY, POINTS, Timeline
 
 MOST_PEOPLE = 50_000_000
 _MOST_STEPS = 20_000  # that the money may ask for
 _STEPS_A_DAY = 4
+
+
+class SimulatedClock:
+    """Gives the time of a `day` of the scenario's calendar."""
+
+    def __init__(self, scenario: Scenario) -> None:
+        self._start, self.day = scenario.timeline.start if scenario.timeline else 0.0, 0.0
+
+    def __call__(self) -> float:
+        return self._start + self.day * DAY
 
 
 def _horizons(scenario: Scenario, variant: Variant) -> list[int]:
@@ -92,17 +102,15 @@ def check(scenario: Scenario, variant: Variant) -> list[str]:
             f"{scenario.name}: rows × arms is {cells:,}, past the limit of {MOST_CELLS:,} for a "
             "study with these settings. Use a sample of the rows."
         )
-    start = scenario.timeline.start if scenario.timeline else 0.0
     with warnings.catch_warnings(record=True, action="always", category=QuietarmWarning) as found:
-        _bandits(scenario, variant, 0, lambda: start)
+        _bandits(scenario, variant, 0, SimulatedClock(scenario))
     return [*dict.fromkeys(str(w.message) for w in found or () if w.category is QuietarmWarning)]
 
 
 def play(scenario: Scenario, variant: Variant, seed: int) -> RunLog:
     """One run."""
-    population, timeline, day = scenario.population, scenario.timeline, 0.0
-    start, horizons = timeline.start if timeline else 0.0, _horizons(scenario, variant)
-    bandits, traffic = _bandits(scenario, variant, seed, lambda: start + day * DAY)
+    population, horizons = scenario.population, _horizons(scenario, variant)
+    bandits, traffic = _bandits(scenario, variant, seed, clock := SimulatedClock(scenario))
     log = RunLog(
         policy="random" if variant.policy == "random" else bandits[0].policy,
         guarantee=bandits[0].guarantee,
@@ -124,11 +132,41 @@ def play(scenario: Scenario, variant: Variant, seed: int) -> RunLog:
         SimulatedSite(bandit, scenario, respondents, log, place, horizons[place], seed)
         for place, bandit in enumerate(bandits)
     ]
-    progress, total = 0.0, sum(horizons)
+    if scenario.timeline and scenario.timeline.lists:
+        _send_lists(scenario.timeline, sites, clock)
+    else:
+        _meet_people(scenario, variant, sites, clock)
+    for site in sites:
+        site.answer(math.inf)
+        log.arm_spent += site.arm_spent
+    log.course[REGRET] = log.course[REGRET].cumsum()
+    return log
+
+
+def _send_lists(timeline: Timeline, sites: list[SimulatedSite], clock: SimulatedClock) -> None:
+    """Each day's people in one call for each site, at the start of the day."""
+    hundredths = (POINTS * timeline.arrived).round(9).clip(max=POINTS)
+    hundredths[-1] = POINTS
+    days = np.flatnonzero(np.diff(hundredths)).tolist()
+    for clock.day, until in zip(days, [*days[1:], days[-1]], strict=True):
+        start, end = hundredths[int(clock.day) :][:2]
+        for site in sites:
+            site.begin(start, end)
+            site.serve(round(end / POINTS * site.people) - site.met, clock.day)
+        for site in sites:
+            site.answer(until)
+            site.finish()
+
+
+def _meet_people(
+    scenario: Scenario, variant: Variant, sites: list[SimulatedSite], clock: SimulatedClock
+) -> None:
+    """People as they come, in small batches."""
+    timeline, progress, total = scenario.timeline, 0.0, sum(site.people for site in sites)
     for point in range(POINTS):
         end = (point + 1) / POINTS
         for site in sites:
-            site.begin(point)
+            site.begin(point, point + 1)
         if scenario.people is None:
             sites[0].serve_until(variant.money * end if end < 1 else math.inf)
             progress = end
@@ -137,20 +175,16 @@ def play(scenario: Scenario, variant: Variant, seed: int) -> RunLog:
             step = min(max(progress / 8, 16 / total), *(site.share_affordable() for site in sites))
             step = max(step, 1 / min(total, _MOST_STEPS))
             if timeline is not None:
-                day = timeline.day_at(progress)
+                clock.day = timeline.day_at(progress)
                 step = min(
-                    step, max(timeline.progress_at(day + 1 / _STEPS_A_DAY) - progress, 1 / total)
+                    step,
+                    max(timeline.progress_at(clock.day + 1 / _STEPS_A_DAY) - progress, 1 / total),
                 )
             progress = min(progress + step, end)
             # An answer is sent at the last step before it falls due, so none misses its deadline.
-            until = day if timeline is None else timeline.day_at(progress)
+            until = clock.day if timeline is None else timeline.day_at(progress)
             for site in sites:
-                site.serve(round(progress * site.people) - site.met, day)
+                site.serve(round(progress * site.people) - site.met, clock.day)
                 site.answer(until)
         for site in sites:
             site.finish()
-    for site in sites:
-        site.answer(math.inf)
-        log.arm_spent += site.arm_spent
-    log.course[REGRET] = log.course[REGRET].cumsum()
-    return log

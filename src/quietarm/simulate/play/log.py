@@ -15,13 +15,17 @@ PEOPLE, SPENT, HELD, CONTROL, REFUSED, UNFUNDED, REGRET = range(7)
 
 
 class Scored(NamedTuple):
-    """Rows that stood in for the people of some `points` of a run."""
+    """Rows that stood in for the people of some `points` of a run.
+
+    What is earned is the scenario's score, which is the reward unless profit counts.
+    """
 
     points: slice
     rows: np.ndarray
     people: np.ndarray  # that each row stood for
     earned: np.ndarray  # by the policy, from those people
     scores: np.ndarray  # (rows, arms): what each arm earns from one of them
+    rewards: np.ndarray  # the policy's
 
 
 @dataclass(kw_only=True)
@@ -38,7 +42,7 @@ class RunLog:
     arm_spent: np.ndarray
     course: np.ndarray = field(default_factory=lambda: np.zeros((REGRET + 1, POINTS)))
     scored: list[Scored] = field(default_factory=list)
-    site_rewards: np.ndarray | None = None  # the scored rewards, by site
+    site_rewards: np.ndarray | None = None  # the scores, by site
     second_half: np.ndarray | None = None  # (rows, arms): what rows with features were given
     drawn_reward: float | None = None
     late: int = 0  # people whose answer missed the deadline

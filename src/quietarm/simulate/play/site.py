@@ -6,7 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from quietarm.errors import BudgetExhausted, BudgetReserved, HorizonReached, LimitReached
+from quietarm.errors import (
+    BudgetExhausted,
+    BudgetReserved,
+    HorizonReached,
+    LimitReached,
+    VisitsUsed,
+)
 from quietarm.simulate.play.log import (
     CONTROL,
     HELD,
@@ -38,7 +44,7 @@ class Answers(NamedTuple):
 
 
 class SimulatedSite:
-    """`begin` and `finish` enclose each hundredth of the campaign, which goes into the `log`."""
+    """`begin` and `finish` enclose a hundredth of the campaign, or a list, for the `log`."""
 
     def __init__(
         self,
@@ -54,6 +60,10 @@ class SimulatedSite:
         self._population, self._log, self._place = scenario.population, log, place
         self.people, self.met = people, 0
         self._arrivals, self._luck = np.random.default_rng([seed, 7, place]).spawn(2)
+        # Someone who comes back is the same row each time.
+        self._own_luck = np.random.default_rng([seed, 8, place]).random(
+            min(scenario.different or 0, people)
+        )
         self._places = {arm: place for place, arm in enumerate(self._population.arms)}
         self._in_sets = "constraint" in scenario.arguments
         self._budget, costs = bandit.settings.budget, bandit.settings.costs
@@ -61,21 +71,25 @@ class SimulatedSite:
         self._waiting = Answers(*np.zeros((2, 0), np.int64), *np.zeros((3, 0)))
         self.arm_spent, self._unfunded = np.zeros(len(self._places)), 0
 
-    def begin(self, point: int) -> None:
-        """Start a hundredth, and note what the policy would give a sample of the judged rows."""
-        self._point, self._stopped = point, self._bandit.progress().stopped
+    def begin(self, start: float, end: float) -> None:
+        """Start a stretch, in hundredths, and note what the policy would give some judged rows."""
+        self._points, self._ended = slice(int(start), math.ceil(end)), slice(int(start), int(end))
+        edges = np.arange(self._points.start, self._points.stop + 1).clip(start, end)
+        self._shares = np.diff(edges) / (end - start)  # of its people, at each of its points
+        self._point = point = int((start + end) / 2)
+        self._stopped = self._bandit.progress().stopped
         self._pulls, self._counts = np.zeros(len(self._places)), np.zeros(3, int)
         if isinstance(self._respondents, ArmRespondents):
             self._now: ArmRespondents | Stratum = self._respondents
             return
         self._now = stratum = self._respondents.at(point, self._place)
-        self._sample = stratum.sample()
+        self._sample = stratum.sample(len(self._shares))
         inputs = stratum.population.inputs(stratum.judged[self._sample])
         self._chances = self._bandit.probabilities(**inputs) if inputs else None
 
     def share_affordable(self) -> float:
         """A share of the site's people whose worst costs are well within the money left."""
-        if self._stopped or not (self._dearest and self.people):
+        if self._stopped or not (self._budget and self._dearest and self.people):
             return math.inf
         left = max(self._budget - self.arm_spent.sum(), self._budget / 20)
         return left / (3 * self._dearest * self.people)
@@ -96,15 +110,19 @@ class SimulatedSite:
             return 0
         # Each person takes the same draws whatever the batches, so that runs are paired.
         luck, people = self._arrivals.random((count, 3)), self.met + 1 + np.arange(count)
+        names = None
+        if len(self._own_luck):
+            names = (people - 1) % len(self._own_luck)
+            luck[:, 0] = self._own_luck[names]
         if isinstance(self._now, Stratum):
             people = (luck[:, 0] * len(self._now.people)).astype(np.int64)
         self.met += count
-        ids, sets = self._decide(people)
+        ids, sets = self._decide(people, None if names is None else names.tolist())
         sizes = (
             np.array(list(map(len, sets)), np.int64) if self._in_sets else np.ones(len(ids), int)
         )
-        names = chain.from_iterable(sets) if self._in_sets else sets
-        arms = np.fromiter(map(self._places.__getitem__, names), np.int64)
+        given = chain.from_iterable(sets) if self._in_sets else sets
+        arms = np.fromiter(map(self._places.__getitem__, given), np.int64)
         own, control = np.repeat(np.arange(len(ids)), sizes), self._population.control
         others = len(ids) if control is None else len(np.unique(own[control[arms] == 0]))
         self._pulls += np.bincount(arms, minlength=len(self._pulls))
@@ -120,16 +138,16 @@ class SimulatedSite:
             self._waiting = Answers(*map(np.append, self._waiting, answers))
         return len(ids)
 
-    def _decide(self, people: np.ndarray) -> tuple[np.ndarray, list[Any]]:
+    def _decide(self, people: np.ndarray, names: Any) -> tuple[np.ndarray, list[Any]]:
         """The ids, and the arm or the set, of as many as are not refused."""
         now = self._now
         try:
             if isinstance(now, Stratum) and (inputs := now.population.inputs(now.people[people])):
-                batch = self._bandit.decide_many(**inputs)
+                batch = self._bandit.decide_many(**inputs, people=names)
                 return batch.ids, list(batch.arms)
-            decisions = self._bandit.decide_many(len(people))
+            decisions = self._bandit.decide_many(len(people), people=names)
             return np.array([each.id for each in decisions]), [each.arms for each in decisions]
-        except (BudgetExhausted, BudgetReserved, HorizonReached, LimitReached):
+        except (BudgetExhausted, BudgetReserved, HorizonReached, LimitReached, VisitsUsed):
             return np.zeros(0, np.int64), []
 
     def _outcomes(self, people: np.ndarray, arms: np.ndarray, luck: np.ndarray) -> tuple[Any, Any]:
@@ -163,7 +181,7 @@ class SimulatedSite:
         (ids, arms, rewards, costs, _), self._waiting = map(self._waiting.where, (due, ~due))
         self.arm_spent += np.bincount(arms, costs, len(self.arm_spent))
         population, values = self._population, {"rewards": rewards}
-        if self._budget is not None and population.rates is None:
+        if self._dearest is not None and population.rates is None:
             values["costs"] = costs
         if self._in_sets and (self._scenario.contextual or population.constraint.max_size > 1):
             names = [population.arms[arm] for arm in arms.tolist()]
@@ -172,32 +190,38 @@ class SimulatedSite:
         self._bandit.feedback_many(ids, **values)
 
     def finish(self) -> None:
-        """Write the hundredth to the log."""
-        (people, control, refused), spent = self._counts.tolist(), self.arm_spent.sum()
-        column = self._log.course[:, self._point]
-        column[[PEOPLE, SPENT, CONTROL, REFUSED]] += people, spent, control, refused
-        self._log.pulls[self._point] += self._pulls
+        """Write the stretch to the log."""
+        (people, _, refused), spent = self._counts.tolist(), self.arm_spent.sum()
+        course, points, shares = self._log.course, self._points, self._shares
+        course[[PEOPLE, CONTROL, REFUSED], points] += np.outer(self._counts, shares)
+        course[SPENT, self._ended] += spent
+        self._log.pulls[points] += np.outer(shares, self._pulls)
         if self._budget is not None and self._scenario.timeline is not None:
             view = self._bandit.operator_view()
             unfunded, self._unfunded = view.choked - self._unfunded, view.choked
             # The bandit does not count refusals.
             unfunded += refused * (2 * view.reserved > self._budget - spent)
-            column[[HELD, UNFUNDED]] += view.reserved, unfunded
+            course[HELD, self._ended] += view.reserved
+            course[UNFUNDED, points] += unfunded * shares
         if people and isinstance(self._now, Stratum):
             self._score(self._now, people)
 
     def _score(self, stratum: Stratum, people: int) -> None:
-        """Let the sample of judged rows stand for the hundredth's people.
+        """Let the sample of judged rows stand for the stretch's people.
 
         The pulls say how often each arm was given, after any holdout, cap or lack of money. The
         policy's chances say to whom.
         """
         log, point, chances = self._log, self._point, self._chances
         rows, weight = stratum.judged[self._sample], people / len(self._sample)
-        scores = self._scenario.drifted(stratum.scores[self._sample], point)
+        scenario, rates, control = self._scenario, self._population.rates, self._population.control
+        scores = rewards = scenario.drifted(stratum.scores[self._sample], point)
+        if scenario.value:
+            costs = stratum.costs[self._sample] if rates is None else rewards * rates
+            scores = scenario.score(rewards, costs)
         given = shares = self._pulls / people
         if chances is not None:
-            control, usual = self._population.control, chances.mean(axis=0)
+            usual = chances.mean(axis=0)
             paid = 1 - (0 * shares if control is None else control)
             served = min(shares @ paid / max(usual @ paid, 1e-9), 2)
             # Chances lie closer to their own sample's mean than to that of all the rows.
@@ -205,14 +229,19 @@ class SimulatedSite:
             given = shares + served * widening * (chances - usual)
             if log.second_half is not None and 2 * point >= POINTS:
                 log.second_half[rows] += weight * chances
-        if self._scenario.sign < 0:
-            given = given + self._scenario.for_everyone(shares, 1) - shares
+        if scenario.sign < 0:
+            given = given + scenario.for_everyone(shares, 1) - shares
         earned = weight * (given * scores).sum(axis=1)
         each = np.full(len(rows), weight)
-        log.scored.append(Scored(slice(point, point + 1), rows, each, earned, scores))
-        log.course[REGRET, point] += weight * scores.max(axis=1).sum() - earned.sum()
+        raw = weight * (given * rewards).sum(axis=1)
+        log.scored.append(Scored(self._points, rows, each, earned, scores, raw))
+        regret = weight * scores.max(axis=1).sum() - earned.sum()
+        log.course[REGRET, self._points] += regret * self._shares
         assert log.site_rewards is not None
         log.site_rewards[self._place] += earned.sum()
+        if scenario.value:
+            without = scenario.for_everyone(0 * shares if control is None else control, 1)
+            log.site_rewards[self._place] -= weight * (scores @ without).sum()
 
 
 def _by_arm(names: list[Any], values: np.ndarray, sizes: np.ndarray) -> Any:
