@@ -135,7 +135,8 @@ class Gains(NamedTuple):
 def gains_of(runs: Sequence[Mapping[str, Any]]) -> Gains:
     """The gains of some runs, as the judge recorded them.
 
-    A gain's variance is the part that comes from the table being only a sample. It does not shrink with more runs, since they all share the table.
+    A gain's variance is the part that comes from the table being only a sample. It does not
+    shrink with more runs, since they all share the table.
     """
     people = max(float(np.mean([run["people"] for run in runs])), 1.0)
     mine, baselines, over = np.array([run["score"] for run in runs]) / people, {}, {}

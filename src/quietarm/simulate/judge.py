@@ -124,7 +124,7 @@ def _by_means(
     reward_errors, score_errors = scenario.memo[key]
 
     def totals(pulls: np.ndarray) -> tuple[np.ndarray, float]:
-        """Pulls by point, each moved to the arm whose rewards it has after any drift. Their cost."""
+        """Pulls by point, each moved to the arm whose rewards it has after drift, and the cost."""
         if scenario.drift is None:
             return pulls, pulls.sum(axis=0) @ costs
         sources, kept = scenario.drift

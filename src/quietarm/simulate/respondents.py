@@ -87,7 +87,7 @@ class Stratum:
 
     @cached_property
     def costs(self) -> np.ndarray:
-        """What each arm costs for a judged row. In a trial, that is its mean and the row's error."""
+        """What each arm costs for a judged row. In a trial, it is the mean and the row's error."""
         population, judged = self.population, self.judged
         if population.costs is None or population.given is None:
             return 0 * self.scores if population.costs is None else population.costs[judged]

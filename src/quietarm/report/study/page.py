@@ -190,8 +190,8 @@ def _add_sweeps(report: Report, runs: Comparison) -> None:
         ),
         "budget": (
             f"The gain {'from personalising ' * personal}against the budget",
-            f"The {'difference from' if runs.scenario.score_sign < 0 else 'gain over'} {over}, with the "
-            "same budget.",
+            f"The {'difference from' if runs.scenario.score_sign < 0 else 'gain over'} {over}, "
+            "with the same budget.",
         ),
         "sites": ("More sites", "The sites have a coordinator, and the same traffic on average."),
         "syncs": (
