@@ -216,7 +216,7 @@ def _eliminated(
 
 def log_evidence(precision: np.ndarray, pull: np.ndarray, prior: Prior, sizes: np.ndarray) -> float:
     """The logarithm of a likelihood's mean, under a prior with a posterior's `sizes`."""
-    return float(_eliminated(precision, pull, prior, np.exp(sizes)[None])[0][0])
+    return float(_eliminated(precision, pull, prior, sizes[None])[0][0])
 
 
 def _solved(precision: np.ndarray, pull: np.ndarray, prior: Prior, sizes: np.ndarray) -> Posterior:
