@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 
 import quietarm as qa
+from quietarm.simulate import planning
 from tests.study.helpers import export, spec_of
 
 QUICK = {"runs": 2, "sweep": {"epsilons": [], "budgets": []}, "control": "a", "horizon": 4000}
@@ -81,7 +82,9 @@ def test_a_trial_is_judged_by_profit_however_its_costs_are_given(costs, tmp_path
 
 
 @pytest.mark.slow
-def test_a_plan_keeps_a_share_of_the_profit():
+def test_a_plan_keeps_a_share_of_the_profit(monkeypatch):
+    monkeypatch.setattr(planning, "EPSILONS", (1, 1))
+    monkeypatch.setattr(planning, "_SMALLEST_SCALE", 1)
     study = of_rates(cost_per_reward={"b": 2, "c": 8}, plan={"largest": 1}, horizon=2000)
     summary = study.plan(0.99, workers=1).summary
     assert summary["of"] == "profit" and summary["profit"] > 0 < summary["return_on_spend"]

@@ -10,9 +10,11 @@ from quietarm.algorithms.logistic.policy.evidence import WeightEvidence
 from quietarm.algorithms.logistic.policy.pooling import Prior, linearised, log_evidence, pool
 
 # Standard deviations of a move, in log odds: those tried, and the usual one of a level.
-_MOVES = np.geomspace(0.01, 5, 8)
-_USUAL = 0.02
-_TAIL, _POWER = 3.0, 0.25
+_MOVES = np.geomspace(0.005, 5, 9)
+_USUAL = 0.01
+# Slopes are taken to move by about this share of the levels' move, which is far easier to see.
+_SLOPES = 0.7
+_TAIL, _POWER = 4.0, 0.25
 
 
 def with_earlier(
@@ -26,7 +28,7 @@ def with_earlier(
         inverse = np.linalg.inv(np.eye(len(variances)) + precision * variances)
         return inverse @ precision, (inverse @ pull[..., None])[..., 0]
 
-    usual = prior._replace(earlier=loosened(_USUAL, _USUAL))
+    usual = prior._replace(earlier=loosened(_USUAL, _SLOPES * _USUAL))
     if not evidence.precision.any():
         return usual
     first = pool(evidence, usual)
@@ -37,9 +39,8 @@ def with_earlier(
         both = log_evidence(old[0] + new[0], old[1] + new[1], prior, first.sizes)
         return both - log_evidence(*old, prior, first.sizes)
 
-    # Slopes are taken to move about as far as levels, whose move is far easier to see.
-    level = _estimated([foretold(move, move) for move in _MOVES], _USUAL)
-    slopes = _estimated([foretold(level, move) for move in _MOVES], level)
+    level = _estimated([foretold(move, _SLOPES * move) for move in _MOVES], _USUAL)
+    slopes = _estimated([foretold(level, move) for move in _MOVES], _SLOPES * level)
     return prior._replace(earlier=loosened(level, slopes))
 
 

@@ -21,7 +21,7 @@ from quietarm.algorithms.logistic.policy.frames import (
     spread_of,
     whitening,
 )
-from quietarm.algorithms.logistic.policy.pooling import Posterior, Prior, linearised, pool
+from quietarm.algorithms.logistic.policy.pooling import Posterior, Prior, expit, linearised, pool
 from quietarm.algorithms.logistic.releases import FRAME, KEPT, EarlierEvidence, MomentReleases
 
 # Until the first release, money is spent as if outcomes had these log odds.
@@ -59,6 +59,13 @@ class LogisticFit(NamedTuple):
             1e-9 if earlier is None or earlier.cells is None else _EARLIER_PEOPLE * earlier.cells
         )
         return np.maximum(counts, 0) + before
+
+    def with_earlier_doubts(self, doubts: np.ndarray) -> np.ndarray:
+        """The deviations of the arms' mean rewards, once any earlier model's evidence is added."""
+        if (earlier := self.priors[0].earlier) is None:
+            return doubts
+        rates = expit(self.posteriors[0].mean[:, 0])
+        return (doubts**-2 + earlier[0][:, 0, 0] / (rates * (1 - rates) + 1e-12) ** 2) ** -0.5
 
     def for_later(self) -> EarlierEvidence:
         """All the evidence behind it, with any that it started from."""

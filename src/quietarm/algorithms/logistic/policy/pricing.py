@@ -150,7 +150,8 @@ class PricedPeople:
         if not least:
             return 0.0
         costs = self.costs.mean(axis=0)
-        doubts = own_doubts(self.fitted, 0)[costs > 0] / costs[costs > 0]
+        doubts = self.fitted.with_earlier_doubts(own_doubts(self.fitted, 0))
+        doubts = doubts[costs > 0] / costs[costs > 0]
         return max(least - doubts.min(initial=least), 0.0)
 
     @property
