@@ -136,10 +136,13 @@ def test_new_evidence_overrules_it(saved, seed):
 
 
 def test_offers_that_are_known_not_to_pay_are_not_tried_again():
-    """b adds under 0.25 sales for anyone, and each sale with it costs 9 of the 10 that it brings."""
+    """b at most quadruples sales, and each sale with it costs 9 of the 10 that it brings."""
     money = {"control": "a", "cost_per_reward": {"b": 9}, "value_per_reward": 10}
     people = arrive(np.random.default_rng(0), 200)
-    assert seeded(1, **SHOP, **money, start_from=earlier()).probabilities(contexts=people)[:, 1].max() == 0
+    assert (
+        seeded(1, **SHOP, **money, start_from=earlier()).probabilities(contexts=people)[:, 1].max()
+        == 0
+    )
 
 
 def test_a_third_campaign_keeps_what_the_first_learnt():

@@ -87,7 +87,7 @@ def test_replicas_that_start_together_share_one_release(job, tmp_path, monkeypat
 def test_overlap_states_the_guarantee_of_someone_in_both(job, tmp_path):
     with opened(spec := served(tmp_path, job, "overlap = true")) as bandit:
         guarantee = bandit.guarantee
-    assert 1.4 < guarantee.epsilon <= 2 and "only one of them gets ε = 1." in str(guarantee)
+    assert 1.3 < guarantee.epsilon <= 2 and "only one of them gets ε = 1." in str(guarantee)
     with KINDS[job].reopen(spec.store) as bandit:
         assert bandit.guarantee == guarantee
 

@@ -33,6 +33,8 @@ def readout(
         if finishing:
             campaign.finish() if is_service(source) else _finish_unless_a_copy(campaign)
         view = view_at(campaign, source)
+        if out and isinstance(campaign.estimates(), list):  # for the next campaign's start_from
+            (out / "model.json").write_text(campaign.model().to_json(), encoding="utf-8")
     report, arms = readout_report(view), view.readout.arms
     table = [*table_lines(arms_table(view)), "", *view.readout.arm_notes, ""] if arms else []
     if arms:
