@@ -13,6 +13,7 @@ from tests.study.recorded import KINDS, study_of
 
 DAYS = {"calendar": {"arrivals": 400, "start": "2031-03-03"}}
 NEEDS_COSTS = ("stop", "reserve", "expected_cost", "overspend_chance", "daily_budget", "budget")
+NEEDS_COSTS += ("value_per_reward", "per_person", "hold")
 # A kind's first two arms, where they are not a and b.
 ARMS = {"prices": ("task at 0", "task at 2"), "network": ("p–q", "q–r"), "chapter": (0, 1)}
 ARMS["sphere"] = 0, 1
@@ -38,6 +39,9 @@ def options(kind):
         "budget": {"budget": 2500},
         "cost_range": {"cost_range": [0, 5]},
         "cost_per_reward": {"cost_per_reward": 2, "budget": 2500},
+        "value_per_reward": {"value_per_reward": 8},
+        "per_person": {"per_person": {"cost": 99, "reward": 9}, "calendar": {"people": 100}},
+        "hold": {"hold": "flat"},
         "stop": {"stop": "exact"},
         "reserve": expected,
         "expected_cost": expected,
