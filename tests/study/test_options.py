@@ -40,7 +40,7 @@ def options(kind):
         "cost_range": {"cost_range": [0, 5]},
         "cost_per_reward": {"cost_per_reward": 2, "budget": 2500},
         "value_per_reward": {"value_per_reward": 8},
-        "per_person": {"per_person": {"cost": 99, "reward": 9}, "calendar": {"people": 100}},
+        "per_person": {"per_person": {"cost": 6, "reward": 9}, "calendar": {"people": 100}},
         "hold": {"hold": "flat"},
         "stop": {"stop": "exact"},
         "reserve": expected,
