@@ -155,3 +155,23 @@ def test_a_set_stays_within_the_cap():
 def test_bad_caps_are_refused(kind, settings, message):
     with pytest.raises(InvalidInput, match=message):
         start(kind, **settings)
+
+
+def test_devices_that_add_their_own_noise_are_refused():
+    with pytest.raises(InvalidInput, match="each visit spends its own epsilon"):
+        start("budgeted", privacy=qa.LocalPrivacy(1.0), per_person={"cost": 25})
+
+
+def test_new_money_after_the_stop_never_tests_the_same_holds_again():
+    for reserve in ("worst", "expected"):
+        bandit = start("contextual", per_person={"cost": 100}, budget=5000, reserve=reserve)
+        bandit.top_up(500)
+        sends(bandit, 9)
+        while not bandit.progress().stopped:
+            serve(bandit, 1)
+        if reserve == "worst":
+            with pytest.raises(InvalidInput, match="more privacy on the people who came back"):
+                bandit.top_up(5000)
+        else:
+            bandit.top_up(5000)
+        assert bandit.progress().stopped == (reserve == "worst")

@@ -129,6 +129,18 @@ def test_one_person_changes_nothing_but_what_is_released(more, monkeypatch):
     assert any(np.any(x != y) for x, y in zip(seen[:start], seen[start:], strict=True))
 
 
+@pytest.mark.parametrize("caps", [None, {"cost": 20}])
+def test_a_list_that_is_refused_has_not_been_read(caps):
+    bandit = seeded(0, qa.Privacy(4.0), **COUPONS, budget=30_000, horizon=20_000, per_person=caps)
+    contexts, stream = np.zeros((20_000, 1)), bandit._engine.learner.noise.stream
+    contexts[7], before = np.nan, stream.copy()
+    with pytest.raises(qa.InvalidInput, match="decision 7"):
+        bandit.decide_many(contexts=contexts, people=range(20_000))
+    assert np.array_equal(stream, before) and not bandit.tracker._records._visits
+    bandit.decide_many(contexts=np.nan_to_num(contexts), people=range(20_000))
+    assert not np.array_equal(stream, before)
+
+
 def test_two_handles_on_a_store_serve_lists_as_one_does(tmp_path):
     def play(store):
         now, noise, given = [START], SeededNoise(new_stream(0)), []

@@ -145,21 +145,27 @@ def test_some_combinations(make, case):
     check(make, case)
 
 
-@pytest.mark.parametrize("model", ["numbers", "categories", None])
+@pytest.mark.parametrize("model", ["numbers", "categories", None, "sets"])
 @pytest.mark.parametrize("more", [{}, {"reserve": "expected"}, {"budget": None}])
 def test_someone_who_comes_back_may_be_in_the_past_rows_and_in_either_group(model, more):
     settings = {"budget": 1e5, "cost_per_reward": 2, "value_per_reward": 9, "holdout": 0.1} | more
     settings |= {"arms": ARMS[:3], "control": "none", "per_person": {"cost": 6}}
     settings |= {"privacy": qa.Privacy(1.0), "reward_range": (0, 1)} | MODELS.get(model, {})
-    bandit = (qa.ContextualBandit if model else qa.BudgetedBandit)(**settings)
-    told = {"contexts": {"x": [0]}} if model else {}
+    if model == "sets":  # whose learner has Gaussian noise, and whose past rows have Laplace noise
+        settings |= {"arms": None, "constraint": qa.Uniform(ARMS, 20), "control": None}
+        settings |= {"holdout": None, "per_person": {"cost": 120}}
+    told = {"contexts": {"x": [0]}} if model in MODELS else {}
+    bandit = (qa.ContextualBandit if told else qa.BudgetedBandit)(**settings)
     bandit.warm_start(arms=["a"], rewards=[1], people=["ann"], **told)
     groups = bandit.guarantee.groups()
     left = 1e-6 - sum(part.delta for part in groups["campaign"] if part.noise == "geometric")
     assert bandit.guarantee.epsilon == 1
-    for later in groups["campaign"][1:], groups["holdout"]:  # all but the learner
+    for later in groups["campaign"][1:], groups.get("holdout", ()):  # all but the learner
         loss = loss_of([(part, 1) for part in groups["past"] + later])
-        assert 0.5 < loss.get_epsilon_for_delta(max(left, 1e-12)) <= 1 + STEP * (len(later) + 2)
+        rounding = STEP * (len(later) + 2)
+        assert 0.5 < loss.get_epsilon_for_delta(max(left, 1e-12)) <= 1 + rounding
+        truth = loss.self_compose(10).get_epsilon_for_delta(1e-6)
+        assert exported(bandit.guarantee.to_dp_event(), 1e-6, 10) >= truth - 10 * rounding
 
 
 def test_exact_composition_leaves_no_epsilon_or_delta_unused():

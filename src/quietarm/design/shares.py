@@ -161,11 +161,15 @@ def spend_exposure(settings: ContextualSettings, terms: BudgetTerms) -> float:
     return max(visits, 2 * settings.cost_cap / (terms.worst_cost or 1))
 
 
+def _holds_in_meter(settings: ContextualSettings) -> bool:
+    """Whether the meter's sum has private holds that may come back."""
+    return settings.hold != "flat" and settings.reserve == "worst" and not settings.known_costs
+
+
 def _fall(settings: ContextualSettings, terms: BudgetTerms) -> float:
     """How far the gap that one person makes in the meter can fall after it has risen."""
     assert terms.exposed is not None
-    # A hold comes back, and the neighbour's may then be taken.
-    holds = settings.hold != "flat" and settings.reserve == "worst" and not terms.known_costs
+    holds = _holds_in_meter(settings)  # A hold comes back, and the neighbour's may then be taken.
     if settings.per_person:
         return max(terms.exposed, settings.cost_cap * (1 + holds))
     return terms.exposed * holds
@@ -191,6 +195,7 @@ def contextual_terms(settings: ContextualSettings, shares: Shares | None) -> Bud
         if shares and shares.tests:
             fall, epsilon = _fall(settings, terms), privacy.epsilon * shares.tests
             tests = laplace("the stop's tests", fall, epsilon, on_grid=False)
-            terms = replace(terms, tests=replace(tests, noise="geometric"))
+            again = bool(settings.per_person) and _holds_in_meter(settings)
+            terms = replace(terms, tests=replace(tests, noise="geometric"), one_term=again)
     terms.check_enough(terms.budget, "budget")
     return terms

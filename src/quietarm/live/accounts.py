@@ -42,7 +42,7 @@ def accounts_clause(settings: Settings) -> Clause:
         "learnt from, and per_person bounds what they add to the money and to the readout."
     )
     refusal = "that a call was refused as a person had reached their cap, which control= prevents"
-    return Clause(notes=(note,), not_covered=(refusal,) * (not settings.controls))
+    return Clause(notes=(note,), not_covered=(refusal,) * (not settings.controls), returning=True)
 
 
 class Accounts:

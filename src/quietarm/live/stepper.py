@@ -163,6 +163,8 @@ class Stepper:
         if budget and offers and self._costly and count >= LEAST_LIST:
             step.flag_wanting(rules, words, visits, first, wanting)
             terms = offers.terms(budget, int(wanting.sum()), first - 1)
+        if offers and (terms or accounts):  # A call that is refused must have read nobody.
+            self._run(step.LOOK, rules, asked, table)
         if accounts and offers and len(visits) and 0 < offers.spend.blocks.epsilon < np.inf:
             paid = accounts.pay((terms and terms.part) or offers.spend.blocks.usual_part)
             visits[:] = (visits & LEARNT) | COUNTED * paid

@@ -247,6 +247,12 @@ class Budget:
             meter.add_money(self.meter, added)
             self.counts[SPENDABLE] += added
             return
+        if terms.one_term:
+            raise InvalidInput(
+                "This campaign has stopped, and new money would spend more privacy on the people "
+                'who came back. Start a new one. With reserve="expected", that can be topped up '
+                "at any time."
+            )
         # The leftover is an exact cost, and testing the old spend again would charge its people
         # twice. So the new term has only the new money, and counts only new decisions.
         drawn = int(self.meter[meter.THRESHOLDS])

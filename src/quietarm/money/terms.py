@@ -30,6 +30,7 @@ class BudgetTerms:
     stop: PrivateStop | None = None
     tests: Mechanism | None = None  # the noise in each test, where that needs an ε of its own
     known_costs: bool = False  # whether a private arm's cost is spent as soon as it is chosen
+    one_term: bool = False  # whether a new meter would test the same people's holds again
     capped: bool = True  # If not, `budget` is merely as much as can be counted.
 
     @property

@@ -43,7 +43,7 @@ _NEXT_RELEASE, _EARLIER = range(2)
 _OVER_FIT, _FIT_OVER_HOLD, _OVER_HOLD, _VARIANCE = range(4)
 # The deviation of costs from expected holds: at first, as past rows may be stale; and its growth
 # from one release to the next. Costs are never taken to lie far below those holds, since the policy
-# may have moved to arms of which less is known. They may lie lower once little of a hold is caution.
+# may have moved to arms of which less is known. They may once little of a hold is caution.
 _STALE, _WANDERING, _LEAST_OVER_HOLD, _WELL_KNOWN = 0.17, 0.03, (0.95, 0.7), 0.93
 _OFF_PLAN = 0.08  # the deviation of spending from its plan, as a share of it
 

@@ -41,6 +41,7 @@ class Clause:
     notes: tuple[str, ...] = ()
     expected_unspent: float | None = None
     overlap: bool = False
+    returning: bool = False
     earlier: tuple[float, float] | None = None
     exact: bool = False
 
@@ -61,6 +62,7 @@ def compose(
             delta=whole.delta + clause.delta,
             expected_unspent=clause.expected_unspent or whole.expected_unspent,
             overlap=clause.overlap or whole.overlap,
+            returning=clause.returning or whole.returning,
             **joined,
         )
     others = (

@@ -72,6 +72,7 @@ class Guarantee:
         holdout_mechanisms: The noise for the people in a holdout, whom `mechanisms` never read.
         past_mechanisms: The noise for a warm start's past rows. It may be among `mechanisms` too.
         overlap: Whether the people of the past rows are covered if they come again.
+        returning: Whether named people are covered however often they come, by `per_person`.
     """
 
     epsilon: float
@@ -89,6 +90,7 @@ class Guarantee:
     holdout_mechanisms: tuple[Mechanism, ...] = ()
     past_mechanisms: tuple[Mechanism, ...] = ()
     overlap: bool = False
+    returning: bool = False
 
     @property
     def private(self) -> bool:
@@ -116,7 +118,8 @@ class Guarantee:
             lines.append(self._meaning())
         if math.isfinite(self.epsilon):
             times = "once" if self.visits == 1 else f"at most {self.visits} times"
-            lines += [f"Each person is taken to appear {times}.", f"Trusted: {self.trusted}."]
+            who = "Each person who is not named" if self.returning else "Each person"
+            lines += [f"{who} is taken to appear {times}.", f"Trusted: {self.trusted}."]
             lines += [
                 f"Noise for {part.purpose}: {_NOISES[part.noise]}, "
                 f"ε = {part.epsilon:.3g}, δ = {part.delta:.3g}."
@@ -212,6 +215,9 @@ class Guarantee:
         else:
             past = groups.pop("past", ()) if self.overlap else ()
             cases = [parts + past for parts in groups.values()]
+            if self.returning and (past := groups.get("past", ())):
+                # Their past rows stand in for the learner, and they meet all the rest later.
+                cases += [past + groups["campaign"][1:], past + groups.get("holdout", ())]
         gaussians = max(
             ([part for part in case if part.noise == "gaussian"] for case in cases),
             key=lambda parts: math.hypot(*(part.ratio for part in parts)),

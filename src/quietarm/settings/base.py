@@ -188,6 +188,11 @@ class Settings:
 
     def check_limits(self) -> None:
         """Check the settings that depend on the costs, and give the guesses their plain form."""
+        if self.per_person and isinstance(self.privacy, LocalPrivacy):
+            raise InvalidInput(
+                "per_person cannot bound what a device reveals: under LocalPrivacy each visit "
+                "spends its own epsilon. Leave one of them out."
+            )
         if self.per_person:
             check_cost_cap(self.cost_cap, self.costs)
         if (costs := self.costs) is None or self.budget is None:
