@@ -110,6 +110,13 @@ def test_a_persons_cap_is_freed_by_what_their_events_did_not_cost(kind):
     assert set(arms[2::2]) == {"none"} and "ten" in arms[3::2]
 
 
+def test_costs_are_booked_where_profit_stands_in_for_a_budget(kind):
+    bandit, _ = begin(kind, budget=None, value_per_reward=100, control=None)
+    decide(bandit, person="ann", allowed=["ten"])
+    assert send(bandit, ("ann", 1, 1, 1)).taken == 1
+    assert bandit.operator_view().spent == pytest.approx(10)
+
+
 def test_without_a_budget_or_a_window(anywhere):
     bandit, clock = begin(
         "contextual", store=anywhere, window=None, budget=None, cost_per_reward=None, minimize=True

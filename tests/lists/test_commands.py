@@ -12,6 +12,7 @@ from benchmarks.servers import CALLER, OPERATOR
 from quietarm.study.serving import load_service
 from tests.lists.conftest import LIST, SPECS, tomorrow
 
+ARMS = ["none", "five", "ten"]
 ORDERS = f"""order,customer,time,amount
 A1,0001,{tomorrow().isoformat()},20.5
 A2,0001,{tomorrow(1).isoformat()},30
@@ -90,6 +91,17 @@ def test_a_new_category_need_not_cost_the_night(shop):
     shop.start(more='unknown_categories = "missing"\n')
     result = shop.decide()
     assert result["new"] == 40 and "missing, in 2 rows" in result["warnings"][0]
+
+
+def test_a_specs_warm_start_comes_before_the_first_list_and_only_once(shop):
+    rows = (f"{n},Oslo,{arm},{400 * (arm == 'ten')}\n" for n in range(300) for arm in ARMS)
+    Path("past.csv").write_text("spend,city,arm,sales\n" + "".join(rows))
+    table = 'data.path = "past.csv"\nproblem = { kind = "table", arm = "arm", reward = "sales" }\n'
+    shop.start(more=f"privacy = false\nwarm_start = {{}}\n{table}")
+    result = shop.decide(text=LIST.replace("Köln", "Oslo"))
+    assert result["arms"]["ten"] > 0.7 * (40 - result["held_out"])
+    Path("past.csv").unlink()
+    assert shop.decide("--name", "tuesday")["new"] == 40
 
 
 def test_eligibility_predictions_and_features_without_names(shop):

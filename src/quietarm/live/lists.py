@@ -58,6 +58,11 @@ class NamedList:
         _write(self._tracker, _REPLY + self._key, self._tickets.reply(ids, table))
 
 
+def has_lists(tracker: DecisionTracker) -> bool:
+    """Whether any list has been given a name."""
+    return bool(tracker.blob_names(_ROWS))
+
+
 def lists_with(tracker: DecisionTracker, person: Any) -> int:
     """How many named lists a person is on."""
     return sum(1 for _ in _holding(tracker, person, ()))

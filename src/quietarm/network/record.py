@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from quietarm.errors import InvalidInput
+from quietarm.live.lists import has_lists
 from quietarm.live.status import open_for_reading
 from quietarm.network import describe
 from quietarm.network.agreement import MANIFESTS, SITE_TERMS, check_same_terms, kept_manifests
@@ -14,7 +15,7 @@ from quietarm.network.manifest import Manifest, read_manifest
 from quietarm.network.message_store import MESSAGES, TIMES
 from quietarm.network.messages import HEADER, Kind
 from quietarm.privacy.guarantee import Guarantee
-from quietarm.store.opening import read_blobs, read_settings
+from quietarm.store.opening import has_histories, read_blobs, read_settings
 from quietarm.store.tracker import Store
 
 _CONTENTS = {
@@ -42,9 +43,10 @@ def read_record(store: Store, manifest: Path | None = None) -> FederationRecord:
     history = kept_manifests(blobs) or [(0.0, _given_manifest(manifest, terms))]
     latest = history[-1][1]
     if site := terms.get("site"):
+        histories = has_histories(store)
         with open_for_reading(store) as bandit, bandit.tracker.reading as tracker:
             guarantee = with_store_caveats(bandit.guarantee, tracker)
-            held = _held_at_a_site(bandit.settings)
+            held = _held_at_a_site(bandit.settings, has_lists(tracker), histories)
     else:
         guarantee = describe.guarantee_of(latest)
         held = ["Nothing. A coordinator receives only noisy sums over many people."]
@@ -137,7 +139,7 @@ def _recipients(kind: Kind, sync: int, sender: str, manifest: Manifest) -> list[
     return [name for name in readers if name != sender]
 
 
-def _held_at_a_site(settings: Any) -> list[str]:
+def _held_at_a_site(settings: Any, lists: bool, histories: bool) -> list[str]:
     held = [
         "If the site was told who they are: a keyed hash of their id, with their number of visits. "
         "It stays, since it enforces the limit on visits.",
@@ -156,10 +158,11 @@ def _held_at_a_site(settings: Any) -> list[str]:
         held.insert(
             -2, "In the operator's log: their features, arm and answer. This can be erased."
         )
-    held.append("On a list that has a name, under that hash, their offer. This can be erased.")
-    if settings.deadline:
+    if lists:
+        held.append("On each named list, under their hash: their offer. This can be erased.")
+    if histories or settings.window:
         held.append(
-            "Under that hash, a hash of each event that was taken, and with a window the time of "
+            "Under their hash: a hash of each event that was taken, and with a window the time of "
             "their latest closed decision. These can be erased."
         )
     return held

@@ -89,6 +89,12 @@ def read_ledger(store: object) -> list[dict[str, Any]]:
         ]
 
 
+def has_histories(store: object) -> bool:
+    """Whether anyone's events, or the time of a closed decision of theirs, are kept."""
+    with _looking(store) as database:
+        return bool(database and database.run(f"SELECT 1 FROM {schema.histories.name} LIMIT 1"))
+
+
 def read_blobs(store: object, *prefixes: str) -> dict[str, bytes]:
     """The blobs whose names start with any of the prefixes, by name and in order."""
     with _looking(store) as database:
