@@ -181,9 +181,10 @@ class MemoryRecords:
         tickets: list[Any] = list(map(self._waiting.pop, ids, repeat(None)))
         for place in compress(count(), map(self._held.__contains__, ids)) if self._held else ():
             tickets[place] = self._held.pop(ids[place])[0]
-        links: Any = self._owners, self._event_totals
-        for linked in filter(None, links):
-            deque(map(linked.pop, ids, repeat(None)), maxlen=0)
+        links: list[dict[int, Any]] = [self._owners, self._event_totals]
+        for linked in links:
+            if linked:
+                deque(map(linked.pop, ids, repeat(None)), maxlen=0)
         self._closed.add(ids, map(zlib.crc32, answers, ids), tickets if keep else None)
 
     def unclosed(self, ids: Sequence[int]) -> dict[int, OpenRecord]:
