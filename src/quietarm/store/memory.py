@@ -156,7 +156,8 @@ class MemoryRecords:
         self, ids: Sequence[int], answers: Sequence[bytes], totals: Sequence[bytes]
     ) -> None:
         for id, answer in zip(ids, answers, strict=True):
-            self._held[id] = self._waiting.pop(id, None) or self._held[id][0], answer
+            ticket = self._held[id][0] if id in self._held else self._waiting.pop(id)
+            self._held[id] = ticket, answer
         self._event_totals.update(zip(ids, totals, strict=True))
 
     def histories(self, people: Sequence[bytes]) -> dict[bytes, History]:
