@@ -91,6 +91,7 @@ nav:
       - Contextual learning: explanation/contextual-learning.md
       - Contextual proofs: explanation/privacy-contextual.md
       - Holdouts and money: explanation/privacy-campaigns.md
+      - Metrics and guardrails: explanation/privacy-trials.md
       - Reserves, dates, events and caps: explanation/privacy-calendar.md
       - Secure aggregation: explanation/secure-aggregation.md
       - Figures: explanation/figures.md

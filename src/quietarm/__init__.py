@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from quietarm.live.contextual import ContextualBandit
     from quietarm.live.contextual.model import Model
     from quietarm.live.federation import Federation
+    from quietarm.live.pooling import pool
     from quietarm.network.site import Site
     from quietarm.privacy.settings import LocalPrivacy, Privacy
     from quietarm.service.client import Client
@@ -45,6 +46,7 @@ __all__ = [
     "Study",
     "Transversal",
     "Uniform",
+    "pool",
 ]
 
 # Loaded on first use, so that `quietarm --help` does not wait for Numba.
@@ -64,6 +66,7 @@ _HOMES = {
     "Study": "study",
     "Transversal": "constraints",
     "Uniform": "constraints",
+    "pool": "live.pooling",
 }
 
 

@@ -76,6 +76,7 @@ def test_the_leak_between_two_handles_shows_in_the_decisions_alone():
 @pytest.mark.slow
 def test_each_default_fails_when_its_noise_is_cut(name):
     few_runs = name in ("caps with features", "budgeted, whole campaign", "contextual", "federated")
+    few_runs |= name == "guardrail, the halt"
     cut = 1 / 8 if name.startswith("stored") else 1 / 4 if few_runs else 1 / 2
     cut = 1 / 16 if name == "offers, whole campaign" else cut
     assert run_check(DEFAULTS[name], noise=cut).refuted

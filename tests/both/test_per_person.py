@@ -74,7 +74,7 @@ def test_one_person_moves_each_total_by_no_more_than_its_sensitivity(kind):
         for visit in range(60):
             decision = decide(bandit, person="ann", allowed=["five"])
             bandit.feedback(decision.id, 0.3 * (visit in visits_that_buy))
-            arrays = [engine.holdout._final[0].array, engine.budget.funds().total]
+            arrays = [engine.holdout.totals().arrays[2], engine.budget.funds().total]
             seen.append([array[1] if len(array) else 0 for array in arrays])
         return np.diff(seen, axis=0, prepend=0), bandit.guarantee
 

@@ -24,7 +24,7 @@ def test_no_modules_import_each_other_even_inside_functions():
 def test_a_policy_imports_nothing_but_releases_and_other_policy_code():
     """The import checker forbids what it is told of. This allows only what is listed here."""
     found = grimp.build_graph("quietarm", exclude_type_checking_imports=True, cache_dir=None)
-    policy = r"policies|algorithms\.(\w+\.policy|published|thompson)"
+    policy = r"policies|algorithms\.(\w+\.policy|published|thompson|fixed)"
     allowed = rf"quietarm\.({policy}|(algorithms\.\w+\.)?releases|constraints|errors|_\w+)\b"
     policies = [module for module in found.modules if re.match(rf"quietarm\.({policy})\b", module)]
     used = set().union(*map(found.find_upstream_modules, policies))

@@ -90,7 +90,7 @@ def test_everything_fits_in_the_stated_epsilon(kind):
     assert own.get_epsilon(5e-7) == pytest.approx(1.0, abs=2e-3)
     assert sum(part.delta for part in guarantee.mechanisms) <= 1e-6 * (1 + 1e-12)
     holdout, accountant = start(kind, holdout=0.2)._engine.holdout, pld.PLDAccountant()
-    theirs = holdout._interim[1].mechanism, holdout._final[1].mechanism
+    theirs = holdout.clause().holdout_mechanisms
     accountant.compose(
         type(guarantee)(epsilon=1, delta=0, unit="person", mechanisms=theirs).to_dp_event()
     )

@@ -16,7 +16,9 @@ from quietarm.simulate.budgeted.run import run_once
 from tests.constraints.brute_force import KINDS, random_constraint
 
 ARMS = 7
-every_policy = pytest.mark.parametrize("policy", POLICIES.values(), ids=POLICIES)
+# A plain trial gives single arms, and learns nothing. It has tests of its own.
+LEARNING = {name: policy for name, policy in POLICIES.items() if not policy.by_arm}
+every_policy = pytest.mark.parametrize("policy", LEARNING.values(), ids=LEARNING)
 
 
 def odd_campaign(policy, rng):

@@ -6,7 +6,7 @@ group, and for one whose visits are spread over the groups.
 
 import itertools
 import math
-from functools import reduce
+from functools import partial, reduce
 
 import dp_accounting
 import numpy as np
@@ -26,8 +26,10 @@ MODELS = {
 }
 
 
-def contextual(model, sets, holdout, stop, caps, warm, visits, sites):
-    settings = MODELS[model] | {"privacy": qa.Privacy(1.0, visits=visits), "horizon": 200_000}
+def contextual(model, sets, holdout, stop, caps, warm, visits, sites, **more):
+    settings = (
+        MODELS[model] | more | {"privacy": qa.Privacy(1.0, visits=visits), "horizon": 200_000}
+    )
     if sets:
         settings |= {"constraint": qa.Uniform(ARMS[:5], size=2), "control": ["none", "d"]}
     else:
@@ -45,7 +47,7 @@ def contextual(model, sets, holdout, stop, caps, warm, visits, sites):
     return bandit.guarantee
 
 
-def budgeted(policy, size, holdout, stop, caps, warm, visits):
+def budgeted(policy, size, holdout, stop, caps, warm, visits, **more):
     bandit = qa.BudgetedBandit(
         qa.Uniform(ARMS, size=size),
         privacy=qa.Privacy(1.0, visits=visits),
@@ -58,6 +60,7 @@ def budgeted(policy, size, holdout, stop, caps, warm, visits):
         holdout=holdout,
         stop=stop,
         arm_caps={"a": 50_000} if caps else None,
+        **more,
     )
     if warm:
         bandit.warm_start(["a", "b"], rewards=[0, 1], costs=[0, 1])
@@ -183,6 +186,29 @@ def test_exact_composition_leaves_no_epsilon_or_delta_unused():
 def test_every_combination():
     for make, case in CASES:
         check(make, case)
+
+
+def trials():
+    """Campaigns with metrics: one, one with a guardrail, and more than are composed one by one."""
+    for count, guarded in (1, 0), (1, 1), (7, 2):
+        names = [f"m{number}" for number in range(count)]
+        more = {
+            "metrics": dict.fromkeys(names, (-3, 5)),
+            "guardrails": dict.fromkeys(names[:guarded], 1),
+        }
+        plain, fixed = partial(contextual, **more), partial(contextual, **more, policy="fixed")
+        yield plain, ("numbers", False, 0.1, "private", True, "apart", 3, None)
+        yield plain, ("categories", True, 0.1, None, False, "overlap", 1, None)
+        yield plain, ("numbers", False, 0.1, None, False, None, 1, "secure")
+        yield fixed, ("numbers", False, 0.1, None, True, None, 1, None)
+        for policy, size in ("auto", 20), ("fixed", 1):
+            yield partial(budgeted, **more), (policy, size, 0.1, "private", False, None, 3)
+
+
+@pytest.mark.parametrize(("make", "case"), list(trials()))
+def test_metrics_fit_into_the_guarantee(make, case):
+    check(make, case)
+    assert any("metric m0" in part.purpose for part in make(*case).mechanisms)
 
 
 def with_holdout(warm=None, visits=1):

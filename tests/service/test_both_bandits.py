@@ -72,4 +72,4 @@ def test_the_document_has_the_shared_calls_and_no_backup(service):
     assert not [path for path in document["paths"] if "backup" in path]
     for body in ("Feedback", "FeedbackRow"):
         keys = document["components"]["schemas"][body]["properties"]
-        assert set(keys) == {"id", "reward", "cost", "rewards", "costs"}
+        assert set(keys) == {"id", "reward", "cost", "rewards", "costs", "metrics"}

@@ -26,6 +26,8 @@ _STRANDED, _SPEND_ERROR, _SPEND_RELEASES = 0.045, 0.02, 8
 # The stop's tests get this much for each part that its threshold has. All money gets at most this.
 _TESTS, _MOST_FOR_MONEY = 0.4, 0.5
 ON_THE_WAY = 0.28  # the part of a group's ε for the holdout's releases before the finish
+# Parts of the learner's ε: for one metric, for all, and what a plain trial's comparison takes.
+_FOR_A_METRIC, _MOST_FOR_METRICS, _FROM_FIXED = 0.13, 0.55, 0.5
 _UNCAPPED_SPEND = 0.08  # what stands for a budget where there is none, as a share of the worst case
 
 
@@ -39,6 +41,7 @@ class Shares:
     caps: float = 0.0
     tests: float = 0.0  # of the stop, where they need their own
     lists: float = 0.0
+    metrics: float = 0.0  # for all their totals together
     # What composing the parts with care wins back: more ε for the learner, or the δ that it leaves.
     learner_gain: float = 1.0
     stop_delta: float = 0.5
@@ -46,7 +49,7 @@ class Shares:
     def parts(self, epsilon: float) -> tuple[float, ...]:
         """The ε of each mechanism beside the learner."""
         holdout = self.holdout * ON_THE_WAY, self.holdout * (1 - ON_THE_WAY)
-        shares = *holdout, self.stop + self.tests, self.spend, self.caps, self.lists
+        shares = *holdout, self.stop + self.tests, self.spend, self.caps, self.lists, self.metrics
         return tuple(share * epsilon for share in shares if share)
 
     def composed(self, privacy: Privacy, *, gaussian: bool, gains: bool) -> "Shares":
@@ -67,7 +70,7 @@ class Shares:
         if not isinstance(privacy, Privacy):
             return privacy
         left = 1 - self.holdout - self.stop - self.spend - self.caps - self.tests - self.lists
-        epsilon = privacy.epsilon * left * self.learner_gain
+        epsilon = privacy.epsilon * (left - self.metrics) * self.learner_gain
         return replace(
             privacy,
             epsilon=epsilon,
@@ -89,8 +92,35 @@ def holdout_share(settings: Settings) -> float:
     return min(max(epsilon * privacy.visits / privacy.epsilon, 0.08), 0.2)
 
 
+def metric_weights(settings: Settings) -> dict[str, float]:
+    """The part of the learner's ε that each metric takes. One with a guardrail takes more."""
+    guarded = settings.guardrails or ()
+    wanted = {
+        name: _FOR_A_METRIC * (3 if name in guarded else 1) for name in settings.metrics or ()
+    }
+    cut = min(_MOST_FOR_METRICS / (sum(wanted.values()) or 1), 1.0)
+    return {name: part * cut for name, part in wanted.items()}
+
+
+def with_trial_shares(shares: Shares, settings: Settings) -> Shares:
+    """The shares, after metrics have taken theirs from the learner.
+
+    Fixed shares do not depend on learning, so the comparison then takes half of the rest as well.
+    """
+    if not shares.holdout or not isinstance(privacy := settings.privacy, Privacy):
+        return shares
+    left = shares.rest(privacy).epsilon / privacy.epsilon
+    metrics = left * sum(metric_weights(settings).values())
+    more = 1 + settings.is_fixed * _FROM_FIXED * (left - metrics) / (shares.holdout + metrics)
+    return replace(shares, holdout=shares.holdout * more, metrics=metrics * more)
+
+
 def contextual_shares(settings: ContextualSettings) -> Shares:
     """The shares of a contextual bandit, whose learner pays for nothing but learning."""
+    return with_trial_shares(_capped_shares(settings), settings)
+
+
+def _capped_shares(settings: ContextualSettings) -> Shares:
     shares = _money_shares(settings)
     if not settings.arm_caps or not (whole := caps_stop(settings, 1.0)):
         return shares

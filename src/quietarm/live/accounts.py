@@ -23,14 +23,27 @@ _COST, _PAID_EPSILON, _ACCOUNT = b"c", b"e", b"r"
 _WHOLE, _MOST_VISITS = 2**40, 2**20
 
 
-def reward_cap(settings: Settings, ends: tuple[float, float], worst_cost: float) -> float:
-    """The declared cap, or else the most that the visits which are surely served can earn."""
+def person_cap(settings: Settings, outcome: str, span: float, worst_cost: float) -> float:
+    """The cap on the reward or a metric, or else the most that surely served visits can have."""
     if not settings.per_person:
         return 0.0
     visits = max(
         getattr(settings.privacy, "visits", 1), settings.cost_cap / (worst_cost or math.inf)
     )
-    return settings.per_person.get("reward", math.ceil(visits) * (ends[1] - ends[0]))
+    return settings.per_person.get(outcome, math.ceil(visits) * span)
+
+
+def read_accounts(tallies: Tallies, name: bytes, cap: int) -> np.ndarray:
+    """Each person's account of one outcome, as its totals keep it."""
+    accounts = np.column_stack(np.divmod(tallies.read(name), _MOST_VISITS))
+    accounts[tallies.erased, COUNTED_FOR] = cap  # Their account is not known.
+    return accounts
+
+
+def write_accounts(tallies: Tallies, name: bytes, accounts: np.ndarray) -> None:
+    """Keep what `read_accounts` gave, after booking."""
+    visits = np.minimum(accounts[:, VISITS], _MOST_VISITS - 1)
+    tallies.write(name, accounts[:, COUNTED_FOR] * _MOST_VISITS + visits)
 
 
 def accounts_clause(settings: Settings) -> Clause:
@@ -108,8 +121,7 @@ class Accounts:
         tallies = self._tallies
         accounts = np.zeros((tallies.count, 2), np.int64)
         if self._engine.holdout:
-            accounts[:] = np.transpose(np.divmod(tallies.read(_ACCOUNT), _MOST_VISITS))
-            accounts[tallies.erased, COUNTED_FOR] = rules.totals.cap  # Their account is not known.
+            accounts = read_accounts(tallies, _ACCOUNT, rules.totals.cap)
         paid = np.zeros(tallies.count, np.int64)
         return rules._replace(owners=tallies.places, paid=paid, accounts=accounts)
 
@@ -118,8 +130,7 @@ class Accounts:
         what they cost, so they go on counting at their largest costs."""
         engine, tallies, accounts = self._engine, self._tallies, booked.accounts
         if engine.holdout:
-            visits = np.minimum(accounts[:, VISITS], _MOST_VISITS - 1)
-            tallies.write(_ACCOUNT, accounts[:, COUNTED_FOR] * _MOST_VISITS + visits)
+            write_accounts(tallies, _ACCOUNT, accounts)
         if self._terms and (engine.chooser.private_arms or self._terms.exposed is None):
             self._add_largest_costs(table, -1, tallies.read(_COST) + booked.paid)
 

@@ -4,11 +4,11 @@ import warnings
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from datetime import date, datetime
-from typing import Any, ClassVar, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
 from quietarm._checks import positive, shown, whole
 from quietarm._display import Displayed, Summary
-from quietarm._values import Arm
+from quietarm._values import Arm, check_rows
 from quietarm.constraints import Constraint
 from quietarm.errors import InvalidInput, QuietarmWarning, StoreError, UnsafeUse
 from quietarm.live import books
@@ -18,15 +18,21 @@ from quietarm.live.event_rows import event_rows
 from quietarm.live.events import take_events
 from quietarm.live.feedback import batch_columns, batch_outcomes, outcome_of
 from quietarm.live.lists import erase_from_lists, lists_with
+from quietarm.live.metric_values import metric_columns, metric_table, packed, with_metrics
+from quietarm.live.operator_readout import exact_readout
 from quietarm.live.readout import readout_of
-from quietarm.live.results import EventReceipt, PersonalData, Readout
+from quietarm.live.results import EventReceipt, OperatorReadout, PersonalData, Readout
 from quietarm.policies.interface import Registry
 from quietarm.privacy.guarantee import Guarantee
 from quietarm.settings.base import Settings
 from quietarm.settings.dates import moment
 from quietarm.store.batches import checked_ids
 from quietarm.store.clock import checked_reading
+from quietarm.store.records import LogEntry
 from quietarm.store.tracker import DecisionTracker, Name, Store, stored_settings
+
+if TYPE_CHECKING:
+    import polars as pl
 
 S = TypeVar("S", bound=Settings)
 ByArm = Mapping[Any, float]
@@ -140,6 +146,7 @@ class Bandit(Displayed):
         *,
         rewards: ByArm | None = None,
         costs: ByArm | None = None,
+        metrics: Mapping[str, float] | None = None,
     ) -> None:
         """Report what a decision earned and, under a budget, what it cost, in any order.
 
@@ -152,14 +159,21 @@ class Bandit(Displayed):
                 `cost_per_reward`, or where the cost is fixed.
             rewards: In place of `reward`: {arm: reward}, for each of its arms.
             costs: In place of `cost`: {arm: cost}.
+            metrics: {name: value}, for the campaign's `metrics`. One that is left out counts as 0.
         """
+        declared = self.settings.metrics
+        more = b"" if metrics is None and declared is None else packed(metrics, declared)
         if self._chooser.slow_noise:
             self._draw_noise_ahead(closing=1)
         with self.tracker.untimed as tracker:
             ticket = tracker.ticket(id)
-            tracker.settle(id, outcome_of(self._chooser, ticket, reward, cost, rewards, costs))
+            tracker.settle(
+                id, outcome_of(self._chooser, ticket, reward, cost, rewards, costs) + more
+            )
 
-    def feedback_many(self, ids: Iterable[int], rewards: Any, costs: Any = None) -> None:
+    def feedback_many(
+        self, ids: Iterable[int], rewards: Any, costs: Any = None, *, metrics: Any = None
+    ) -> None:
         """Report on several decisions, as `feedback` does on one.
 
         If some are refused the rest are still taken, and the error's `refused` has their ids.
@@ -170,16 +184,27 @@ class Bandit(Displayed):
                 table with a column for each arm, or, quickest, an array whose rows follow each
                 decision's `arms` and are filled up with NaN.
             costs: Under a budget, the same for their costs.
+            metrics: {name: a value for each decision}, a table, or a mapping for each decision.
         """
-        chooser = self._chooser
+        chooser, declared = self._chooser, self.settings.metrics
+        check_rows(ids=ids, rewards=rewards, metrics=metrics)
         ids, earned, paid = batch_columns(chooser, ids, rewards, costs)
+        more = metric_table(metric_columns(metrics, len(ids), gaps=True), declared, len(ids))
         if chooser.slow_noise:
             self._draw_noise_ahead(closing=len(ids))
         with self.tracker.untimed as tracker:
-            tracker.settle_many(ids, batch_outcomes(chooser, tracker.tickets(ids), earned, paid))
+            outcomes = batch_outcomes(chooser, tracker.tickets(ids), earned, paid)
+            tracker.settle_many(ids, with_metrics(outcomes, more, declared))
 
     def feedback_events(
-        self, *, people: Any, rewards: Any, at: Any, events: Any, costs: Any = None
+        self,
+        *,
+        people: Any,
+        rewards: Any,
+        at: Any,
+        events: Any,
+        costs: Any = None,
+        metrics: Any = None,
     ) -> EventReceipt:
         """Credit events, such as orders, to each person's latest decision before them.
 
@@ -194,9 +219,11 @@ class Bandit(Displayed):
                 in the campaign's, and a date means the end of that day.
             events: Each one's id, such as the order's number.
             costs: What each cost, unless that follows from the settings.
+            metrics: {name: each event's value, or one for all}, or a table. They add up too.
         """
         given = {"people": people, "rewards": rewards, "at": at, "events": events, "costs": costs}
-        return take_events(self.tracker, self._engine, event_rows(self.settings.timezone, **given))
+        rows = event_rows(self.settings.timezone, **given, metrics=metrics)
+        return take_events(self.tracker, self._engine, rows)
 
     def _draw_noise_ahead(self, closing: int = 0) -> None:
         self._chooser.draw_noise_ahead(closing, self.tracker.open_count)
@@ -217,7 +244,24 @@ class Bandit(Displayed):
         It comes from releases, so it is safe to share, and asking spends no privacy.
         """
         with self.tracker.reading as tracker:
-            return readout_of(self._engine, tracker.issued, tracker.open_count)
+            return readout_of(
+                self._engine, tracker.issued, tracker.open_count, tracker.campaign_id()
+            )
+
+    def operator_readout(self) -> OperatorReadout:
+        """The lift and the metrics among all closed decisions, exactly, with what clipping removed.
+
+        It is for the operator alone, or a safety board that may see the data: no guarantee covers
+        it. It needs a holdout.
+        """
+        with self.tracker.reading as tracker:
+            return exact_readout(self._engine, tracker.issued, tracker.open_count)
+
+    def _logged(self, frame_of: Callable[[list[LogEntry]], "pl.DataFrame"]) -> "pl.DataFrame":
+        """The operator's log, with a column for each metric."""
+        with self.tracker.reading as tracker:
+            entries, metrics = tracker.log(), self._engine.metrics
+            return metrics.logged(entries, frame_of) if metrics else frame_of(entries)
 
     def pause(self, arm: Arm) -> None:
         """Stop giving an arm. Its open decisions can still be answered.
@@ -228,14 +272,20 @@ class Bandit(Displayed):
         with self.tracker:
             self._engine.set_active(arm, False)
 
-    def resume(self, arm: Arm) -> None:
-        """Give a paused arm again.
+    def resume(self, arm: Arm | None = None) -> None:
+        """Give a paused arm again or, with no arm, go on after a guardrail has halted the campaign.
+
+        The guardrails then judge later releases alone.
 
         Args:
             arm: The arm's name.
         """
         with self.tracker:
-            self._engine.set_active(arm, True)
+            self._engine.end_halt() if arm is None else self._engine.set_active(arm, True)
+
+    def _check_not_fixed(self) -> None:
+        if self.settings.is_fixed:
+            raise InvalidInput('Under policy="fixed" a new arm would have no share. Start anew.')
 
     def top_up(self, amount: float) -> None:
         """Add money. Before the stop nothing is lost; after it, the leftover stays unspent.

@@ -124,6 +124,8 @@ def public_figures(tracker: DecisionTracker, engine: Engine) -> dict[str, Any]:
         "paused": engine.paused,
         "capped": engine.capped,
         "finished": engine.finished,
+        "halted": engine.halted,
+        "breached": engine.guardrails.breached if engine.guardrails else (),
         "changes": engine.chooser.changes,
         "warnings": tuple(engine.warnings()),
     }
@@ -141,6 +143,7 @@ def summary(
                 f"{tracker.open_count:,} open",
                 f"{engine.releases_made:,} releases",
                 *([f"budget {cap:,.10g}"] if (cap := engine.budget and engine.budget.cap) else []),
+                *(["halted"] if engine.halted else []),
                 *(["finished"] if engine.finished else []),
             ]
             return Summary(title, [engine.guarantee.headline(), ", ".join(facts) + "."], table())

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from quietarm._jit import generic
+from quietarm._jit import generic, lean
 from quietarm._values import Arm
 from quietarm.algorithms.base import Learner
 from quietarm.constraints import Constraint
@@ -54,6 +54,17 @@ def choose_now(arrays: Any, allowed: np.ndarray, ticket: np.ndarray, id: int, gi
     False asks for `Chooser.prepare`, after which the call is repeated.
     """
     raise NotImplementedError
+
+
+@lean
+def best_predicted(predicted: Any, row: int, allowed: np.ndarray) -> int:
+    """The first of the allowed actions that the user's own model likes best."""
+    best = 0
+    if predicted is not None:
+        for action in range(len(allowed)):
+            better = not allowed[best] or predicted[row, action] > predicted[row, best]
+            best = action if allowed[action] and better else best
+    return best
 
 
 class ArmFindings(NamedTuple):

@@ -13,10 +13,12 @@ from quietarm._values import Arm, place_of
 from quietarm.design.shares import arm_caps
 from quietarm.errors import CampaignFinished, InvalidInput
 from quietarm.live import old_stores
-from quietarm.live.accounts import Accounts, accounts_clause, reward_cap
+from quietarm.live.accounts import Accounts, accounts_clause, person_cap
 from quietarm.live.chooser import Chooser
-from quietarm.live.holdout import Holdout
+from quietarm.live.guardrails import Guardrails
+from quietarm.live.holdout import GroupTotals, Holdout
 from quietarm.live.lift import Looks
+from quietarm.live.metrics import MetricTotals
 from quietarm.live.order import AnswerOrder
 from quietarm.live.overrides import Overrides
 from quietarm.live.stepper import Stepper
@@ -42,6 +44,7 @@ class Engine:
         available: Those of them that have not reached their caps.
         offered: Those of them that the policy gives.
         decisions: How many there have been.
+        compared: The reward's and each metric's totals in the campaign and its holdout.
     """
 
     def __init__(self, settings: Settings, chooser: Chooser) -> None:
@@ -49,8 +52,11 @@ class Engine:
         ends = datetime.fromisoformat(str(settings.ends)) if settings.ends else None
         self.calendar = Calendar(settings.horizon, ends, zone_named(settings.timezone or "UTC"))
         self.timed = settings.ends is not None or settings.daily_budget is not None
-        self.budget, self.holdout = self._new_budget(), self._new_holdout()
+        self.budget, (self.holdout, self.metrics) = self._new_budget(), self._new_totals()
         self.order, self.looks = AnswerOrder(), self.holdout and Looks(self.holdout)
+        further = self.metrics.looks if self.metrics else {}
+        self.compared = [self.looks, *further.values()] if self.looks else []
+        self.guardrails = Guardrails(settings.guardrails, further) if settings.guardrails else None
         self.overrides = Overrides()
         self.caps = arm_caps(settings, chooser.shares, private=chooser.private_arms)
         self.finished, self._still_open, self.decisions = False, 0, 0
@@ -72,16 +78,19 @@ class Engine:
             chooser.terms, chooser.spend(pacer), pacer, reserves(settings.overspend_chance)
         )
 
-    def _new_holdout(self) -> Holdout | None:
+    def _new_totals(self) -> tuple[Holdout | None, MetricTotals | None]:
         settings, chooser, share = self.settings, self.chooser, 1.0
         if not settings.holdout:
-            return None
+            return None, None
         if settings.per_person and isinstance(settings.privacy, Privacy):
             # Someone in the holdout may have had the learner's ε spent on them, in past rows.
             share -= self.learner.guarantee.epsilon / settings.privacy.epsilon
         ends, worst = chooser.whole_rewards, chooser.terms.worst_cost if chooser.terms else 0.0
-        cap = reward_cap(settings, ends, worst)
-        return Holdout(settings, ends, (chooser.shares.holdout, share), cap, chooser.seed)
+        cap, metrics = person_cap(settings, "reward", ends[1] - ends[0], worst), None
+        if settings.metrics:
+            share /= 2
+            metrics = MetricTotals(settings, (chooser.shares.metrics, share), worst)
+        return Holdout(settings, ends, (chooser.shares.holdout, share), cap, chooser.seed), metrics
 
     @property
     def stepper(self) -> Stepper:
@@ -158,6 +167,20 @@ class Engine:
             )
         self.change(lambda: setattr(self, "active", flags))
 
+    @property
+    def halted(self) -> bool:
+        """Whether a guardrail has everyone get what the holdout gets."""
+        return bool(self.guardrails and self.guardrails.breached)
+
+    def end_halt(self) -> None:
+        """Let the policy choose again, if a guardrail has halted the campaign."""
+        if self.guardrails is None:
+            raise InvalidInput("This campaign has no guardrails to halt it. Name an arm to resume.")
+        self.check_running()
+        if self.halted:
+            self._stepper = None
+            self.change(self.guardrails.resume)
+
     def check_running(self) -> None:
         """Refuse, if the campaign is finished."""
         if self.finished:
@@ -189,12 +212,15 @@ class Engine:
         """Settle closed decisions by their ids, add them to the sums, and release what is due."""
         if not tickets:
             return
-        chooser, looks, due = self.chooser, self.looks, False
-        table, values = chooser.tickets.unpack(tickets, outcomes)
+        chooser, metrics, due = self.chooser, self.metrics, False
+        table, values = chooser.tickets.unpack(
+            tickets, metrics.without(outcomes) if metrics else outcomes
+        )
         with chooser.lock:
-            if looks and looks.waits_until and looks.waits_until < max(ids):
-                self._look(looks)
-                self._note_look(looks)
+            for looks in self.compared:
+                if looks.waits_until and looks.waits_until < max(ids):
+                    self._look(looks)
+                    self.note_look(looks)
             if (rows := self.order.close(ids, closed)) is not None:
                 table, values = table[rows], values[rows]
             self.overrides.count(table, values)
@@ -205,37 +231,44 @@ class Engine:
                 due = stepper.book.call(rules, table, values)
                 if accounts:
                     accounts.keep(rules, table)
-            stale, looked = self._release_totals(len(ids)) if due else (False, False)
+            if metrics:
+                further = metrics.values(outcomes)
+                further[chooser.tickets.are_erased(tickets)] = 0
+                further = further if rows is None else further[rows]
+                due |= metrics.add(chooser.tickets.roles(table), further, tallies)
+            stale, looked = self._release_totals(len(ids)) if due else (False, ())
             if chooser.learn(table, values) or stale:
                 self.replan()
-            if looks and looked:
-                self._note_look(looks)
+            for looks in looked:
+                self.note_look(looks)
         if self.finished:
             self._still_open -= len(table)
             if not self._still_open:
                 self._flush()
 
-    def _release_totals(self, closing: int) -> tuple[bool, bool]:
-        """Release the totals that are due. Says whether the spend and the holdout's were."""
+    def _release_totals(self, closing: int) -> tuple[bool, Sequence[Looks]]:
+        """Release the totals that are due. Says whether the spend was, and which others were."""
         spend = self.budget is not None and self.budget.spend.release_if_due(self.learner.noise)
         if spend:
             self._stepper = None
-        if not (looks := self.looks) or not looks.due:
-            return spend, False
-        if self.order.overtaken > closing / 3:  # or else this call is most of what will come
-            looks.waits_until = looks.waits_until or self.decisions
-        else:
-            self._look(looks)
-        return spend, not looks.waits_until
+        for looks in (due := [looks for looks in self.compared if looks.due]):
+            if self.order.overtaken > closing / 3:  # or else this call is most of what will come
+                looks.waits_until = looks.waits_until or self.decisions
+            else:
+                self._look(looks)
+        return spend, [looks for looks in due if not looks.waits_until]
 
     def _look(self, looks: Looks) -> None:
-        looks.holdout.release_if_due(self.learner.noise)
+        looks.totals.release_if_due(self.learner.noise)
         looks.waits_until, self._stepper = 0, None
 
-    def _note_look(self, looks: Looks, *, final: bool = False) -> None:
-        """Keep what the decisions behind the holdout's latest release cost."""
-        spend = self.spend(closed=True) if self.budget else None
+    def note_look(self, looks: Looks, *, final: bool = False) -> None:
+        """Keep what the decisions behind a release cost, and halt if it shows harm."""
+        spend = self.spend(closed=True) if self.budget and looks is self.looks else None
         looks.note(self.order.overtaken, spend, final=final)
+        if self.guardrails and looks.totals.guarded and not self.finished:
+            self.guardrails.watch(looks, self.decisions)
+            self._stepper = None
 
     def spend(self, *, closed: bool = False) -> SpendEstimate:
         """What all decisions cost, by releases, or else the `closed` ones and any they overtook."""
@@ -252,23 +285,26 @@ class Engine:
     def _flush(self) -> None:
         with self.chooser.lock:
             self.learner.flush()
-            if self.holdout:
-                self.holdout.flush(self.learner.noise)
+            for looks in self.compared:
+                looks.totals.flush(self.learner.noise)
             if self.budget:
                 self.budget.spend.release(self.learner.noise)
-            if self.looks:
-                self._note_look(self.looks, final=True)
+            for looks in self.compared:
+                self.note_look(looks, final=True)
         self._stepper = None
 
     def books(self, tickets: Sequence[bytes], outcomes: Sequence[bytes]) -> tuple[int, int]:
         """The money units that some decisions hold, and those that they will cost."""
         if self.budget is None or not tickets:
             return 0, 0
+        outcomes = self.metrics.without(outcomes) if self.metrics else outcomes
         return self.stepper.books(*self.chooser.tickets.unpack(tickets, outcomes))
 
     def default(self, ticket: bytes) -> bytes:
         """The outcome of a decision that got no answer."""
-        return self.chooser.tickets.default(ticket)
+        return self.chooser.tickets.default(ticket) + (
+            self.metrics.nothing if self.metrics else b""
+        )
 
     def blank(self, ticket: bytes) -> bytes:
         """What is kept of an erased decision while it is open."""
@@ -276,7 +312,10 @@ class Engine:
 
     def erased(self, ticket: bytes, outcome: bytes) -> bytes:
         """What is kept of its answer until the deadline."""
-        return self.chooser.tickets.erased(ticket, outcome)
+        if not (metrics := self.metrics):
+            return self.chooser.tickets.erased(ticket, outcome)
+        kept = self.chooser.tickets.erased(ticket, *metrics.without([outcome]))
+        return kept and kept + metrics.nothing
 
     @property
     def guarantee(self) -> Guarantee:
@@ -290,11 +329,14 @@ class Engine:
             self._stated = learning, record
         return self._stated[1]
 
+    def _totals(self) -> list[GroupTotals]:
+        return [looks.totals for looks in self.compared]
+
     def _clauses(self) -> list[Clause]:
         arrival = arrival_clause(self.settings.privacy, deadline=self.settings.deadline is not None)
         return [
             Clause(leaks=self.chooser.policy.leaks),
-            *(part.clause() for part in (self.budget, self.holdout) if part),
+            *(part.clause() for part in (self.budget, *self._totals()) if part),
             arrival,
             accounts_clause(self.settings),
             *(part.clause() for part in (self.budget and self.budget.spend, self.caps) if part),
@@ -313,11 +355,12 @@ class Engine:
         ]
         caps = [warning] if self.caps and (warning := self.caps.warning()) else []
         money = self.budget.warnings() if self.budget else []
-        return [*money, *changes, *caps, *self.chooser.warnings()]
+        guards = self.guardrails.warnings() if self.guardrails and not self.finished else []
+        return [*guards, *money, *changes, *caps, *self.chooser.warnings()]
 
     def _parts(self) -> list[Any]:
-        parts = self.calendar, self.budget, self.holdout, self.caps, self.order, self.looks
-        return [part for part in (*parts, self.overrides) if part]
+        parts = self.calendar, self.budget, *self._totals(), self.caps, self.order, *self.compared
+        return [part for part in (*parts, self.guardrails, self.overrides) if part]
 
     def state(self) -> dict[str, np.ndarray]:
         """Everything that changes."""

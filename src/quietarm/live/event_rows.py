@@ -12,6 +12,7 @@ import numpy as np
 from quietarm._checks import shown
 from quietarm._values import check_rows, is_gap, listed, number_column, people_of
 from quietarm.errors import InvalidInput, QuietarmWarning
+from quietarm.live.metric_values import metric_columns
 from quietarm.live.results import EventReceipt
 from quietarm.settings.dates import zone_named
 from quietarm.store.names import LONGEST_NAME
@@ -28,6 +29,7 @@ class EventRows(NamedTuple):
     at: np.ndarray
     events: list[Any]
     costs: np.ndarray | None
+    metrics: dict[str, np.ndarray]
 
 
 def event_rows(zone: str | None, **given: Any) -> EventRows:
@@ -40,7 +42,7 @@ def event_rows(zone: str | None, **given: Any) -> EventRows:
         for name in ("rewards", "costs")
         if (values := given[name]) is not None or name == "rewards"
     }
-    at = _seconds(given["at"], zone)
+    at, metrics = _seconds(given["at"], zone), metric_columns(given["metrics"], count)
     others: dict[str, Any] = amounts | {"at": at, "events": events}
     for name, column in others.items():
         if len(column) != count:
@@ -50,7 +52,7 @@ def event_rows(zone: str | None, **given: Any) -> EventRows:
     people, events = (people_of(names, count) or [None] * count for names in (people, events))
     _check_names(people, "people", None)
     _check_names(events, "events")
-    return EventRows(people, amounts["rewards"], at, events, amounts.get("costs"))
+    return EventRows(people, amounts["rewards"], at, events, amounts.get("costs"), metrics)
 
 
 def _check_names(names: list[Any], place: str, *also: None) -> None:
@@ -102,9 +104,13 @@ def _dated(cells: Any, zone: str | None) -> np.ndarray:
 def in_pieces(rows: EventRows, size: int, send: Callable[..., EventReceipt]) -> EventReceipt:
     """Give `send` the arguments for `size` events at a time, and add up its receipts."""
     starts = range(0, len(rows.people) or 1, size)
-    columns = {name: column for name, column in rows._asdict().items() if column is not None}
-    receipts = [send(**{k: x[at : at + size] for k, x in columns.items()}) for at in starts]
-    return _joined(receipts, starts)
+    columns = rows._replace(metrics=rows.metrics or None)._asdict()  # type: ignore[arg-type]
+    return _joined([send(**_piece(columns, slice(at, at + size))) for at in starts], starts)
+
+
+def _piece(columns: dict[str, Any], rows: slice) -> dict[str, Any]:
+    given = ((name, column) for name, column in columns.items() if column is not None)
+    return {name: _piece(x, rows) if isinstance(x, dict) else x[rows] for name, x in given}
 
 
 def _joined(receipts: list[EventReceipt], starts: Iterable[int]) -> EventReceipt:

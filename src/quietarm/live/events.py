@@ -10,12 +10,13 @@ from quietarm.errors import InvalidInput
 from quietarm.live.engine import Engine
 from quietarm.live.event_rows import EventRows
 from quietarm.live.feedback import check_costs_wanted
+from quietarm.live.metric_values import metric_table, with_metrics
 from quietarm.live.results import EventReceipt
 from quietarm.privacy.settings import LocalPrivacy
 from quietarm.store.events import FATES, TAKEN
 from quietarm.store.tracker import DecisionTracker
 
-_REWARD, _COST = range(2)  # the columns of a decision's totals
+_REWARD, _COST, _METRICS = range(3)  # the columns of a decision's totals
 
 
 class _Booked(NamedTuple):
@@ -30,13 +31,14 @@ def take_events(tracker: DecisionTracker, engine: Engine, rows: EventRows) -> Ev
     """Credit events to decisions, in one transaction."""
     people, events = tracker.hashed_people(rows.people), tracker.hashed_events(rows.events)
     costs = np.zeros(len(people)) if rows.costs is None else rows.costs
+    metrics = metric_table(rows.metrics, engine.settings.metrics, len(people))
     with tracker.untimed:
         _check_possible(engine, rows)
         fates, tickets, before, after = tracker.credit(
             people,
             events,
             rows.at,
-            np.column_stack([rows.rewards, costs]),
+            np.column_stack([rows.rewards, costs, metrics]),
             partial(_outcomes, engine),
         )
         clipped, unbooked = _beyond_range(engine, tickets, before, after) if tickets else (0, 0.0)
@@ -86,10 +88,12 @@ def _booked(engine: Engine, tickets: list[bytes], totals: np.ndarray) -> _Booked
 
 
 def _outcomes(engine: Engine, tickets: list[bytes], totals: np.ndarray) -> list[bytes]:
-    places, rewards, due = _booked(engine, tickets, totals)
+    """Rewards stay as they add up, so that the operator learns what clipping takes from them."""
+    (places, _, due), rewards = _booked(engine, tickets, totals), totals[:, [_REWARD]] + 0.0
     known = engine.chooser.costs
     reported = due if known and known.prices is None else np.full_like(due, np.nan)
-    return engine.chooser.tickets.outcomes(places, rewards, reported, due)
+    outcomes = engine.chooser.tickets.outcomes(places, np.nan_to_num(rewards), reported, due)
+    return with_metrics(outcomes, np.nan_to_num(totals[:, _METRICS:]), engine.settings.metrics)
 
 
 def _beyond_range(

@@ -15,6 +15,7 @@ from quietarm.federation.topology import Topology
 from quietarm.federation.traffic import Traffic
 from quietarm.live.contextual.bandit import ContextualBandit
 from quietarm.live.contextual.chooser import start_shared
+from quietarm.live.pooling import PooledReadout, pool
 from quietarm.privacy.guarantee import Guarantee
 from quietarm.privacy.noise import Noise
 from quietarm.privacy.settings import Privacy
@@ -123,6 +124,15 @@ class Federation:
     def traffic(self) -> Traffic:
         """The `syncs`, `messages` and `bytes` so far."""
         return self._learner.traffic
+
+    def finish(self) -> None:
+        """Finish every site's campaign."""
+        for site in self.sites:
+            site.finish()
+
+    def readout(self) -> PooledReadout:
+        """All sites' readouts as one result, as `pool` gives it. It needs a holdout."""
+        return pool([site.readout() for site in self.sites])
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         self.sites[0].tracker.check_copy()

@@ -11,6 +11,7 @@ from quietarm._values import allowed_mask, people_of
 from quietarm.errors import QuietarmWarning
 from quietarm.live.accounts import Accounts
 from quietarm.live.engine import Engine
+from quietarm.live.holdout import new_pairs
 from quietarm.live.lists import NamedList
 from quietarm.live.tickets import UNFUNDED, DecisionRequest, is_held_out
 from quietarm.store.tracker import DecisionTracker
@@ -68,7 +69,8 @@ def allowed_flags(engine: Engine, request: DecisionRequest, allowed: Any) -> np.
 def _flags(engine: Engine, request: DecisionRequest, allowed: Any) -> np.ndarray:
     flags = allowed_flags(engine, request, allowed)
     # Under a budget the control is "no offer". Without one it may be a real treatment.
-    if engine.holdout and not engine.budget and not flags[:, engine.control].all():
+    gets_control = engine.holdout and not engine.settings.holdout_follows_predictions
+    if gets_control and not engine.budget and not flags[:, engine.control].all():
         warnings.warn(_CONTROL_LEFT_OUT, QuietarmWarning, stacklevel=4)
     return flags
 
@@ -107,8 +109,12 @@ def _open(
         return tracker.open_many(made), table
     owners = hashes[: len(made)]
     ids = tracker.open_many(made, owners)
+    if engine.halted:  # These visits reach no sum, and so use nothing up.
+        return ids, table
     if engine.holdout and not (engine.settings.privacy or accounts):
-        engine.holdout.count_visits(is_held_out(tickets.roles(table)), tracker.tallies(owners))
+        pairs = new_pairs(is_held_out(tickets.roles(table)), tracker.tallies(owners))
+        for looks in engine.compared:
+            looks.totals.pairs += pairs
     if budget and not engine.holdout and not stepper.read_all:
         # The control for want of money has then reached no sum.
         owners = list(compress(owners, (tickets.roles(table) != UNFUNDED).tolist()))

@@ -12,7 +12,7 @@ from quietarm.live.chooser import ArmFindings
 from quietarm.live.engine import Engine
 from quietarm.live.lift import Lift
 from quietarm.live.ranking import alternatives, depends_on_person, ranked
-from quietarm.live.results import ArmResult, Covered, Interval, Readout
+from quietarm.live.results import ArmResult, Covered, Interval, OutcomeBasis, Readout, ReadoutBasis
 from quietarm.privacy.settings import LocalPrivacy
 
 _AGAIN = (
@@ -49,19 +49,20 @@ _PERSONAL = "Different people do best with different arms, so none{} is called t
 _TOGETHER = "Arms that can be given together are not alternatives, so they are not ranked."
 
 
-def readout_of(engine: Engine, decisions: int, still_open: int) -> Readout:
+def readout_of(engine: Engine, decisions: int, still_open: int, campaign: str) -> Readout:
     """The readout of a campaign that has made so many decisions, and has some still open."""
     holdout, budget, settings = engine.holdout, engine.budget, engine.settings
     final = engine.finished and not still_open
     spend = Interval(*engine.spend()) if budget else None
     lift = extra = covered = each = profit = returned = None
-    notes = [_NO_HOLDOUT]
-    if engine.looks:
-        found = engine.looks.lift(
-            finished=engine.finished,
-            still_open=still_open,
-            overtaken=0 if settings.deadline else still_open,
+    notes, overtaken = [_NO_HOLDOUT], 0 if settings.deadline else still_open
+    lifts = {
+        looks.totals.metric or "reward": looks.lift(
+            finished=engine.finished, still_open=still_open, overtaken=overtaken
         )
+        for looks in engine.compared
+    }
+    if found := lifts.get("reward"):
         lift, notes = found.interval, _lift_notes(engine, found, decisions, still_open)
         if lift.value is not None:
             extra = Interval(*(found.people * np.array(lift)).tolist())
@@ -70,11 +71,12 @@ def readout_of(engine: Engine, decisions: int, still_open: int) -> Readout:
             )
             counts = found.people + found.held_out, found.held_out
             covered = Covered(*counts, spend if final else found.spend, visits)
-            each = _cost_per_extra(covered.spend, extra, minimize=settings.minimize)
+            each = cost_of_extra(covered.spend, extra, minimize=settings.minimize)
             if settings.value_per_reward:
                 worth = settings.value_per_reward * (-1 if settings.minimize else 1)
-                profit, returned = _profit(extra, worth, covered.spend)
-            notes += _counted_notes(engine, visits)
+                profit, returned = profit_of(extra, worth, covered.spend)
+            notes += counted_notes(engine, visits)
+    notes += _metric_notes(engine, lifts, final=final)
     if engine.finished and still_open:
         notes.append(
             f"{still_open:,} decisions are still open. The final result comes when all have closed."
@@ -91,14 +93,54 @@ def readout_of(engine: Engine, decisions: int, still_open: int) -> Readout:
         spend=spend,
         cost_per_extra=each,
         arms=arms,
-        notes=(*_silence_notes(engine), *notes),
+        notes=(*halt_notes(engine), *silence_notes(engine), *notes),
         minimize=settings.minimize,
         covered=covered,
         next_release=holdout.next_release if holdout and not engine.finished else None,
         arm_notes=arm_notes,
         profit=profit,
         return_on_spend=returned,
+        metrics={name: lifts[name].interval for name in settings.metrics or ()},
+        guardrails=dict(settings.guardrails or {}),
+        breached=engine.guardrails.breached if engine.guardrails else (),
+        basis=_basis(engine, lifts, campaign) if lifts else None,
     )
+
+
+def _basis(engine: Engine, lifts: dict[str, Lift], campaign: str) -> ReadoutBasis:
+    settings = engine.settings
+    outcomes = {
+        name: OutcomeBasis(*looks.totals.ends, lift.people + lift.held_out, lift.margin)
+        for (name, lift), looks in zip(lifts.items(), engine.compared, strict=True)
+    }
+    given = "predictions" if settings.holdout_follows_predictions else None
+    control = " and ".join(sorted(map(str, settings.controls)))
+    arms = sorted(map(str, settings.arm_names or ()))
+    return ReadoutBasis(campaign, arms, given or control, outcomes)
+
+
+def halt_notes(engine: Engine) -> list[str]:
+    """Why a guardrail has halted the campaign, or that it once did."""
+    notes = engine.guardrails.notes() if engine.guardrails else []
+    return notes and [*notes, "Decisions that were made while it was halted are in no figure."]
+
+
+def _metric_notes(engine: Engine, lifts: dict[str, Lift], *, final: bool) -> list[str]:
+    """What each metric's figure covers, where that is not what the lift does."""
+    notes = []
+    for name, looks in engine.metrics.looks.items() if engine.metrics else ():
+        lift, totals = lifts[name], looks.totals
+        low, high = map(figure, totals.ends)
+        cap = f", and as at most {figure(totals.cap)} for one person in all" * bool(totals.cap)
+        notes.append(f"A value of {name} counts as {low} to {high}{cap}. A missing one is 0.")
+        coming = f" It is next released once {totals.next_release:,} have closed."
+        coming *= not engine.finished
+        if lift.interval.value is None:
+            notes.append(f"Too few decisions have been released to say how {name} changed.{coming}")
+        elif totals.guarded and not final:
+            people = lift.people + lift.held_out
+            notes.append(f"The change in {name} covers {people:,} decisions.{coming}")
+    return notes
 
 
 def _lift_notes(engine: Engine, lift: Lift, decisions: int, still_open: int) -> list[str]:
@@ -130,7 +172,7 @@ def _lift_notes(engine: Engine, lift: Lift, decisions: int, still_open: int) -> 
     return notes
 
 
-def _counted_notes(engine: Engine, visits: int | None) -> list[str]:
+def counted_notes(engine: Engine, visits: int | None) -> list[str]:
     """What the lift leaves out. It follows from the settings, and not from what anyone did."""
     ends, notes = engine.chooser.reward_ends, []
     if visits:
@@ -141,12 +183,14 @@ def _counted_notes(engine: Engine, visits: int | None) -> list[str]:
     if not isinstance(engine.settings.privacy, LocalPrivacy):
         low, high = map(figure, (ends.min(), ends.max()))
         notes.append(f"A reward below {low} or above {high} counts as that end of the range.")
+    if engine.settings.holdout_follows_predictions:
+        notes.append("The holdout got the best arm by the predictions, so the lift is over those.")
     if engine.learner.among_sites:
         notes.append("The lift and the money are this site's alone.")
     return [" ".join(notes)] * bool(notes)
 
 
-def _silence_notes(engine: Engine) -> list[str]:
+def silence_notes(engine: Engine) -> list[str]:
     if not (values := engine.settings.silence).any():
         return []
     counts = " to ".join(map(figure, np.unique(values[[0, -1]])))
@@ -154,7 +198,7 @@ def _silence_notes(engine: Engine) -> list[str]:
     return [f"Every decision that {who} counts as a reward of {counts}, and not as 0."]
 
 
-def _cost_per_extra(spend: Interval | None, extra: Interval, *, minimize: bool) -> Interval | None:
+def cost_of_extra(spend: Interval | None, extra: Interval, *, minimize: bool) -> Interval | None:
     """It has no upper end, and so is left out, unless the gain is clearly above zero."""
     value, low, high = extra
     if spend is None or spend.value is None or value is None:
@@ -164,7 +208,7 @@ def _cost_per_extra(spend: Interval | None, extra: Interval, *, minimize: bool) 
     return Interval(spend.value / value, spend.low / high, spend.high / low) if low > 0 else None
 
 
-def _profit(
+def profit_of(
     extra: Interval, worth: float, spend: Interval | None
 ) -> tuple[Interval | None, Interval | None]:
     """The value of the extra reward less the spend, and that for each unit of money spent.
@@ -190,6 +234,7 @@ def _arms(engine: Engine, *, final: bool) -> tuple[tuple[ArmResult, ...], tuple[
     chances, groups, notes = _chances(engine, found)
     rewards = list(found.rewards)
     unknown = len(control) == 1 and rewards[control[0]].value is None
+    unknown &= not engine.settings.holdout_follows_predictions
     mean = engine.looks.control_mean(final=final) if engine.looks and unknown else None
     if mean and mean.value is not None:
         rewards[control[0]] = mean

@@ -1,7 +1,7 @@
 """What bandits hand back. `Client` returns the same types, so nothing here imports Numba."""
 
 import math
-from dataclasses import KW_ONLY, asdict, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, is_dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -188,6 +188,8 @@ class BudgetedProgress:
         closes_by: With a deadline, when all the decisions so far will have closed.
         unfunded: How many people got the control for want of money.
         refused: Without a control, how many requests for a decision were refused for want of it.
+        halted: Whether a guardrail has everyone get what the holdout gets.
+        breached: The metrics for which it does.
         for_profit: Whether it has a `value_per_reward`, and so need not use up a budget.
     """
 
@@ -210,6 +212,8 @@ class BudgetedProgress:
     closes_by: str | None = field(default=None, compare=False)
     unfunded: int = 0
     refused: int = 0
+    halted: bool = False
+    breached: tuple[str, ...] = ()
     for_profit: bool = False
 
 
@@ -239,6 +243,8 @@ class ContextualProgress:
     closes_by: str | None = field(default=None, compare=False)
     unfunded: int = 0
     refused: int = 0
+    halted: bool = False
+    breached: tuple[str, ...] = ()
     for_profit: bool = False
 
 
@@ -395,6 +401,40 @@ class Covered:
     visits: int | None
 
 
+@dataclass(frozen=True)
+class OutcomeBasis:
+    """The reward's or a metric's range, and what its figure in a readout rests on.
+
+    Attributes:
+        low: The least that it counts for.
+        high: The most.
+        decisions: How many the figure covers, in both groups.
+        margin: How far luck and noise take its interval. Any more is for people yet to answer.
+    """
+
+    low: float
+    high: float
+    decisions: int
+    margin: float
+
+
+@dataclass(frozen=True)
+class ReadoutBasis:
+    """What `pool` needs to know of a readout.
+
+    Attributes:
+        campaign: A random id, which all the readouts of one campaign have.
+        arms: The arms that it began with, in alphabetical order.
+        holdout_gets: The control, or "predictions".
+        outcomes: For "reward", and for each metric.
+    """
+
+    campaign: str = field(compare=False)
+    arms: list[str]
+    holdout_gets: str
+    outcomes: dict[str, OutcomeBasis]
+
+
 @dataclass(frozen=True, repr=False)
 class Readout(Displayed):
     """What a campaign earned. All of it comes from releases, and intervals include their noise.
@@ -418,6 +458,10 @@ class Readout(Displayed):
         profit: With `value_per_reward`, the value of the extra reward, less the spend that it
             covers. It is None until both are known.
         return_on_spend: The profit for each unit of that money.
+        metrics: For each metric, its mean in the campaign, less that in the holdout.
+        guardrails: The most by which it may raise some of them.
+        breached: The metrics for which a guardrail has the campaign halted.
+        basis: What is needed to pool it with others, if there is a holdout.
     """
 
     final: bool
@@ -436,32 +480,32 @@ class Readout(Displayed):
     arm_notes: tuple[str, ...] = ()
     profit: Interval | None = None
     return_on_spend: Interval | None = None
+    metrics: dict[str, Interval] = field(default_factory=dict, hash=False)
+    guardrails: dict[str, float] = field(default_factory=dict, hash=False)
+    breached: tuple[str, ...] = ()
+    basis: ReadoutBasis | None = field(default=None, hash=False)
 
     def headline(self) -> str:
         """The result in one sentence."""
         if (lift := self.lift) is None or lift.value is None:
             return "The lift is not known."
+        text = interval_text(self.profit or lift)
         if profit := self.profit:
             if profit.low <= 0 <= profit.high:
-                return f"No clear profit or loss against the holdout: {_text(profit)}."
+                return f"No clear profit or loss against the holdout: {text}."
             side = "made" if profit.low > 0 else "lost"
-            return f"The campaign {side} money against the holdout: a profit of {_text(profit)}."
+            return f"The campaign {side} money against the holdout: a profit of {text}."
         if lift.low <= 0 <= lift.high:
-            return f"No clear lift over the holdout: {_text(lift)} a person."
+            return f"No clear lift over the holdout: {text} a person."
         if self.minimize:
             side = "better" if lift.high < 0 else "worse"
-            return f"The campaign did {side} than the holdout: a change of {_text(lift)} a person."
+            return f"The campaign did {side} than the holdout: a change of {text} a person."
         side = "more" if lift.low > 0 else "less"
-        return f"The campaign earned {side} than the holdout: a lift of {_text(lift)} a person."
+        return f"The campaign earned {side} than the holdout: a lift of {text} a person."
 
     def as_dict(self) -> dict[str, Any]:
         """The readout as JSON values."""
-
-        def plain(fields: list[tuple[str, Any]]) -> dict[str, Any]:
-            return {name: x._asdict() if isinstance(x, Interval) else x for name, x in fields}
-
-        record = asdict(self, dict_factory=plain)
-        return record | {name: list(record[name]) for name in ("arms", "notes", "arm_notes")}
+        return as_json_values(self)
 
     def _summary(self) -> Summary:
         spend = self.covered and not self.final and self.covered.spend
@@ -474,12 +518,13 @@ class Readout(Displayed):
             "Profit for each 1 spent": self.return_on_spend,
             "Spend" if self.final else "Spend on everyone so far": self.spend,
         }
-        lines = [f"{name}: {_text(each)}." for name, each in figures.items() if each]
+        lines = [f"{name}: {interval_text(each)}." for name, each in figures.items() if each]
+        lines += metric_lines(self.metrics)
         table = [["arm", "people", "reward", "chance of being best"]] + [
             [
                 str(each.arm) + ("" if each.group is None else f" ({each.group})"),
                 "" if each.people is None else f"{each.people:,}",
-                _text(each.reward),
+                interval_text(each.reward),
                 "" if each.chance_of_best is None else f"{each.chance_of_best:.0%}",
             ]
             for each in self.arms
@@ -491,7 +536,75 @@ class Readout(Displayed):
         return Summary(title, lines, table if self.arms else ())
 
 
-def _text(interval: Interval) -> str:
+@dataclass(frozen=True)
+class ExactOutcome:
+    """The reward or a metric in each group, with no noise.
+
+    Attributes:
+        campaign: Its mean outside the holdout, as it was counted.
+        holdout: Its mean in the holdout.
+        clipped: How many values were cut, by its range or by a person's cap.
+        removed_in_campaign: What that took off the total outside the holdout.
+        removed_in_holdout: What it took off the holdout's.
+        unclipped_lift: The difference of the means, had nothing been cut.
+    """
+
+    campaign: float | None
+    holdout: float | None
+    clipped: int
+    removed_in_campaign: float
+    removed_in_holdout: float
+    unclipped_lift: float | None
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class OperatorReadout(Readout):
+    """A readout of every closed decision, with no noise. It is not private, so never share it.
+
+    Attributes:
+        outcomes: For "reward", and for each metric.
+        exact: Always True. It marks the JSON, which `pool` refuses.
+    """
+
+    outcomes: dict[str, ExactOutcome] = field(hash=False)
+    exact: bool = True
+
+    def table(self) -> list[list[str]]:
+        """Each outcome as text, under a row of headings."""
+        rises = {"reward": self.lift or Interval(None, 0, 0)} | self.metrics
+        head = ["outcome", "campaign", "holdout", "difference", "values cut", "without cutting"]
+        return [head] + [
+            [
+                name,
+                *("" if mean is None else figure(mean) for mean in (x.campaign, x.holdout)),
+                interval_text(rises[name]),
+                f"{x.clipped:,}",
+                "" if x.unclipped_lift is None else figure(x.unclipped_lift),
+            ]
+            for name, x in self.outcomes.items()
+        ]
+
+    def _summary(self) -> Summary:
+        title = f"Exact readout, not to be shared, {self.decisions:,} decisions"
+        return Summary(title, super()._summary().lines, self.table())
+
+
+def as_json_values(value: Any) -> Any:
+    """A result as dicts and lists, where an interval is a dict too."""
+    if is_dataclass(value) or isinstance(value, Interval):
+        value = value._asdict() if isinstance(value, Interval) else vars(value)
+    if isinstance(value, dict):
+        return {name: as_json_values(each) for name, each in value.items()}
+    return list(map(as_json_values, value)) if isinstance(value, tuple | list) else value
+
+
+def metric_lines(metrics: dict[str, Interval]) -> list[str]:
+    """A sentence for each metric."""
+    return [f"Change in {name} a person: {interval_text(each)}." for name, each in metrics.items()]
+
+
+def interval_text(interval: Interval) -> str:
+    """An estimate, with its ends in brackets."""
     if (value := interval.value) is None:
         return "not known yet"
     if interval.low == interval.high:

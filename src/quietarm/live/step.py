@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from quietarm._jit import lean
-from quietarm.live.chooser import choose_ahead, choose_now
+from quietarm.live.chooser import best_predicted, choose_ahead, choose_now
 from quietarm.live.holdout import (
     Coin,
     HoldoutTotals,
@@ -19,11 +19,13 @@ from quietarm.live.holdout import (
     people_seen,
 )
 from quietarm.live.tickets import (
+    HALTED,
     HELD_OUT,
     HELD_OUT_UNCOVERED,
     UNCOVERED,
     UNFUNDED,
     TicketLayout,
+    is_compared,
     read_arms,
     write_arms,
 )
@@ -57,6 +59,8 @@ class DecisionRules(NamedTuple):
     serves_uncovered: bool  # whether the policy chooses for visits beyond those that are covered
     serves_returning: bool  # whether those may have money too, as their people have caps
     states_chances: bool  # whether anyone is told the probability of a held-out decision
+    follows_predictions: bool  # whether the holdout does, in place of getting the control
+    halted: bool
     progress: np.ndarray
     arms: np.ndarray  # room for one decision's
     order: np.ndarray  # in which the rows are served, if not their own
@@ -83,6 +87,8 @@ class BookingRules(NamedTuple):
 @lean
 def _role(rules: DecisionRules, words: np.ndarray, visits: np.ndarray, row: int, id: int) -> int:
     """A person's role before money is looked at. It is not negative if they want some."""
+    if rules.halted:
+        return HALTED
     held = is_held(rules.coin, words[row] if len(words) else np.uint64(id))
     if not len(visits) or visits[row] & LEARNT:
         return HELD_OUT if held else 0
@@ -186,10 +192,10 @@ def decide_rows(
             mask[row % len(mask)],
         )
         role = _role(rules, words, visits, row, id)
-        given = role != HELD_OUT and role != HELD_OUT_UNCOVERED
+        given = role != HELD_OUT and role != HELD_OUT_UNCOVERED and role != HALTED
         # Whether the policy's choice is given, or would be but for the holdout's coin.
         offered = rules.serves_uncovered or role >= 0 or role == HELD_OUT
-        offered &= (given or rules.states_chances) and not progress[REFUSED]
+        offered &= (given or rules.states_chances) and not (progress[REFUSED] or rules.halted)
         if offered and not _allows_any(allowed):
             if not len(rules.control):
                 return NOTHING_ALLOWED
@@ -201,6 +207,8 @@ def decide_rows(
             if role >= 0:
                 _add_hold(rules, visits, row, table[row])
         _record(rules, table[row], role, offered, given)
+        if rules.follows_predictions and not given:
+            table[row, rules.layout.first_slot] = best_predicted(predicted, row, allowed)
         progress[WANTING] -= role >= 0
     return DONE
 
@@ -219,11 +227,12 @@ def book_rows(rules: BookingRules, table: np.ndarray, outcomes: np.ndarray) -> b
     slots, has_money = outcomes.shape[1] // 2, len(rules.funds.meter) > 0
     for row in range(len(table)):
         role, whole = int(table[row, layout.role]) - layout.role_offset, 0.0
-        count = read_arms(layout, table[row], rules.arms)
+        count, reported = read_arms(layout, table[row], rules.arms), 0.0
         for slot in range(count):
             arm, reward = rules.arms[slot], outcomes[row, slot]
             clipped = min(max(reward, ends[0, arm]), ends[1, arm])
             whole += reward if rules.totals.reach else clipped  # a device's noise must average out
+            reported += reward
             if has_money:
                 values[1, slot] = cost_of(rules.costs, arm, clipped, outcomes[row, slots + slot])
             if has_money and role >= 0 and len(rules.owners):
@@ -231,10 +240,10 @@ def book_rows(rules: BookingRules, table: np.ndarray, outcomes: np.ndarray) -> b
         if has_money and role >= 0:
             due |= settle(rules.funds, role, rules.arms, count, values) >= rules.spend_due
         if layout.probability >= 0 and not table[row, layout.probability]:
-            whole = rules.default_reward
-        if len(rules.owners):
-            account = rules.accounts[rules.owners[row]]
-            whole = capped_reward(rules.totals, int(role == HELD_OUT), whole, account)
-        if role != UNCOVERED and role != HELD_OUT_UNCOVERED:
-            add_reward(rules.totals, int(role == HELD_OUT), whole)
+            whole = reported = rules.default_reward
+        if is_compared(role):
+            group = int(role == HELD_OUT)
+            if len(rules.owners):
+                whole = capped_reward(rules.totals, group, whole, rules.accounts[rules.owners[row]])
+            add_reward(rules.totals, group, whole, reported)
     return due or people_seen(rules.totals) >= rules.holdout_due

@@ -57,6 +57,8 @@ class Stepper:
             serves_uncovered=not self._costly and (chooser.private_arms or not has_control),
             serves_returning=bool(engine.settings.per_person),
             states_chances=tickets.layout.probability >= 0 or engine.settings.log,
+            follows_predictions=engine.settings.holdout_follows_predictions,
+            halted=engine.halted,
             progress=np.zeros(TURN + 1, np.int64),
             arms=arms,
             order=_NONE,
@@ -283,10 +285,15 @@ class Stepper:
             ):
                 raise _not_finite(self._deciding.progress.item(ROW), count)
         share = engine.holdout.fraction if engine.holdout else 0.0
-        if len(engine.control) and engine.budget and engine.budget.refuses():
+        if engine.halted or (len(engine.control) and engine.budget and engine.budget.refuses()):
             share = 1.0
         chances *= 1 - share
-        chances[:, engine.control] += share
+        if engine.settings.holdout_follows_predictions and request.predicted is not None:
+            chances[range(count), np.where(mask, request.predicted, -np.inf).argmax(axis=1)] += (
+                share
+            )
+        else:
+            chances[:, engine.control] += share
         return chances
 
     def books(self, table: np.ndarray, outcomes: np.ndarray) -> tuple[int, int]:

@@ -17,11 +17,18 @@ UNCOVERED = -1  # a visit beyond those that the guarantee covers, which must rea
 HELD_OUT = -2
 UNFUNDED = -3  # the control, for want of money
 HELD_OUT_UNCOVERED = -4
+HALTED = -5  # what the holdout gets, while a guardrail has halted the campaign. It is in no sum.
 
 
 def is_held_out(roles: Any) -> Any:
     """Whether a role, or each of an array of them, is that of someone in the holdout."""
     return (roles == HELD_OUT) | (roles == HELD_OUT_UNCOVERED)
+
+
+@lean
+def is_compared(role: int) -> bool:
+    """Whether a decision counts in the comparison of the campaign with its holdout."""
+    return role != UNCOVERED and role != HELD_OUT_UNCOVERED and role != HALTED
 
 
 class TicketLayout(NamedTuple):
@@ -142,6 +149,10 @@ class Tickets(ABC):
     @abstractmethod
     def erased(self, ticket: bytes, outcome: bytes) -> bytes:
         """The same for an answer that waits for its deadline."""
+
+    @abstractmethod
+    def are_erased(self, tickets: Sequence[bytes]) -> np.ndarray:
+        """Whether each is a `blank`."""
 
     @abstractmethod
     def identify(

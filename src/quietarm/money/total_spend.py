@@ -337,7 +337,7 @@ class TotalSpend(Spend):
         else:
             planned, usual = self._spend_until(uses, None)[1], spent * rest / (counted or 1)
             coming = usual if self.flat else planned  # as a campaign with flat holds is paced
-            luck = rest * self._worst * math.hypot(*mean[2:]) if mean else 0.0
+            luck = rest * self._worst * math.hypot(mean.sampling, mean.noise) if mean else 0.0
             moved = math.hypot(UNFORESEEN * max(planned, usual), (planned - usual) / 2)
             doubt = math.hypot(luck, moved, (planned * self._worst) ** 0.5)
             unknown = mean is None and uses * self._worst > 0

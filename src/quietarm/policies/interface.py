@@ -38,6 +38,7 @@ class Policy:
         paces: Whether it spreads the budget over a horizon.
         leaks: The ways in which a published algorithm breaks the guarantee.
         automatic: Whether `policy="auto"` may mean it, or once did. A store keeps such a policy.
+        by_arm: Whether its options are the arms' shares, which the settings check.
     """
 
     name: str
@@ -49,6 +50,7 @@ class Policy:
     paces: bool = False
     leaks: tuple[str, ...] = ()
     automatic: bool = False
+    by_arm: bool = False
 
     @cached_property
     def defaults(self) -> dict[str, Any]:
@@ -58,6 +60,8 @@ class Policy:
 
     def checked(self, options: Any, **learners: Check) -> dict[str, Any]:
         """The options that a user gave, which may include those of the policy's learner."""
+        if self.by_arm:
+            return dict(options or {})
         checks = {name: _check_like(default) for name, default in self.defaults.items()}
         checks |= {**learners, **self.checks}
         given = {} if options is None else mapping(options, "options", '{"exploration": 0.5}')

@@ -8,8 +8,9 @@ d(1 - d) where d = |y - y'|. So both sums together move by at most d(2 - d) <= 1
 step of the grid for rounding. Each value is in one batch, which is noised once.
 """
 
+import copy
 import math
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -29,6 +30,7 @@ class Mean(NamedTuple):
     value: float
     sampling: float
     noise: float
+    draws: int = 1  # of Laplace noise, which add up to that
 
 
 def total_mechanism(purpose: str, epsilon: float, visits: float) -> Mechanism:
@@ -106,6 +108,12 @@ class Total:
             array[[_COUNT, _BATCHES]] += array[_WAITING], 1
             array[:3] = 0
 
+    def since(self, earlier: np.ndarray) -> Self:
+        """The releases that have been made since `array` was this, to be read only."""
+        later = copy.copy(self)
+        later.array = self.array - earlier
+        return later
+
     def mean(self) -> Mean | None:
         """What the releases say, if there are any. The variance errs on the high side."""
         if not (count := self.released):
@@ -119,4 +127,4 @@ class Total:
             middle = min(max(min(value, 1 - value), 0.0) + noise / 2, 0.5)
             variance = max(middle * (1 - middle) - max(spread - 2 * noise, 0.0), 0.0)
         variance += 2 / (count + 4)
-        return Mean(count, value, math.sqrt(variance / count), noise)
+        return Mean(count, value, math.sqrt(variance / count), noise, self.batches)

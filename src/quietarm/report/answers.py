@@ -8,7 +8,7 @@ from typing import Literal
 from quietarm.live.results import Interval
 from quietarm.report.campaign import CampaignState, CampaignView
 from quietarm.report.formats import percent
-from quietarm.report.phrases import known, plain, when, with_ends
+from quietarm.report.phrases import NOT_KNOWN, known, plain, when, with_ends
 
 _NEAR = 0.1  # a spend within this share of the plan is on pace
 _SURE = 0.25  # and surely so, if its interval is within this share
@@ -34,7 +34,7 @@ class PlainAnswer:
 
 def answers(view: CampaignView) -> list[PlainAnswer]:
     """Each question with its answer."""
-    return [pace_answer(view), result_answer(view)]
+    return [pace_answer(view), result_answer(view), *metric_answers(view)]
 
 
 def pace_answer(view: CampaignView) -> PlainAnswer:
@@ -66,6 +66,8 @@ def pace_answer(view: CampaignView) -> PlainAnswer:
 def _pace_verdict(view: CampaignView, budget: float, plan: float | None) -> tuple[str, Tone]:
     if not view.progress["decisions"]:
         return ("No, it never started", "bad") if view.is_over else ("It has not started", "open")
+    if view.state is CampaignState.HALTED:
+        return "No, it is halted", "bad"
     spend, stopped = view.spend, view.state is CampaignState.STOPPED
     if spend and spend.guess() > budget:
         return ("No, it is" if spend.low > budget else "It is probably") + " over budget", "bad"
@@ -129,6 +131,34 @@ def _result_verdict(view: CampaignView) -> tuple[str, Tone]:
         return ("Yes, it makes a profit", "good") if gain.low > 0 else ("No, it loses money", "bad")
     better = (gain.low > 0) != readout.minimize
     return ("Yes", "good") if better else ("No, the holdout does better", "bad")
+
+
+def metric_answers(view: CampaignView) -> list[PlainAnswer]:
+    """What the campaign has done to its metrics, if it has any."""
+    readout, lines = view.readout, []
+    limits = readout.guardrails
+    for name, rise in readout.metrics.items():
+        change, ends = _change(rise, 100, 2)
+        found = f"{change} for every 100 {view.units.people} than in the holdout{ends}"
+        limit = f" The limit is {plain(100 * limits[name])} more." if name in limits else ""
+        lines.append(f"{name}: {found if known(rise) else NOT_KNOWN}.{limit}")
+    if limits:
+        return [PlainAnswer("Is it within its limits?", *_limits_verdict(view), lines)]
+    clear = [name for name, rise in readout.metrics.items() if not rise.low <= 0 <= rise.high]
+    verdict = ", ".join(clear) or "Nothing clearly" + " yet" * (not readout.final)
+    return [PlainAnswer("What else has changed?", verdict, "open", lines)] * bool(lines)
+
+
+def _limits_verdict(view: CampaignView) -> tuple[str, Tone]:
+    readout = view.readout
+    rises = [(readout.metrics[name], limit) for name, limit in readout.guardrails.items()]
+    if readout.breached:
+        return "No, a guardrail has halted it", "bad"
+    if any(rise.low > limit for rise, limit in rises):
+        return "No", "bad"
+    if all(rise.high <= limit for rise, limit in rises):
+        return "Yes", "good"
+    return "No harm is shown, but it is not ruled out", "open"
 
 
 def _covered(view: CampaignView) -> str:

@@ -24,6 +24,7 @@ class CampaignState(StrEnum):
     """Whether a campaign still makes offers."""
 
     RUNNING = "Running"
+    HALTED = "Halted by a guardrail"
     STOPPED = "Stopped for lack of money"
     AT_HORIZON = "At its horizon"
     ENDED = "Ended"
@@ -78,12 +79,18 @@ class CampaignView:
             return CampaignState.ENDED
         if self.status.kind == "budgeted" and progress["decisions"] == progress["horizon"]:
             return CampaignState.AT_HORIZON
+        if progress.get("halted"):
+            return CampaignState.HALTED
         return CampaignState.STOPPED if progress["stopped"] else CampaignState.RUNNING
 
     @property
     def is_over(self) -> bool:
         """Whether more money would not make it go on."""
-        return self.state not in (CampaignState.RUNNING, CampaignState.STOPPED)
+        return self.state not in (
+            CampaignState.RUNNING,
+            CampaignState.HALTED,
+            CampaignState.STOPPED,
+        )
 
     @property
     def is_quiet(self) -> bool:

@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from quietarm.live.results import ArmResult
-from quietarm.report.answers import pace_answer, result_answer
+from quietarm.live.results import ArmResult, OperatorReadout
+from quietarm.report.answers import metric_answers, pace_answer, result_answer
 from quietarm.report.campaign import CampaignView
 from quietarm.report.page import Report
 from quietarm.report.phrases import chance, known, per_hundred, with_ends
@@ -14,6 +14,10 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _MOST_PLOTTED = 12
+EXACT_TABLE = (
+    "Each outcome's mean for one person. A value is cut if it is outside its range, or past a "
+    "person's cap. The last column has the difference had none been."
+)
 
 
 def readout_report(view: CampaignView, *, plot: bool = True) -> Report:
@@ -21,9 +25,11 @@ def readout_report(view: CampaignView, *, plot: bool = True) -> Report:
     readout, guarantee = view.readout, view.status.guarantee
     result, pace = result_answer(view), pace_answer(view)
     stage = "Final readout" if readout.final else "Readout so far"
+    stage = "Exact readout, not to be shared" if isinstance(readout, OperatorReadout) else stage
     answer = [
         " ".join([result.question, f"{result.verdict}.", *result.lines[:1]]),
         " ".join(result.lines[1:]),
+        *map(str, metric_answers(view)),
         str(pace) if pace.lines else "",
         f"As of {view.date}: {view.activity()[0]}",
         " ".join([*result.notes, *pace.notes]),
@@ -33,6 +39,9 @@ def readout_report(view: CampaignView, *, plot: bool = True) -> Report:
     report = Report(title, [*filter(None, answer)], readout.as_dict() | labels)
     for warning in view.warning_facts:
         report.warning(warning)
+    if isinstance(readout, OperatorReadout):
+        report.warning(readout.notes[0]).section("Each outcome")
+        return report.table(text_frame(readout.table()), caption=EXACT_TABLE)
     if readout.arms:
         report.section("Each arm")
         if plot and (plotted := [each for each in _best_first(view) if known(each.reward)]):
@@ -40,6 +49,11 @@ def readout_report(view: CampaignView, *, plot: bool = True) -> Report:
         report.table(arms_table(view), caption=" ".join(readout.arm_notes))
     terms = [guarantee.headline(), *guarantee.explanation()]
     return report.section("Privacy").text(view.privacy()).folded("The guarantee in full", terms)
+
+
+def text_frame(rows: list[list[str]]) -> pl.DataFrame:
+    """A table from its headings and then its rows."""
+    return pl.DataFrame(rows[1:], dict.fromkeys(rows[0], pl.String), orient="row")
 
 
 def arms_table(view: CampaignView) -> pl.DataFrame:

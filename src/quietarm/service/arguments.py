@@ -212,6 +212,7 @@ ARGUMENTS = {
     "cost": Argument(Number, about="For a decision with one arm."),
     "rewards": Argument(ByArm, about="In place of reward: each arm's."),
     "costs": Argument(ByArm, about="In place of cost: each arm's."),
+    "metrics": Argument(dict[str, Reported], about="By name. One that is left out counts as 0."),
     "horizon": Argument(int, name),
     "ends": Argument(str, instant, "ISO 8601. With no zone it is in the campaign's, or in UTC."),
     "reward_range": Argument(Pair | dict[str, Pair]),
@@ -238,4 +239,5 @@ BATCH_ARGUMENTS = ARGUMENTS | {
     ),
     "rewards": Argument(list[Number], rows),
     "costs": Argument(list[Number], rows),
+    "metrics": Argument(dict[str, list[Number]], about="Each metric's column."),
 }

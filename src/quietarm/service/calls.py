@@ -52,7 +52,7 @@ _BYTES_A_TIMEOUT = 2**22
 def batch_size(body: Mapping[str, Any]) -> int:
     """The longest of a body's lists or columns, whatever they hold."""
     names = "feedback", "contexts", "actions", "people", "rewards", "at", "events", "costs"
-    tables = [body.get(name) for name in names]
+    tables = [body.get(name) for name in (*names, "metrics")]
     lists = [
         rows for each in tables for rows in (each.values() if isinstance(each, dict) else [each])
     ]
@@ -80,6 +80,7 @@ CALLS = {
     "readout": Call("/readout", replies.record(results.Readout), "GET"),
     "model": Call("/model", replies.MODEL, "GET"),
     "operator_view": Call("/operator/view", replies.OPERATOR_VIEW, "GET"),
+    "operator_readout": Call("/operator/readout", replies.record(results.OperatorReadout), "GET"),
     "operator_log": Call("/operator/log", replies.LOG, "GET"),
     "pause": Call("/operator/pause"),
     "resume": Call("/operator/resume"),

@@ -7,10 +7,11 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import quote
 
-from quietarm._values import Arm, columns
+from quietarm._values import Arm, check_rows, columns
 from quietarm.errors import InvalidInput
 from quietarm.live import results
 from quietarm.live.event_rows import PIECE, event_rows, in_pieces
+from quietarm.live.metric_values import metric_columns
 from quietarm.live.status import Status
 from quietarm.privacy.guarantee import Guarantee
 from quietarm.service.calls import CALLS
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
     from quietarm.live.contextual.model import Model
 
 Key = str | int | None
-_EVENT_BYTES = 2200  # which one event is sure to fit in
+_EVENT_BYTES = 2800  # which one event is sure to fit in
 
 
 class Client:
@@ -92,18 +93,22 @@ class Client:
             id: The decision's id.
             reward: Its reward, if it has one arm.
             cost: That arm's cost, under a budget.
-            **arguments: The bandit's, such as `rewards` and `costs`.
+            **arguments: The bandit's, such as `rewards`, `costs` and `metrics`.
         """
         self._service.call("feedback", id=id, reward=reward, cost=cost, **arguments)
 
-    def feedback_many(self, ids: Any, rewards: Any, costs: Any = None) -> None:
+    def feedback_many(
+        self, ids: Any, rewards: Any, costs: Any = None, *, metrics: Any = None
+    ) -> None:
         """Report on many decisions. If some are refused, the rest are still taken.
 
         Args:
             ids: The decisions' ids.
             rewards: What `feedback` would take, for each.
             costs: The same for their costs.
+            metrics: {name: a value for each decision}, a table, or a mapping for each decision.
         """
+        check_rows(ids=ids, rewards=rewards, metrics=metrics)
         given = self._service.sendable(
             "feedback_many", {"ids": ids, "rewards": rewards, "costs": costs}
         )
@@ -113,6 +118,9 @@ class Client:
         )
         keys = [name if by_arm and name != "ids" else name.removesuffix("s") for name in given]
         items = [dict(zip(keys, row, strict=True)) for row in rows]
+        for name, values in metric_columns(metrics, len(items), gaps=True).items():
+            for item, value in zip(items, values.tolist(), strict=True):
+                item.setdefault("metrics", {})[str(name)] = value
         size, kind = self._service.limit("max_batch"), InvalidInput
         refused: dict[int, str] = {}
         for start in range(0, len(items) or 1, size):
@@ -131,7 +139,14 @@ class Client:
             raise partial_refusal({id: kind(reason) for id, reason in refused.items()})
 
     def feedback_events(
-        self, *, people: Any, rewards: Any, at: Any, events: Any, costs: Any = None
+        self,
+        *,
+        people: Any,
+        rewards: Any,
+        at: Any,
+        events: Any,
+        costs: Any = None,
+        metrics: Any = None,
     ) -> results.EventReceipt:
         """Credit events, such as orders, to each person's latest decision before them.
 
@@ -141,10 +156,11 @@ class Client:
             at: When each happened.
             events: Each one's id.
             costs: What each cost, unless that follows from the settings.
+            metrics: {name: each event's value, or one for all}, or a table.
         """
         service = self._service
         given = {"people": people, "rewards": rewards, "at": at, "events": events, "costs": costs}
-        rows = event_rows(service.settings()["timezone"], **given)
+        rows = event_rows(service.settings()["timezone"], **given, metrics=metrics)
         size = min(
             PIECE, service.limit("max_list"), service.limit("max_upload") // _EVENT_BYTES or 1
         )
@@ -225,6 +241,10 @@ class Client:
         """The exact books, which no guarantee covers."""
         return self._service.call("operator_view")
 
+    def operator_readout(self) -> results.OperatorReadout:
+        """The exact lift and metrics, which no guarantee covers."""
+        return self._service.call("operator_readout")
+
     def operator_log(self) -> "pl.DataFrame":
         """Every closed decision, if the campaign keeps a log. It is raw data."""
         return self._service.call("operator_log")
@@ -237,8 +257,8 @@ class Client:
         """
         self._service.call("pause", arm=arm)
 
-    def resume(self, arm: Arm) -> None:
-        """Give a paused arm again.
+    def resume(self, arm: Arm | None = None) -> None:
+        """Give a paused arm again or, with no arm, go on after a guardrail has halted the campaign.
 
         Args:
             arm: The arm's name.

@@ -41,6 +41,7 @@ _PROGRESS = {
     "unfunded": ("unfunded", "People who got the control for want of money."),
     "refused": ("refused", "Requests refused for want of money, by all replicas."),
     "stopped": ("stopped", "1 once the campaign has stopped for lack of money."),
+    "halted": ("halted", "1 while a guardrail has everyone get what the holdout gets."),
     "finished": ("finished", "1 once the campaign has been finished."),
     "sync_due": ("sync_due", "The federation's latest sync whose time has come."),
     "sync_learnt": ("sync_learnt", "The latest sync that this site has learnt from."),
@@ -131,6 +132,20 @@ def _gauges(overview: "Overview | None") -> Iterator[_Gauge]:
     yield from _with_ends(
         "profit", "Profit over the holdout", {}, known(overview.view.readout.profit)
     )
+    readout = overview.view.readout
+    for name, rise in readout.metrics.items():
+        yield from _with_ends(
+            "metric", "A metric's change over the holdout", {"metric": name}, known(rise)
+        )
+    for name, limit in readout.guardrails.items():
+        own = {"metric": name}
+        yield "guardrail_limit", "The most by which a metric may rise.", own, limit
+        yield (
+            "guardrail_breached",
+            "1 if this metric is why it is halted.",
+            own,
+            name in readout.breached,
+        )
     for arm in overview.now.arms:
         label = {"arm": arm.arm}
         yield "arm_plays", "Times played; with features, as released with noise.", label, arm.plays

@@ -97,6 +97,8 @@ def _schema(kind: Any) -> Any:
         return create_model(kind.__name__, **typed)  # type: ignore[union-attr]
     if get_origin(kind) is UnionType:
         return reduce(operator.or_, map(_schema, get_args(kind)))
+    if get_origin(kind) is dict:
+        return GenericAlias(dict, (str, _schema(get_args(kind)[1])))
     if get_origin(kind) is tuple:
         return GenericAlias(list, _schema(get_args(kind)[0]))
     return IntervalReply if kind is results.Interval else kind

@@ -15,6 +15,7 @@ import numpy as np
 
 from quietarm._checks import flag, number, one_of, positive, scalar, seconds, shown, whole
 from quietarm._values import Arm, mapping
+from quietarm.algorithms.fixed import FIXED
 from quietarm.errors import InvalidInput
 from quietarm.money.stop import STOPS
 from quietarm.privacy.settings import LocalPrivacy, Privacy, any_privacy
@@ -27,6 +28,12 @@ from quietarm.settings.limits import (
     checked_person_caps,
 )
 from quietarm.settings.ranges import Range, stored_range
+from quietarm.settings.trials import (
+    check_limits_can_bind,
+    checked_guardrails,
+    checked_metrics,
+    checked_shares,
+)
 
 MAX_OPEN = 1_000_000
 RESERVES = ("worst", "expected")
@@ -85,6 +92,8 @@ class Settings:
     per_person: Mapping[str, float] | None = setting(checked_person_caps, None)
     control: Arm | list[Arm] | None = setting(default=None)
     holdout: float | None = setting(_share, None)
+    metrics: Mapping[str, Sequence[float]] | None = setting(checked_metrics, None)
+    guardrails: Mapping[str, float] | None = setting(checked_guardrails, None)
     policy: str = setting(default="auto")
     options: dict[str, Any] | None = setting(_options, None)
     seed: int | None = setting(partial(whole, least=0), None)
@@ -113,7 +122,7 @@ class Settings:
                 f"window is {self.window:,.10g} s, and deadline {has}. Set a deadline that is "
                 "longer than the window by the time that events take to arrive."
             )
-        if self.holdout and self.control is None:
+        if self.holdout and self.control is None and not self.holdout_follows_predictions:
             raise InvalidInput(
                 "holdout needs control=, the arm that people get without the campaign. Pass it."
             )
@@ -126,6 +135,39 @@ class Settings:
             self._set(ends=ends.astimezone(zone_named(zone)).isoformat(), timezone=zone)
         if self.arm_caps is not None:
             self._set(arm_caps=checked_caps(self.arm_caps, self.arm_names, self.controls))
+        self._check_trial()
+
+    def _check_trial(self) -> None:
+        for name in self.per_person or ():
+            one_of(name, ("cost", "reward", *(self.metrics or ())), "A key of per_person")
+        if not self.holdout and (self.metrics or self.guardrails):
+            raise InvalidInput(
+                f"{'guardrails' if self.guardrails else 'metrics'} needs a holdout to compare the "
+                "campaign with. Pass holdout= and control=."
+            )
+        if self.metrics and isinstance(self.privacy, LocalPrivacy):
+            raise InvalidInput(
+                "metrics cannot be used with LocalPrivacy, where a device's noise covers only the "
+                "reward and the cost. Use Privacy, or leave metrics out."
+            )
+        check_limits_can_bind(self.guardrails or {}, self.metrics)
+        if self.is_fixed:
+            self._set(options=checked_shares(self.options, self.arm_names, self.controls))
+            if self.largest(np.ones(len(self.arm_names or ()))) > 1:
+                raise InvalidInput(
+                    'policy="fixed" gives each person one arm, and this constraint allows more. '
+                    "Pass arms=, with a name for each set that you would compare."
+                )
+
+    @property
+    def is_fixed(self) -> bool:
+        """Whether arms are given in fixed shares."""
+        return self.policy == FIXED
+
+    @property
+    def holdout_follows_predictions(self) -> bool:
+        """Whether the holdout gets the best arm by the user's own model."""
+        return False
 
     @property
     def arm_names(self) -> Sequence[Arm] | None:

@@ -52,6 +52,9 @@ class ContextualSettings(Settings):
         lambda given, place: one_of(given, ("auto", "chosen", "flat"), place), "auto"
     )
     start_from: str | None = setting(_model_text, None)
+    holdout_gets: str = setting(
+        lambda given, place: one_of(given, ("control", "predictions"), place), "control"
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -73,6 +76,33 @@ class ContextualSettings(Settings):
         features = inputs.features and inputs.features.describe()
         self._set(_implied=self.default_reward is None)
         self._set(default_reward=inside, intercept=inputs.intercept, features=features)
+        self._check_comparison()
+
+    def _check_comparison(self) -> None:
+        costly = self.budget or self.cost_range is not None or self.cost_per_reward is not None
+        if self.is_fixed and (costly or self.constraint):
+            raise InvalidInput(
+                f'With features, policy="fixed" cannot have {"costs" if costly else "a constraint"}'
+                ". A plain trial does not choose by features, so use BudgetedBandit, with arms=."
+            )
+        if not self.holdout_follows_predictions:
+            return
+        if not (self.holdout and self.predictions):
+            raise InvalidInput('holdout_gets="predictions" needs holdout= and predictions=True.')
+        clashes = {
+            "a budget or costs, as the holdout spends no money": costly,
+            "arm_caps, as the holdout's arms are not counted": self.arm_caps,
+            "a constraint, as the holdout gets one arm": self.constraint,
+        }
+        for clash in filter(clashes.get, clashes):
+            raise InvalidInput(
+                f'holdout_gets="predictions" cannot be used with {clash}. Leave one of them out.'
+            )
+
+    @property
+    def holdout_follows_predictions(self) -> bool:
+        """Whether the holdout gets the best arm by the user's own model."""
+        return self.holdout_gets == "predictions"
 
     @property
     def silence(self) -> np.ndarray:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from quietarm._checks import not_negative, one_of, positive, shown, whole, within
+from quietarm._checks import not_negative, positive, shown, whole, within
 from quietarm._values import Arm, by_arm, is_mapping, mapping
 from quietarm.errors import InvalidInput
 from quietarm.settings.costs import Costs
@@ -54,8 +54,8 @@ def checked_caps(
 def checked_person_caps(given: Any, place: str) -> dict[str, float] | None:
     """`per_person`: the most that one person may cost, and count for in the readout."""
     caps = mapping(given, place, '{"cost": 24, "reward": 4}')
-    names = [one_of(name, ("cost", "reward"), f"A key of {place}") for name in caps]
-    return {name: positive(caps[name], f"{place}[{shown(name)}]") for name in sorted(names)} or None
+    names = sorted(caps, key=str)
+    return {name: positive(caps[name], f"{place}[{shown(name)}]") for name in names} or None
 
 
 def check_cost_cap(cap: float, costs: Costs | None) -> None:

@@ -29,6 +29,7 @@ from quietarm.spec.units import UnitsSection
 MOST_RUNS = 100_000
 # The bandit's arguments that may also stand under [problem].
 _IN_EITHER_PLACE = ("reward_range", "cost_range", "features", "max_norm", "horizon")
+_NOT_BY_ARM = ("features", "options", "metrics", "guardrails", "per_person")
 
 
 def _store(text: str, info: ValidationInfo) -> str:
@@ -240,7 +241,7 @@ def with_arms_named(arguments: Mapping[str, Any], arms: Iterable[Any] | None) ->
 
     return {
         key: named(value)
-        if key == "control" or (isinstance(value, dict) and key not in ("features", "options"))
+        if key == "control" or (isinstance(value, dict) and key not in _NOT_BY_ARM)
         else value
         for key, value in arguments.items()
     }

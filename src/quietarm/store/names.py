@@ -22,7 +22,7 @@ class NameHasher:
         # Copying a hash that has taken in its key is twice as quick as starting one.
         self._started = {
             place: hashlib.blake2b(f"{place}:".encode(), key=secret, digest_size=16)
-            for place in ("key", "person", "event", "name")
+            for place in ("key", "person", "event", "name", "campaign")
         }
 
     def __reduce__(self) -> Any:
@@ -51,6 +51,10 @@ class NameHasher:
         """The hash of each event's id. It is short, as it only tells one person's events apart."""
         hashed = self.hashed
         return [hashed(event, "event")[:EVENT_SIZE] for event in events]
+
+    def campaign_id(self) -> str:
+        """A name for the records themselves, which tells nothing of the secret."""
+        return self.hashed("id", "campaign").hex()
 
     def list_name(self, name: Name) -> bytes:
         """The hash of a list's name."""

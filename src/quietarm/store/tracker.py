@@ -95,7 +95,7 @@ class DecisionTracker:
     - `AnswerIntake`: `ticket`, `tickets`, `settle`, `settle_many` and `cancel`
     - `EventIntake`: `credit`, for events within `event_window` seconds of a decision
     - `Retries`: `replay` and `remember`
-    - `NameHasher`: `hashed_people`, `hashed_events` and `hashed_list`
+    - `NameHasher`: `hashed_people`, `hashed_events`, `hashed_list` and `campaign_id`
     - `Visitors`: `covered`, `count_visits`, `offers`, `keep_offers` and `events_taken`
     - `Timekeeper`: `now` and `clock_trouble`
     - `Transactions`: `close` and `check_copy`
@@ -169,6 +169,7 @@ class DecisionTracker:
         self.replay, self.remember = retries.replay, retries.remember
         self.hashed_people, self.hashed_events = self._hasher.people, self._hasher.events
         self.hashed_list, self.events_taken = self._hasher.list_name, visitors.events_taken
+        self.campaign_id = self._hasher.campaign_id
         self.covered, self.count_visits = visitors.covered, visitors.count_visits
         self.offers, self.keep_offers = visitors.offers, visitors.keep_offers
         self.now, self.clock_trouble = self._time.now, self._time.trouble

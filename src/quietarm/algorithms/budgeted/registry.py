@@ -1,5 +1,6 @@
 """Every budgeted policy by name."""
 
+from quietarm.algorithms import fixed
 from quietarm.algorithms.planned_index.policy import index
 from quietarm.algorithms.published import (
     at_random,
@@ -20,4 +21,5 @@ POLICIES = Registry(
     "quietarm.policies.budgeted",
     DEFAULT,
 )
+POLICIES[fixed.FIXED] = fixed.POLICY
 policy_named = POLICIES.named

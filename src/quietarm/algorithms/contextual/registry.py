@@ -1,5 +1,6 @@
 """Every contextual policy by name."""
 
+from quietarm.algorithms import fixed
 from quietarm.algorithms.leaky import policy as leaky
 from quietarm.algorithms.linear import policy as linear
 from quietarm.algorithms.logistic.policy import voters as logistic
@@ -7,4 +8,5 @@ from quietarm.policies.interface import Registry
 
 DEFAULT, LINEAR = logistic.POLICY.name, linear.POLICY.name
 POLICIES = Registry([logistic, leaky, linear], "quietarm.policies.contextual", DEFAULT)
+POLICIES[fixed.FIXED] = fixed.WITH_FEATURES
 LABELS = {name: policy.label for name, policy in POLICIES.items()}

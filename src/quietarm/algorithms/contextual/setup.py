@@ -61,6 +61,11 @@ class Setup:
             raise InvalidInput(f'{self.policy} cannot work with {extra}. Use policy="{DEFAULT}".')
         if self.constraint and self.option("uniform"):
             raise InvalidInput("The option uniform is for single arms. Leave it out.")
+        if self.remote and policy.by_arm:
+            raise InvalidInput(
+                'policy "fixed" learns nothing from other sites, so it needs no network. Run it at '
+                "each site, and combine their readouts with quietarm pool."
+            )
         if self.remote and self.constraint:
             raise InvalidInput("Networked sites give single arms only. Drop the constraint.")
         self._check_privacy()
@@ -169,4 +174,4 @@ class Setup:
 
     def option(self, name: str, default: Any = None) -> Any:
         """One of the policy's options."""
-        return (self.options or {}).get(name, default)
+        return default if self.record.by_arm else (self.options or {}).get(name, default)

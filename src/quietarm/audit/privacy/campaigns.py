@@ -29,7 +29,7 @@ def _offers(privacy: Privacy, budget: float, **settings: Any) -> ContextualBandi
 @lean
 def _add_rewards(totals: HoldoutTotals, group: int, rewards: np.ndarray) -> None:
     for reward in rewards:
-        add_reward(totals, group, reward)
+        add_reward(totals, group, reward, reward)
 
 
 def holdout_check(name: str, privacy: Privacy, group: int) -> Check:

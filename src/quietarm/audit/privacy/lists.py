@@ -96,13 +96,13 @@ def returning_check(name: str, privacy: Privacy) -> Check:
     def experiment(side: int, runs: int, noise: AuditNoise) -> np.ndarray:
         restore()
         totals, accounts = holdout.totals(), np.zeros((people, 2), np.int64)
-        parts, rows = (holdout._interim[CAMPAIGN], spend), np.zeros((runs, 2, 2))
+        parts, rows = (holdout._stages[0][CAMPAIGN], spend), np.zeros((runs, 2, 2))
         for batch in range(2):
             for total in parts:
                 total.array[:] = 0
             for account in [*accounts] * (2 * _CAP):
                 reward = capped_reward(totals, CAMPAIGN, float(batch == side), account)
-                add_reward(totals, CAMPAIGN, reward)
+                add_reward(totals, CAMPAIGN, reward, reward)
                 spend.add(np.array([reward]))  # The cap on cost ends offers at the same visit.
             for place, total in enumerate(parts):
                 waiting = total.array.copy()

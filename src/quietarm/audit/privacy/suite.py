@@ -13,6 +13,7 @@ from quietarm.audit.privacy import (
     limits,
     lists,
     logistic,
+    metrics,
     stored,
 )
 from quietarm.audit.privacy.budgeted_live import design_of, new_bandit
@@ -70,6 +71,7 @@ def default_checks(epsilon: float) -> list[Check]:
         *campaigns.campaign_checks(privacy),
         *limits.limit_checks(privacy),
         *lists.list_checks(privacy),
+        *metrics.metric_checks(privacy),
         devices.report_check("perturber", epsilon),
         devices.report_check("perturber, bins", epsilon, bins=3),
         devices.stream_check(epsilon),

@@ -46,6 +46,15 @@ def feedback(
     event: Annotated[str, _column("Its id, such as the order's number.")],
     reward: Annotated[str | None, _column("What it earned. Without this, each counts 1.")] = None,
     cost: Annotated[str | None, _column("What it cost, unless the spec says that.")] = None,
+    metric: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME=COLUMN", help="A metric's values. With NAME alone, each event counts 1."
+        ),
+    ] = None,
+    no_reward: Annotated[
+        bool, typer.Option("--no-reward", help="The events earn nothing, as with unsubscribes.")
+    ] = False,
     out: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="List the rows that were left out, as .csv or .parquet."),
@@ -67,16 +76,20 @@ def feedback(
 
     if out is not None:
         lists.check_out(out, file)
+    if reward and no_reward:
+        raise InvalidInput("--reward and --no-reward disagree. Give one of them.")
+    named = dict(each.partition("=")[::2] for each in metric or ())
     with lists.working("Reading the events") as bar:
         table = lists.table_of_people(file, reading, person)
-        table = table.complete(numbers=filter(None, (reward, cost)), times=[at])
+        table = table.complete(numbers=filter(None, (reward, cost, *named.values())), times=[at])
         table = lists.with_ids(table, event)
         people, events = lists.ids_in(table, person, gaps=True), lists.ids_in(table, event)
-        rewards = table.numbers(reward) if reward else np.ones(table.rows)
+        rewards = table.numbers(reward) if reward else np.full(table.rows, 1.0 - no_reward)
+        metrics = {x: table.numbers(y) if y else np.ones(table.rows) for x, y in named.items()}
         costs = table.numbers(cost) if cost else None
         with lists.campaign_to_change(source, cafile=cafile) as campaign:
             seconds, notes = _times(table, at, lists.settings_of(campaign)["timezone"])
-            rows = EventRows(people.to_list(), rewards, seconds, events.to_list(), costs)
+            rows = EventRows(people.to_list(), rewards, seconds, events.to_list(), costs, metrics)
             bar.step("Events", 0, table.rows)
 
             def send(**piece: Any) -> "EventReceipt":

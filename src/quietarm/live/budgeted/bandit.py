@@ -70,12 +70,17 @@ class BudgetedBandit(Bandit):
             is given in place of `BudgetReserved` and `BudgetExhausted`.
         holdout: The share of people who get the control by a coin, so that `readout` can measure
             the lift.
+        metrics: Further outcomes to compare with the holdout's, as {name: (low, high)}. The policy
+            does not learn from them. Each takes some ε, and may have a cap in `per_person`.
+        guardrails: {metric: the most by which the campaign may raise its mean}. When releases show
+            more, everyone gets what the holdout gets, until `resume()`.
         horizon: The number of decisions that there will be. The money is spread over them.
         half_life: The number of decisions after which an observation counts for half. Without it,
             the past is forgotten only after a clear change.
         stop: "private", or "exact" to spend more of the money at a time that is not covered.
-        policy: A policy's name. "auto" is the default at the time that the campaign begins.
-        options: The policy's own options.
+        policy: A policy's name. "auto" is the default at the time that the campaign begins, and
+            "fixed" is a plain trial.
+        options: The policy's own options. Those of "fixed" are {arm: its share}.
         seed: Fixes the exploration and the holdout's coin, and never the noise.
         store: A SQLite path or a PostgreSQL address. Without one, nothing outlives the process.
         deadline: The seconds, or the `timedelta`, that a decision waits for its feedback.
@@ -125,6 +130,8 @@ class BudgetedBandit(Bandit):
         per_person: Mapping[str, float] | None = None,
         control: Arm | Iterable[Arm] | None = None,
         holdout: float | None = None,
+        metrics: Mapping[str, tuple[float, float]] | None = None,
+        guardrails: Mapping[str, float] | None = None,
         horizon: int | None = None,
         half_life: float | None = None,
         stop: str = "private",
@@ -222,8 +229,7 @@ class BudgetedBandit(Bandit):
 
     def operator_log(self) -> "pl.DataFrame":
         """With `log=True`, a row for each arm of each closed decision. It is raw, not private."""
-        with self.tracker.reading as tracker:
-            return views.log_frame(self._chooser.tickets, tracker.log())
+        return self._logged(lambda entries: views.log_frame(self._chooser.tickets, entries))
 
     def add_arms(
         self,
@@ -244,6 +250,7 @@ class BudgetedBandit(Bandit):
             cost_range: The same for their costs.
             cost_per_reward: Their prices, if the campaign began with `cost_per_reward`.
         """
+        self._check_not_fixed()
         arms = checked_constraint(constraint).arms
         if self.tracker.stored:
             constraint_from(constraint.describe())  # refuses an oracle, which cannot be stored

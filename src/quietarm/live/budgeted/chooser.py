@@ -16,7 +16,7 @@ from quietarm.algorithms.budgeted.registry import policy_named
 from quietarm.algorithms.budgeted.warm_start import past_rows_clause, past_rows_mechanism
 from quietarm.constraints import Arm, Constraint, constraint_from
 from quietarm.design.budgeted import AnyArmLearner, Design, design_campaign
-from quietarm.design.shares import Shares, holdout_share
+from quietarm.design.shares import Shares, holdout_share, with_trial_shares
 from quietarm.errors import InvalidInput
 from quietarm.live.budgeted import views
 from quietarm.live.budgeted.draws import Draws, PlanArrays
@@ -53,7 +53,7 @@ class BudgetedChooser(Chooser):
 
     def __init__(self, settings: BudgetedSettings, noise: Noise) -> None:
         self._settings, self._in_campaign = settings, 1 - (settings.holdout or 0.0)
-        self.shares = Shares(holdout_share(settings))
+        self.shares = with_trial_shares(Shares(holdout_share(settings)), settings)
         prices = settings.costs.prices if settings.costs else None
         self._worst_reward = float(settings.reward_ends.max())
         design = design_campaign(
@@ -124,7 +124,12 @@ class BudgetedChooser(Chooser):
         if self._planner and guessed:
             self._planner.guesses = guesses
         self.draws = Draws(
-            design, self.learner, self._planner, self._in_campaign, logged=settings.log
+            design,
+            self.learner,
+            self._planner,
+            self._in_campaign,
+            settings.controls,
+            logged=settings.log,
         )
         self._campaign, self.may_fail = design.campaign(), self.draws.has_oracle
         record = {
@@ -203,7 +208,7 @@ class BudgetedChooser(Chooser):
         """Show the policy the campaign as it now is."""
         assert budget is not None
         offered, people = available.copy(), budget.pacer.people
-        if self._control and not (people or self._settings.least_price):
+        if self._control and not (people or self._settings.least_price or self.policy.by_arm):
             # With no end to the people, a free arm has the best ratio and would get them all.
             offered[self._control] = False
         offered = self.fitting(offered if self.fitting(offered).any() else available)

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from quietarm._jit import lean
+from quietarm._values import Arm
+from quietarm.algorithms.fixed import fixed_chances, weights_of
 from quietarm.algorithms.planned_index.planner import Planner
 from quietarm.algorithms.planned_index.policy.plans import draw_set, stand_in
 from quietarm.constraints.structure import KIND, ORACLE
@@ -83,11 +85,15 @@ class Draws:
         learner: AnyArmLearner,
         planner: Planner | None,
         in_campaign: float,
+        control: list[Arm],
         *,
         logged: bool,
     ) -> None:
         self._design, self._learner, self._planner = design, learner, planner
         self._in_campaign, self._logged = in_campaign, logged
+        self._options, self._is_fixed = design.options, design.policy.by_arm
+        if self._is_fixed:
+            self._options = {"weights": weights_of(design.options, design.constraint.arms, control)}
         self._own = np.zeros(_SET + 1 + design.constraint.max_size, np.int64)
         self.has_oracle = ORACLE in design.constraint.structure().parts[:, KIND]
         self._limits = _oracle_limits(design) if self.has_oracle else []
@@ -103,7 +109,7 @@ class Draws:
     def drop_cache(self) -> None:
         """Forget whatever a policy without a plan has worked out, which could sway a choice."""
         if self._planner is None:
-            self.policy_state = self._design.policy.start(self.campaign, **self._design.options)
+            self.policy_state = self._design.policy.start(self.campaign, **self._options)
 
     def arrays(self) -> PlanArrays:
         """The plan, unless there has been a release since it was made."""
@@ -124,6 +130,8 @@ class Draws:
             own[_SET] = own[_GIVEN] and choose(
                 self.policy_state, *seen, self._arrays.stream, own[_SET + 1 :]
             )
+            if self._is_fixed and chances is not None:
+                fixed_chances(self.policy_state.weights, active, chances)
         elif own[_DRAWN] < 0:
             plan = self._planner.current(structure, campaign, round_number)
             for number in range(len(plan.sets) if self._limits else 0):

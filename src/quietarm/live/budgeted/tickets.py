@@ -171,6 +171,9 @@ class BudgetedTickets(Tickets):
         half = len(outcome) // 2
         return self.default(ticket)[:half] + outcome[half:]
 
+    def are_erased(self, tickets: Sequence[bytes]) -> np.ndarray:
+        return self.table(tickets)[:, 0] > _ERASED // 2
+
     def identify(
         self, request: DecisionRequest, allowed: Any, people: list[Any]
     ) -> tuple[bytes, Any]:

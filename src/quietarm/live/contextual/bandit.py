@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import astuple
 from datetime import date, datetime
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -87,14 +88,21 @@ class ContextualBandit(Bandit):
             there is no money or no other arm is allowed.
         holdout: The share of people who get the control by a coin, so that `readout` can measure
             the lift.
+        holdout_gets: "control", or "predictions" for the best allowed arm by your own model, so
+            that the lift is over that model. No arm may then cost money.
+        metrics: Further outcomes to compare with the holdout's, as {name: (low, high)}. The policy
+            does not learn from them. Each takes some ε, and may have a cap in `per_person`.
+        guardrails: {metric: the most by which the campaign may raise its mean}. When releases show
+            more, everyone gets what the holdout gets, until `resume()`.
         max_norm: The length to which a longer feature vector is scaled down.
         intercept: Whether the model has one. By default, it has with named features only.
         predictions: Whether every decision comes with `predicted=`, the expected rewards from a
             model of your own. The bandit follows them, and learns a correction.
         start_from: An earlier campaign's `model()`, or its JSON. What it learnt is believed until
             new evidence overrules it. Arms and features are matched by name, and may be new.
-        policy: A policy's name. "auto" is the default at the time that the campaign begins.
-        options: The policy's own options.
+        policy: A policy's name. "auto" is the default at the time that the campaign begins, and
+            "fixed" is a plain trial.
+        options: The policy's own options. Those of "fixed" are {arm: its share}.
         allow_leaks: Whether a published policy that breaks the guarantee may run.
         seed: Fixes the exploration and the holdout's coin, and never the noise.
         store: A SQLite path or a PostgreSQL address. Without one, nothing outlives the process.
@@ -153,6 +161,9 @@ class ContextualBandit(Bandit):
         per_person: Mapping[str, float] | None = None,
         control: Arm | None = None,
         holdout: float | None = None,
+        metrics: Mapping[str, tuple[float, float]] | None = None,
+        guardrails: Mapping[str, float] | None = None,
+        holdout_gets: str = "control",
         max_norm: float = 1.0,
         intercept: bool | None = None,
         predictions: bool = False,
@@ -328,8 +339,8 @@ class ContextualBandit(Bandit):
 
     def operator_log(self) -> "pl.DataFrame":
         """Every closed decision with its features and probability. It needs `log=True`."""
-        with self.tracker.reading as tracker:
-            return views.log_frame(self._chooser.settings, self._chooser.tickets, tracker.log())
+        chooser = self._chooser
+        return self._logged(partial(views.log_frame, chooser.settings, chooser.tickets))
 
     def _table(self) -> list[list[str]]:
         return [["arm", "feature", "weight"]] + [
@@ -343,6 +354,7 @@ class ContextualBandit(Bandit):
         Args:
             arms: Their names: strings or integers.
         """
+        self._check_not_fixed()
         chooser, added = self._chooser, arm_names(arms, "arms")
         if not chooser.arms:
             raise InvalidInput("This bandit has no arms=. Add a row to actions instead.")

@@ -15,6 +15,7 @@ from quietarm.algorithms.contextual.base import ContextualLearner
 from quietarm.algorithms.contextual.registry import DEFAULT
 from quietarm.algorithms.contextual.setup import Setup
 from quietarm.algorithms.contextual.start import start_learner
+from quietarm.algorithms.fixed import weights_of
 from quietarm.algorithms.logistic.releases import CostModel
 from quietarm.design.shares import Shares, contextual_shares, contextual_terms, learner_may_gain
 from quietarm.errors import InvalidInput
@@ -184,7 +185,14 @@ class ContextualChooser(Chooser):
                 self._arrays = kernels.SetOfArms(learner.arrays, rules, flags, *sets)
             else:
                 uniform = float(learner.setup.option("uniform", 0))
-                self._arrays = kernels.OneArm(learner.arrays, rules, [*control, -1][0], uniform)
+                self._arrays = kernels.OneArm(
+                    learner.arrays,
+                    rules,
+                    [*control, -1][0],
+                    uniform,
+                    weights_of(self.options, self.arms * settings.is_fixed, settings.controls),
+                    settings.holdout_follows_predictions,
+                )
         return self._arrays
 
     def with_notes(
@@ -235,7 +243,7 @@ class ContextualChooser(Chooser):
         allowed = "the same for a person's allowed=, if it is malformed or names an unknown arm"
         if settings.control is None:
             allowed += ", or leaves nothing that can be given, which control= prevents"
-        elif settings.holdout and settings.costs is None:
+        elif settings.holdout and not (settings.costs or settings.holdout_follows_predictions):
             allowed += "; and the warning that it leaves out the holdout's control"
         gaps = refusal, allowed, *[_PREDICTIONS] * self.inputs.predictions
         earlier = self.learner.setup.earlier

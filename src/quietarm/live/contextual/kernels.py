@@ -12,11 +12,12 @@ from quietarm.algorithms.contextual.kernels import (
     mix_uniform,
     pick,
 )
+from quietarm.algorithms.fixed import fixed_chances
 from quietarm.algorithms.linear.sums import scale_rows
 from quietarm.algorithms.logistic.policy.sets import mark_best, share_of
 from quietarm.algorithms.logistic.policy.voters import score_actions
 from quietarm.constraints.structure import Structure
-from quietarm.live.chooser import choose_ahead, choose_now
+from quietarm.live.chooser import best_predicted, choose_ahead, choose_now
 from quietarm.live.contextual.tickets import ACTION, FEATURES, PROBABILITY, ROLE
 from quietarm.live.tickets import TicketLayout
 from quietarm.money.funds import HIGH, LOW, PRICE, UNLEARNT, cost_of
@@ -42,6 +43,8 @@ class OneArm(NamedTuple):
     rules: DrawRules
     control: int
     uniform: float
+    fixed: np.ndarray  # the weights of a plain trial's arms, or empty
+    follows_predictions: bool  # whether the holdout does
 
 
 class SetOfArms(NamedTuple):
@@ -103,10 +106,15 @@ def _choose_arms(
         if not _fill_rows(rules, features, predicted, i, rows):
             return i
         allowed, out = mask[i % len(mask)], all_chances[i] if len(all_chances) else spare
-        chances(arrays.learner, rules.site, rows, allowed, work, out)
+        if len(arrays.fixed):
+            fixed_chances(arrays.fixed, allowed, out)
+        else:
+            chances(arrays.learner, rules.site, rows, allowed, work, out)
         mix_uniform(out, allowed, arrays.uniform)
         table[i, ACTION] = action = pick(out, rules.seed, rules.site, first_id + i)
         control = arrays.control
+        if arrays.follows_predictions:
+            control = best_predicted(predicted, i, allowed)
         _write_chances(table[i], rules.holdout, out[action], out[control], action == control)
         for j in range(rows.shape[1]):
             table[i, FEATURES + j] = rows[action % len(rows), j]

@@ -126,6 +126,9 @@ class ContextualTickets(Tickets):
         """Under a budget the answer stays, as it sets the cost."""
         return outcome if self._money else b""
 
+    def are_erased(self, tickets: Sequence[bytes]) -> np.ndarray:
+        return self.table(tickets)[:, PROBABILITY] == 0
+
     def identify(
         self, request: DecisionRequest, allowed: Any, people: list[Any]
     ) -> tuple[bytes, Any]:

@@ -121,6 +121,8 @@ def _obstacle(bandit: Any, view: CampaignView, amount: float) -> str | None:
             CampaignState.AT_HORIZON: "all the planned ones are made. Add more with reschedule()",
         }.get(view.state, "the campaign is finished")
         return f"A top-up cannot restart decisions, as {cause}."
+    if view.state is CampaignState.HALTED:
+        return "A top-up cannot restart offers, as a guardrail has halted them. Resume it first."
     if (books := bandit.operator_view()).budget is None:
         return None
     least = books.spent - books.budget  # late costs may have left a debt
@@ -157,6 +159,15 @@ def _set_paused(paused: bool, campaign: ServedCampaign, form: Form) -> str:
     return f"“{name}” is {'paused' if paused else 'no longer paused'}."
 
 
+def _end_halt(campaign: ServedCampaign, form: Form) -> str:
+    if "confirmed" not in form:
+        raise InvalidInput(
+            "A guardrail halted the campaign. Tick the box to resume it all the same."
+        )
+    campaign.bandit.resume()
+    return "The campaign is resumed. Its guardrails now judge later releases alone."
+
+
 def _finish(campaign: ServedCampaign, form: Form) -> str:
     if "confirmed" not in form:
         raise InvalidInput("Finishing cannot be undone. Tick the box to confirm it.")
@@ -167,6 +178,7 @@ def _finish(campaign: ServedCampaign, form: Form) -> str:
 _ACTIONS: dict[str, Callable[[ServedCampaign, Form], str]] = {
     "pause": partial(_set_paused, True),
     "resume": partial(_set_paused, False),
+    "end_halt": _end_halt,
     "top_up": _top_up,
     "finish": _finish,
 }

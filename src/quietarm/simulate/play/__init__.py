@@ -7,6 +7,7 @@ instant answers and a few settings. So a bandit's new setting needs nothing here
 
 from types import ModuleType
 
+from quietarm.algorithms.fixed import FIXED
 from quietarm.settings.budgeted import BudgetedSettings
 from quietarm.settings.contextual import ContextualSettings
 from quietarm.simulate.play import at_random, budgeted, contextual
@@ -32,7 +33,7 @@ def player_of(scenario: Scenario, variant: Variant) -> ModuleType:
     """The quickest player that can play a variant of a scenario."""
     if variant.policy == "random" and isinstance(scenario.population, ArmPopulation):
         return at_random
-    if is_compiled(scenario):
+    if is_compiled(scenario) and variant.policy != FIXED:
         return contextual if scenario.contextual else budgeted
     from quietarm.simulate.play import live
 
