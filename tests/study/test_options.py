@@ -50,6 +50,7 @@ def options(kind):
         "timezone": DAYS | {"ends": "2031-03-05", "timezone": "Asia/Tokyo"},
         "daily_budget": DAYS | {"daily_budget": 600},
         "arm_caps": {"arm_caps": {str(paid): 200}},
+        "ladders": {"ladders": [[free, paid]]},
         "returning": {"returning": "same"},
         "control": {"control": free},
         "holdout": {"control": free, "holdout": 0.1},

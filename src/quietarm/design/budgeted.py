@@ -11,7 +11,7 @@ from quietarm.algorithms.budgeted import calibration
 from quietarm.algorithms.budgeted.calibration import Calibration, Exposure, Split
 from quietarm.algorithms.budgeted.learner import ArmLearner
 from quietarm.algorithms.planned_index.learner import ClippedLearner
-from quietarm.constraints import Constraint
+from quietarm.constraints import Arm, Constraint
 from quietarm.errors import InvalidInput
 from quietarm.money.stop import STOPS, private_stop, stop_share
 from quietarm.money.terms import BudgetTerms, budget_terms
@@ -21,10 +21,12 @@ from quietarm.privacy.guarantee import Guarantee
 from quietarm.privacy.noise import Noise
 from quietarm.privacy.settings import LocalPrivacy, Privacy, any_privacy
 from quietarm.releases.arms import COST, REWARD, Campaign
+from quietarm.settings.ladders import checked_ladders
 
 AnyArmLearner = ArmLearner | ClippedLearner
 # The default loses about this share as much to noise as the others, so its stop gets more of ε.
-_CLIPPED_NEED = 0.5
+# It loses less still where most arms are on ladders.
+_CLIPPED_NEED, _LADDERS_NEED = 0.5, 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +45,7 @@ class Design:
     calibration: Calibration
     exposure: Exposure | None
     split: Split | None
+    ladders: list[list[Arm]]
 
     def learner(self, noise: Noise, half_life: float | None = None) -> AnyArmLearner:
         """The learner whose releases the policy reads, before any observation."""
@@ -89,6 +92,7 @@ class Design:
             policy=self.policy,
             options=self.options,
             tied=self.calibration.tied,
+            ladders=self.ladders,
             extending=self,
         )
 
@@ -107,6 +111,7 @@ def design_campaign(
     tied: bool = False,
     cost_cap: float = 0.0,
     beside: tuple[float, ...] | None = (),
+    ladders: Any = None,
     extending: Design | None = None,
 ) -> Design:
     """Check and calibrate. When `extending` a design, its people stay covered as well.
@@ -126,6 +131,7 @@ def design_campaign(
     exposure = split = None
     clipped = policy.releases == "clipped"
     tied &= clipped
+    ladders = checked_ladders(() if ladders is None else ladders, constraint.arms)
     if isinstance(privacy, Privacy):
         spans = np.array([high[REWARD] - low[REWARD], terms.spans])
         exposure = calibration.exposure_of(constraint, spans, privacy, tied)
@@ -133,7 +139,8 @@ def design_campaign(
         if extending and extending.exposure and extending.split:
             exposure, split = exposure.covering(extending.exposure), extending.split
         else:
-            need = _CLIPPED_NEED if clipped else 1.0
+            ordered = 2 * sum(map(len, ladders)) > len(constraint.arms)
+            need = (_LADDERS_NEED if ordered else _CLIPPED_NEED) if clipped else 1.0
             share = stop_share(privacy, exposure.money, terms.budget, need) if stops else 0.0
             split = calibration.choose_split(privacy, exposure, share, policy.releases)
             if clipped and beside is not None:
@@ -150,5 +157,16 @@ def design_campaign(
         terms.check_enough(terms.budget, "budget")
     noise, chosen = replace(noise, tied=tied), (policy, policy.checked(options))
     return Design(
-        constraint, low, high, horizon, privacy, stop, *chosen, terms, noise, exposure, split
+        constraint,
+        low,
+        high,
+        horizon,
+        privacy,
+        stop,
+        *chosen,
+        terms,
+        noise,
+        exposure,
+        split,
+        ladders,
     )

@@ -155,13 +155,24 @@ class Interval(NamedTuple):
 
 @dataclass(frozen=True)
 class ArmEstimate:
-    """An arm's mean reward and cost, from the `observations` that have been released."""
+    """An arm's mean reward and cost, from the `observations` that have been released.
+
+    Attributes:
+        reward: On a ladder, this is the ladder's curve and its band, which also reach the rungs
+            that lie between measured ones. So is `cost`, with `cost_per_reward`.
+        ladder: The number of its ladder, from 0, if it is on one.
+        rung: Its place on that ladder, from 0.
+        out_of_order: Whether releases contradict that ladder's order. Each rung then stands alone.
+    """
 
     reward: Interval
     cost: Interval
     observations: int
     pulls: int
     paused: bool
+    ladder: int | None = None
+    rung: int | None = None
+    out_of_order: bool = False
 
 
 @dataclass(frozen=True)

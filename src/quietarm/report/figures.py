@@ -18,7 +18,7 @@ from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 from matplotlib.text import Text
 
-from quietarm.report.formats import compact
+from quietarm.report.formats import compact, shortened
 
 # Okabe and Ito's colours, which readers with colour blindness can tell apart, and two more.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#6A3D9A", "#8C6D31")
@@ -54,13 +54,21 @@ class Line:
 
 def canvas(*, x_label: str = "", y_label: str = "", height: float = 3.5) -> tuple[Figure, Axes]:
     """An empty plot in the shared style."""
-    with mpl.rc_context(_STYLE):
-        figure = Figure(figsize=(_WIDTH, height), layout="constrained")
-        axes = figure.subplots()
-        axes.set(xlabel=x_label, ylabel=y_label)
-        axes.grid(color=FAINT)
-        axes.tick_params(which="both", length=0, pad=5, labelcolor=INK)
+    figure, (axes,) = panels(1, x_label=x_label, y_label=y_label, height=height)
     return figure, axes
+
+
+def panels(
+    count: int, *, x_label: str = "", y_label: str = "", height: float = 1.9
+) -> tuple[Figure, list[Axes]]:
+    """Several of them, each of this height, one above the other."""
+    with mpl.rc_context(_STYLE):
+        figure = Figure(figsize=(_WIDTH, count * height), layout="constrained")
+        for axes in figure.subplots(count, squeeze=False).ravel():
+            axes.set(xlabel=x_label, ylabel=y_label)
+            axes.grid(color=FAINT)
+            axes.tick_params(which="both", length=0, pad=5, labelcolor=INK)
+    return figure, figure.axes
 
 
 def legend(figure: Figure, handles: Sequence[Any], labels: Sequence[str]) -> None:
@@ -86,12 +94,6 @@ def legend(figure: Figure, handles: Sequence[Any], labels: Sequence[str]) -> Non
 def as_percent(axis: Any) -> None:
     """Label an axis of shares as percentages."""
     axis.set_major_formatter(lambda share, _: f"{compact(round(100 * share, 9))}%")
-
-
-def shortened(label: object, most: int) -> str:
-    """A label on one line, with its middle cut out if it is too long."""
-    text = " ".join(str(label).split())
-    return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
 
 
 def lines(

@@ -68,3 +68,9 @@ def write_csv(frame: pl.DataFrame, path: Path) -> None:
     safe = frame.with_columns(text.str.replace(_FORMULA, "'$1"))
     safe.columns = header.to_list()
     safe.write_csv(path)
+
+
+def shortened(label: object, most: int) -> str:
+    """A label on one line, with its middle cut out if it is too long."""
+    text = " ".join(str(label).split())
+    return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"

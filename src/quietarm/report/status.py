@@ -8,6 +8,7 @@ from quietarm.live.results import Interval
 from quietarm.live.status import Status
 from quietarm.report.answers import answers
 from quietarm.report.campaign import CampaignView
+from quietarm.report.ladders import ABOUT_BANDS, ladder_curves, ladders_plot
 from quietarm.report.page import Report
 from quietarm.report.phrases import with_ends
 
@@ -51,6 +52,8 @@ def status_report(view: CampaignView) -> Report:
         report.warning(warning)
     report.section("What has been learnt")
     (_add_arms if status.kind == "budgeted" else _add_weights)(report, status.estimates)
+    if curves := ladder_curves(status.estimates):
+        report.figure(lambda: ladders_plot(curves), caption=f"Along each ladder. {ABOUT_BANDS}")
     return report.section("The guarantee").guarantee(status.guarantee)
 
 

@@ -203,6 +203,7 @@ ARGUMENTS = {
     "ids": Argument(list[int], names),
     "arm": Argument(Arm, name),
     "arms": Argument(list[Arm], names),
+    "ladders": Argument(list[list[Arm]], about="All the ladders from now on."),
     "context": Argument(Features, one_context, "For a bandit with arms."),
     "contexts": Argument(Table, features, "A list of contexts, or {feature: its column}."),
     "actions": Argument(Table, features, "For a bandit without arms."),

@@ -16,8 +16,8 @@ from quietarm.store.opening import CHANGEABLE
 from quietarm.store.tracker import stored_settings
 from quietarm.study.serving import Served, load_service
 
-# The policy and its options are resolved when a campaign starts.
-_MAY_DIFFER = ("policy", "policy_in_use", "options", *CHANGEABLE)
+# The policy, its options and the ladders that prices imply are resolved when a campaign starts.
+_MAY_DIFFER = ("policy", "policy_in_use", "options", "ladders", *CHANGEABLE)
 
 
 def check_not_renamed(spec: Served, store: Path) -> None:

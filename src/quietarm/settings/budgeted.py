@@ -14,6 +14,7 @@ from quietarm.errors import InvalidInput
 from quietarm.privacy.settings import LocalPrivacy
 from quietarm.settings.base import Settings, setting
 from quietarm.settings.costs import both_ends
+from quietarm.settings.ladders import checked_ladders
 from quietarm.settings.ranges import Range, range_ends, stored_range
 
 
@@ -38,6 +39,7 @@ class BudgetedSettings(Settings):
     )
     reward_range: Range = setting()
     default_reward: float = setting(number, 0.0)
+    ladders: list[list[Arm]] | None = setting(default=None)
 
     def __post_init__(self) -> None:
         if (self.constraint is None) == (self.arms is None):
@@ -48,6 +50,8 @@ class BudgetedSettings(Settings):
         if self.arms is not None:
             self._set(constraint=Uniform(arm_names(self.arms, "arms"), size=1), arms=None)
         super().__post_init__()
+        if self.ladders is not None:
+            self._set(ladders=checked_ladders(self.ladders, self.arm_names) or None)
         if self.budget is None and (self.value_per_reward is None or self.costs is None):
             raise InvalidInput(
                 "Pass budget=, or else value_per_reward= with the arms' costs, to give an offer "

@@ -83,6 +83,8 @@ def judged(scenario: Scenario, variant: Variant, seed: int, log: RunLog) -> Reco
         "refused": counts[REFUSED],
         "choked": counts[UNFUNDED],
         "late": log.late,
+        "estimates": log.estimates,
+        "out_of_order": log.out_of_order,
         **{name: getattr(log.traffic, name) for name in ("syncs", "messages", "bytes")},
     }
 

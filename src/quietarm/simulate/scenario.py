@@ -152,7 +152,8 @@ class Scenario:
         assert isinstance(self.population, ArmPopulation)
         problem = self.population.problem
         budget = budget or 1 + (self.people or 0) * problem.high[1].sum()  # which never runs out
-        return replace(problem, budget=budget, horizon=self.people)
+        ladders = self.arguments.get("ladders", ())
+        return replace(problem, budget=budget, horizon=self.people, ladders=ladders)
 
     def scaled(self, factor: float) -> "Scenario":
         """The same days, with more people and, in step, larger limits."""

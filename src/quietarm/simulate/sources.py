@@ -73,6 +73,7 @@ def _of_arms(spec: Any, source: budgeted.Source, people: int | None) -> PeopleSo
     problem, notes, warnings = source
     arms, rates = problem.constraint.arms, None
     arguments = {"constraint": problem.constraint, **problem.ranges()}
+    arguments |= {"ladders": problem.ladders} if problem.ladders else {}
     declared = with_arms_named(spec.declared(), arms)
     if "cost_per_reward" in declared:
         del arguments["cost_range"]

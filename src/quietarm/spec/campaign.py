@@ -241,7 +241,7 @@ def with_arms_named(arguments: Mapping[str, Any], arms: Iterable[Any] | None) ->
 
     return {
         key: named(value)
-        if key == "control" or (isinstance(value, dict) and key not in _NOT_BY_ARM)
+        if key in ("control", "ladders") or (isinstance(value, dict) and key not in _NOT_BY_ARM)
         else value
         for key, value in arguments.items()
     }

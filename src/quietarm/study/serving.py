@@ -57,6 +57,9 @@ class Served:
         its store is made, so that a mistake in it leaves nothing behind.
         """
         arguments = self.arguments() | {"store": store}
+        implied = "ladders" in arguments and "ladders" not in self.spec.declared()
+        if implied and (kept := stored_settings(store)) and not kept.get("ladders"):
+            del arguments["ladders"]  # the campaign began before its prices were a ladder
         if self.spec.warm_start is None:
             return kind(**arguments)
         from quietarm.simulate.past import read_past

@@ -27,6 +27,7 @@ class Planner:
         self._policy, self._options, self._learner = policy, options, learner
         self.guesses: np.ndarray | None = None  # the user's, at each arm's mean cost
         self.least_price = 0.0
+        self.ladders: tuple[np.ndarray, ...] = ()
         self.plan, self._events = (
             SetPlan(np.zeros((0, 1), np.int64), np.zeros(0), np.zeros(0), 0),
             0,
@@ -39,7 +40,9 @@ class Planner:
             assert policy.plan is not None
             options = policy.start(campaign, **self._options)
             evidence = learner.evidence()._replace(
-                most_costs=self._most_costs(campaign), least_price=self.least_price
+                most_costs=self._most_costs(campaign),
+                least_price=self.least_price,
+                ladders=self.ladders,
             )
             made = policy.plan(options, structure, campaign, evidence, round_number)
             learner.follow(made[1])

@@ -25,6 +25,7 @@ class ArmEvidence(NamedTuple):
     half_life: float  # in decisions; infinite if nothing is steadily forgotten
     most_costs: np.ndarray | float = np.inf  # in money: guesses that no release has contradicted
     least_price: float = 0.0  # the reward that one unit of money must bring, if it is to pay
+    ladders: tuple[np.ndarray, ...] = ()  # arms along which the scaled reward is said never to fall
 
 
 class BatchRequest(NamedTuple):

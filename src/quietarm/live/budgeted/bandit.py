@@ -52,6 +52,8 @@ class BudgetedBandit(Bandit):
             costs its price times its reward, and feedback needs no costs.
         value_per_reward: The money that one unit of reward brings. An offer is then given only
             where it pays, costs need no budget, and the readout has the profit.
+        ladders: Lists of arms, such as one task's prices, along each of which the mean reward, as
+            a share of its range, never falls. What is learnt of one rung then informs the others.
         reserve: What an open decision holds of the budget: its "worst" cost, which makes the
             budget a hard cap, or its "expected" cost, for offers that few people take up.
         expected_cost: A generous guess at the mean cost of a decision: {arm: cost}, or one for
@@ -119,6 +121,7 @@ class BudgetedBandit(Bandit):
         cost_range: Range | None = None,
         cost_per_reward: float | Mapping[Any, float] | None = None,
         value_per_reward: float | None = None,
+        ladders: Iterable[Iterable[Arm]] | None = None,
         reserve: str = "worst",
         expected_cost: float | Mapping[Any, float] | None = None,
         overspend_chance: float = 0.01,
@@ -202,7 +205,10 @@ class BudgetedBandit(Bandit):
             return self._chooser.tickets.decisions(*made)
 
     def estimates(self) -> dict[Arm, ArmEstimate]:
-        """What has been learnt about each arm. It comes from releases, so it is safe to share."""
+        """What has been learnt about each arm. It comes from releases, so it is safe to share.
+
+        The rewards along a ladder are one curve, and their intervals are its band.
+        """
         with self.tracker.reading:
             return views.estimates(self._chooser, self._engine.active)
 
@@ -238,6 +244,7 @@ class BudgetedBandit(Bandit):
         reward_range: Range,
         cost_range: Range | None = None,
         cost_per_reward: float | Mapping[Any, float] | None = None,
+        ladders: Iterable[Iterable[Arm]] | None = None,
     ) -> None:
         """Move to a constraint that holds every present arm and some new ones.
 
@@ -249,6 +256,7 @@ class BudgetedBandit(Bandit):
             reward_range: One pair for all the new arms, or {new arm: pair}.
             cost_range: The same for their costs.
             cost_per_reward: Their prices, if the campaign began with `cost_per_reward`.
+            ladders: All the ladders from now on, if the new arms are to join any.
         """
         self._check_not_fixed()
         arms = checked_constraint(constraint).arms
@@ -268,7 +276,8 @@ class BudgetedBandit(Bandit):
             if (costs.prices is None) != (self._chooser.costs.prices is None):
                 raise InvalidInput("Give the new arms' costs in the way that the first arms' were.")
             assert engine.budget is not None
-            self._chooser.extend(constraint, both_ends(rewards, costs), costs, engine.budget)
+            ends = both_ends(rewards, costs)
+            self._chooser.extend(constraint, ends, costs, engine.budget, ladders)
             engine.change(engine.take_arms)
 
     @property

@@ -36,6 +36,7 @@ from quietarm.privacy.settings import LocalPrivacy, Privacy
 from quietarm.releases.arms import COST, REWARD
 from quietarm.settings.budgeted import BudgetedSettings
 from quietarm.settings.costs import Costs
+from quietarm.settings.ladders import checked_ladders, ladder_places
 from quietarm.settings.limits import guesses_for
 
 _ELIGIBILITY = Clause(not_covered=("each person's eligible arms (allowed=), which are public",))
@@ -70,6 +71,7 @@ class BudgetedChooser(Chooser):
             beside=None
             if settings.per_person
             else self.shares.parts(getattr(settings.privacy, "epsilon", 0.0)),
+            ladders=settings.ladders,
         )
         self.policy, self.options = design.policy, design.options
         self.slows_spending = design.policy.paces and not design.high[COST].all()
@@ -121,6 +123,11 @@ class BudgetedChooser(Chooser):
         self._spend.costs = DeclaredCosts(
             costs.low, costs.high, guesses, guessed, self.tickets.order, constraint.max_size
         )
+        # Each is in the order in which what is learnt never falls.
+        turned = [each[::-1] if settings.minimize else each for each in design.ladders]
+        self.ladders = ladder_places(turned, self.arms)
+        if self._planner:
+            self._planner.ladders = self.ladders
         if self._planner and guessed:
             self._planner.guesses = guesses
         self.draws = Draws(
@@ -141,6 +148,7 @@ class BudgetedChooser(Chooser):
             "warm": warm,
         } | ({} if self._prices is None else {"prices": self._prices})
         record |= {"overlap": True} if self._overlap else {}
+        record |= {"ladders": design.ladders} if design.ladders else {}
         self._record = np.frombuffer(json.dumps(record).encode(), np.uint8)
 
     def _whole_rewards(self, design: Design) -> tuple[float, float]:
@@ -257,7 +265,7 @@ class BudgetedChooser(Chooser):
         self._adopt(self.design, self._joined, warm=True)
 
     def extend(
-        self, constraint: Constraint, ends: np.ndarray, costs: Costs, budget: Budget
+        self, constraint: Constraint, ends: np.ndarray, costs: Costs, budget: Budget, ladders: Any
     ) -> None:
         """Move to a constraint with more arms, whose ranges `ends` are shaped (2, 2, new)."""
         new, places = list(costs.arms), {arm: place for place, arm in enumerate(constraint.arms)}
@@ -270,6 +278,8 @@ class BudgetedChooser(Chooser):
         all_ends[..., kept] = self.design.low, self.design.high
         all_ends[..., [places[arm] for arm in new]] = self._as_learnt(ends)
         design = self.design.extended(constraint, *all_ends)
+        if ladders is not None:
+            design = replace(design, ladders=checked_ladders(ladders, constraint.arms))
         self._settings.check_daily_budget(design.terms.worst_cost, "with these arms ")
         if self._settings.holdout and self._whole_rewards(design) != self.whole_rewards:
             raise InvalidInput(
@@ -320,6 +330,7 @@ class BudgetedChooser(Chooser):
             self.design,
             exposure=record["exposure"] and Exposure(**record["exposure"]),
             split=record["split"] and Split(**record["split"]),
+            ladders=record.get("ladders", []),
         )
         constraint = design.constraint
         if record["constraint"] != constraint.describe():

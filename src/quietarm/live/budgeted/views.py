@@ -1,6 +1,7 @@
 """A budgeted bandit's estimates, and its operator's log."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,7 +11,8 @@ from quietarm.live.budgeted.tickets import BudgetedTickets, split_note
 from quietarm.live.chooser import ArmFindings
 from quietarm.live.order import AnswerOrder
 from quietarm.live.results import ArmEstimate
-from quietarm.releases.arms import COST, REWARD, intervals
+from quietarm.releases.arms import COST, REWARD
+from quietarm.releases.ladders import along_ladders
 from quietarm.releases.outcomes import ADAPTIVITY, with_missing
 from quietarm.store.records import LogEntry
 
@@ -30,12 +32,15 @@ _NO_BATCHES = "Arms are not ranked, as this policy cannot compare them at the sa
 def estimates(chooser: "BudgetedChooser", active: np.ndarray) -> dict[Arm, ArmEstimate]:
     """What the policy has learnt of each arm, from releases."""
     measured, design = chooser.learner.measured(), chooser.design
-    columns = [
-        chooser.in_units(row, intervals(measured, row, design.low[row], design.high[row]))
-        for row in (REWARD, COST)
-    ]
+    ranges, tied = (design.low, design.high), design.calibration.tied
+    found, contradicted = along_ladders(measured, chooser.ladders, *ranges, tied)
+    columns = [chooser.in_units(row, found[row]) for row in (REWARD, COST)]
     counts = (each.tolist() for each in (measured.counts, chooser.learner.pulls, ~active))
-    return dict(zip(chooser.arms, map(ArmEstimate, *columns, *counts), strict=True))
+    arms = dict(zip(chooser.arms, map(ArmEstimate, *columns, *counts), strict=True))
+    for number, (ladder, flag) in enumerate(zip(design.ladders, contradicted, strict=True)):
+        for rung, arm in enumerate(ladder):
+            arms[arm] = replace(arms[arm], ladder=number, rung=rung, out_of_order=flag)
+    return arms
 
 
 def arm_findings(chooser: "BudgetedChooser", order: AnswerOrder) -> ArmFindings:

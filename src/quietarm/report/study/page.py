@@ -9,10 +9,12 @@ import polars as pl
 
 from quietarm.privacy.guarantee import Guarantee
 from quietarm.report.formats import compact, figure, percent
+from quietarm.report.ladders import ABOUT_BANDS, MOST_DRAWN, LadderCurve, ladders_plot
 from quietarm.report.page import Report, source_note
 from quietarm.report.study import summary as tables
 from quietarm.report.study.answer import answer, left_out, run_warnings, spec_warnings
 from quietarm.report.study.verdict import BASELINES, Verdict, at, capital, label
+from quietarm.settings.ladders import ladder_places
 from quietarm.simulate.baselines import TEST_SHARE
 from quietarm.simulate.comparison import Comparison
 from quietarm.simulate.population import ArmPopulation, RowPopulation
@@ -45,6 +47,8 @@ def study_report(spec: CampaignSpec, runs: Comparison) -> Report:
         _add_regret(report, runs)
     if scenario.sites > 1:
         _add_sites(report, runs, verdict, summary["sites"])
+    if runs.results[runs.main][0]["estimates"] is not None:
+        _add_ladders(report, runs)
     _add_sweeps(report, runs)
     if not scenario.contextual and runs.main.budget:
         _add_spending(report, runs)
@@ -127,6 +131,22 @@ def _add_who_gets_what(report: Report, runs: Comparison) -> None:
             caption="What the policy chooses in the second half of the campaign, by the features "
             "on which its choice depends most. Differences mean little unless it is worthwhile.",
         )
+
+
+def _add_ladders(report: Report, runs: Comparison) -> None:
+    scenario, first = runs.scenario, runs.results[runs.main][0]
+    arms, truth = scenario.population.arms, scenario.moments()[0]
+    places = ladder_places(scenario.arguments["ladders"], arms)
+    curves = [
+        LadderCurve(
+            [str(arms[at]) for at in rungs], first["estimates"][:, rungs], flag, truth[rungs]
+        )
+        for rungs, flag in zip(places[:MOST_DRAWN], first["out_of_order"], strict=False)
+    ]
+    report.section("Along each ladder").figure(
+        lambda: ladders_plot(curves),
+        caption=f"What the first run had learnt by its end. {ABOUT_BANDS}",
+    )
 
 
 def _add_spending(report: Report, runs: Comparison) -> None:

@@ -17,8 +17,8 @@ from quietarm.report.figures import (
     canvas,
     legend,
     lines,
-    shortened,
 )
+from quietarm.report.formats import shortened
 from quietarm.report.study.summary import PROGRESS, regret_band, site_names
 from quietarm.report.study.verdict import BASELINES, label
 from quietarm.simulate.baselines import Gains

@@ -5,7 +5,7 @@ second, and its text shrinks with the picture.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
@@ -49,10 +49,12 @@ def chart(
     *,
     scale: Sequence[float] = (),
     shares: bool = False,
+    labels: Mapping[int, str] | None = None,
 ) -> Chart | None:
     """Series over the span of `times`, or None if there is nothing to draw.
 
     The axis holds zero, and `scale` or else every value. What lies beyond it is cut off.
+    With `labels` for some of them, the times are places in a list.
     """
     series = [each for each in series if each.points]
     if not series or times[-1] <= times[0]:
@@ -80,7 +82,9 @@ def chart(
     ]
     return Chart(
         curves,
-        [(at, _moment(times[0] + span * at / 100, span)) for at in (0, 50, 100)],
+        [(place(at, 0)[0], text) for at, text in labels.items()]
+        if labels
+        else [(at, _moment(times[0] + span * at / 100, span)) for at in (0, 50, 100)],
         [(place(0, level)[1], (percent if shares else compact)(level)) for level in levels],
     )
 

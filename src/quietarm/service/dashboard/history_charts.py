@@ -1,7 +1,9 @@
-"""Which lines a campaign's charts draw, from its history."""
+"""Which lines a campaign's charts draw, from its history and its estimates."""
 
 from typing import Any
 
+from quietarm.report.formats import shortened
+from quietarm.report.ladders import LadderCurve, ladder_curves
 from quietarm.service.campaign import Overview
 from quietarm.service.dashboard.charts import Chart, Series, chart
 from quietarm.service.history import MOST_ARMS, ArmFigures, Figure, Snapshot
@@ -22,7 +24,17 @@ def history_charts(overview: Overview) -> dict[str, Any]:
         "lift": chart([Series("Lift", "c0", lift)], _times(history), scale=_settled(lift)),
         "shares": _share_chart(overview),
         "arms": _arm_charts(overview),
+        "ladders": list(map(_ladder_chart, ladder_curves(overview.view.status.estimates))),
     }
+
+
+def _ladder_chart(curve: LadderCurve) -> tuple[LadderCurve, Chart | None]:
+    rewards, rungs = 100 * curve.rewards[:, curve.known], len(curve.arms)
+    series = Series(
+        curve.title, "c0", list(zip(curve.known.tolist(), *rewards.tolist(), strict=True))
+    )
+    labels = {at: shortened(curve.arms[at], 16) for at in curve.labelled}
+    return curve, chart([series], range(rungs), scale=rewards.ravel().tolist(), labels=labels)
 
 
 def _banded(time: float, estimate: Figure) -> tuple[float, ...]:

@@ -5,6 +5,7 @@ from typing import Any
 from starlette.requests import Request
 from starlette.responses import Response
 
+from quietarm.report.ladders import ABOUT_BANDS, OUT_OF_ORDER
 from quietarm.report.readout import readout_report
 from quietarm.service.campaign import ServedCampaign
 from quietarm.service.dashboard.history_charts import history_charts
@@ -31,4 +32,6 @@ async def campaign_values(campaign: ServedCampaign) -> dict[str, Any]:
         "view": overview.view,
         "arms": arms[:MOST_ROWS] + [each for each in arms[MOST_ROWS:] if each.paused],
         "charts": history_charts(overview),
+        "about_bands": ABOUT_BANDS,
+        "out_of_order": OUT_OF_ORDER,
     }

@@ -1,7 +1,7 @@
 """Campaigns to simulate: a constraint, a world with known means, and the money to spend."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -39,6 +39,7 @@ class Problem:
     horizon: int | None = None
     control: np.ndarray | None = None  # 1 at the arms that people get without the campaign
     sampled: bool = False  # whether the world's rows are only a sample of the people to come
+    ladders: Sequence[Sequence[Any]] = ()  # as the bandit takes them
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "budget", positive(self.budget, "budget"))
@@ -198,6 +199,7 @@ def posted_price_problem(
     `wages` gives, for each task, a sample of the least that workers accept. The worker draws one
     for each task, and takes the task if its price is at least that. The task then brings its
     `revenue` and costs its price. With `bases=False` a task may be left out of a round.
+    Each task's prices are a ladder.
     """
     levels = _numbers(prices, "prices")
     if levels.min() < 0:
@@ -216,7 +218,9 @@ def posted_price_problem(
     high = np.array([np.repeat(gains, len(levels)), np.tile(levels, len(gains))])
     tasks = np.repeat(np.arange(len(gains)), len(levels))
     world = _yes_or_no(accepted, high, 0 * high, tasks)
-    return _problem("Posted prices", constraint, world, 0, high, budget, horizon)
+    problem = _problem("Posted prices", constraint, world, 0, high, budget, horizon)
+    ladders = [[arms[place] for place in levels.argsort()] for arms in groups.values()]
+    return replace(problem, ladders=ladders if len(levels) > 1 else ())
 
 
 def spanning_tree_problem(

@@ -15,6 +15,7 @@ from quietarm.privacy.guarantee import Guarantee
 from quietarm.privacy.seeded import SeededNoise
 from quietarm.privacy.settings import LocalPrivacy, Privacy
 from quietarm.releases.arms import Measured
+from quietarm.settings.ladders import ladder_places
 from quietarm.simulate.budgeted.loop import (
     RELEASE_DUE,
     STOPPED,
@@ -72,6 +73,7 @@ def design_for(
         stop=stop,
         policy=policy_named(policy),
         options=options,
+        ladders=problem.ladders,
     )
 
 
@@ -93,6 +95,8 @@ def run_once(
     noise = new_stream(seed, NOISE_STREAM)
     learner = design.learner(SeededNoise(noise), half_life)
     planner = learner.planner(design.policy, design.options)
+    if planner:
+        planner.ladders = ladder_places(design.ladders, problem.constraint.arms)
     state = design.policy.start(campaign, **design.options)
     sums, releases = learner.arrays, learner.releases
     private = PrivateState(

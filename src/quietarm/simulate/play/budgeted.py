@@ -5,6 +5,9 @@ from typing import Any
 import numpy as np
 
 from quietarm.errors import InvalidInput
+from quietarm.releases.arms import REWARD
+from quietarm.releases.ladders import along_ladders
+from quietarm.settings.ladders import ladder_places
 from quietarm.simulate.budgeted.run import design_for, run_once
 from quietarm.simulate.play.log import CONTROL, PEOPLE, REFUSED, SPENT, RunLog
 from quietarm.simulate.population import ArmPopulation
@@ -12,7 +15,7 @@ from quietarm.simulate.scenario import Scenario, Variant
 from quietarm.simulate.timeline import POINTS
 
 MOST_ROUNDS = 10**10
-_KNOWN = {"constraint", "reward_range", "cost_range", "stop", "control"}
+_KNOWN = {"constraint", "reward_range", "cost_range", "stop", "control", "ladders"}
 
 
 def can_play(scenario: Scenario, settings: set[str]) -> bool:
@@ -40,7 +43,8 @@ def check(scenario: Scenario, variant: Variant) -> list[str]:
 
 def play(scenario: Scenario, variant: Variant, seed: int) -> RunLog:
     """One run."""
-    run = run_once(scenario.problem(variant.budget), seed=seed, **_keywords(scenario, variant))
+    problem = scenario.problem(variant.budget)
+    run = run_once(problem, seed=seed, **_keywords(scenario, variant))
     log = RunLog(
         policy=variant.policy,
         guarantee=run.guarantee,
@@ -48,6 +52,9 @@ def play(scenario: Scenario, variant: Variant, seed: int) -> RunLog:
         arm_spent=run.arm_spent,
         drawn_reward=run.reward,
     )
+    if ladders := ladder_places(problem.ladders or (), problem.constraint.arms):
+        found = along_ladders(run.measured, ladders, problem.low, problem.high, tied=False)
+        log.estimates, log.out_of_order = found[0][REWARD], found[1]
     log.course[SPENT] = run.curve[1]
     return completed(log, scenario, np.diff(run.curve[0], prepend=0))
 

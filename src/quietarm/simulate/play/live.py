@@ -139,6 +139,10 @@ def play(scenario: Scenario, variant: Variant, seed: int) -> RunLog:
     for site in sites:
         site.answer(math.inf)
         log.arm_spent += site.arm_spent
+    if ladders := scenario.arguments.get("ladders"):
+        found = bandits[0].estimates()
+        log.estimates = np.array([found[arm].reward for arm in population.arms], float).T
+        log.out_of_order = [found[ladder[0]].out_of_order for ladder in ladders]
     log.course[REGRET] = log.course[REGRET].cumsum()
     return log
 

@@ -45,5 +45,7 @@ class RunLog:
     site_rewards: np.ndarray | None = None  # the scores, by site
     second_half: np.ndarray | None = None  # (rows, arms): what rows with features were given
     drawn_reward: float | None = None
+    estimates: np.ndarray | None = None  # (3, arms): with ladders, the last rewards and their bands
+    out_of_order: list[bool] = field(default_factory=list)  # for each ladder
     late: int = 0  # people whose answer missed the deadline
     traffic: Traffic = field(default_factory=Traffic)

@@ -7,6 +7,10 @@ its feedback has come. So exploring buys whole batches, and none is left too sma
 A prior that is shared by all arms could shut an unusual one out for good. So every arm gets a first
 batch if there is time, and the bonus is never less than the arm's own evidence allows. That
 allowance grows with the logarithm of the rounds left, as the tails of Laplace noise do.
+
+The rungs of a ladder share a curve instead. Few of them are played at a time, in large batches, and
+a filled batch lowers the bonus of its neighbours too. A ladder whose order proves false is taken
+as unrelated arms.
 """
 
 import math
@@ -16,6 +20,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from quietarm.algorithms.planned_index.policy.curves import fitted_curve
 from quietarm.algorithms.planned_index.policy.plans import Mixture, SetPlan, SetSearch, plan_of
 from quietarm.algorithms.planned_index.policy.posterior import posterior
 from quietarm.algorithms.planned_index.releases import ArmEvidence, BatchRequest, diagonal
@@ -51,6 +56,17 @@ _MOST_UNTRIED = 64  # sets in one plan
 _SETTLING = 0.3  # how fast doubt falls with the square of an arm's lead, in deviations
 # What is learnt late has little time to pay, so it serves the estimates and is not clipped.
 _LATE = 0.3
+# A rung's first batch is sized as if its ladder had so many arms. Later ones add this share of what
+# has been released about the whole ladder.
+_RUNGS_IN_PLAY, _RUNG_GROWTH = 5.0, 0.2
+# A rung's bonus is this times an arm's. It grows by this share as its batch fills, since what is
+# spread over many rungs is never released.
+_RUNG_REACH, _BEGUN = 0.35, 1.0
+# A probe is so many first batches, and at least enough for so many rewards. It is made beside a
+# rung that has had so many probes' worth of people, if there is time for so many more.
+_PROBE, _PROBE_REWARDS, _RELIED, _PROBE_PAYBACK = 2.0, 25.0, 3.0, 15.0
+# Every rung is probed once the rounds so far, and those left, are so many times what that takes.
+_ALL_AFTER, _ALL_PAYBACK = 15.0, 150.0
 
 
 class Options(NamedTuple):
@@ -80,6 +96,7 @@ def plan(
         round_number,
     )
     doubt = options.clipping * view.doubt() if view.share_left > _LATE else 0 * view.batches
+    doubt[view.joined] = 0  # clipping would bend a curve
     request = BatchRequest(view.means, view.variances, view.worth, doubt, view.batches, view.gap)
     return _rounds(view, _Index(view, options.exploration)), request
 
@@ -92,7 +109,12 @@ class _View:
     ) -> None:
         self.search, self.campaign, self.evidence = search, campaign, evidence
         self.played, self._varying = round_number - 1, campaign.span.T > 0
-        self.means, self.covariances = posterior(evidence, self._varying)
+        curves = (fitted_curve(evidence, campaign, rungs) for rungs in evidence.ladders)
+        self.curves = [curve for curve in curves if curve]
+        self.joined = np.zeros(len(campaign.active), bool)  # whether an arm is on a curve
+        for curve in self.curves:
+            self.joined[curve.rungs] = True
+        self.means, self.covariances = posterior(evidence, self._varying, self.curves)
         self._doubts = np.sqrt(diagonal(self.covariances))
         self.variances = largest_variance(self.means, self._doubts / 2)
         self.rewards, self.costs = np.ascontiguousarray(campaign.low + campaign.span * self.means.T)
@@ -111,10 +133,12 @@ class _View:
         cost, memory = max(cost, _LEAST_COST * budget), _HALF_LIVES * evidence.half_life
         self._size_batches(min(budget / cost, horizon, memory))
         self._look_ahead(money, cost, rounds, memory)
+        self._choose_probes()
 
     def _size_batches(self, whole: float) -> None:
         """Set the gap between releases and each arm's batch, for a campaign of `whole` rounds."""
-        evidence, arms = self.evidence, max(self.campaign.active.sum(), 1)
+        evidence, alone = self.evidence, (self.campaign.active & ~self.joined).sum()
+        arms = max(alone + _RUNGS_IN_PLAY * len(self.curves), 1)
         early_gap = min(_EARLY_GAP * self.played, _EARLY_GAP_MOST * whole)
         self.gap = max(_GAP * min(self.played, evidence.half_life), early_gap)
         usual = _USUAL_BATCH * math.sqrt(evidence.noise * (whole * self.size / arms))
@@ -125,6 +149,10 @@ class _View:
         largest = np.maximum(quiet, _LARGEST_BATCH * self.played)
         growth = 1.0 if evidence.noise else _GROWTH_WITHOUT_NOISE
         grown = np.minimum(usual + growth * evidence.counts, _MOST_GROWTH * evidence.counts)
+        for curve in self.curves:
+            rungs, counts = curve.rungs, evidence.counts[curve.rungs]
+            most = np.maximum(quiet[rungs], _MOST_GROWTH * counts)
+            grown[rungs] = np.minimum(usual + _RUNG_GROWTH * counts.sum(), most)
         grown = np.minimum(grown, np.minimum(largest, max(evidence.half_life / 2, usual)))
         self.batches = np.maximum(grown, self.first)
 
@@ -138,6 +166,25 @@ class _View:
             lasting = money / np.maximum(low, least)
         foreseen = min(rounds, memory, _FORESIGHT * (self.played + self.sweep))
         self.rounds_left = np.minimum(lasting, foreseen)
+
+    def _choose_probes(self) -> None:
+        """Flag the unmeasured rungs that get a small batch whatever their curve says.
+
+        Those beside a rung that the plan relies on cost little if the order is true, and show it
+        if it is false. A long campaign can afford all the others too.
+        """
+        counts, best = self.evidence.counts, [arm for arms, _ in self.best for arm in arms]
+        self.probes = np.zeros(len(counts), bool)
+        for curve in self.curves:
+            rungs = curve.rungs
+            size = max(_PROBE * self.first, _PROBE_REWARDS / self.means[rungs, REWARD].max())
+            room = np.broadcast_to(self.rounds_left, len(counts))[rungs] / size
+            relied = np.isin(rungs, best) & (counts[rungs] > _RELIED * size)
+            beside = np.convolve(relied & (room > _PROBE_PAYBACK), [1, 0, 1])[1:-1] > 0
+            every = self.joined.sum() / self.size
+            affordable = (self.played > _ALL_AFTER * every * size) & (room > _ALL_PAYBACK * every)
+            probed = rungs[(beside | affordable) & (counts[rungs] == 0)]
+            self.probes[probed], self.batches[probed] = True, np.minimum(self.batches[probed], size)
 
     def of_worth(self, covariances: np.ndarray) -> np.ndarray:
         """The variance of each arm's reward less the price of its cost."""
@@ -164,6 +211,8 @@ class _Index:
     def __init__(self, view: _View, exploration: float) -> None:
         evidence, batches, squares = view.evidence, view.batches, view.worth**2
         self._rewards, room = view.rewards, view.rounds_left / batches
+        self._curves, self._batches = view.curves, batches
+        self._probe_bonus = exploration * view.probes * np.abs(view.worth).sum(axis=1)
         error = (squares * (view.variances + evidence.noise**2 / batches[:, None])).sum(axis=1)
         self._gain = view.deviations**2 * batches / np.maximum(error, 1e-300)
         self._bonus = (
@@ -186,9 +235,15 @@ class _Index:
         self._own_bonus = exploration * seen * (allowed + (view.size == 1) * _LONE_SKEW * skew)
         self._first_bonus = exploration * view.tries_all * ~seen * best_case
 
-    def __call__(self, filled: np.ndarray) -> np.ndarray:
+    def __call__(self, filled: np.ndarray, awaited: list[float]) -> np.ndarray:
         own = self._own_gap + self._own_bonus / (1 + filled) + self._first_bonus * (filled == 0)
-        return self._rewards + np.maximum(self._bonus / (1 + filled * self._gain), own)
+        bonus = np.maximum(self._bonus / (1 + filled * self._gain), own)
+        for curve in self._curves:
+            rungs = curve.rungs
+            begun = np.take(awaited, rungs) / self._batches[rungs] - filled[rungs]
+            left = curve.doubt_left((filled * self._gain)[rungs])
+            bonus[rungs] = _RUNG_REACH * self._bonus[rungs] * left * (1 + _BEGUN * begun)
+        return self._rewards + bonus + self._probe_bonus * (filled == 0)
 
 
 def _rounds(view: _View, index: _Index) -> SetPlan:
@@ -197,7 +252,7 @@ def _rounds(view: _View, index: _Index) -> SetPlan:
     length = max(min(_LENGTH * view.gap, longest), view.first)
     batches, awaited = view.batches.tolist(), view.evidence.awaited.tolist()
     filled = view.evidence.awaited // view.batches
-    priorities = index(filled) - view.price * view.costs
+    priorities = index(filled, awaited) - view.price * view.costs
     rounds: dict[tuple[int, ...], float] = defaultdict(float)
 
     def add(mixture: Mixture, count: float) -> None:
@@ -213,7 +268,8 @@ def _rounds(view: _View, index: _Index) -> SetPlan:
         length *= 2
     trusted = {arm for arms, _ in view.best for arm in arms}
     for _ in range(2 * _STEPS):
-        price, mixture = view.search.best_mixture(index(filled), view.costs, view.rate, price)
+        rewards = index(filled, awaited)
+        price, mixture = view.search.best_mixture(rewards, view.costs, view.rate, price)
         shares: dict[int, float] = defaultdict(float)
         for arms, share in mixture:
             for arm in arms:
@@ -231,7 +287,7 @@ def _rounds(view: _View, index: _Index) -> SetPlan:
 def _untried(view: _View) -> Mixture:
     """Early on, sets that between them hold the arms which nobody has been given."""
     evidence = view.evidence
-    untried = view.campaign.active & (evidence.pulls == 0) & (evidence.counts == 0)
+    untried = view.campaign.active & ~view.joined & (evidence.pulls == 0) & (evidence.counts == 0)
     sets: list[list[int]] = []
     while view.played < view.sweep and len(sets) < _MOST_UNTRIED and untried.any():
         arms = view.search.heaviest(untried - 1e-9)

@@ -1,9 +1,11 @@
 """Each arm's reward and cost, given its own evidence and a prior that is fitted to all arms."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
+from quietarm.algorithms.planned_index.policy.curves import FittedCurve
 from quietarm.algorithms.planned_index.releases import IDENTITY, ArmEvidence, diagonal, inverse
 from quietarm.releases.arms import COST, REWARD
 
@@ -17,7 +19,9 @@ _UNKNOWN = 1e4  # the variance of what has not been measured
 _LEAST_MEAN = 0.3
 
 
-def posterior(evidence: ArmEvidence, varying: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def posterior(
+    evidence: ArmEvidence, varying: np.ndarray, curves: Sequence[FittedCurve] = ()
+) -> tuple[np.ndarray, np.ndarray]:
     """Scaled means shaped like `varying`, (arms, 2), and their covariances."""
     unknown = ~varying | (evidence.counts == 0)[:, None]
     errors = evidence.noise_errors + evidence.sampling_errors
@@ -26,6 +30,8 @@ def posterior(evidence: ArmEvidence, varying: np.ndarray) -> tuple[np.ndarray, n
     centre, prior = _fitted_prior(measured, errors)
     gains = prior @ inverse(prior + errors)
     means, covariances = (centre + gains @ (measured - centre))[:, :, 0], gains @ errors
+    for curve in curves:
+        means[curve.rungs], covariances[curve.rungs] = curve.means, curve.covariances
     for row in (COST, REWARD):
         _keep_in_range(means, covariances, row, varying[:, row])
     least = _LEAST_MEAN * np.sqrt(diagonal(covariances))
