@@ -8,6 +8,7 @@ import numpy as np
 from benchmarks.coupons import OFFERS, PRICED, WORTHS
 from benchmarks.generators import coupons
 from benchmarks.list_campaigns import PAST, uplift_model
+from benchmarks.personal import telescope
 from benchmarks.populations import Runs, arrivals, print_tables, seeded, serve, summary
 
 PEOPLE, VALUE, STEP = 50_000, 12.0, 250
@@ -17,9 +18,9 @@ WARM, SECOND = "Warm start", "The next campaign, by `start_from`"
 class Shop:
     """One problem, with the rows of a past trial."""
 
-    def __init__(self, seed: int, *, sways: bool = True) -> None:
+    def __init__(self, seed: int, features: Any = None, *, sways: bool = True) -> None:
         self.seed, self.value = seed, VALUE
-        self.features, self.chances = coupons(seed)
+        self.features, self.chances = coupons(seed, features)
         self.chances = self.chances if sways else self.chances[:, [0] * len(WORTHS)]
         generator = np.random.default_rng([seed, 31])
         rows, arms = generator.integers([[len(self.chances)], [len(WORTHS)]], size=(2, PAST))
@@ -48,8 +49,8 @@ class Shop:
         return float(profits[rows, arms].sum() / profits[rows].max(axis=1).sum())
 
 
-def shares_of(seed: int) -> dict[str, float]:
-    shop = Shop(seed)
+def shares_of(seed: int, features: Any) -> dict[str, float]:
+    shop = Shop(seed, features)
     first, *played = shop.play(warm=True)
     first.finish()
     found = {WARM: shop.share(*played)}
@@ -63,14 +64,19 @@ def shares_of(seed: int) -> dict[str, float]:
     return found | {"By `start_from`, in an unrelated world": shop.share(*wrong)}
 
 
-def shares(runs: Runs) -> Iterator[list[str]]:
-    found = [shares_of(seed) for seed in runs(20)]
+def shares(runs: Runs, features: Any = None) -> Iterator[list[str]]:
+    found = [shares_of(seed, features) for seed in runs(20)]
     for name in found[0]:
         yield [name, summary((each[name] for each in found), worst=True)]
     yield [
         "The next campaign less the first",
         summary((x[SECOND] - x[WARM] for x in found), worst=True),
     ]
+
+
+def skewed(runs: Runs) -> Iterator[list[str]]:
+    table = telescope()
+    return shares(runs, (2 * (table - table.min(axis=0)) / np.ptp(table, axis=0) - 1) / 8**0.5)
 
 
 def offers(runs: Runs) -> Iterator[list[str]]:
@@ -94,6 +100,7 @@ def _barely_unprofitable(seed: int) -> Shop:
 
 TABLES = {
     "shares": (["Profit", "Share of the possible profit (worst)"], shares),
+    "skewed": (["Profit, with real features", "Share (worst)"], skewed),
     "offers": (["People who get a coupon (worst)", "Warm start", "scikit-learn"], offers),
 }
 

@@ -1,21 +1,21 @@
 """The manual's examples run. A block after the line <!-- not run: why --> is left out."""
 
 import json
+import os
 import re
 import shlex
 import subprocess
 import sys
 import tomllib
-from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 import typer
 
+import quietarm as qa
 from quietarm.cli import load_commands
 from quietarm.spec.jobs import spec_from
 
-QUIETARM = [sys.executable, "-m", "quietarm"]
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md")), ROOT / "examples/README.md"]
 BLOCK = re.compile(r"(?ms)(<!-- not run[^\n]*\n\s*)?^```(\w*)[^\n]*\n(.*?)^```")
@@ -86,31 +86,47 @@ def test_links_outside_the_manual_lead_somewhere():
                 assert anchor in ["-".join(re.findall(r"[\w-]+", h.lower())) for h in headings]
 
 
+# The tutorial's commands, where `sleep` moves quietarm's clock on.
+SHELL = """
+set -e
+export SLEPT=0
+sleep() { SLEPT=$((SLEPT + $1)); }
+python() { "$PYTHON" "$@"; }
+quietarm() {
+    python -c "
+import runpy, time
+time.time = lambda now=time.time: now() + $SLEPT
+runpy.run_module('quietarm', run_name='__main__')" "$@"
+}
+"""
+
+
 @pytest.mark.slow
-def test_the_tutorial_from_the_export_to_the_readout(tmp_path):
-    said, address = {}, "http://127.0.0.1:8000"
-    with ExitStack() as running:
-        for language, name, text in STEP.findall((ROOT / "docs/tutorial.md").read_text("utf-8")):
-            if name:
-                (tmp_path / name).write_text(text, encoding="utf-8")
-            elif language == "python":
-                run_python(text.replace("http://127.0.0.1:8000", address), tmp_path)
-                running.close()
-            elif "serve" in text:
-                (words,) = commands_in(text.replace("--port 8000", "--port 0"))
-                process = subprocess.Popen(
-                    [*QUIETARM, *words], cwd=tmp_path, stdout=subprocess.PIPE
-                )
-                running.enter_context(process)
-                running.callback(process.terminate)
-                address = re.search(r"http://\S+", process.stdout.readline().decode())[0]
-            else:
-                (words,) = commands_in(text)
-                done = subprocess.run([*QUIETARM, *words], cwd=tmp_path, capture_output=True)
-                assert done.returncode == 0, done.stderr
-                said[words[0]] = done.stdout.decode()
-    drafted = tomllib.loads(said["init"])
-    assert (drafted["control"], drafted["cost_per_reward"]["ten"]) == ("none", 10)
-    assert "\nWorthwhile" in said["simulate"]
-    lift = json.loads((tmp_path / "readout/summary.json").read_text("utf-8"))["lift"]
-    assert 0 < lift["value"] < 0.05
+def test_the_tutorial_from_the_export_to_the_profit(tmp_path):
+    said, environment = [], os.environ | {"PYTHON": sys.executable}
+    for language, name, text in STEP.findall((ROOT / "docs/tutorial.md").read_text("utf-8")):
+        if name:
+            (tmp_path / name).write_text(text, encoding="utf-8")
+            continue
+        assert language == "sh"
+        done = subprocess.run(
+            ["bash", "-c", SHELL + text], cwd=tmp_path, env=environment, capture_output=True
+        )
+        assert done.returncode == 0, done.stderr
+        said.append(done.stdout.decode())
+    _, draft, verdict, nights, _ = said
+    drafted, edited = map(tomllib.loads, (draft, (tmp_path / "coupons.toml").read_text("utf-8")))
+    for key in ("control", "holdout", "value_per_reward", "unknown_categories", "warm_start"):
+        assert drafted[key] == edited[key]
+    assert drafted["problem"]["features"].keys() == edited["problem"]["features"].keys()
+    assert "\nWorthwhile" in verdict and len(re.findall(r"Took ([\d,]+) of \1 events", nights)) == 5
+    study, result = (
+        json.loads((tmp_path / folder / "summary.json").read_text("utf-8"))
+        for folder in ("report", "readout")
+    )
+    assert result["final"] and result["profit"]["value"] == pytest.approx(study["profit"], rel=0.75)
+    assert qa.Model.from_json((tmp_path / "readout/model.json").read_bytes()).arms == (
+        "none",
+        "five",
+        "ten",
+    )

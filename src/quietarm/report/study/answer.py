@@ -35,9 +35,12 @@ _OPENINGS = {
 def answer(runs: Comparison, verdict: Verdict, summary: dict[str, Any]) -> list[str]:
     """The paragraphs at the top of the report."""
     opening = _OPENINGS.get((summary["verdict"], summary["worthwhile"]), "Not worthwhile:")
+    testable = not isinstance(runs.scenario.population, SpherePopulation)
+    holdout = runs.scenario.arguments.get("holdout", 0)
+    held_out = f" Unlike the campaign, they keep no holdout of {percent(holdout)}."
     paragraphs = [
         f"{opening} {verdict.claim()}",
-        verdict.alternatives(testable=not isinstance(runs.scenario.population, SpherePopulation)),
+        verdict.alternatives(testable=testable) + (held_out if holdout else ""),
         _start(runs, verdict) if runs.scenario.starts_warm else "",
         *(_together(runs, verdict, summary) if runs.main.sites > 1 else ()),
         _privacy(runs, verdict, summary) if runs.main.privacy else "",

@@ -21,7 +21,7 @@ from quietarm.simulate.population import ArmPopulation, RowPopulation
 from quietarm.simulate.scenario import Variant
 from quietarm.spec.campaign import CampaignSpec
 
-_FEATURES_SHOWN = 3
+_FEATURES_SHOWN, _HIGHLIGHTS = 3, 4
 _LIMITS = {"holdout", "arm_caps", "daily_budget", "per_person"}
 _SWEPT = ("privacy", "budget", "sites", "syncs")
 
@@ -79,7 +79,7 @@ def _highlights(runs: Comparison, verdict: Verdict, summary: dict[str, Any]) -> 
         figures[f"of the {summary['judged_by']} without privacy"] = percent(summary["kept"])
     if main.budget:
         figures["of the budget spent"] = percent(1 - summary["unspent"])
-    return figures
+    return dict(list(figures.items())[:_HIGHLIGHTS])
 
 
 def _add_baselines(report: Report, runs: Comparison, verdict: Verdict) -> None:
@@ -245,7 +245,7 @@ def _add_course(report: Report, runs: Comparison) -> None:
             caption="The people who get each arm."
             + " Each gets several, so the shares add up to over 100%."
             * (runs.scenario.population.constraint.max_size > 1)
-            + lacking * (runs.scenario.population.control is not None),
+            + lacking * bool(runs.main.budget and runs.scenario.population.control is not None),
         )
 
 
