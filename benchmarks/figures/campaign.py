@@ -94,12 +94,15 @@ class Site:
             tickets, written = bandit._chooser.tickets, tracker.tickets(made.ids)
             roles, places = tickets.roles(tickets.table(written)), tickets.places_of_many(written)
         chances, rows = setting.chances(scores, offsets), np.arange(count)[:, None]
-        luck = random.random(places.shape)
-        bought, anyway = luck < chances[rows, places], luck < chances[:, self.prices == 0]
+        luck, filled = random.random(places.shape), places >= 0  # A person's cap may leave a gap.
+        bought, anyway = (
+            filled & (luck < chances[rows, places]),
+            luck < chances[:, self.prices == 0],
+        )
         amounts = random.lognormal(3.3, 1.0, (count, 1)) if setting.world.amounts else 1.0
         always = setting.paid_when_made
-        costs, given = self.prices[places] * (bought | always), np.zeros(chances.shape, bool)
-        given[rows, places] = True
+        costs = self.prices[places] * (bought | always) * filled
+        given = (places[..., None] == np.arange(len(self.prices))).any(axis=1)
         expected = chances * np.minimum(amounts, setting.top)
         counted = (roles != UNCOVERED) & (roles != HELD_OUT_UNCOVERED)
         flags = (
@@ -112,7 +115,7 @@ class Site:
         earned = np.column_stack([bought.sum(axis=1), anyway.sum(axis=1)])
         paid = self.prices * np.maximum(chances, always), costs.sum(axis=1)
         self.days.append(Truth(made.ids, given, expected, *paid, *flags, clipped, who, earned))
-        return made.ids, bought * amounts, costs
+        return made.ids, *np.where(filled, [bought * amounts, costs], np.nan)
 
     def answer(self, ids: np.ndarray, rewards: np.ndarray, costs: np.ndarray) -> None:
         """Report on some decisions."""
@@ -122,7 +125,7 @@ class Site:
 
     def answer_in_turn(self, outcomes: tuple[Any, ...]) -> None:
         """Report a day, or where buyers answer first, its buyers. The rest are left `silent`."""
-        first = outcomes[1].any(axis=1) | (not self.setting.world.buyers_first)
+        first = (outcomes[1] > 0).any(axis=1) | (not self.setting.world.buyers_first)
         self.answer(*(column[first] for column in outcomes))
         self.silent.append(tuple(column[~first] for column in outcomes))
 

@@ -87,5 +87,8 @@ def tally_of(world: str, seeds: Iterable[int]) -> Tally:
     with warnings.catch_warnings(action="ignore", category=QuietarmWarning):
         for seed in seeds:
             own = 100 * seed + list(WORLDS).index(world)
-            tally.add(list(sights(setting_of(world, seed), own)), seed)
+            try:
+                tally.add(list(sights(setting_of(world, seed), own)), seed)
+            except Exception as error:  # which must not cost a long run its other results
+                tally.broken.append((repr(error), seed))
     return tally
