@@ -188,7 +188,7 @@ class HoldBlocks:
         mean = found.value * self.unit
         doubt = math.hypot(found.noise, found.sampling * (1 - counted / people) ** 0.5) * self.unit
         if foreseen:
-            both = math.hypot(doubt, row[DOUBT])
+            both = math.hypot(doubt, row[DOUBT]) or math.inf
             if -_FAR_BELOW < (mean - row[MEAN]) / both < _FAR_ABOVE:
                 mean += (row[MEAN] - mean) * (doubt / both) ** 2
                 doubt *= row[DOUBT] / both
