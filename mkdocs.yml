@@ -57,6 +57,7 @@ nav:
       - Send lists, take orders: how-to/lists.md
       - Run on a calendar: how-to/calendar.md
       - Measure what it earned: how-to/readout.md
+      - Run a trial: how-to/trial.md
       - Store a campaign: how-to/production.md
       - Serve campaigns: how-to/service.md
       - Deploy the service: how-to/deployment.md

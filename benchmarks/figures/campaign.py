@@ -1,7 +1,7 @@
 """Playing one campaign day by day, with a record of all that truly happened."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -44,6 +44,8 @@ class Sight:
     books: Any
     truth: Truth
     bookings: list[tuple[int, float]]  # late costs less refunds, with the decisions closed by then
+    exact: Readout | None = None  # the operator's, where there are metrics
+    sites: tuple["Sight", ...] = ()  # and then, at the end, those of all sites
 
 
 class Site:
@@ -121,7 +123,9 @@ class Site:
         """Report on some decisions."""
         columns = slice(None) if self.setting.sets else 0
         paid = costs[:, columns] if "cost_range" in self.setting.options else None
-        self.bandit.feedback_many(ids, rewards[:, columns], paid)
+        again = {"again": rewards.clip(max=self.setting.top).sum(axis=1)}
+        metrics = again if self.setting.world.metrics else None
+        self.bandit.feedback_many(ids, rewards[:, columns], paid, metrics=metrics)
 
     def answer_in_turn(self, outcomes: tuple[Any, ...]) -> None:
         """Report a day, or where buyers answer first, its buyers. The rest are left `silent`."""
@@ -147,7 +151,10 @@ class Site:
         """All that it shows now."""
         bandit, columns = self.bandit, zip(*(vars(day).values() for day in self.days), strict=True)
         shown = bandit.readout(), status_of(bandit), bandit.operator_view()
-        return Sight(self.setting, *shown, Truth(*map(np.concatenate, columns)), [*self.bookings])
+        exact = bandit.operator_readout() if self.setting.world.metrics else None
+        return Sight(
+            self.setting, *shown, Truth(*map(np.concatenate, columns)), [*self.bookings], exact
+        )
 
 
 def start(setting: Setting, seed: int, clock: Any) -> list[Any]:
@@ -189,4 +196,5 @@ def sights(setting: Setting, seed: int) -> Iterator[Sight]:
     for site in sites:
         site.report_silence(0)
         site.bandit.progress()  # which lets the deadlines pass
-    yield watched.sight()
+    every = tuple(site.sight() for site in sites if setting.world.metrics and len(sites) > 1)
+    yield replace(watched.sight(), sites=every)

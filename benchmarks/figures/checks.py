@@ -5,12 +5,14 @@ A `@fact` says whether figures that have no interval are right.
 """
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 import numpy as np
 
+import quietarm as qa
 from benchmarks.figures.campaign import Sight
 from benchmarks.figures.worlds import PRICES
-from quietarm.live.results import Interval
+from quietarm.live.results import Covered, Interval
 from quietarm.report.campaign import CampaignView
 from quietarm.service.history import snapshot_of
 
@@ -60,6 +62,27 @@ def covered_spend(sight: Sight) -> float:
 @interval("Lift")
 def lift(sight: Sight) -> Pairs:
     yield (sight.readout.lift, gains(sight).mean()) if sight.readout.covered else (None, 0)
+
+
+@interval("A metric's change")
+def metric(sight: Sight) -> Pairs:
+    for name, shown in sight.readout.metrics.items():
+        count = sight.readout.basis.outcomes[name].decisions
+        own = replace(sight.readout, covered=Covered(count, 0, None, None))
+        yield shown, count and gains(replace(sight, readout=own)).mean()
+
+
+@interval("The operator's exact lift")
+def exact_lift(sight: Sight) -> Pairs:
+    yield from lift(replace(sight, readout=sight.exact)) if sight.exact else ()
+
+
+@interval("The lift of all sites")
+def pooled_lift(sight: Sight) -> Pairs:
+    if sites := [site for site in sight.sites if site.readout.covered]:
+        people = [site.readout.covered.decisions for site in sites]
+        truth = np.average([gains(site).mean() for site in sites], weights=people)
+        yield qa.pool([site.readout for site in sight.sites]).lift, truth
 
 
 @interval("Extra reward")

@@ -66,7 +66,7 @@ class Tally:
 def _scale(name: str, sight: Sight, truth: float) -> float:
     """The truth itself, but for a gain, which may be 0: there, what the control brings in."""
     base = sight.truth.expected[:, 0].mean() * (1 + sight.setting.sets)
-    if name == "Lift":
+    if name in ("Lift", "A metric's change", "The operator's exact lift", "The lift of all sites"):
         return base
     if name in ("Extra reward", "Profit") and (covered := sight.readout.covered):
         worth = sight.setting.options["value_per_reward"] if name == "Profit" else 1

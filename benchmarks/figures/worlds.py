@@ -3,7 +3,7 @@
 A new option of the bandits joins in `draw_options`, and a new kind of world in `WORLDS`.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
 
@@ -29,6 +29,7 @@ class World:
     amounts: bool = False
     past_rows: bool = False
     late_costs: bool = False
+    metrics: bool = False  # in one of the other worlds
 
 
 WORLDS = {
@@ -40,6 +41,7 @@ WORLDS = {
     "Skewed amounts": World(amounts=True),
     "Stale past rows": World(past_rows=True),
     "Late costs and refunds": World(late_costs=True),
+    "Metrics, in any of these": World(metrics=True),
 }
 
 
@@ -47,7 +49,10 @@ class Setting:
     """One campaign's world and options. In half of them all arms are the same."""
 
     def __init__(self, world: World, random: np.random.Generator) -> None:
-        self.world, self.random = world, random
+        self.random = random
+        if world.metrics:
+            world = replace(self.pick(*(x for x in WORLDS.values() if not x.metrics)), metrics=True)
+        self.world = world
         kinds = ["budgeted"] * 4 + ["contextual"] * 3 + ["federation"]
         self.kind = "federation" if world.late_sites else self.pick(*kinds)
         self.sites = 3 if self.kind == "federation" else 1
@@ -137,6 +142,12 @@ def draw_options(setting: Setting) -> dict[str, Any]:
         options["per_person"] = cost | {"reward": pick(2, 4, 8)}
         if options.get("budget"):  # which must leave room for the stop's margin
             options["budget"] = max(options["budget"], 400 * cost["cost"])
+    if world.metrics:  # The metric repeats the reward, so its truth is known. No rise is too much.
+        most = setting.top * (1 + setting.sets)
+        options["metrics"] = {"again": (0, most)}
+        options["guardrails"] = pick(None, {"again": 0.9 * most})
+        if caps := options.get("per_person"):
+            caps["again"] = caps["reward"]
     return options | _rarer(setting, options, people)
 
 

@@ -19,8 +19,7 @@ one_arm = pytest.mark.parametrize("kind", ["budgeted", "contextual"])
 
 
 def fixed(kind, **changes):
-    money = {"budget": 10**7} if kind == "budgeted" else FREE
-    return start(kind, **{"policy": "fixed"} | money | changes)
+    return start(kind, **{"policy": "fixed"} | FREE | changes)
 
 
 @one_arm
@@ -58,6 +57,14 @@ def test_whoever_may_have_no_share_gets_the_control(kind):
 def test_bad_shares_are_refused_by_name(kind, options, cause):
     with pytest.raises(qa.InvalidInput, match=cause):
         fixed(kind, options=options)
+
+
+@pytest.mark.parametrize("budget", [None, 3000])
+def test_a_plain_trial_may_cost_money_with_or_without_a_cap(budget):
+    bandit = start("budgeted", policy="fixed", options={"ten": 1}, budget=budget)
+    given = sum(serve(bandit, 50).count("ten") for _ in range(10))
+    assert bandit.operator_view().spent == 10 * given
+    assert 250 < given <= 300 if budget else given == 500
 
 
 def test_what_fixed_shares_cannot_do_is_refused():

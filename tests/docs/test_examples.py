@@ -51,10 +51,12 @@ def run_python(code, folder):
 
 
 @pages_with("python")
-def test_python_examples_run_in_order(page, tmp_path):
+def test_python_examples_run_in_order(page, tmp_path, request, monkeypatch):
     code = ""
     for _, block in blocks(page, "python"):
         code += block[code.count("\n") :]
+    if "QUIETARM_DATA" in code:
+        monkeypatch.setenv("QUIETARM_DATA", str(request.getfixturevalue("data_dir")))
     run_python(code, tmp_path)
 
 

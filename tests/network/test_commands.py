@@ -172,10 +172,12 @@ def test_the_demonstrations_report_keeps_its_keys(new_world):
     world.run(1, 2, 3, 4, polls=3)
     world.stop("hub")
     counts, syncs = np.ones((4, 4)), demo._coordinators_record(world.path, world.manifest)
-    facts = problem, world.manifest, world["a"].guarantee, counts, counts, syncs, True
+    trial = {"arms": [0, 1], "control": 0, "holdout": 0.1, "privacy": None}
+    pooled = qa.Federation(4, 1, **trial).readout()
+    facts = problem, world.manifest, world["a"].guarantee, counts, counts, syncs, True, pooled
     summary = json.loads(demo_report(demo.Demonstration(*facts), census=False).to_json())
     assert [sync["sites in the sum"] for sync in summary["syncs"]] == [4] * 4
-    assert not lost_keys("federation demo", summary)
+    assert not lost_keys("federation demo", summary) and len(summary["pooled"]["sites"]) == 4
 
 
 def test_drafting_says_when_masks_save_no_noise(draft, tmp_path):

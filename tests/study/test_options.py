@@ -31,6 +31,7 @@ def earlier_model(kind):
 def options(kind):
     """For each of the bandits' settings, keys for the top of a spec that uses it."""
     free, paid = ARMS.get(kind, "ab")
+    measured = {"control": free, "holdout": 0.3, "metrics": {"wage": [0, 8]}}
     expected = {"reserve": "expected", "expected_cost": 0.9}
     return {
         "privacy": {"privacy": {"epsilon": 5, "visits": 2}},
@@ -54,6 +55,9 @@ def options(kind):
         "returning": {"returning": "same"},
         "control": {"control": free},
         "holdout": {"control": free, "holdout": 0.1},
+        "holdout_gets": {"predictions": True, "holdout": 0.2, "holdout_gets": "predictions"},
+        "metrics": measured,
+        "guardrails": measured | {"guardrails": {"wage": 1}},
         "policy": {"policy": ["auto", "random"]},
         "options": {"options": {"auto": {}}},
         "deadline": {"deadline": 86_400, "calendar": {"arrivals": 400, "delay": [0, 2]}},
@@ -91,7 +95,7 @@ def study_with(kind, option, folder, **more):
         if option in (*NEEDS_COSTS, "cost_range"):
             keys = {"budget": 2500} | keys
             problem = {} if kind == "sphere" else {"cost": 1}
-        if option == "predictions" and KINDS[kind]["problem"]["kind"] == "table":
+        if option in ("predictions", "holdout_gets") and KINDS[kind]["problem"]["kind"] == "table":
             problem = {"predicted": {arm: "x" if arm == "a" else "noise" for arm in "abc"}}
     elif option == "cost_per_reward" and "cost" in KINDS[kind]["problem"]:
         problem = {"cost": None}
@@ -105,6 +109,7 @@ MATRIX = [
     for option in dict.fromkeys([*SETTINGS[spec["job"]], "arms", "drift"])
 ]
 _NEED_ARMS = ("arms", "constraint", "control", "holdout", "arm_caps", "drift")
+_TRIALS = ("budgeted table", "dated table", "trial")
 # Kinds, the options that they cannot take, and the cause.
 REFUSALS = [
     (
@@ -112,6 +117,8 @@ REFUSALS = [
         [*_NEED_ARMS, *NEEDS_COSTS, "cost_range", "cost_per_reward"],
         "arms that have names",
     ),
+    (["sphere"], ["holdout_gets"], "arms that have names"),
+    ([x for x in KINDS if x not in _TRIALS], ["metrics", "guardrails"], "To study metrics"),
     (["sphere"], ["predictions"], "no model of yours can predict"),
     (["sphere"], ["dim", "features"], "an action is a vector of problem.dim = 3"),
     (["trial", "labels", "rewards", "chances", "declared"], ["dim"], "has named features"),

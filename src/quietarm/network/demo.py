@@ -1,5 +1,6 @@
 """A coordinator and four served sites, as processes on loopback, fed the rows of a table."""
 
+import secrets
 import tempfile
 import time
 from collections.abc import Callable
@@ -12,6 +13,7 @@ import numpy as np
 
 from quietarm._extras import require
 from quietarm.errors import InvalidInput
+from quietarm.live.pooling import PooledReadout, pool
 from quietarm.live.rehearsal import warm_up
 from quietarm.network.coordinator import Coordinator
 from quietarm.network.keys import Keys
@@ -26,11 +28,15 @@ from quietarm.simulate.contextual.problems import Tabular
 SITES = ("north", "east", "south", "west")
 MOST_ROWS = 40_000
 _ROWS_A_CALL = 200
+_HOLDOUT = 0.1
 
 
 @dataclass(frozen=True)
 class Demonstration:
-    """What happened. `right` and `decisions` have a row a batch and a column a site."""
+    """What happened. `right` and `decisions` have a row a batch and a column a site.
+
+    They leave out the holdout, which gets the commonest answer. `pooled` is the lift over it.
+    """
 
     problem: Tabular
     manifest: Manifest
@@ -39,6 +45,12 @@ class Demonstration:
     decisions: np.ndarray
     syncs: list[dict[str, int]]
     same_model: bool
+    pooled: PooledReadout
+
+    @property
+    def people(self) -> int:
+        """How many the sites met, with the holdout."""
+        return min(len(self.problem.rows), MOST_ROWS)
 
 
 def demonstrate(
@@ -53,7 +65,10 @@ def demonstrate(
     warm_up({"kind": "contextual", "privacy": None, "policy": "auto", "arms": True})
     with tempfile.TemporaryDirectory() as place, ending_on_sigterm(), ExitStack() as running:
         folder, began = Path(place), time.monotonic()
-        children = [running.enter_context(_child(name, folder)) for name in (COORDINATOR, *SITES)]
+        own = f"holdout = {_HOLDOUT}\ncontrol = {(problem.rewards > 0).mean(axis=0).argmax()}\n"
+        own += '[service]\noperator_token_file = "operator.token"\n'
+        (folder / "operator.token").write_text(token := secrets.token_hex(32), encoding="utf-8")
+        children = [running.enter_context(_child(x, folder, own)) for x in (COORDINATOR, *SITES)]
         for child in children:
             child.wait_until_it_says("Loaded")
         # Opening stores and ports takes a small part of the time that loading took.
@@ -63,14 +78,17 @@ def demonstrate(
         for child in children:
             child.begin()
         urls = [child.url() for child in children]
-        clients = [running.enter_context(Client(url)) for url in urls[1:]]
+        clients = [running.enter_context(Client(url, token=token)) for url in urls[1:]]
         right, decisions = _feed(problem, manifest, clients, on_batch)
         wait_for(lambda: all(c.progress().sync_learnt == syncs for c in clients), "the last sync")
         first, *others = [client.status() for client in clients]
+        for client in clients:
+            client.finish()
+        pooled = pool({name: client.readout() for name, client in zip(SITES, clients, strict=True)})
         running.close()
         record = _coordinators_record(path, manifest)
     same = all(other.estimates == first.estimates for other in others)
-    return Demonstration(problem, manifest, first.guarantee, right, decisions, record, same)
+    return Demonstration(problem, manifest, first.guarantee, right, decisions, record, same, pooled)
 
 
 def _write(
@@ -85,10 +103,12 @@ def _write(
     return write_federation(folder, SITES, model, **plan)
 
 
-def _child(name: str, folder: Path) -> Child:
+def _child(name: str, folder: Path, settings: str) -> Child:
     if name == COORDINATOR:
         return Child(["federation", "coordinator", "manifest.json"], folder / f"{name}.log")
-    spec = f'job = "contextual"\n[federation]\nmanifest = "manifest.json"\nname = "{name}"\n'
+    spec = (
+        f'job = "contextual"\n{settings}[federation]\nmanifest = "manifest.json"\nname = "{name}"\n'
+    )
     (folder / f"{name}.toml").write_text(spec, encoding="utf-8")
     return Child(["serve", f"{name}.toml", "--port", "0"], folder / f"{name}.log")
 
@@ -108,8 +128,8 @@ def _feed(
             for rows in np.array_split(own, -(-len(own) // _ROWS_A_CALL)):
                 made = client.decide_many(contexts=problem.rows[rows])
                 client.feedback_many(made.ids, rewards := problem.rewards[rows, made.arms])
-                right[batch, site] += np.count_nonzero(rewards > 0)
-            decisions[batch, site] = len(own)
+                right[batch, site] += np.count_nonzero(rewards[~made.holdout] > 0)
+                decisions[batch, site] += np.count_nonzero(~made.holdout)
         on_batch()
     _sleep_until(schedule.times[-1])
     return right, decisions

@@ -2,11 +2,13 @@
 
 from typing import TYPE_CHECKING
 
+import numpy as np
 import polars as pl
 
 from quietarm.report.figures import GREY, Line, lines
 from quietarm.report.formats import percent
 from quietarm.report.page import Report
+from quietarm.report.pooled import add_sites
 
 if TYPE_CHECKING:
     from quietarm.network.demo import Demonstration
@@ -21,8 +23,8 @@ _CENSUS = (
 def demo_report(shown: "Demonstration", *, census: bool) -> Report:
     """What the sites learnt, and what the coordinator saw."""
     manifest, problem = shown.manifest, shown.problem
-    people, sites = int(shown.decisions.sum()), shown.decisions.shape[1]
-    accuracy = shown.right.sum(axis=1) / shown.decisions.sum(axis=1)
+    people, sites = shown.people, shown.decisions.shape[1]
+    accuracy = shown.right.sum(axis=1) / np.maximum(shown.decisions.sum(axis=1), 1)
     commonest = float((problem.rewards > 0).mean(axis=0).max())
     summed = sum(sync["sites in the sum"] > 0 for sync in shown.syncs)
     ending = "the same model" if shown.same_model else "different models"
@@ -33,6 +35,8 @@ def demo_report(shown: "Demonstration", *, census: bool) -> Report:
         f"They were right {percent(accuracy[0])} of the time in the first batch, and "
         f"{percent(accuracy[-1])} in the last. Always giving the commonest answer is right "
         f"{percent(commonest)} of the time.",
+        "A holdout at each site got the commonest answer. A right answer earns 1, and a wrong one "
+        f"-1. {shown.pooled.headline()} {shown.pooled.agreement()}",
     ]
     summary = {
         "sites": sites,
@@ -41,6 +45,7 @@ def demo_report(shown: "Demonstration", *, census: bool) -> Report:
         "accuracy_of_commonest_answer": commonest,
         "syncs": shown.syncs,
         "same_model": shown.same_model,
+        "pooled": shown.pooled.as_dict(),
         "guarantee": shown.guarantee.as_dict(),
     }
     report = Report("A federation over the network", answer, summary)
@@ -63,8 +68,9 @@ def demo_report(shown: "Demonstration", *, census: bool) -> Report:
         "Each row goes to one site, once. The site learns only whether its own guess was right."
     ).figure(
         lambda: lines(curves, x_label="People so far", y_label="Right answers", percent_y=True),
-        caption="The share of right answers in each batch, at all sites together.",
+        caption="The share of right answers in each batch, at all sites, outside the holdout.",
     )
+    add_sites(report, shown.pooled)
     batches = pl.DataFrame(shown.syncs).with_columns(
         people=shown.decisions.sum(axis=1), right=accuracy
     )

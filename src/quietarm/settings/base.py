@@ -165,6 +165,11 @@ class Settings:
         return self.policy == FIXED
 
     @property
+    def needs_no_budget(self) -> bool:
+        """Whether something other than a budget says who gets an arm that costs money."""
+        return self.value_per_reward is not None or self.is_fixed
+
+    @property
     def holdout_follows_predictions(self) -> bool:
         """Whether the holdout gets the best arm by the user's own model."""
         return False
@@ -219,7 +224,7 @@ class Settings:
         given = self.cost_range, self.cost_per_reward
         if self.budget is None and all(each is None for each in given):
             return None
-        if self.budget is None and self.value_per_reward is None:
+        if self.budget is None and not self.needs_no_budget:
             raise InvalidInput(
                 "Costs are given, but no budget. Pass budget=, or value_per_reward= to give an "
                 "offer wherever it pays, or leave the costs out."

@@ -52,7 +52,9 @@ class BudgetedSettings(Settings):
         super().__post_init__()
         if self.ladders is not None:
             self._set(ladders=checked_ladders(self.ladders, self.arm_names) or None)
-        if self.budget is None and (self.value_per_reward is None or self.costs is None):
+        if self.is_fixed and self.cost_range is None and self.cost_per_reward is None:
+            self._set(cost_range=(0, 0))
+        if self.budget is None and not (self.needs_no_budget and self.costs):
             raise InvalidInput(
                 "Pass budget=, or else value_per_reward= with the arms' costs, to give an offer "
                 "wherever it pays."

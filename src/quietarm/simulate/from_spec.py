@@ -71,7 +71,7 @@ def _people(
     if spec.job == "budgeted" and horizon is None:
         # Where less is better, plans that meet fewer people could not be compared.
         timed = spec.calendar or ends or source.delays is not None or spec.minimize
-        timed = timed or spec.value_per_reward
+        timed = timed or spec.value_per_reward or not spec.budget
         if isinstance(population, ArmPopulation) and population.control is None and not timed:
             return None, None
         if spec.budget:

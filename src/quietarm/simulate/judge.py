@@ -85,6 +85,8 @@ def judged(scenario: Scenario, variant: Variant, seed: int, log: RunLog) -> Reco
         "late": log.late,
         "estimates": log.estimates,
         "out_of_order": log.out_of_order,
+        "metrics": log.metrics,
+        "halted_after": log.halted_after,
         **{name: getattr(log.traffic, name) for name in ("syncs", "messages", "bytes")},
     }
 

@@ -113,6 +113,7 @@ class RowPopulation(Population):
 
     rewards: np.ndarray
     costs: np.ndarray | None = None
+    metrics: np.ndarray | None = None  # (rows, metrics), in a trial
     given: np.ndarray | None = None
     weights: np.ndarray | None = None
     ends: tuple[float, float] | None = None

@@ -102,15 +102,19 @@ class Stratum:
         population = self.population
         cells: tuple[np.ndarray, ...] = (self.people[people], arms)
         if population.given is not None:
-            pools = self._pools[people, arms]
-            low, high = self._ends[pools], self._ends[pools + 1]
-            drawn = self._edges[:-1].searchsorted(low + luck * (high - low), side="right") - 1
-            cells = (self._donors[drawn],)
+            cells = (self.donors(people, arms, luck),)
         rewards = population.rewards[cells]
         costs = 0 * rewards if population.costs is None else population.costs[cells]
         if ends := population.ends:
             rewards = np.where(ends[0] + luck * (ends[1] - ends[0]) < rewards, ends[1], ends[0])
         return rewards, costs
+
+    def donors(self, people: np.ndarray, arms: np.ndarray, luck: np.ndarray) -> np.ndarray:
+        """The rows of a trial that answer for them."""
+        pools = self._pools[people, arms]
+        low, high = self._ends[pools], self._ends[pools + 1]
+        drawn = self._edges[:-1].searchsorted(low + luck * (high - low), side="right") - 1
+        return self._donors[drawn]
 
     def _match(self, given: np.ndarray, learnt_from: np.ndarray) -> None:
         """Score the judged rows, and find the pool of rows that answers for each person and arm."""

@@ -16,6 +16,7 @@ from quietarm.simulate.budgeted import from_spec as budgeted
 from quietarm.simulate.contextual.declared import declared_population
 from quietarm.simulate.contextual.from_table import feature_columns, read_rows
 from quietarm.simulate.contextual.problems import Sphere
+from quietarm.simulate.metrics import metric_columns_of
 from quietarm.simulate.outcomes import Outcomes, control_of, controls_of
 from quietarm.simulate.population import ArmPopulation, Population, RowPopulation, SpherePopulation
 from quietarm.simulate.stack import Stack
@@ -50,6 +51,7 @@ class PeopleSource:
 def source_of(spec: Any) -> PeopleSource:
     """Read a spec's problem."""
     section = spec.section()
+    metrics = metric_columns_of(section, spec.declared())
     if spec.job == "contextual":
         if spec.dim is not None and section.kind != "sphere":
             raise InvalidInput(
@@ -61,7 +63,7 @@ def source_of(spec: Any) -> PeopleSource:
         people = None if section.kind == "rates" else _MADE_UP_PEOPLE
         return _of_arms(spec, budgeted.problem_from(spec, horizon=1), people)
     stack, outcomes, constraint = budgeted.read_rows(spec)
-    if section.propensity or section.date or section.in_order or spec.warm_start:
+    if section.propensity or section.date or section.in_order or spec.warm_start or metrics:
         return _of_rows(spec, stack, outcomes, constraint, {"constraint": constraint})
     made = budgeted.rows_problem(spec, stack, outcomes, constraint, horizon=1)
     source = _of_arms(spec, made, len(outcomes.rewards))
@@ -194,6 +196,8 @@ def _of_rows(
     """The table in the order of its dates. `columns` are further fields of its population."""
     section, dates = spec.section(), None
     columns |= {"rewards": outcomes.rewards, "costs": outcomes.costs, "given": outcomes.given}
+    if metrics := metric_columns_of(section, spec.declared()):
+        columns["metrics"] = np.column_stack([stack.numbers(column) for column in metrics])
     if section.propensity is not None:
         chances = _checked(stack, section.propensity, lambda x: (x > 0) & (x <= 1), "a chance")
         columns["weights"] = 1 / chances

@@ -6,6 +6,7 @@ from pydantic import Field, PlainValidator, model_validator
 
 from quietarm._checks import positive, shown
 from quietarm.algorithms.budgeted.registry import policy_named
+from quietarm.algorithms.fixed import FIXED
 from quietarm.errors import InvalidInput
 from quietarm.settings.budgeted import BudgetedSettings
 from quietarm.spec.campaign import bandit_keys
@@ -115,7 +116,12 @@ class BudgetedSpec(bandit_keys(BudgetedSettings)):  # type: ignore[misc]
 
     @model_validator(mode="after")
     def _money_has_a_price(self) -> Self:
-        if self.budget is None and getattr(self, "value_per_reward", None) is None:
+        if self.policy[0] == FIXED:  # A plain trial needs no budget, and may cost nothing.
+            own_costs = self.problem is not None and not hasattr(self.problem, "cost")
+            if not (own_costs or self._costs_known() or getattr(self.problem, "cost", None)):
+                object.__setattr__(self, "cost_range", (0.0, 0.0))
+                self.model_fields_set.add("cost_range")
+        elif self.budget is None and getattr(self, "value_per_reward", None) is None:
             raise InvalidInput(
                 "budget is missing. Add it, or value_per_reward to give an offer wherever it pays."
             )

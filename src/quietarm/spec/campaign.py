@@ -8,6 +8,7 @@ from pydantic import AfterValidator, Field, ValidationInfo, create_model, model_
 
 from quietarm._addresses import is_database_address
 from quietarm._checks import not_negative, one_of, shown, suggestion
+from quietarm.algorithms.fixed import FIXED
 from quietarm.errors import InvalidInput
 from quietarm.privacy.settings import EPSILON_RANGE, Privacy
 from quietarm.settings.base import Settings
@@ -217,9 +218,10 @@ class CampaignSpec(Spec):
 
 def pays(declared: Mapping[str, Any], cost: Any) -> bool:
     """Whether a problem's `cost` counts: under a budget, or where there is one to set against the
-    value of the rewards."""
+    value of the rewards, or to report of a plain trial."""
     priced = cost is not None or "cost_range" in declared
-    return "budget" in declared or ("value_per_reward" in declared and priced)
+    counted = "value_per_reward" in declared or FIXED in declared.get("policy", ())
+    return "budget" in declared or (counted and priced)
 
 
 def _swept(asked: list[float], more: list[float] | None, factors: Iterable[float]) -> list[float]:

@@ -115,6 +115,7 @@ class TableColumns(ExportRules):
     date: str | None = None
     in_order: bool = False
     delay: str | None = None
+    metrics: dict[str, str] = Field({})
     reward_range: Ranges | None = None
     cost_range: Ranges | None = None
 

@@ -43,7 +43,7 @@ class BudgetedBandit(Bandit):
     Args:
         constraint: The arms, and which sets of them may be played together.
         arms: In place of a constraint, the names of arms of which each person gets one.
-        budget: The money. It is a hard cap, unless `reserve` says not.
+        budget: The money. It is a hard cap, unless `reserve` says not. A plain trial needs none.
         privacy: The guarantee to meet, or None for no privacy.
         reward_range: The least and the most that an arm earns: one pair, or {arm: pair}.
         minimize: Whether less is better, as with churn. Rewards and figures keep their own sign.

@@ -5,6 +5,7 @@ from typing import Any
 
 from quietarm.algorithms.budgeted.registry import policy_named
 from quietarm.report.formats import figure, listing, percent
+from quietarm.report.study.metrics import metrics_paragraph
 from quietarm.report.study.verdict import (
     FEDERATE,
     GO_ALONE,
@@ -40,6 +41,7 @@ def answer(runs: Comparison, verdict: Verdict, summary: dict[str, Any]) -> list[
     held_out = f" Unlike the campaign, they keep no holdout of {percent(holdout)}."
     paragraphs = [
         f"{opening} {verdict.claim()}",
+        metrics_paragraph(summary),
         verdict.alternatives(testable=testable) + (held_out if holdout else ""),
         _start(runs, verdict) if runs.scenario.starts_warm else "",
         *(_together(runs, verdict, summary) if runs.main.sites > 1 else ()),

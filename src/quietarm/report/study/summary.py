@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from quietarm.report.study.metrics import metrics_summary
 from quietarm.report.study.verdict import on_federating
 from quietarm.simulate.baselines import Alternatives, Gains
 from quietarm.simulate.comparison import Comparison
@@ -47,6 +48,7 @@ def study_summary(spec: CampaignSpec, runs: Comparison, settings: pl.DataFrame) 
         "optimum": runs.optimum(main).mean(),
         "horizon": scenario.people,
         "arms": len(scenario.population.arms),
+        **metrics_summary(runs),
         "who_gets_what": _who_gets_what(runs),
         "verdict": on_federating(together) if main.sites > 1 else None,
         "federated": (main.sites > 1 or spec.asks_about_federating()) and rows[main],

@@ -14,6 +14,7 @@ from quietarm.settings.costs import both_ends, costs_of
 from quietarm.settings.ranges import range_ends, ranges_of
 from quietarm.simulate.budgeted import problems
 from quietarm.simulate.budgeted.problems import Problem
+from quietarm.simulate.metrics import metric_columns_of
 from quietarm.simulate.outcomes import (
     Outcomes,
     apply_declared,
@@ -108,8 +109,9 @@ def read_rows(spec: Any) -> tuple[Stack, Outcomes, Constraint]:
     """The rows of a table problem that are in use, and the constraint on their arms."""
     settings = spec.section()
     stack = Stack(read_tables(spec.data, settings))
+    metrics = metric_columns_of(settings, spec.declared())
     stack.complete(
-        numbers=[settings.reward, settings.cost, settings.propensity],
+        numbers=[settings.reward, settings.cost, settings.propensity, *metrics],
         names=[*settings.arm, settings.group],
         times=[settings.date],
     )

@@ -8,6 +8,7 @@ import numpy as np
 from quietarm._checks import one_of, shown
 from quietarm.errors import InvalidInput
 from quietarm.settings.features import Features
+from quietarm.simulate.metrics import metric_columns_of
 from quietarm.simulate.outcomes import Outcomes, apply_ranges, arm_names, logged
 from quietarm.simulate.stack import Stack
 from quietarm.spec.contextual import ContextualTable, SiteData
@@ -64,6 +65,7 @@ def read_rows(
     predicted = section.predicted.values() if isinstance(section.predicted, dict) else ()
     names = [section.label, section.site, *(section.arm or ())]
     numbers = [*(section.rewards or ()), section.reward, section.cost, section.propensity]
+    numbers += metric_columns_of(section, declared)
     stack.complete(names=names, numbers=[*numbers, *predicted], times=[section.date])
     outcomes = _outcomes(stack, section, declared)
     span = (0.0, 1.0) if section.label or section.chances else section.reward_range

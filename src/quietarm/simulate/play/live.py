@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Callable
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from quietarm.live.contextual.bandit import ContextualBandit
 from quietarm.live.federation import Federation
 from quietarm.privacy.seeded import SeededNoise
 from quietarm.simulate.budgeted.run import NOISE_STREAM
+from quietarm.simulate.metrics import final_metrics
 from quietarm.simulate.play.log import REGRET, RunLog
 from quietarm.simulate.play.site import SimulatedSite
 from quietarm.simulate.population import MOST_CELLS, ArmPopulation, RowPopulation, SpherePopulation
@@ -144,6 +146,12 @@ def play(scenario: Scenario, variant: Variant, seed: int) -> RunLog:
         log.estimates = np.array([found[arm].reward for arm in population.arms], float).T
         log.out_of_order = [found[ladder[0]].out_of_order for ladder in ladders]
     log.course[REGRET] = log.course[REGRET].cumsum()
+    if (settings := bandits[0].settings).metrics:
+        log.traffic = copy(traffic)  # Studies count no sync for the finish.
+        clock.day += (settings.deadline or 0) / DAY + 1
+        for bandit in bandits:
+            bandit.finish()
+        log.metrics = final_metrics(bandits)
     return log
 
 

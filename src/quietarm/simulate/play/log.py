@@ -48,4 +48,6 @@ class RunLog:
     estimates: np.ndarray | None = None  # (3, arms): with ladders, the last rewards and their bands
     out_of_order: list[bool] = field(default_factory=list)  # for each ladder
     late: int = 0  # people whose answer missed the deadline
+    metrics: np.ndarray = field(default_factory=lambda: np.zeros((0, 3)))  # from `final_metrics`
+    halted_after: int | None = None  # the people whom the first site to halt had met by then
     traffic: Traffic = field(default_factory=Traffic)

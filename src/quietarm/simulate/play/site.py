@@ -37,6 +37,7 @@ class Answers(NamedTuple):
     rewards: np.ndarray
     costs: np.ndarray
     due: np.ndarray
+    metrics: np.ndarray  # with a column for each
 
     def where(self, kept: np.ndarray) -> "Answers":
         """Some of the entries."""
@@ -68,7 +69,12 @@ class SimulatedSite:
         self._in_sets = "constraint" in scenario.arguments
         self._budget, costs = bandit.settings.budget, bandit.settings.costs
         self._dearest = costs and self._population.constraint.largest_total(costs.high)
-        self._waiting = Answers(*np.zeros((2, 0), np.int64), *np.zeros((3, 0)))
+        self._metrics, self._guarded = (
+            list(bandit.settings.metrics or ()),
+            bandit.settings.guardrails,
+        )
+        none = np.zeros((0, len(self._metrics)))
+        self._waiting = Answers._make([*np.zeros((2, 0), np.int64), *np.zeros((3, 0)), none])
         self.arm_spent, self._unfunded = np.zeros(len(self._places)), 0
 
     def begin(self, start: float, end: float) -> None:
@@ -116,6 +122,8 @@ class SimulatedSite:
             luck[:, 0] = self._own_luck[names]
         if isinstance(self._now, Stratum):
             people = (luck[:, 0] * len(self._now.people)).astype(np.int64)
+        if self._guarded and self._log.halted_after is None and self._bandit.progress().halted:
+            self._log.halted_after = self.met
         self.met += count
         ids, sets = self._decide(people, None if names is None else names.tolist())
         sizes = (
@@ -134,8 +142,11 @@ class SimulatedSite:
             timeline, waits = self._scenario.timeline, np.zeros(len(own))
             if timeline is not None:
                 waits = timeline.delays[(luck[own, 2] * len(timeline.delays)).astype(np.int64)]
-            answers = self._in_time(Answers(ids[own], arms, rewards, costs, day + waits), waits)
-            self._waiting = Answers(*map(np.append, self._waiting, answers))
+            metrics = self._metrics_of(people[own], arms, draws)
+            answers = self._in_time(
+                Answers(ids[own], arms, rewards, costs, day + waits, metrics), waits
+            )
+            self._waiting = Answers(*map(np.concatenate, zip(self._waiting, answers, strict=True)))
         return len(ids)
 
     def _decide(self, people: np.ndarray, names: Any) -> tuple[np.ndarray, list[Any]]:
@@ -162,6 +173,12 @@ class SimulatedSite:
         rates = self._population.rates
         return rewards, costs if rates is None else rewards * rates[arms]
 
+    def _metrics_of(self, people: np.ndarray, arms: np.ndarray, luck: np.ndarray) -> np.ndarray:
+        """Those of the rows that gave the rewards. They do not drift."""
+        if isinstance(now := self._now, Stratum) and now.population.metrics is not None:
+            return now.population.metrics[now.donors(people, arms, luck)]
+        return np.zeros((len(arms), 0))
+
     def _in_time(self, answers: Answers, waits: np.ndarray) -> Answers:
         """With a deadline, those who do nothing send no answer, and a late one is lost."""
         settings = self._bandit.settings
@@ -169,6 +186,7 @@ class SimulatedSite:
             return answers
         acted = answers.rewards != settings.default_reward
         acted |= answers.costs != settings.default_cost
+        acted |= answers.metrics.any(axis=1)
         acted = np.isin(answers.ids, answers.ids[acted])
         late = waits * DAY > (settings.window or settings.deadline)
         self._log.late += len(np.unique(answers.ids[acted & late]))
@@ -178,7 +196,9 @@ class SimulatedSite:
         """Report the answers that fall due by this day."""
         if not (due := self._waiting.due <= until).any():
             return
-        (ids, arms, rewards, costs, _), self._waiting = map(self._waiting.where, (due, ~due))
+        (ids, arms, rewards, costs, _, metrics), self._waiting = map(
+            self._waiting.where, (due, ~due)
+        )
         self.arm_spent += np.bincount(arms, costs, len(self.arm_spent))
         population, values = self._population, {"rewards": rewards}
         if self._dearest is not None and population.rates is None:
@@ -186,8 +206,10 @@ class SimulatedSite:
         if self._in_sets and (self._scenario.contextual or population.constraint.max_size > 1):
             names = [population.arms[arm] for arm in arms.tolist()]
             ids, sizes = np.unique(ids, return_counts=True)
+            metrics = np.add.reduceat(metrics, sizes.cumsum() - sizes)
             values = {key: _by_arm(names, own, sizes) for key, own in values.items()}
-        self._bandit.feedback_many(ids, **values)
+        more = dict(zip(self._metrics, metrics.T, strict=True)) or None
+        self._bandit.feedback_many(ids, **values, metrics=more)
 
     def finish(self) -> None:
         """Write the stretch to the log."""
