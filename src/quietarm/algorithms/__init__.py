@@ -1,9 +1,10 @@
-"""The algorithms, a folder for each.
+"""The algorithms, most of them a folder each.
 
     planned_index   the default budgeted algorithm
     logistic        the default contextual algorithm
     linear          the contextual algorithm for one linear model
     thompson        the budgeted default of version 0.1, which that version's stores still run
+    fixed           a plain trial for both jobs, in one file
     published       other people's budgeted policies, for comparison
     leaky           other people's contextual algorithms, which break the privacy contract
 
