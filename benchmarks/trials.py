@@ -96,8 +96,9 @@ def guardrails(seeds: range) -> None:
 
 def countries(path: Path) -> list[tuple[np.ndarray, np.ndarray]]:
     """For the eight largest: (age, dead or dependent, bled) without aspirin, and with it."""
-    table = pl.read_csv(path).filter(pl.col("OCCODE").is_between(1, 4))
+    table = pl.read_csv(path)
     names = table["COUNTRY"].value_counts(sort=True)["COUNTRY"][:8]
+    table = table.filter(pl.col("OCCODE").is_between(1, 4))
     columns = "AGE", pl.col("OCCODE") <= 2, "NCB14"
     return [
         tuple(table.filter(COUNTRY=name, RXASP=arm).select(columns).to_numpy() for arm in "NY")  # type: ignore[misc]

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import quietarm as qa
-from benchmarks.servers import CALLER
+from benchmarks.servers import CALLER, OPERATOR
 from quietarm.live.status import status_of
 from tests.both.campaign import DAY, START, decide, decide_many, start
 
@@ -150,6 +150,13 @@ def test_a_rise_within_the_limit_or_a_fall_halts_nothing(kind):
         assert not bandit.progress().halted
 
 
+def test_a_halt_overrules_the_offer_that_a_person_already_has(kind):
+    bandit = trial(kind, guardrails={"bleed": 0.01}, returning="same")
+    assert set(decide_many(bandit, 20, people=range(20))[1]) > {"none"}
+    treat(bandit, 500, bleeds=(0.6, 0))
+    assert set(decide_many(bandit, 20, people=range(20))[1]) == {"none"}
+
+
 def test_resuming_needs_guardrails(kind):
     with pytest.raises(qa.InvalidInput, match="no guardrails"):
         trial(kind).resume()
@@ -284,6 +291,11 @@ def test_over_http(kind, serving):
     assert "Halted by a guardrail" in page and "as bleed is higher than in the holdout" in page
     served.operator.resume()
     assert not served.caller.progress().halted
+    treat(bandit, 600, bleeds=(1, 0))
+    for form, halted in ({}, True), ({"confirmed": "on"}, False):
+        headers = {"Authorization": f"Bearer {OPERATOR}"}
+        served.http.post("/operator", data={"action": "end_halt"} | form, headers=headers)
+        assert bandit.progress().halted == halted
 
 
 def test_the_commands(command, tmp_path):

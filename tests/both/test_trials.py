@@ -36,6 +36,7 @@ def test_shares_stay_fixed_whatever_is_learnt(kind, tmp_path):
 @one_arm
 def test_by_default_all_arms_but_the_control_share_equally(kind):
     bandit = fixed(kind)
+    assert bandit.readout().spend is None
     assert bandit.settings.options == {"five": 1, "ten": 1}
     assert set(decide_many(bandit, 100)[1]) == {"five", "ten"}
     assert set(decide_many(bandit, 100, allowed=["none", "ten"])[1]) == {"ten"}

@@ -110,7 +110,7 @@ def public_figures(tracker: DecisionTracker, engine: Engine) -> dict[str, Any]:
         "decisions": tracker.issued,
         "open": tracker.open_count,
         "budget": budget and budget.cap,
-        "estimated_spend": budget and engine.spend()[0],
+        "estimated_spend": engine.spend()[0] if engine.spends else None,
         "planned_spend": planned,
         "stopped": bool(budget and budget.stopped),
         "horizon": calendar.horizon,

@@ -168,6 +168,14 @@ class Engine:
         self.change(lambda: setattr(self, "active", flags))
 
     @property
+    def spends(self) -> bool:
+        """Whether there is any money to report. A plain trial may have none."""
+        return bool(
+            self.budget
+            and (self.budget.cap or self.budget.terms.worst_cost or not self.settings.is_fixed)
+        )
+
+    @property
     def halted(self) -> bool:
         """Whether a guardrail has everyone get what the holdout gets."""
         return bool(self.guardrails and self.guardrails.breached)
@@ -264,7 +272,7 @@ class Engine:
 
     def note_look(self, looks: Looks, *, final: bool = False) -> None:
         """Keep what the decisions behind a release cost, and halt if it shows harm."""
-        spend = self.spend(closed=True) if self.budget and looks is self.looks else None
+        spend = self.spend(closed=True) if self.spends and looks is self.looks else None
         looks.note(self.order.overtaken, spend, final=final)
         if self.guardrails and looks.totals.guarded and not self.finished:
             self.guardrails.watch(looks, self.decisions)

@@ -49,7 +49,7 @@ def issue(
         if known := tracker.replay(key, asked):
             return tickets.replayed(*known)
     flags = None if allowed is None else _flags(engine, request, allowed)
-    returning = names and engine.settings.returning == "same"
+    returning = names and engine.settings.returning == "same" and not engine.halted
     ids, table = (_open_unless_open if returning else _open)(
         tracker, engine, request, flags, names, hashes
     )

@@ -30,7 +30,7 @@ def exact_readout(engine: Engine, decisions: int, still_open: int) -> OperatorRe
     lifts = {name: looks.exactly(engine.order.overtaken) for name, looks in compared.items()}
     found, counted = lifts.pop("reward"), int(holdout.exact[:, COUNT].sum())
     visits = engine.guarantee.visits if settings.privacy and not settings.per_person else None
-    spend = Interval(*[engine.budget.exact()[0]] * 3) if engine.budget else None
+    spend = Interval(*[engine.budget.exact()[0]] * 3) if engine.budget and engine.spends else None
     extra = covered = each = profit = returned = None
     notes = [NOT_TO_BE_SHARED, *halt_notes(engine), *silence_notes(engine)]
     notes.append(f"The figures cover {counted:,} closed decisions, of the {decisions:,} made.")

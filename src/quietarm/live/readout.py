@@ -53,7 +53,7 @@ def readout_of(engine: Engine, decisions: int, still_open: int, campaign: str) -
     """The readout of a campaign that has made so many decisions, and has some still open."""
     holdout, budget, settings = engine.holdout, engine.budget, engine.settings
     final = engine.finished and not still_open
-    spend = Interval(*engine.spend()) if budget else None
+    spend = Interval(*engine.spend()) if engine.spends else None
     lift = extra = covered = each = profit = returned = None
     notes, overtaken = [_NO_HOLDOUT], 0 if settings.deadline else still_open
     lifts = {
@@ -134,7 +134,7 @@ def _metric_notes(engine: Engine, lifts: dict[str, Lift], *, final: bool) -> lis
         cap = f", and as at most {figure(totals.cap)} for one person in all" * bool(totals.cap)
         notes.append(f"A value of {name} counts as {low} to {high}{cap}. A missing one is 0.")
         coming = f" It is next released once {totals.next_release:,} have closed."
-        coming *= not engine.finished
+        coming *= not (engine.finished or engine.halted)
         if lift.interval.value is None:
             notes.append(f"Too few decisions have been released to say how {name} changed.{coming}")
         elif totals.guarded and not final:
@@ -149,8 +149,9 @@ def _lift_notes(engine: Engine, lift: Lift, decisions: int, still_open: int) -> 
     if lift.interval.value is None and lift.overtaken:
         return [_UNANSWERED.format("is therefore not known yet.")]
     due, final = engine.holdout.next_release, engine.finished and not still_open
-    coming = f" The next release comes once {due:,} have closed." * (not engine.finished)
-    if engine.looks and engine.looks.waits_until and not engine.finished:
+    running = not (engine.finished or engine.halted)
+    coming = f" The next release comes once {due:,} have closed." * running
+    if engine.looks and engine.looks.waits_until and running:
         coming = _WAITING
     if lift.interval.value is None:
         campaign, held = engine.holdout.people()
