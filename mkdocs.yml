@@ -53,6 +53,7 @@ nav:
       - Spend a budget: how-to/budgeted.md
       - Choose by features: how-to/contextual.md
       - Personalise offers: how-to/offers.md
+      - Decide and give feedback: how-to/decisions.md
       - Start from the past: how-to/past.md
       - Send lists, take orders: how-to/lists.md
       - Run on a calendar: how-to/calendar.md
@@ -64,7 +65,6 @@ nav:
       - Evaluate a policy from a log: how-to/evaluation.md
       - Decide whether to federate: how-to/federation.md
       - Run a federation: how-to/network.md
-      - Change a federation: how-to/change-a-federation.md
       - Answer a privacy officer: how-to/privacy-officer.md
       - Add noise on devices: how-to/sensing.md
       - Audit the guarantee: how-to/audit.md
