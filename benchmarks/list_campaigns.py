@@ -141,8 +141,8 @@ def moving_to_a_dear_arm(
     return sum(days) / settings["budget"], max(days) / settings.get("daily_budget", np.inf)
 
 
-def tutorial(seed: int, **settings: Any) -> tuple[float, float, float, float]:
-    """The tutorial's shop from a cold start, under a hard cap, with 500 people a call.
+def hard_cap(seed: int, **settings: Any) -> tuple[float, float, float, float]:
+    """The tutorial's shop with a hard cap of 20,000, a cold start and 500 people a call.
 
     Gives the shares of people who got the control for want of money and who were in a list that
     was priced higher for it, the share of the budget that is spent, and the extra sales.

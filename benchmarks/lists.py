@@ -66,9 +66,9 @@ def overspending(runs: Runs) -> Iterator[list[str]]:
         ]
 
 
-def tutorial(runs: Runs) -> Iterator[list[str]]:
+def hard_cap(runs: Runs) -> Iterator[list[str]]:
     for hold in ("chosen", "flat"):
-        *shares, sales = np.mean([worlds.tutorial(seed, hold=hold) for seed in runs(20)], axis=0)
+        *shares, sales = np.mean([worlds.hard_cap(seed, hold=hold) for seed in runs(20)], axis=0)
         yield [f'`hold="{hold}"`', *(f"{share:.1%}" for share in shares), f"{sales:,.0f}"]
 
 
@@ -159,7 +159,7 @@ def social(runs: Runs) -> Iterator[list[Any]]:
 TABLES = {
     "lift": (["Problem", "Lift (worst)", "Spent", "Uplift model", "Cheapest for all"], lifts),
     "overspending": (["Case", "Overspent", "Spent on average", "At most"], overspending),
-    "tutorial": (["The tutorial", "Unfunded", "Rationed", "Spent", "Extra sales"], tutorial),
+    "cap": (["A hard cap", "Unfunded", "Rationed", "Spent", "Extra sales"], hard_cap),
     "sizes": (["One list", "µs a person", "Peak MB"], sizes),
     "social": (
         [

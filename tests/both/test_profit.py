@@ -95,6 +95,14 @@ def test_bad_settings_are_refused(kind, settings, message):
         start(kind, **settings)
 
 
+def test_a_plain_trial_keeps_its_shares_and_reports_the_profit():
+    trial = {"policy": "fixed", "options": {"five": 1}, "holdout": 0.5, "budget": None}
+    bandit = start("budgeted", value_per_reward=2, **trial)
+    places, held = run(bandit)
+    profit = bandit.readout().profit
+    assert set(places[~held]) == {1} and profit.low < (0.6 - 2) * sum(~held) < profit.high < 0
+
+
 def test_a_policy_that_knows_no_price_of_money_is_refused():
     with pytest.raises(qa.InvalidInput, match='value_per_reward needs policy="auto"'):
         start("budgeted", value_per_reward=9, policy="opbm")

@@ -213,5 +213,5 @@ def test_nightly_lists_with_late_sales_are_served(more, least):
 
 
 def test_few_go_without_under_a_hard_cap():
-    unfunded, rationed, spent, _ = worlds.tutorial(0)
+    unfunded, rationed, spent, _ = worlds.hard_cap(0)
     assert unfunded < 0.05 and rationed < 0.1 and 0.85 < spent <= 1

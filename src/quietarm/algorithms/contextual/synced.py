@@ -1,4 +1,4 @@
-"""What the private protocols share: a public schedule, and a policy frozen between syncs."""
+"""What the private protocols share: a public schedule, and a model that only syncs change."""
 
 from abc import abstractmethod
 from collections.abc import Callable

@@ -1,6 +1,6 @@
 """Each arm's mean reward had everyone got it, from released batches, for a campaign's figures.
 
-Within a batch the policy is frozen, so there an arm's people differ from the rest by their features
+Within a batch the model is fixed, so there an arm's people differ from the rest by their features
 alone. Arms are compared within each period of one or more batches, after a linear correction for
 features. A base rate that moves, or a site that starts late, then cancels.
 

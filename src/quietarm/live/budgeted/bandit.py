@@ -38,7 +38,7 @@ _ONE_PERSON = DecisionRequest(people=1, batch=False, actions=0)
 
 
 class BudgetedBandit(Bandit):
-    """Learns which set of arms earns most for its money, and never spends past the budget.
+    """Learns which set of arms earns most for its money. By default the budget is a hard cap.
 
     Args:
         constraint: The arms, and which sets of them may be played together.

@@ -82,7 +82,7 @@ class BudgetedChooser(Chooser):
         self._planner = self.learner.planner(design.policy, design.options)
         if self._planner:
             self._planner.least_price = settings.least_price
-        elif settings.least_price:
+        elif settings.least_price and self.policy.name != "fixed":  # which only reports a profit
             raise InvalidInput('value_per_reward needs policy="auto". Leave one of them out.')
         self._spend = ArmSpend(self.learner)
         self.restricted = np.zeros(1, bool)  # whether anyone was not allowed every arm
