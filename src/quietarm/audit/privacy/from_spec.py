@@ -100,7 +100,7 @@ def _simulated(spec: Any) -> Iterator[Design | Setup]:
                 sharing=Sharing(
                     sites=sites.sites, **(chosen if name in ("auto", DEFAULT, LINEAR) else {})
                 ),
-                policy=sites.policy_for(name),
+                policy=name,
                 options=spec.options_of(name),
             )
 

@@ -17,9 +17,11 @@ from quietarm.policies.interface import Policy
 # Each pair of voters' share of `exploration`. One is wide, so that no arm is shut out for good.
 _WIDTHS = np.array([1.0] * 15 + [3.0])
 # People differ, so slopes are explored whatever is chosen, and their draws can be narrower.
-_SLOPES = 0.75
-# As arms' own slopes grow through these log odds, optimism grows to this multiple of `exploration`.
-_STRONG, _BONUS = (0.6, 1.0), 3.5
+# That holds less where offers cost money, and most people get none.
+_SLOPES, _SLOPES_WITH_COSTS = 0.3, 0.75
+# As arms' own slopes grow through these log odds, optimism grows to this multiple of `exploration`,
+# times the logarithm of the number of arms.
+_STRONG, _BONUS = (0.6, 1.0), 1.2
 # The columns of an arm's costs.
 _FIXED, _PER_REWARD, _SPAN = range(3)
 
@@ -39,7 +41,8 @@ def start(
     if (informed := fitted.informed) or layout.predictions or releases.costs:
         widths = _WIDTHS * (exploration if informed or layout.predictions else 1.0)
         if informed and releases.blocks.dim:
-            widths = np.outer([1, *[_SLOPES] * releases.blocks.dim], widths)
+            slopes = _SLOPES_WITH_COSTS if releases.costs else _SLOPES
+            widths = np.outer([1, *[slopes] * releases.blocks.dim], widths)
         drawn = [posterior.draw(widths, generator) for posterior in fitted.posteriors]
         drawn[0][:, 0] += _optimism(fitted.posteriors[0])[:, None] * exploration
         weights[:, [-1, *layout.columns]] = fitted.basis.T @ np.concatenate(drawn)
@@ -53,7 +56,8 @@ def _optimism(posterior: Posterior) -> np.ndarray:
     """
     variances = (posterior.own**2).sum(axis=2)
     doubt = np.sqrt(variances[:, 0] + variances[:, 1:].mean(axis=1))
-    return np.interp(posterior.sizes[OWN_SLOPES], _STRONG, (0, _BONUS)) * (doubt - doubt.mean())
+    bonus = np.interp(posterior.sizes[OWN_SLOPES], _STRONG, (0, _BONUS * np.log(len(doubt))))
+    return bonus * (doubt - doubt.mean())
 
 
 @lean
