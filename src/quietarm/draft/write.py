@@ -65,8 +65,8 @@ def _check(hints: Hints) -> None:
 
 
 def _names_a_trial(hints: Hints) -> bool:
-    said = [hints.reward, hints.cost, hints.control, hints.propensity, hints.person]
-    said += [hints.budget, hints.value]
+    amounts = hints.budget, hints.value
+    said = (hints.reward, hints.cost, hints.control, hints.propensity, hints.person, *amounts)
     listed = hints.arm or hints.within or hints.blanks or hints.split is not None or hints.minimize
     return bool(listed) or hints.job == "budgeted" or any(each is not None for each in said)
 

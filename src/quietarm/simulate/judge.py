@@ -57,7 +57,7 @@ def judged(scenario: Scenario, variant: Variant, seed: int, log: RunLog) -> Reco
         totals, earned = _by_means(scenario, variant, log, baselines)
     else:
         totals = _by_rows(scenario, variant, seed, log, baselines, people)
-    if scenario.value:  # A profit is what is left over having no campaign.
+    if scenario.without:  # A profit is what is left over having no campaign.
         zero = totals.baselines[scenario.without]
         others = {name: score - zero for name, score in totals.baselines.items()}
         totals = totals._replace(score=totals.score - zero, baselines=others)

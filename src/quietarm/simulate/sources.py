@@ -24,7 +24,7 @@ from quietarm.spec.campaign import of_each_arm, with_arms_named
 
 _MADE_UP_PEOPLE = 20_000
 # What only arms that have names can have.
-_NEED_ARMS = ("arms", "constraint", "control", "holdout", "budget", "arm_caps")
+_NEED_ARMS: tuple[str, ...] = ("arms", "constraint", "control", "holdout", "budget", "arm_caps")
 _NEED_ARMS += ("value_per_reward", "per_person")
 
 
