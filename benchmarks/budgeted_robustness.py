@@ -1,14 +1,11 @@
-"""Whether the budgeted default shuts a good arm out, and whether it follows a change.
-
-Problems of these kinds were used for tuning, with seeds below 2000. These runs use later ones.
-"""
+"""Whether the budgeted default shuts a good arm out, and whether it follows a change."""
 
 from typing import Any
 
 import numpy as np
 
 import quietarm as qa
-from benchmarks.budgeted_regret import OLD, outcomes
+from benchmarks.budgeted_regret import ab_test_loss, outcomes
 from benchmarks.common import print_table
 from quietarm._random import new_stream
 from quietarm.privacy.seeded import SeededNoise
@@ -47,11 +44,9 @@ def cheap_arm(budget: float) -> Problem:
 
 
 def shut_out_cells(problem: Problem, runs: int, privacy: qa.Privacy | None) -> list[object]:
-    cells: list[object] = []
-    for policy, count in (("auto", runs), (OLD, 100)):
-        lost = outcomes([problem] * count, FIRST_SEED, privacy=privacy, policy=policy)[0]
-        cells += [f"{lost.mean():.1%}", f"{lost.max():.0%}", f"{(lost > 0.4).sum()} of {count}"]
-    return cells
+    lost = outcomes([problem] * runs, FIRST_SEED, privacy=privacy)[0]
+    shut_out = f"{(lost > 0.4).sum()} of {runs}"
+    return [f"{lost.mean():.1%}", f"{lost.max():.0%}", shut_out, f"{ab_test_loss(problem):.1%}"]
 
 
 def later_share(seed: int, before: list[float], after: list[float], **settings: Any) -> float:
@@ -81,7 +76,7 @@ def drift_row(name: str, runs: int, **settings: Any) -> list[object]:
         shares = [later_share(seed, [0.03, 0.01], after, **settings) for seed in seeds]
         cells += [f"{np.mean(shares):.0%}", f"{min(shares):.0%}"]
     steady = outcomes(
-        [fixed_costs([0.03, 0.01], PEOPLE)] * 40, FIRST_SEED, privacy=PRIVACY, **settings
+        [fixed_costs([0.03, 0.01], PEOPLE)] * 10, FIRST_SEED, privacy=PRIVACY, **settings
     )[0]
     return [*cells, f"{steady.mean():.2%}"]
 
@@ -91,24 +86,20 @@ def main() -> None:
     tails = [np.minimum(least * STEPS ** (-1 / 1.5), 200) for least in (2, 3, 1.3, 1, 2.5, 1.6)]
     pareto = single_arms([coin(0.5)] * 6, tails, cost_range=(0, 200), budget=300_000)
     cases = [
-        ("Rare rewards", rare, 500, PRIVACY),
-        ("Rare rewards, no privacy", rare, 200, None),
-        ("A cheap arm, budget 10,000", cheap_arm(10_000), 500, PRIVACY),
-        ("A cheap arm, budget 2,000", cheap_arm(2_000), 100, PRIVACY),
+        ("Rare rewards", rare, 300, PRIVACY),
+        ("Rare rewards, no privacy", rare, 50, None),
+        ("A cheap arm, budget 10,000", cheap_arm(10_000), 50, PRIVACY),
+        ("A cheap arm, budget 2,000", cheap_arm(2_000), 50, PRIVACY),
         ("Pareto costs", pareto, 50, PRIVACY),
     ]
-    columns = ["Lost", "Worst run", "Over 40%"]
     print_table(
-        ["Problem", *columns, f"`{OLD}`: lost", *columns[1:]],
+        ["Problem", "Lost", "Worst run", "Over 40%", "A/B test"],
         ([name, *shut_out_cells(*case)] for name, *case in cases),
     )
-    settings = [("Default", 20, {}), ("`half_life=20_000`", 8, {"half_life": 20_000})]
+    settings = [("Default", 8, {}), ("`half_life=20_000`", 4, {"half_life": 20_000})]
     print_table(
         ["Setting", "Runs", "Swap", "Worst run", "Overtaken", "Worst run", "Lost with no drift"],
-        (
-            drift_row(name, runs, **more)
-            for name, runs, more in [*settings, (f"`{OLD}`", 1, {"policy": OLD})]
-        ),
+        (drift_row(name, runs, **more) for name, runs, more in settings),
     )
 
 

@@ -162,7 +162,7 @@ class ArmEstimate:
             that lie between measured ones. So is `cost`, with `cost_per_reward`.
         ladder: The number of its ladder, from 0, if it is on one.
         rung: Its place on that ladder, from 0.
-        out_of_order: Whether releases contradict that ladder's order. Each rung then stands alone.
+        out_of_order: Whether releases speak against that order. Each rung then has its own mean.
     """
 
     reward: Interval

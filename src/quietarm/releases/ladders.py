@@ -13,7 +13,8 @@ import numpy as np
 from quietarm.releases.arms import COST, DEVIATIONS, REWARD, Measured, intervals
 
 # A band takes the best of many intervals, so each is wider by this times the log of their rungs.
-_MULTIPLICITY = 0.55
+# The order is tested with narrower ones, since a false alarm merely withholds a curve.
+_MULTIPLICITY, _TEST_MULTIPLICITY = 0.6, 0.25
 
 
 def _runs(means: np.ndarray, variances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -34,17 +35,19 @@ def never_falling(means: np.ndarray, variances: np.ndarray) -> np.ndarray:
     return np.where(run, least, -np.inf).max(axis=1)
 
 
-def _bounds(means: np.ndarray, variances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _bounds(
+    means: np.ndarray, variances: np.ndarray, multiplicity: float
+) -> tuple[np.ndarray, np.ndarray]:
     """The least and the most that each measured rung's mean can be, if the order is true."""
     mean, precision = _runs(means, variances)
-    reach = (DEVIATIONS + _MULTIPLICITY * math.log(len(means))) / np.sqrt(precision)
+    reach = (DEVIATIONS + multiplicity * math.log(len(means))) / np.sqrt(precision)
     lows, highs = (mean - reach).max(axis=1), (mean + reach).min(axis=0)
     return np.maximum.accumulate(lows), np.minimum.accumulate(highs[::-1])[::-1]
 
 
 def contradicted(means: np.ndarray, variances: np.ndarray) -> bool:
-    """Whether these measured rungs fall by more than luck and noise can explain."""
-    return len(means) > 1 and bool(np.greater(*_bounds(means, variances)).any())
+    """Whether these measured rungs fall by more than luck and noise are likely to explain."""
+    return len(means) > 1 and bool(np.greater(*_bounds(means, variances, _TEST_MULTIPLICITY)).any())
 
 
 def along_ladders(
@@ -73,7 +76,7 @@ def _band(rungs: np.ndarray, means: np.ndarray, variances: np.ndarray) -> np.nda
 
     The curve is the nearest one that never falls, with straight lines between measured rungs.
     """
-    lows, highs = _bounds(means, variances)
+    lows, highs = _bounds(means, variances, _MULTIPLICITY)
     fit = never_falling(means, variances)
     steps = np.arange(rungs[0], rungs[-1] + 1)
     below, above = rungs.searchsorted(steps, "right") - 1, rungs.searchsorted(steps)

@@ -15,7 +15,7 @@ ABOUT_BANDS = (
     "Bands are 95% intervals. They reach from the first rung that has been measured to the last. "
     "Between measured rungs the line is drawn straight, and the band rests on the declared order."
 )
-OUT_OF_ORDER = "Its results contradict the declared order, so each rung is judged alone."
+OUT_OF_ORDER = "Its results speak against the declared order, so each rung is judged alone."
 
 
 class LadderCurve(NamedTuple):

@@ -17,17 +17,17 @@ from quietarm.releases.ladders import contradicted, never_falling
 
 # Each choice comes with its prior weight. A size multiplies the rise and the process.
 _SIZES = {1.0: 0.75, 0.3: 0.15, 0.1: 0.06, 0.025: 0.04}
-# The deviations of a random walk over the whole ladder, which allows for steps, and of each rung.
-_UNORDERED = 0.15, 0.3
-_ROUGHNESS = {(0.1, 0.005): 0.8, (0.5, 0.02): 0.19, _UNORDERED: 0.01}
+# The expected rise, and the deviations of a random walk, which allows for steps, and of each rung.
+_FALLING, _UNORDERED = (-0.8, 0.2, 0.005), (0.0, 0.15, 0.3)
+_SHAPES = {(0.8, 0.1, 0.005): 0.79, (0.8, 0.5, 0.02): 0.19, _FALLING: 0.01, _UNORDERED: 0.01}
+_JUMBLED = 0.5  # the last one's weight where the rungs' costs go both up and down
 # The correlation of the cost's curve with the reward's.
 _LINKS = {1.0: 0.9, 0.5: 0.1}
-_LEVEL, _RISE, _SLOPE = 0.25, 0.8, 0.3  # the level's deviation, and the rise with its deviation
+_LEVEL, _SLOPE = 0.25, 0.3  # the deviations of the level and of the rise
 _BEND, _BEND_LENGTH = 0.15, 0.25  # the smooth part's deviation, and its share of the ladder
 _LEAST_PRICE = 0.05  # the share of the dearest that is added to each, so that a free rung has a log
 _UNKNOWN = 1e4  # the variance of a value that says nothing of its curve
 _LEAST_ERROR = 1e-8  # a variance that is added to every measurement, for the arithmetic's sake
-_DISBELIEF = 0.7  # the chance of a false order at which a curve is given up
 _NEGLIGIBLE = 0.01  # of the likeliest combination's weight
 
 
@@ -55,59 +55,55 @@ class _Priors(NamedTuple):
     """Every combination. The first axis of each array is theirs."""
 
     log_weights: np.ndarray
-    unordered: np.ndarray  # whether each means that the order is false
+    kinds: np.ndarray  # (combinations, 2): whether the rungs fall, and whether they are unordered
     means: np.ndarray  # (combinations, rungs, 2)
     kernels: np.ndarray  # (combinations, rungs, rungs)
     links: np.ndarray  # (combinations, 2, 2)
 
 
-def _places(prices: np.ndarray) -> tuple[float, ...]:
-    """From -0.5 to 0.5: by the log of the rungs' largest costs if those are in order, or evenly."""
+@lru_cache(maxsize=8)
+def _priors(prices: tuple[float, ...]) -> _Priors:
+    """Rungs lie by the log of their largest costs if those are in order, and otherwise evenly."""
     steps, along = np.diff(prices), np.arange(len(prices), dtype=float)
     if (steps > 0).all() or (steps < 0).all():
-        along = np.log(prices + _LEAST_PRICE * prices.max())
-    return tuple((along - along[0]) / (along[-1] - along[0]) - 0.5)
-
-
-@lru_cache(maxsize=8)
-def _priors(places: tuple[float, ...]) -> _Priors:
-    place, rungs = np.array(places), len(places)
+        along = np.log(np.add(prices, _LEAST_PRICE * max(prices)))
+    place = (along - along[0]) / (along[-1] - along[0]) - 0.5
     apart = np.abs(place[:, None] - place)
     scaled = np.sqrt(3) * apart / _BEND_LENGTH
     smooth = _SLOPE**2 * np.outer(place, place) + _BEND**2 * (1 + scaled) * np.exp(-scaled)
-    walk, rows = np.exp(-2 * apart) / 4, []
-    for size, (steps, own), link in product(_SIZES, _ROUGHNESS, _LINKS):
-        weight = _SIZES[size] * _ROUGHNESS[steps, own] * _LINKS[link]
-        kernel = _LEVEL**2 + size**2 * (smooth + steps**2 * walk + own**2 * np.eye(rungs))
-        means = 0.5 + size * _RISE * np.outer(place, [1, link])
-        unordered = size == 1 and (steps, own) == _UNORDERED
-        rows.append((np.log(weight), unordered, means, kernel, [[1, link], [link, 1]]))
+    walk, jumbled, rows = np.exp(-2 * apart) / 4, steps.min() < 0 < steps.max(), []
+    for size, shape, link in product(_SIZES, _SHAPES, _LINKS):
+        rise, stepping, own = shape
+        weight = _JUMBLED if jumbled and shape == _UNORDERED else _SHAPES[shape]
+        kernel = _LEVEL**2 + size**2 * (smooth + stepping**2 * walk + own**2 * np.eye(len(place)))
+        means = 0.5 + size * rise * np.outer(place, [1, link])
+        kind = shape == _FALLING, shape == _UNORDERED and size == 1
+        weight *= _SIZES[size] * _LINKS[link]
+        rows.append((np.log(weight), kind, means, kernel, [[1, link], [link, 1]]))
     return _Priors(*map(np.array, zip(*rows, strict=True)))
 
 
 def fitted_curve(
     evidence: ArmEvidence, campaign: Campaign, rungs: np.ndarray
 ) -> FittedCurve | None:
-    """The curve of these arms, or None if their releases speak against their order."""
+    """The curve of these arms, or None if their releases lie on no curve."""
     seen = np.flatnonzero(evidence.counts[rungs])
     arms = rungs[seen]
     errors = evidence.noise_errors[arms] + evidence.sampling_errors[arms]
     errors += np.where(campaign.span.T[arms, :, None], _LEAST_ERROR, _UNKNOWN) * IDENTITY
-    if contradicted(evidence.means[arms, REWARD], errors[:, REWARD, REWARD]):
-        return None
-    priors = _priors(_places((campaign.low + campaign.span)[COST, rungs]))
-    weights, unordered, means, joint, covariances = _fits(
-        priors, seen, evidence.means[arms], errors
-    )
-    if weights @ unordered > _DISBELIEF:
+    priors = _priors(tuple((campaign.low + campaign.span)[COST, rungs].tolist()))
+    weights, kinds, means, joint, covariances = _fits(priors, seen, evidence.means[arms], errors)
+    falling, unordered = weights @ kinds > 0.5
+    if unordered:
         return None
     mean = np.tensordot(weights, means, 1)
     gaps = np.sqrt(weights)[:, None, None] * (means - mean)
     covariance = np.tensordot(weights, covariances, 1) + np.einsum("hra,hrb->rab", gaps, gaps)
     joint = np.tensordot(weights, joint, 1) + gaps[..., REWARD].T @ gaps[..., REWARD]
     variances = joint.diagonal()
-    moved = never_falling(mean[:, REWARD], variances) - mean[:, REWARD]
-    mean += (moved / variances)[:, None] * covariance[:, REWARD]
+    if not (falling or contradicted(evidence.means[arms, REWARD], errors[:, REWARD, REWARD])):
+        moved = never_falling(mean[:, REWARD], variances) - mean[:, REWARD]
+        mean += (moved / variances)[:, None] * covariance[:, REWARD]
     covariance[:, COST, COST] *= 1 + 1e-4  # which keeps it invertible
     return FittedCurve(rungs, mean, covariance, joint / np.sqrt(np.outer(variances, variances)))
 
@@ -131,7 +127,7 @@ def _fits(
     across = across.reshape(*shape, count)
     joint = kernels - across[:, :, REWARD] @ across[:, :, REWARD].swapaxes(1, 2)
     own = diagonal(kernels)[:, :, None, None] * links[:, None] - across @ across.swapaxes(2, 3)
-    return weights[likely] / weights[likely].sum(), priors.unordered[likely], means, joint, own
+    return weights[likely] / weights[likely].sum(), priors.kinds[likely], means, joint, own
 
 
 def _paired(kernels: np.ndarray, links: np.ndarray) -> np.ndarray:

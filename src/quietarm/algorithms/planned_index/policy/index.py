@@ -9,8 +9,8 @@ batch if there is time, and the bonus is never less than the arm's own evidence 
 allowance grows with the logarithm of the rounds left, as the tails of Laplace noise do.
 
 The rungs of a ladder share a curve instead. Few of them are played at a time, in large batches, and
-a filled batch lowers the bonus of its neighbours too. A ladder whose order proves false is taken
-as unrelated arms.
+a filled batch lowers the bonus of its neighbours too. A ladder that lies on no curve is taken as
+unrelated arms.
 """
 
 import math
@@ -45,7 +45,7 @@ _LENGTH, _LONGEST, _STEPS = 1.7, 0.04, 12
 _PAYBACK, _OWN_PAYBACK = 6.0, 40.0
 # The sizes of the bonus, and of the three parts of what an arm's own evidence allows.
 _REACH, _NOISE_REACH, _SAMPLING_REACH, _SKEW = 0.55, 1.3, 0.85, 1.2
-_LONE_SKEW = 7.0
+_LONE_SKEW = 3.5
 # With one arm a round, all are tried if the campaign is this many times their first batches.
 _SWEEPS = 4.0
 # Ample money says little of how long a campaign will run, so look at most this many times as far.
