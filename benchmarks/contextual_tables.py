@@ -54,8 +54,8 @@ def rows() -> Iterator[list[str]]:
     ]:
         yield [
             name,
-            accuracy(problem, 4, privacy=PRIVACY, **joined),
-            accuracy(problem, 4, privacy=PRIVACY, policy="toeplitz-thompson", **joined),
+            accuracy(problem, 3, privacy=PRIVACY, **joined),
+            accuracy(problem, 3, privacy=PRIVACY, policy="toeplitz-thompson", **joined),
             f"{(problem.rewards > 0).mean(axis=0).max():.1%}",
             accuracy(problem, 1, privacy=None, **joined),
             accuracy(problem, 1, privacy=None, policy="linucb"),

@@ -25,7 +25,7 @@ _TAIL, _TAIL_WITH_PREDICTIONS = 2.5, 13.0
 # The odds of each size of the arms' own slopes, where neither predictions nor worths say more.
 # Often nothing is personal. Where one arm is right for each person they are huge. That needs rates
 # which add up to 1, so its odds fall with this power of their total.
-_PERSONAL = np.array([6, 0.1, 0.2, 0.4, 0.8, 0.8, 0.25, 0.03, 0.005, 0.001])
+_PERSONAL = np.array([3, 0.1, 0.2, 0.4, 0.8, 0.8, 0.25, 0.03, 0.005, 0.001])
 _ONE_RIGHT, _ONE_RIGHT_POWER = np.array([0, 0, 0, 0, 0, 0, 0, 10, 20, 0]), 4
 _TARGETED = 0.8
 _DISTRUSTED = np.log([0.15, 0.5])

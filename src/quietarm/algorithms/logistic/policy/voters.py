@@ -17,8 +17,7 @@ from quietarm.policies.interface import Policy
 # Each pair of voters' share of `exploration`. One is wide, so that no arm is shut out for good.
 _WIDTHS = np.array([1.0] * 15 + [3.0])
 # People differ, so slopes are explored whatever is chosen, and their draws can be narrower.
-# That holds less where offers cost money, and most people get none.
-_SLOPES, _SLOPES_WITH_COSTS = 0.3, 0.75
+_SLOPES = 0.75
 # As arms' own slopes grow through these log odds, optimism grows to this multiple of `exploration`,
 # times the logarithm of the number of arms.
 _STRONG, _BONUS = (0.6, 1.0), 1.2
@@ -41,8 +40,7 @@ def start(
     if (informed := fitted.informed) or layout.predictions or releases.costs:
         widths = _WIDTHS * (exploration if informed or layout.predictions else 1.0)
         if informed and releases.blocks.dim:
-            slopes = _SLOPES_WITH_COSTS if releases.costs else _SLOPES
-            widths = np.outer([1, *[slopes] * releases.blocks.dim], widths)
+            widths = np.outer([1, *[_SLOPES] * releases.blocks.dim], widths)
         drawn = [posterior.draw(widths, generator) for posterior in fitted.posteriors]
         drawn[0][:, 0] += _optimism(fitted.posteriors[0])[:, None] * exploration
         weights[:, [-1, *layout.columns]] = fitted.basis.T @ np.concatenate(drawn)
