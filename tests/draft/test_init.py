@@ -81,7 +81,7 @@ def test_an_export_of_calls_becomes_a_budgeted_spec_that_runs(init, command):
         "reward_range": [0, 1],
         "cost_range": [0, 4.3],
     }
-    assert text.count("# Guess:") == 6
+    assert text.count("# Guess:") == 8
     assert "replace them with declared ones" in text
     code, out, _ = command("simulate", "spec.toml", "--json")
     assert code == 0

@@ -151,7 +151,7 @@ def test_a_study_shows_both_starts_beside_a_frozen_model():
     assert summary["baselines"]["uplift"] == pytest.approx(0.4, abs=0.015)  # the best there is
     assert summary["reward_per_person"] == pytest.approx(0.4, abs=0.02) and summary["warm"]
     assert summary["cold_start"]["reward_per_person"] < summary["reward_per_person"] - 0.02
-    assert "From a cold start" in said and "uplift model" in said and "in both" in said
+    assert "A cold start gets" in said and "uplift model" in said and "in both" in said
 
 
 @pytest.mark.slow
@@ -188,13 +188,12 @@ def test_a_plan_and_a_federation_start_warm_too(monkeypatch):
 def test_true_predictions_earn_what_they_do_live_and_are_not_beaten(order):
     rng = np.random.default_rng(0)
     right = (rng.random(1000) < 0.5) * 1.0
-    columns = {"x": rng.random(1000), "pa": right, "pb": 1 - right, "site": np.arange(1000) % 4}
+    columns = {"x": rng.random(1000), "pa": right, "pb": 1 - right, "site": np.arange(1000) % 10}
     table = pl.DataFrame(columns | {"y": np.where(right, "a", "b")}).sort(order)
     problem = {"kind": "table", "label": "y", "site": "site", "predicted": {"a": "pa", "b": "pb"}}
-    spec = {"job": "contextual", "predictions": True, "runs": 2, "privacy": False}
+    spec = {"job": "contextual", "predictions": True, "runs": 2, "privacy": False, "horizon": 1000}
     spec |= {"features": {"x": (0, 1)}, "problem": problem}
     summary = qa.Study(spec, data=table).simulate(workers=1).summary
-    # The halves of a site's 250 rows differ in their labels, which costs about 1/250.
-    assert summary["reward_per_person"] == pytest.approx(1, abs=0.01)
+    assert summary["reward_per_person"] == pytest.approx(1, abs=0.005)
     assert summary["baselines"]["predictions"] == pytest.approx(1)
     assert not summary["worthwhile"] and "following your predictions" in summary["answer"][0]

@@ -24,6 +24,7 @@ _RIDGE = 10.0
 _MOST_BINS, _ROWS_A_BIN = 20, 100
 _PASSES = 4  # how often each judged row is looked at in a run, at least
 _FEWEST_SAMPLED = 32
+_TYPICAL = 512  # rows that stand for all the people
 
 
 def split(population: RowPopulation, seed: int) -> tuple[np.ndarray, np.ndarray]:
@@ -84,6 +85,15 @@ class Stratum:
         """The places, among the judged rows, of those to look at next."""
         first, self._looked = (self._looked + 1) * self._size, self._looked + looks
         return (first + np.arange(min(looks * self._size, len(self.judged)))) % len(self.judged)
+
+    def typical(self) -> np.ndarray:
+        """Rows spread evenly over those that people come from, and others at each look."""
+        stride = math.ceil(len(self.people) / _TYPICAL)
+        return self._shuffled[self._looked % stride :: stride]
+
+    @cached_property
+    def _shuffled(self) -> np.ndarray:
+        return np.random.default_rng(0).permutation(self.people)
 
     @cached_property
     def costs(self) -> np.ndarray:

@@ -90,7 +90,8 @@ class SimulatedSite:
             return
         self._now = stratum = self._respondents.at(point, self._place)
         self._sample = stratum.sample(len(self._shares))
-        inputs = stratum.population.inputs(stratum.judged[self._sample])
+        rows = np.append(stratum.judged[self._sample], stratum.typical())
+        inputs = stratum.population.inputs(rows)
         self._chances = self._bandit.probabilities(**inputs) if inputs else None
 
     def share_affordable(self) -> float:
@@ -232,7 +233,7 @@ class SimulatedSite:
         """Let the sample of judged rows stand for the stretch's people.
 
         The pulls say how often each arm was given, after any holdout, cap or lack of money. The
-        policy's chances say to whom.
+        policy's chances say how much more a judged row gets it than the people who came.
         """
         log, point, chances = self._log, self._point, self._chances
         rows, weight = stratum.judged[self._sample], people / len(self._sample)
@@ -243,12 +244,10 @@ class SimulatedSite:
             scores = scenario.score(rewards, costs)
         given = shares = self._pulls / people
         if chances is not None:
-            usual = chances.mean(axis=0)
+            chances, usual = chances[: len(rows)], chances[len(rows) :].mean(axis=0)
             paid = 1 - (0 * shares if control is None else control)
             served = min(shares @ paid / max(usual @ paid, 1e-9), 2)
-            # Chances lie closer to their own sample's mean than to that of all the rows.
-            widening = (1 - 1 / len(stratum.judged)) / (1 - 1 / len(rows)) if len(rows) > 1 else 1
-            given = shares + served * widening * (chances - usual)
+            given = shares + served * (chances - usual)
             if log.second_half is not None and 2 * point >= POINTS:
                 log.second_half[rows] += weight * chances
         if scenario.sign < 0:
