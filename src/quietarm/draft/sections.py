@@ -243,7 +243,8 @@ class TrialSections:
         if self._has_budget:
             self._write_budget(sheet, people)
         self._write_prices(sheet)
-        sheet.set("runs", 10 if self.job == "budgeted" else 5, _RUNS)
+        budgeted = 10 if self._why_cold() else 4  # a warm start needs the slower, live bandit
+        sheet.set("runs", budgeted if self.job == "budgeted" else 5, _RUNS)
         has_range = found.cost is not None and not self._rates
         features = ["features"] * (self.job == "contextual")
         sheet.from_data(["reward_range", *["cost_range"] * has_range, *features])
@@ -317,18 +318,23 @@ class TrialSections:
             sheet.set("size", 1, "how many arms are chosen together in each round")
         self._write_warm_start(sheet)
 
-    def _write_warm_start(self, sheet: Sheet) -> None:
-        """The campaign starts from the table, unless that would mislead it or stop the study."""
+    def _why_cold(self) -> str | None:
+        """Why a start from the table would mislead the campaign or stop its study, if it would."""
         weighted = self.found.propensity is not None and self.job == "budgeted"
-        why = None
         if weighted or "within" in self.trial.rules:
-            why = "it does not allow for the arms' changing chances"
-        elif self.table.rows * len(self._arms) > MOST_CELLS:
-            why = "a study of it needs fewer rows or arms"
-        if why:
+            return "it does not allow for the arms' changing chances"
+        if self.table.rows * len(self._arms) > MOST_CELLS:
+            return "a study of it needs fewer rows or arms"
+        return None
+
+    def _write_warm_start(self, sheet: Sheet) -> None:
+        if why := self._why_cold():
             sheet.gap()
             sheet.comment(f"[warm_start] would start the campaign from this table, but {why}.")
             return
+        if self.job == "budgeted":
+            sheet.section("sweep")
+            sheet.set("epsilons", [], "a list such as [0.3, 3] plots the effect of ε, more slowly")
         sheet.section("warm_start")
         sheet.guess(
             "The campaign starts from this table. To start from nothing, delete the section."
