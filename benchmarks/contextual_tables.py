@@ -16,7 +16,7 @@ from quietarm.simulate.contextual.run import run_once
 from quietarm.spec.contextual import ContextualSpec, ContextualTable, SiteData
 from quietarm.spec.load import load_spec
 
-PRIVACY = Privacy(1.0)
+PRIVACY, DEFAULT = Privacy(1.0), "logistic-thompson"
 
 
 def accuracy(problem: Any, runs: int, **settings: Any) -> str:
@@ -54,10 +54,10 @@ def rows() -> Iterator[list[str]]:
     ]:
         yield [
             name,
-            accuracy(problem, 3, privacy=PRIVACY, **joined),
+            accuracy(problem, 3, privacy=PRIVACY, policy=DEFAULT, **joined),
             accuracy(problem, 3, privacy=PRIVACY, policy="toeplitz-thompson", **joined),
             f"{(problem.rewards > 0).mean(axis=0).max():.1%}",
-            accuracy(problem, 1, privacy=None, **joined),
+            accuracy(problem, 1, privacy=None, policy=DEFAULT, **joined),
             accuracy(problem, 1, privacy=None, policy="linucb"),
         ]
 

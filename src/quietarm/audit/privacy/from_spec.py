@@ -100,7 +100,7 @@ def _simulated(spec: Any) -> Iterator[Design | Setup]:
                 sharing=Sharing(
                     sites=sites.sites, **(chosen if name in ("auto", DEFAULT, LINEAR) else {})
                 ),
-                policy=name,
+                policy=sites.policy_for(name),
                 options=spec.options_of(name),
             )
 
