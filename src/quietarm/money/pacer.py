@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from quietarm.money.total_spend import TotalSpend
 
 UNLIMITED = 2**40
+_HEDGE = 1.7  # deviations by which costs are taken to exceed a plan that nothing has checked yet
 _TODAY, _BEFORE = range(2)
 
 
@@ -79,7 +80,9 @@ class Pacer:
         spendable, people = budget.spendable, self.people
         left = spendable - spend.committed(budget, spendable / people if people else None)
         if not spend.flat or budget.reserves.expected:
-            return max(left - budget.reserves.set_aside(budget), 0.0) / to_come
+            # Money that goes too fast is gone, so go slowly while it is in doubt how fast it goes.
+            slower = 1 + _HEDGE * spend.rate_doubt(budget) * (1 - listed / to_come)
+            return max(left - budget.reserves.set_aside(budget), 0.0) / to_come / slower
         # As the money runs down, what open decisions hold stops fitting, and some people get no
         # offer at all. The others must make up for them.
         held, unspent = budget.most_held, spendable - spend.at_released_mean(budget)

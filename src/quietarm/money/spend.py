@@ -60,6 +60,10 @@ class Spend(ABC):
         """Whether the last of its `uses` is the exact sum of all holds so far."""
         return False
 
+    def rate_doubt(self, budget: "Budget") -> float:
+        """How far costs may be from the policy's plan, unseen behind a deadline, as a share."""
+        return 0.0
+
     def measure(self, budget: "Budget", noise: Noise, *, urgent: bool) -> bool:
         """Release what recent decisions hold, if that is worth its noise. Says whether it was."""
         return False

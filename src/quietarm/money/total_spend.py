@@ -258,6 +258,10 @@ class TotalSpend(Spend):
             unknown = spent / counted if counted else self.guess
         return spent, ratio * self._planned(counted, end, unknown / ratio)
 
+    def rate_doubt(self, budget: "Budget") -> float:
+        unseen = self.in_order and self.foresees and not (self.total.batches or self._known)
+        return _STALE * (unseen and budget.reserves.expected)
+
     def committed(self, budget: "Budget", unknown: float | None) -> float:
         """The released spend, and the plan for the decisions since."""
         return sum(self._spend_until(budget.counts.item(FUNDED), unknown))
