@@ -142,6 +142,51 @@ def test_harm_halts_the_campaign_until_the_operator_resumes_it(kind, anywhere):
     bandit.close()
 
 
+@pytest.mark.parametrize("jump", [False, True])
+def test_harm_from_before_a_resume_does_not_halt_it_again(kind, jump):
+    """With a `jump` of the clock, decisions from before and after the halt close in one call."""
+    now = [START]
+    bandit = trial(kind, guardrails={"bleed": 0.01}, deadline=5.5 * DAY, clock=lambda: now[0])
+
+    def days(count, harm):
+        for _ in range(count):
+            treat(bandit, 500, bleeds=(harm, 0))
+            now[0] += DAY
+        return bandit.progress().halted
+
+    assert days(7, 0.5)
+    bandit.resume()
+    assert not days(2, 0)
+    now[0] += 10 * DAY * jump
+    assert not days(12, 0)
+    assert days(16, 0.5)
+
+
+def test_unanswered_decisions_of_a_halt_blind_nothing(kind, anywhere):
+    bandit = trial(kind, guardrails={"bleed": 0.01}, store=anywhere)
+    for counted in 1000, 2000:
+        treat(bandit, 1000, bleeds=(0.5, 0))
+        assert bandit.progress().halted
+        ids = decide_many(bandit, 3000)[0]
+        bandit.feedback_many(ids[9::10], np.zeros(300))
+        exact = bandit.operator_readout()
+        assert exact.covered.decisions == counted
+        assert 0.4 < exact.metrics["bleed"].low < exact.metrics["bleed"].high < 0.6
+        bandit.resume()
+    bandit.close()
+
+
+def test_the_final_interval_after_a_halt_allows_for_it(kind):
+    widths = []
+    for limit in 0.01, 0.9:
+        treat(bandit := trial(kind, guardrails={"bleed": limit}), 500, bleeds=(0.5, 0.1))
+        bandit.finish()
+        readout = bandit.readout()
+        assert ("results decided when" in " ".join(readout.notes)) == (limit == 0.01)
+        widths.append(readout.metrics["bleed"].high - readout.metrics["bleed"].low)
+    assert widths[0] > 1.25 * widths[1]
+
+
 def test_a_rise_within_the_limit_or_a_fall_halts_nothing(kind):
     for bleeds in (0.25, 0.1), (0.0, 0.6):
         bandit = trial(kind, guardrails={"bleed": 0.2})

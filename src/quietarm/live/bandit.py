@@ -275,7 +275,7 @@ class Bandit(Displayed):
     def resume(self, arm: Arm | None = None) -> None:
         """Give a paused arm again or, with no arm, go on after a guardrail has halted the campaign.
 
-        The guardrails then judge later releases alone.
+        The guardrails then judge later decisions alone.
 
         Args:
             arm: The arm's name.

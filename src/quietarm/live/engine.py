@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import datetime
+from functools import partial
 from itertools import compress
 from typing import Any
 
@@ -22,6 +23,7 @@ from quietarm.live.metrics import MetricTotals
 from quietarm.live.order import AnswerOrder
 from quietarm.live.overrides import Overrides
 from quietarm.live.stepper import Stepper
+from quietarm.live.tickets import HALTED
 from quietarm.money.budget import Budget
 from quietarm.money.calendar import Calendar
 from quietarm.money.pacer import Pacer
@@ -187,7 +189,7 @@ class Engine:
         self.check_running()
         if self.halted:
             self._stepper = None
-            self.change(self.guardrails.resume)
+            self.change(partial(self.guardrails.resume, self.decisions))
 
     def check_running(self) -> None:
         """Refuse, if the campaign is finished."""
@@ -229,7 +231,10 @@ class Engine:
                 if looks.waits_until and looks.waits_until < max(ids):
                     self._look(looks)
                     self.note_look(looks)
-            if (rows := self.order.close(ids, closed)) is not None:
+            guards, counted = self.guardrails, None
+            if guards and guards.has_halted:
+                counted = guards.without_halts(ids, chooser.tickets.roles(table), closed)
+            if (rows := self.order.close(ids, closed, counted)) is not None:
                 table, values = table[rows], values[rows]
             self.overrides.count(table, values)
             if self.budget or self.holdout:
@@ -243,7 +248,12 @@ class Engine:
                 further = metrics.values(outcomes)
                 further[chooser.tickets.are_erased(tickets)] = 0
                 further = further if rows is None else further[rows]
-                due |= metrics.add(chooser.tickets.roles(table), further, tallies)
+                roles = chooser.tickets.roles(table)
+                if guards and (later := guards.first_after_halt(ids)) is not None:
+                    metrics.add(np.where(later, HALTED, roles), further, tallies)
+                    guards.start_afresh(self.learner.noise, self.order.overtaken)
+                    roles = np.where(later, roles, HALTED)  # which leaves those rows out
+                due |= metrics.add(roles, further, tallies)
             stale, looked = self._release_totals(len(ids)) if due else (False, ())
             if chooser.learn(table, values) or stale:
                 self.replan()

@@ -6,24 +6,29 @@ of at most 5%.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from quietarm._display import figure
 from quietarm.live.lift import Looks
+from quietarm.live.tickets import HALTED
+from quietarm.privacy.noise import Noise
 
 _MANY = 0.02  # the share of unanswered decisions from which a limit is hard to watch
+# The decisions that were made before the latest halt, and before its end. Those of earlier halts.
+# Those of any halt that have closed. Whether the first decision after a halt has yet to close.
+_BEGAN, _ENDED, _EARLIER, _CLOSED, _WAITS = range(5)
 
 
 class Guardrails:
-    """After the operator has resumed, a limit is held against later releases alone."""
+    """After the operator has resumed, a limit is held against later decisions alone."""
 
     def __init__(self, limits: Mapping[str, float], looks: Mapping[str, Looks]) -> None:
         self._limits, self._looks = limits, [looks[name] for name in limits]
         self._since = np.array([each.totals.mark() for each in self._looks])
         self._breaches = np.full((len(limits), 3), np.nan)  # the intervals behind a halt
-        self._halted_at = np.zeros(1, np.int64)  # the decisions before the latest one
+        self._halts = np.zeros(_WAITS + 1, np.int64)
 
     @property
     def breached(self) -> tuple[str, ...]:
@@ -31,24 +36,53 @@ class Guardrails:
         pairs = zip(self._limits, self._breaches[:, 1].tolist(), strict=True)
         return tuple(name for name, low in pairs if not math.isnan(low))
 
+    @property
+    def has_halted(self) -> bool:
+        """Whether the campaign is halted, or ever was."""
+        return bool(self._halts.item(_BEGAN))
+
     def watch(self, looks: Looks, decisions: int) -> None:
         """Halt if a metric's latest release shows that it has passed its limit."""
         place, name = self._looks.index(looks), str(looks.totals.metric)
         rise = looks.on_the_way(since=self._since[place]).interval
-        if rise.low > self._limits[name] and name not in self.breached:
+        if rise.low > self._limits[name] and name not in self.breached and not self._halts[_WAITS]:
             if not self.breached:
-                self._halted_at[0] = decisions
+                self._halts[_EARLIER] += self._halts[_ENDED] - self._halts[_BEGAN]
+                self._halts[[_BEGAN, _ENDED]] = decisions
             self._breaches[place] = rise.guess(), rise.low, rise.high
 
-    def resume(self) -> None:
-        """Go on, and set aside the releases so far."""
-        if self.breached:
-            self._since[:] = [each.totals.mark() for each in self._looks]
-            self._breaches[:] = np.nan
+    def resume(self, decisions: int) -> None:
+        """Go on. The decisions so far may still be open, so `start_afresh` sets them aside."""
+        self._halts[[_ENDED, _WAITS]], self._breaches[:] = (decisions, True), np.nan
+
+    def first_after_halt(self, ids: Sequence[int]) -> np.ndarray | None:
+        """Which of these, once sorted, came after the halt, if they are the first such to close."""
+        if self._halts[_WAITS] and (later := np.sort(ids) > self._halts[_ENDED]).any():
+            return later
+        return None
+
+    def start_afresh(self, noise: Noise, overtaken: int) -> None:
+        """Release all that has closed, and judge only what closes from now on."""
+        for looks in self._looks:
+            looks.totals.flush(noise)
+            looks.note(overtaken, None, final=False)
+            looks.waits_until = 0
+        self._since[:], self._halts[_WAITS] = [each.totals.mark() for each in self._looks], False
+
+    def without_halts(self, ids: Sequence[int], roles: np.ndarray, closed: int) -> tuple[int, int]:
+        """The last of some closing ids, and the closed count, had no decision been made in a halt.
+
+        An id from before an earlier halt comes out too low, but a later one has closed by then.
+        """
+        halted = roles == HALTED
+        self._halts[_CLOSED] += halted.sum()
+        began, ended, earlier, gone, _ = self._halts.tolist()
+        last = int(np.asarray(ids)[~halted].max(initial=0))
+        return last - earlier - (ended - began) * (last > ended), closed - gone
 
     def notes(self) -> list[str]:
         """Why the campaign is halted, or that it has been."""
-        at = f"after {self._halted_at.item():,} decisions"
+        at = f"after {self._halts[_BEGAN]:,} decisions"
         found = [
             f"The campaign was halted {at}, as {name} is higher than in the holdout by "
             f"{figure(value)} a person ({figure(low)} to {figure(high)}), where the limit is "
@@ -59,7 +93,7 @@ class Guardrails:
             if not math.isnan(low)
         ]
         resumed = f"The campaign was halted {at}, and the operator has resumed it."
-        return found or [resumed] * bool(self._halted_at.item())
+        return found or [resumed] * self.has_halted
 
     def warnings(self) -> list[str]:
         """What the operator should know: of a halt, or of a limit that cannot be watched."""
@@ -75,9 +109,9 @@ class Guardrails:
 
     def state(self) -> dict[str, np.ndarray]:
         """Everything that changes."""
-        return {"guard.since": self._since, "guard": self._breaches, "guard.at": self._halted_at}
+        return {"guard.since": self._since, "guard": self._breaches, "halts": self._halts}
 
     def restore(self, state: Mapping[str, np.ndarray]) -> None:
         """Take on what `state` gave."""
         self._since, self._breaches = state["guard.since"], state["guard"]
-        self._halted_at = state["guard.at"]
+        self._halts = state["halts"]

@@ -57,8 +57,13 @@ class Looks:
             [overtaken, *(spend or [None] * 3)], float
         )
 
-    def lift(self, *, finished: bool, still_open: int, overtaken: int) -> Lift:
-        """The lift by the release that says most. `overtaken` is for one that was never noted."""
+    def lift(self, *, finished: bool, still_open: int, overtaken: int, halted: bool) -> Lift:
+        """The lift by the release that says most. `overtaken` is for one that was never noted.
+
+        If the campaign was ever `halted`, results chose where it ends, so the end is one more look.
+        """
+        if finished and not still_open and halted:
+            return self.on_the_way(final=True)
         if finished and not still_open:
             return self._lift(self.totals.means(final=True), ALPHA, 0, final=True)
         stages = range(1 + self.totals.stage(final=finished))

@@ -18,11 +18,18 @@ class AnswerOrder:
     def __init__(self) -> None:
         self.latest = self.overtaken = self.most = 0
 
-    def close(self, ids: Sequence[int], closed: int) -> np.ndarray | None:
-        """Take the ids that bring the closed decisions up to a count, and sort them if need be."""
+    def close(
+        self, ids: Sequence[int], closed: int, counted: tuple[int, int] | None = None
+    ) -> np.ndarray | None:
+        """Take the ids that bring the closed decisions up to a count, and sort them if need be.
+
+        Where some decisions are in no figure, `counted` has the last id and the count without them.
+        """
         rows, last = None, ids[-1]
         if len(ids) > 1 and type(ids) is not range and (np.diff(ids) < 0).any():
             rows, last = np.argsort(ids), max(ids)
+        if counted:
+            last, closed = counted
         if last > self.latest:
             self.latest = last
         self.overtaken = overtaken = self.latest - closed if self.latest > closed else 0

@@ -127,7 +127,7 @@ def pool(readouts: Iterable[Any] | Mapping[Any, Any]) -> PooledReadout:
 
     Args:
         readouts: A list, or {a site's name: its readout}. Each is what `readout()` gave, or its
-            JSON as a dict, as text or as a `Path`. All must have the same arms, holdout and ranges.
+            JSON as a dict, as text or as a `Path`. All must follow one protocol.
 
     >>> import quietarm as qa
     >>> sites = {
@@ -234,6 +234,7 @@ def _measures(readout: Any, record: dict[str, Any]) -> dict[str, Any]:
         "minimize": readout.minimize,
         "arms": basis.arms,
         "holdout_gets": basis.holdout_gets,
+        **basis.protocol,
     } | ({"units.reward": units["reward"]} if isinstance(units, dict) and "reward" in units else {})
 
 

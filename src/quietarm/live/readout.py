@@ -23,6 +23,10 @@ _EARLY = (
     "The interval takes it that the time to finish was not chosen by looking at results. If it "
     "was, rely on the last readout before the finish."
 )
+_AFTER_HALT = (
+    "The intervals are widened, since results decided when the campaign halted. The rise that "
+    "halted it is more likely to be overstated than understated."
+)
 _UNANSWERED = (
     "Many people had not answered at the last release, while later ones had, and they may differ. "
     "The lift {} Answer or cancel their decisions, or give the campaign a deadline."
@@ -56,9 +60,10 @@ def readout_of(engine: Engine, decisions: int, still_open: int, campaign: str) -
     spend = Interval(*engine.spend()) if engine.spends else None
     lift = extra = covered = each = profit = returned = None
     notes, overtaken = [_NO_HOLDOUT], 0 if settings.deadline else still_open
+    halted = bool(engine.guardrails and engine.guardrails.has_halted)
     lifts = {
         looks.totals.metric or "reward": looks.lift(
-            finished=engine.finished, still_open=still_open, overtaken=overtaken
+            finished=engine.finished, still_open=still_open, overtaken=overtaken, halted=halted
         )
         for looks in engine.compared
     }
@@ -116,7 +121,14 @@ def _basis(engine: Engine, lifts: dict[str, Lift], campaign: str) -> ReadoutBasi
     given = "predictions" if settings.holdout_follows_predictions else None
     control = " and ".join(sorted(map(str, settings.controls)))
     arms = sorted(map(str, settings.arm_names or ()))
-    return ReadoutBasis(campaign, arms, given or control, outcomes)
+    weights = dict(settings.options or {}) if settings.is_fixed else {}
+    protocol = {
+        "shares": {str(k): round(x / sum(weights.values()), 9) for k, x in weights.items() if x},
+        "deadline": settings.deadline,
+        "default_reward": settings.silence.tolist(),
+        "per_person": {k: x for k, x in (settings.per_person or {}).items() if k != "cost"},
+    }
+    return ReadoutBasis(campaign, arms, given or control, outcomes, protocol)
 
 
 def halt_notes(engine: Engine) -> list[str]:
@@ -161,6 +173,8 @@ def _lift_notes(engine: Engine, lift: Lift, decisions: int, still_open: int) -> 
             + " A campaign needs more people, or a larger holdout."
             * final
         ]
+    if final and engine.guardrails and engine.guardrails.has_halted:
+        return [_AFTER_HALT]
     if final:
         return [_EARLY] * (decisions != engine.calendar.horizon)
     people = lift.people + lift.held_out

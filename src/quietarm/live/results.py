@@ -438,12 +438,14 @@ class ReadoutBasis:
         arms: The arms that it began with, in alphabetical order.
         holdout_gets: The control, or "predictions".
         outcomes: For "reward", and for each metric.
+        protocol: Any fixed shares, and the settings that decide what an outcome counts for.
     """
 
     campaign: str = field(compare=False)
     arms: list[str]
     holdout_gets: str
     outcomes: dict[str, OutcomeBasis]
+    protocol: dict[str, Any]
 
 
 @dataclass(frozen=True, repr=False)

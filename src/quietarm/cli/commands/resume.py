@@ -7,7 +7,7 @@ from quietarm.cli.output import say
 
 @app.command()
 def resume(source: Source, cafile: Cafile = None) -> None:
-    """Go on after a guardrail has halted a campaign. Guardrails then judge later releases alone."""
+    """Go on after a halt. Guardrails then judge later decisions alone."""
     with campaign_at(source, operator=True, cafile=cafile) as campaign:
         halted = campaign.progress().halted
         if halted:

@@ -165,7 +165,7 @@ def _end_halt(campaign: ServedCampaign, form: Form) -> str:
             "A guardrail halted the campaign. Tick the box to resume it all the same."
         )
     campaign.bandit.resume()
-    return "The campaign is resumed. Its guardrails now judge later releases alone."
+    return "The campaign is resumed. Its guardrails now judge later decisions alone."
 
 
 def _finish(campaign: ServedCampaign, form: Form) -> str:
