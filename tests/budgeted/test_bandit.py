@@ -131,7 +131,8 @@ def test_a_huge_reward_counts_as_the_top_of_its_range():
     huge, top = make(seed=5), make(seed=5)
     answer(huge, huge.decide(), reward=1e9)
     answer(top, top.decide(), reward=1.0)
-    assert snapshot(huge) == snapshot(top)
+    assert (huge.operator_view().clipped, top.operator_view().clipped) == (2, 0)
+    assert snapshot(huge) | {"overrides": b""} == snapshot(top) | {"overrides": b""}
 
 
 def test_repeated_feedback_counts_once_and_different_feedback_is_refused():

@@ -132,7 +132,7 @@ def test_an_arm_that_reaches_its_cap_within_a_batch_is_not_given_again():
     assert len(plain.decide_many(10, allowed=["a"])) == 3
     controlled = make(ONE, cost_range=FREE, control="c", arm_caps={"a": 3})
     given = [each.arms[0] for each in controlled.decide_many(10, allowed=["a"])]
-    assert given == ["a"] * 3 + ["c"] * 7
+    assert sorted(given) == ["a"] * 3 + ["c"] * 7  # A list that may run short is shuffled.
 
 
 def test_a_key_is_tied_to_what_was_allowed():

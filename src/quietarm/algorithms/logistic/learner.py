@@ -132,10 +132,7 @@ class LogisticLearner(SyncedLearner):
             age = (self.seen - batches.facts[-1, CLOSED]) / self.setup.half_life
             batches = batches.discounted(0.5 ** min(age, 50))
         batches = batches.add(sums, sync, self.seen, len(self.frames) - 1, noise)
-        if sync <= self.received:
-            return batches
-        targeted = self.fits[circle].posteriors[0].targeted
-        if not (new := changed_batches(self._reading(batches), targeted=targeted)):
+        if sync <= self.received or not (new := changed_batches(self._reading(batches))):
             return batches
         if (since := int(batches.facts[-new - 1, CLOSED])) > max(self.changes, default=-1):
             self.changes = [*self.changes, since]

@@ -12,11 +12,9 @@ from quietarm.algorithms.contextual.setup import Setup
 # the horizon, or with none, of those decisions. Short batches notice a change soon.
 _GROWTH, _OF_HORIZON, _OF_PAST = 0.4, 0.04, 0.08
 # The first batch, and the people who could show little through the noise, in units of the noise.
-_FIRST, _HOLD = 16, 9.0
-# Those are at most this share of the horizon, near which γ spends so many times its share.
-_MOST_HELD, _END = 0.15, 3.0
-# Where offers cost money, early mistakes spend it, so this share of as much is kept back.
-_HELD_WITH_COSTS = 1 / 3
+_FIRST, _HOLD = 16, 3.0
+# γ is the growth of the data to this power, and near the horizon spends so many times its share.
+_POWER, _END = 1.25, 3.0
 
 
 class GrowingSchedule:
@@ -24,7 +22,6 @@ class GrowingSchedule:
 
     def __init__(self, setup: Setup, noise: float) -> None:
         self._horizon, self._remote, self._noise = setup.decisions, setup.remote, noise
-        self._held = _HELD_WITH_COSTS if setup.costs else 1.0
         syncs = setup.option("syncs")
         self._syncs = syncs or PRIVATE_SYNCS
         self._counts = sync_counts(self._horizon, syncs) if syncs and not setup.remote else ()
@@ -51,8 +48,8 @@ class GrowingSchedule:
             return 0.0
         # While the data could show little through the noise, it is better to keep more back.
         start = _HOLD * self._noise / max(rate * (1 - rate), 0.005)
-        start = self._held * min(start, _MOST_HELD * (self._horizon or math.inf)) - since
-        carry = (start + seen) / (start + end)
+        start = min(start, (self._horizon or math.inf) / 20) - since
+        carry = ((start + seen) / (start + end)) ** _POWER
         if self._horizon and seen < self._horizon:
             carry = min(carry, math.sqrt(max(1 - _END * (end - seen) / (self._horizon - seen), 0)))
         return float(carry)

@@ -10,9 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from quietarm.algorithms.logistic.policy.evidence import FrameTotals
-from quietarm.algorithms.logistic.policy.grams import LENGTH, even_moments, likely_moments
 from quietarm.algorithms.logistic.releases import RowLayout
+from quietarm.policies.contextual.ridge import cleaned
 
+# The typical length of u. Below 1, the intercepts gain more than the slopes lose.
+LENGTH = 0.85
 # Variances below this share of the mean one are not stretched in full, as they seldom matter.
 _FLOOR = 0.2
 # A new frame starts its sums afresh, so it must promise this many times the information.
@@ -53,13 +55,16 @@ def spread_of(totals: FrameTotals, expected: Spread | None = None) -> Spread:
     gram, noise = totals.gram.sum(axis=(0, 1)), totals.noise.sum()
     dim = len(gram) - 1
     doubt = np.sqrt(noise * dim) + 4 * dim
-    share = float(doubt / (max(gram[0, 0], 0) + doubt))
-    usual = expected or Spread(*even_moments(dim), 0.0)
-    mean, covariance = likely_moments(gram, noise, usual.mean, usual.covariance)
-    values, vectors = np.linalg.eigh(covariance)
-    covariance = (vectors * np.maximum(values, 0)) @ vectors.T
-    mean += share * (usual.mean - mean)
-    return Spread(mean, covariance + share * (usual.covariance - covariance), share)
+    count = max(gram[0, 0], 0) + doubt
+    mean = gram[0, 1:] / count
+    scatter = gram[1:, 1:] - count * np.outer(mean, mean)
+    values, vectors = cleaned(scatter, np.asarray(noise / 2))
+    share = float(doubt / count)
+    if expected is None:
+        values = (values + doubt * LENGTH**2 / dim) / count
+        return Spread(mean, (vectors * values) @ vectors.T, share)
+    covariance = (vectors * values / count) @ vectors.T + share * expected.covariance
+    return Spread(mean + share * expected.mean, covariance, share)
 
 
 def whitening(covariance: np.ndarray) -> np.ndarray:

@@ -18,9 +18,8 @@ from quietarm.policies.interface import Policy
 _WIDTHS = np.array([1.0] * 15 + [3.0])
 # People differ, so slopes are explored whatever is chosen, and their draws can be narrower.
 _SLOPES = 0.75
-# As arms' own slopes grow through these log odds, optimism grows to this multiple of `exploration`,
-# times the logarithm of the number of arms.
-_STRONG, _BONUS = (0.6, 1.0), 1.2
+# As arms' own slopes grow through these log odds, optimism grows to this multiple of `exploration`.
+_STRONG, _BONUS = (0.6, 1.0), 3.5
 # The columns of an arm's costs.
 _FIXED, _PER_REWARD, _SPAN = range(3)
 
@@ -54,8 +53,7 @@ def _optimism(posterior: Posterior) -> np.ndarray:
     """
     variances = (posterior.own**2).sum(axis=2)
     doubt = np.sqrt(variances[:, 0] + variances[:, 1:].mean(axis=1))
-    bonus = np.interp(posterior.sizes[OWN_SLOPES], _STRONG, (0, _BONUS * np.log(len(doubt))))
-    return bonus * (doubt - doubt.mean())
+    return np.interp(posterior.sizes[OWN_SLOPES], _STRONG, (0, _BONUS)) * (doubt - doubt.mean())
 
 
 @lean
