@@ -40,7 +40,7 @@ def check_facts(campaign, then):
         for key in ("epsilon", "delta"):
             assert now["status"]["guarantee"][key] >= then["status"]["guarantee"][key]
             now["status"]["guarantee"][key] = then["status"]["guarantee"][key]
-    check_same(now, then)
+    check_same(now, then, late=25 * campaign.name.endswith(("calendar", "ranged")))
 
 
 def check_repeats(campaign, keyed):

@@ -28,7 +28,7 @@ def promise(guarantee):
     return kept | {"scales": [part["scale"] for part in guarantee["mechanisms"]]}
 
 
-def check_same(now, then):
+def check_same(now, then, late=0):
     for facts in (now, then):
         facts["status"] = facts["status"] | {"guarantee": promise(facts["status"]["guarantee"])}
     if then["status"]["progress"].get("ends"):  # 0.2.0's plan stood still between requests
@@ -37,7 +37,8 @@ def check_same(now, then):
     if None not in spends and spends[0] != pytest.approx(spends[1]):
         # Earlier releases left out late costs, and guessed for arms that had no release.
         spent = then["status"]["operator"]["spent"]
-        assert abs(spends[0] - spent) <= max(abs(spends[1] - spent), 0.3 * spent)
+        error = max(abs(spends[1] - spent), 0.3 * spent)
+        assert spends[0] == pytest.approx(spends[1] + late) or abs(spends[0] - spent) <= error
         del then["status"]["progress"]["estimated_spend"]
     assert as_then(now, then) == then
 

@@ -30,6 +30,9 @@ _ROWS_AT_ONCE = 128  # in one INSERT, which is twice as quick as one each
 _first = itemgetter(0)
 _NOTE = struct.Struct("<qq")  # a store's identity, and its number of commits
 _NOTE_EVERY = 0.05  # seconds
+# A row that SQLite moves can leave a copy in its old page's free space, which only VACUUM clears.
+# That stops all writers while it rewrites the file, so a file above this size is left to the user.
+_LARGEST_REWRITE = 8 * 2**20
 
 
 class SqliteFile(Database):
@@ -283,6 +286,8 @@ class SqliteFile(Database):
             self._writers.acquire(time.monotonic() + 0.05)
             self._wait = 0
             self._execute("PRAGMA busy_timeout = 50")
+            if os.stat(self._file).st_size <= _LARGEST_REWRITE:
+                self._execute("VACUUM")
             return not self._execute("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]
         except (StoreError, OSError):
             return False
