@@ -98,7 +98,7 @@ class Pacer:
         if not (self.daily and budget.reserves.expected):
             return math.inf
         usage = budget.spend.usage(budget, self.day_mark)
-        return budget.reserves.outlook(usage).money_room(usage.uses, self.daily, doubt)
+        return budget.reserves.day_outlook(usage).money_room(usage.uses, self.daily, doubt)
 
     def begins_day(self, now: float, budget: "Budget") -> bool:
         """Take the time of a request, and say whether it belongs to another day than the last."""

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from quietarm.money.budget import Budget
 
 _SET_ASIDE = 0.06  # the largest share of the money that pacing gives up to holds
+_DAYS = 100  # Each day is a new risk, so this many of them share the chance of overspending.
 
 
 class GrantRequest(NamedTuple):
@@ -40,8 +41,12 @@ class Reserves:
         """What decisions will probably cost."""
         return Outlook(usage, self.chance)
 
+    def day_outlook(self, usage: Usage) -> Outlook:
+        """The same, for one day's decisions."""
+        return Outlook(usage, 2 * self.chance / _DAYS)
+
     def fitting(self, money: float, usage: Usage, terms: BudgetTerms) -> int:
-        """How many more decisions fit into this money, along with the `uses`."""
+        """How many more decisions fit into a day's money, along with the `uses`."""
         used = sum(map(int.__mul__, usage.uses.tolist(), usage.largest.tolist()))
         dearest = sum(np.sort(usage.largest * usage.offered)[-usage.together :].tolist())
         return max(terms.units(money) - used, 0) // max(min(dearest, terms.worst_round), 1)
@@ -109,8 +114,8 @@ class ExpectedReserves(Reserves):
     expected = True
 
     def fitting(self, money: float, usage: Usage, terms: BudgetTerms) -> int:
-        """How many more decisions fit into this money, along with the `uses`."""
-        return self.outlook(usage).room(usage.uses, money)
+        """How many more decisions fit into a day's money, along with the `uses`."""
+        return self.day_outlook(usage).room(usage.uses, money)
 
     def held(self, budget: "Budget") -> float:
         """The money that the present term's open decisions hold."""
