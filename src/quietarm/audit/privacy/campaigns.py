@@ -57,7 +57,7 @@ def holdout_check(name: str, privacy: Privacy, group: int) -> Check:
 def spend_check(name: str, privacy: Privacy) -> Check:
     """The people who differ cost nothing in one input, and the most in the other."""
     budget: Any = _offers(privacy, 1e4 / privacy.epsilon)._engine.budget
-    spending, epsilon = budget.spend, budget.spend.clause().epsilon
+    spending, epsilon = budget.spend, budget.spend.total.mechanism.epsilon
     people, restore = group_size(epsilon), checkpoint(spending)
 
     def experiment(side: int, runs: int, noise: AuditNoise) -> np.ndarray:
