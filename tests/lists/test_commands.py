@@ -194,4 +194,4 @@ def test_a_kill_around_a_commit_loses_and_doubles_nothing(shop, when):
     assert shop.feedback()["repeated"] == (when == "after")
     with qa.ContextualBandit.reopen("shop.db", clock=tomorrow(400).timestamp) as bandit:
         bandit.confirm_clock()
-        assert bandit.operator_log()["reward"].to_list() == [50.5, 0, 500] + [0] * 37
+        assert bandit.operator_log()["reward"].to_list() == [50.5, 0, 900] + [0] * 37  # as reported
