@@ -134,15 +134,18 @@ def test_a_long_warm_start_finds_a_frame_and_a_policy():
 
 @pytest.mark.parametrize("learnt", [False, True])
 def test_money_goes_to_those_whom_a_coupon_changes(learnt):
-    population = features, chances = coupons(1)
-    worths, budget = np.array(COUPON_WORTHS), coupon_budget(population) * 100_000
+    worths, given = np.array(COUPON_WORTHS), np.zeros(2)
     costs = {"cost_per_reward": dict(enumerate(worths))}
     costs = {"cost_range": {arm: (0, x) for arm, x in enumerate(worths)}} if learnt else costs
-    bandit = seeded(1, dim=8, arms=range(4), control=0, horizon=100_000, budget=budget, **costs)
-    rows, arms = taught(bandit, features, chances, 100_000, worths=worths if learnt else None)
-    swayed = chances[rows, 3] > chances[rows, 0]
-    assert worths[arms[swayed]].mean() > 3 * worths[arms[~swayed]].mean()
-    assert 0.8 * budget < bandit.operator_view().spent <= budget
+    for seed in 1, 2:
+        population = features, chances = coupons(seed)
+        sizes = {"horizon": 100_000, "budget": (budget := coupon_budget(population) * 100_000)}
+        bandit = seeded(seed, dim=8, arms=range(4), control=0, **sizes, **costs)
+        rows, arms = taught(bandit, features, chances, 100_000, worths=worths if learnt else None)
+        swayed = chances[rows, 3] > chances[rows, 0]
+        given += worths[arms[swayed]].mean(), worths[arms[~swayed]].mean()
+        assert 0.8 * budget < bandit.operator_view().spent <= budget
+    assert given[0] > 3 * given[1]
 
 
 def test_sites_pace_budgets_of_their_own():

@@ -76,9 +76,9 @@ class Engine:
         shares = self.calendar, 1 - (settings.holdout or 0.0), settings.daily_budget
         pacer = Pacer(*shares, throttles=not chooser.slows_spending)
         reserves = ExpectedReserves if settings.expects_costs else Reserves
-        return Budget(
-            chooser.terms, chooser.spend(pacer), pacer, reserves(settings.overspend_chance)
-        )
+        fitted = bool(chooser.private_arms and settings.costs and settings.costs.prices is None)
+        holding = reserves(settings.overspend_chance, fitted=fitted)
+        return Budget(chooser.terms, chooser.spend(pacer), pacer, holding)
 
     def _new_totals(self) -> tuple[Holdout | None, MetricTotals | None]:
         settings, chooser, share = self.settings, self.chooser, 1.0

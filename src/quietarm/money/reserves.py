@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from quietarm.money.budget import Budget
 
 _SET_ASIDE = 0.06  # the largest share of the money that pacing gives up to holds
-_DAYS = 100  # Each day is a new risk, so this many of them share the chance of overspending.
+_DOUBTFUL = 50  # A day's bound is set for a chance this many times smaller, where costs are fitted.
 
 
 class GrantRequest(NamedTuple):
@@ -34,7 +34,9 @@ class Reserves:
 
     expected = False
 
-    def __init__(self, overspend_chance: float) -> None:
+    def __init__(self, overspend_chance: float, *, fitted: bool = False) -> None:
+        """Where costs are `fitted` to features, the policy seeks out any that seem too low."""
+        self._day_chance = overspend_chance / 2 / (_DOUBTFUL if fitted else 1)
         self.chance = overspend_chance / 2  # the other half is for the stop's threshold
 
     def outlook(self, usage: Usage) -> Outlook:
@@ -43,7 +45,7 @@ class Reserves:
 
     def day_outlook(self, usage: Usage) -> Outlook:
         """The same, for one day's decisions."""
-        return Outlook(usage, 2 * self.chance / _DAYS)
+        return Outlook(usage, self._day_chance)
 
     def fitting(self, money: float, usage: Usage, terms: BudgetTerms) -> int:
         """How many more decisions fit into a day's money, along with the `uses`."""
