@@ -113,6 +113,7 @@ def progress(description: str, total: float | None = None) -> Iterator[Bar]:
     from rich.console import Console
 
     console = Console(stderr=True)
+    console.quiet = not console.is_terminal  # Some versions end even a disabled bar with a line.
     with rich.Progress(
         rich.SpinnerColumn(),
         rich.TextColumn("{task.description}", markup=False),
