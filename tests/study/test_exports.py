@@ -25,9 +25,8 @@ def studied(command, tmp_path):
         code, _, error = command("init", path, "--out", tmp_path, "--job", job, *flags)
         assert code == 0, error
         text = (spec := tmp_path / "a.toml").read_text(encoding="utf-8")
-        text = (
-            re.sub(r"\nruns = \d+", "\nruns = 4", text) + "[sweep]\nepsilons = []\nbudgets = []\n"
-        )
+        text = re.sub(r"\[sweep\]\n.*\n", "", re.sub(r"\nruns = \d+", "\nruns = 4", text))
+        text += "[sweep]\nepsilons = []\nbudgets = []\n"
         spec.write_text(text, encoding="utf-8")
         found = json.loads(command("simulate", spec, "--json", "--workers", 1)[1])
         return found | {"means": {a["arm"]: a["mean_reward"] for a in found["who_gets_what"]}}
