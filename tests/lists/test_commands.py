@@ -141,13 +141,13 @@ def test_a_bad_place_for_the_offers_decides_nothing(shop):
         ("A9,0001,soon,1", "row 8, column 'time': 'soon' is not a time"),
         ("A9,0001,,1", "row 8, column 'time': the cell is empty"),
         ("A9,0001,10:30,1", "row 8, column 'time': '10:30' is not a date"),
-        (f"A9,0001,{tomorrow().isoformat()},", "row 8, column 'amount': the cell is empty"),
-        (f",0001,{tomorrow().isoformat()},1", "row 8, column 'order': there is no id"),
+        ("A9,0001,{tomorrow},", "row 8, column 'amount': the cell is empty"),
+        (",0001,{tomorrow},1", "row 8, column 'order': there is no id"),
     ],
 )
 def test_a_bad_order_books_nothing(shop, row, cause):
     shop.decide()
-    assert cause in shop.feedback(text=ORDERS + row)
+    assert cause in shop.feedback(text=ORDERS + row.format(tomorrow=tomorrow().isoformat()))
     assert shop.books()["settled"] == 0
     if "10:30" not in row:
         assert shop.feedback("--missing", "skip")["taken"] == 3
