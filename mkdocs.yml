@@ -48,11 +48,9 @@ nav:
   - Tutorial: tutorial.md
   - How-to guides:
       - Draft a spec: how-to/init.md
-      - Simulate a campaign: how-to/simulation.md
-      - Plan its size and ε: how-to/planning.md
+      - Simulate and plan: how-to/simulation.md
       - Spend a budget: how-to/budgeted.md
       - Choose by features: how-to/contextual.md
-      - Personalise offers: how-to/offers.md
       - Decide and give feedback: how-to/decisions.md
       - Start from the past: how-to/past.md
       - Send lists, take orders: how-to/lists.md
@@ -60,15 +58,12 @@ nav:
       - Measure what it earned: how-to/readout.md
       - Run a trial: how-to/trial.md
       - Store a campaign: how-to/production.md
-      - Serve campaigns: how-to/service.md
-      - Deploy the service: how-to/deployment.md
+      - Serve and deploy: how-to/service.md
       - Evaluate a policy from a log: how-to/evaluation.md
-      - Decide whether to federate: how-to/federation.md
-      - Run a federation: how-to/network.md
+      - Learn across sites: how-to/federation.md
       - Answer a privacy officer: how-to/privacy-officer.md
       - Add noise on devices: how-to/sensing.md
-      - Audit the guarantee: how-to/audit.md
-      - Audit a message log: how-to/link-audit.md
+      - Audit privacy: how-to/audit.md
   - Reference:
       - Commands: reference/commands.md
       - Python API:

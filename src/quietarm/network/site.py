@@ -57,7 +57,7 @@ class Site(RemoteSite):
     """One member of a federation. It decides and takes feedback as a `ContextualBandit` does.
 
     A thread syncs on the manifest's clock until `close()`. Deciding never waits for the network.
-    docs/how-to/network.md goes from keys to the first sync.
+    docs/how-to/federation.md goes from keys to the first sync.
 
     Args:
         manifest: The path of the manifest, which sets the model, the guarantee and the syncs.
