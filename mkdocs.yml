@@ -79,16 +79,14 @@ nav:
       - Constraints: reference/constraints.md
       - Policies: reference/policies.md
       - Public data: reference/data.md
-      - Glossary: reference/glossary.md
   - Explanations:
       - How it works: explanation/overview.md
       - Privacy: explanation/privacy.md
       - Budgeted learning: explanation/budgeted-learning.md
       - Contextual learning: explanation/contextual-learning.md
       - Contextual proofs: explanation/privacy-contextual.md
-      - Holdouts and money: explanation/privacy-campaigns.md
-      - Metrics and guardrails: explanation/privacy-trials.md
-      - Reserves, dates, events and caps: explanation/privacy-calendar.md
+      - Proofs for money: explanation/privacy-money.md
+      - Proofs for results: explanation/privacy-campaigns.md
       - Secure aggregation: explanation/secure-aggregation.md
       - Figures: explanation/figures.md
       - Studies: explanation/studies.md
