@@ -49,21 +49,21 @@ nav:
   - How-to guides:
       - Draft a spec: how-to/init.md
       - Simulate and plan: how-to/simulation.md
-      - Spend a budget: how-to/budgeted.md
+      - Evaluate a policy from a log: how-to/evaluation.md
       - Choose by features: how-to/contextual.md
-      - Decide and give feedback: how-to/decisions.md
+      - Spend a budget: how-to/budgeted.md
       - Start from the past: how-to/past.md
-      - Send lists, take orders: how-to/lists.md
       - Run on a calendar: how-to/calendar.md
+      - Decide and give feedback: how-to/decisions.md
+      - Send lists, take orders: how-to/lists.md
       - Measure what it earned: how-to/readout.md
-      - Run a trial: how-to/trial.md
       - Store a campaign: how-to/production.md
       - Serve and deploy: how-to/service.md
-      - Evaluate a policy from a log: how-to/evaluation.md
+      - Run a trial: how-to/trial.md
       - Learn across sites: how-to/federation.md
       - Answer a privacy officer: how-to/privacy-officer.md
-      - Add noise on devices: how-to/sensing.md
       - Audit privacy: how-to/audit.md
+      - Add noise on devices: how-to/sensing.md
   - Reference:
       - Commands: reference/commands.md
       - Python API:
