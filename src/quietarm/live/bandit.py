@@ -275,7 +275,8 @@ class Bandit(Displayed):
     def resume(self, arm: Arm | None = None) -> None:
         """Give a paused arm again or, with no arm, go on after a guardrail has halted the campaign.
 
-        The guardrails then judge later decisions alone.
+        The guardrails then judge later decisions alone. Without a deadline, they also judge an
+        earlier one that is answered after a later one.
 
         Args:
             arm: The arm's name.

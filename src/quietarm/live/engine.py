@@ -16,14 +16,12 @@ from quietarm.errors import CampaignFinished, InvalidInput
 from quietarm.live import old_stores
 from quietarm.live.accounts import Accounts, accounts_clause, person_cap
 from quietarm.live.chooser import Chooser
-from quietarm.live.guardrails import Guardrails
 from quietarm.live.holdout import GroupTotals, Holdout
 from quietarm.live.lift import Looks
 from quietarm.live.metrics import MetricTotals
 from quietarm.live.order import AnswerOrder
 from quietarm.live.overrides import Overrides
 from quietarm.live.stepper import Stepper
-from quietarm.live.tickets import HALTED
 from quietarm.money.budget import Budget
 from quietarm.money.calendar import Calendar
 from quietarm.money.pacer import Pacer
@@ -58,7 +56,7 @@ class Engine:
         self.order, self.looks = AnswerOrder(), self.holdout and Looks(self.holdout)
         further = self.metrics.looks if self.metrics else {}
         self.compared = [self.looks, *further.values()] if self.looks else []
-        self.guardrails = Guardrails(settings.guardrails, further) if settings.guardrails else None
+        self.guardrails = self.metrics.guardrails if self.metrics else None
         self.overrides = Overrides()
         self.caps = arm_caps(settings, chooser.shares, private=chooser.private_arms)
         self.finished, self._still_open, self.decisions = False, 0, 0
@@ -182,6 +180,11 @@ class Engine:
         """Whether a guardrail has everyone get what the holdout gets."""
         return bool(self.guardrails and self.guardrails.breached)
 
+    @property
+    def has_halted(self) -> bool:
+        """Whether the campaign is halted, or ever was."""
+        return self.guardrails is not None and self.guardrails.has_halted
+
     def end_halt(self) -> None:
         """Let the policy choose again, if a guardrail has halted the campaign."""
         if self.guardrails is None:
@@ -231,15 +234,15 @@ class Engine:
                 if looks.waits_until and looks.waits_until < max(ids):
                     self._look(looks)
                     self.note_look(looks)
-            guards, counted = self.guardrails, None
-            if guards and guards.has_halted:
-                counted = guards.without_halts(ids, chooser.tickets.roles(table), closed)
+            guards = self.guardrails
+            counted = guards and guards.without_halts(ids, chooser.tickets.roles(table), closed)
             if (rows := self.order.close(ids, closed, counted)) is not None:
                 table, values = table[rows], values[rows]
+                tallies = tallies and tallies.in_order(rows)
             self.overrides.count(table, values)
             if self.budget or self.holdout:
                 stepper = self._stepper or self.stepper
-                accounts = tallies and Accounts(self, tallies.in_order(rows))
+                accounts = tallies and Accounts(self, tallies)
                 rules = accounts.for_booking(stepper.booking) if accounts else stepper.booking
                 due = stepper.book.call(rules, table, values)
                 if accounts:
@@ -248,12 +251,8 @@ class Engine:
                 further = metrics.values(outcomes)
                 further[chooser.tickets.are_erased(tickets)] = 0
                 further = further if rows is None else further[rows]
-                roles = chooser.tickets.roles(table)
-                if guards and (later := guards.first_after_halt(ids)) is not None:
-                    metrics.add(np.where(later, HALTED, roles), further, tallies)
-                    guards.start_afresh(self.learner.noise, self.order.overtaken)
-                    roles = np.where(later, roles, HALTED)  # which leaves those rows out
-                due |= metrics.add(roles, further, tallies)
+                roles, noise = chooser.tickets.roles(table), self.learner.noise
+                due |= metrics.close(ids, roles, further, tallies, noise, self.order.overtaken)
             stale, looked = self._release_totals(len(ids)) if due else (False, ())
             if chooser.learn(table, values) or stale:
                 self.replan()

@@ -22,7 +22,11 @@ _BEGAN, _ENDED, _EARLIER, _CLOSED, _WAITS = range(5)
 
 
 class Guardrails:
-    """After the operator has resumed, a limit is held against later decisions alone."""
+    """After a resume, limits are held against all that closes from the first new decision on.
+
+    With a deadline, that is the new decisions alone. Without one, it includes any from before the
+    halt that are answered later still, which share their batches.
+    """
 
     def __init__(self, limits: Mapping[str, float], looks: Mapping[str, Looks]) -> None:
         self._limits, self._looks = limits, [looks[name] for name in limits]
@@ -69,11 +73,15 @@ class Guardrails:
             looks.waits_until = 0
         self._since[:], self._halts[_WAITS] = [each.totals.mark() for each in self._looks], False
 
-    def without_halts(self, ids: Sequence[int], roles: np.ndarray, closed: int) -> tuple[int, int]:
+    def without_halts(
+        self, ids: Sequence[int], roles: np.ndarray, closed: int
+    ) -> tuple[int, int] | None:
         """The last of some closing ids, and the closed count, had no decision been made in a halt.
 
         An id from before an earlier halt comes out too low, but a later one has closed by then.
         """
+        if not self.has_halted:
+            return None
         halted = roles == HALTED
         self._halts[_CLOSED] += halted.sum()
         began, ended, earlier, gone, _ = self._halts.tolist()

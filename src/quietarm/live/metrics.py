@@ -11,9 +11,11 @@ import numpy as np
 from quietarm._jit import lean
 from quietarm.design.shares import metric_weights
 from quietarm.live.accounts import person_cap, read_accounts, write_accounts
+from quietarm.live.guardrails import Guardrails
 from quietarm.live.holdout import GroupTotals, HoldoutTotals, add_reward, capped_reward
 from quietarm.live.lift import ALPHA, Looks
-from quietarm.live.tickets import HELD_OUT, is_compared
+from quietarm.live.tickets import HALTED, HELD_OUT, is_compared
+from quietarm.privacy.noise import Noise
 from quietarm.settings.base import Settings
 from quietarm.store.records import LogEntry
 from quietarm.store.tallies import Tallies
@@ -46,6 +48,7 @@ class MetricTotals:
 
     Attributes:
         looks: Each metric's totals, with what was public when they were released.
+        guardrails: The limits on them, if there are any.
         nothing: What follows the outcome of a decision for which no metric was reported.
     """
 
@@ -61,6 +64,8 @@ class MetricTotals:
             # Only an interval's low end can halt a campaign, and that has half of its α.
             alpha = min(ALPHA, 2 * ALPHA / len(guarded)) if totals.guarded else ALPHA
             self.looks[name] = Looks(totals, alpha)
+        limits = settings.guardrails
+        self.guardrails = Guardrails(limits, self.looks) if limits else None
         self.nothing = bytes(8 * len(self.looks))
 
     def without(self, outcomes: Sequence[bytes]) -> list[bytes]:
@@ -81,6 +86,26 @@ class MetricTotals:
         rows = np.searchsorted([each.id for each in entries], frame["id"].to_numpy())
         columns = zip(self.looks, self.values(outcomes)[rows].T, strict=True)
         return frame.with_columns(**{f"metric.{name}": column for name, column in columns})
+
+    def close(
+        self,
+        ids: Sequence[int],
+        roles: np.ndarray,
+        values: np.ndarray,
+        tallies: Tallies | None,
+        noise: Noise,
+        overtaken: int,
+    ) -> bool:
+        """`add` rows in order of id. The guardrails start afresh before the first after a halt.
+
+        That release follows from ids alone, and each row is added on one side of it.
+        """
+        guards = self.guardrails
+        if guards and (later := guards.first_after_halt(ids)) is not None:
+            self.add(np.where(later, HALTED, roles), values, tallies)  # HALTED leaves a row out
+            guards.start_afresh(noise, overtaken)
+            roles = np.where(later, roles, HALTED)
+        return self.add(roles, values, tallies)
 
     def add(self, roles: np.ndarray, values: np.ndarray, tallies: Tallies | None) -> bool:
         """Add closed decisions to the totals, and say whether a release is due."""

@@ -60,7 +60,7 @@ def readout_of(engine: Engine, decisions: int, still_open: int, campaign: str) -
     spend = Interval(*engine.spend()) if engine.spends else None
     lift = extra = covered = each = profit = returned = None
     notes, overtaken = [_NO_HOLDOUT], 0 if settings.deadline else still_open
-    halted = bool(engine.guardrails and engine.guardrails.has_halted)
+    halted = engine.has_halted
     lifts = {
         looks.totals.metric or "reward": looks.lift(
             finished=engine.finished, still_open=still_open, overtaken=overtaken, halted=halted
@@ -173,7 +173,7 @@ def _lift_notes(engine: Engine, lift: Lift, decisions: int, still_open: int) -> 
             + " A campaign needs more people, or a larger holdout."
             * final
         ]
-    if final and engine.guardrails and engine.guardrails.has_halted:
+    if final and engine.has_halted:
         return [_AFTER_HALT]
     if final:
         return [_EARLY] * (decisions != engine.calendar.horizon)

@@ -25,9 +25,9 @@ class Tallies:
         self._people = [person if isinstance(person, bytes) else None for person in found]
         self._read: dict[bytes, np.ndarray] = {}
 
-    def in_order(self, rows: np.ndarray | None) -> Self:
+    def in_order(self, rows: np.ndarray) -> Self:
         """The same, once the rows have been put in this order."""
-        self.places = self.places if rows is None else self.places[rows]
+        self.places = self.places[rows]
         return self
 
     def earlier_rows(self) -> np.ndarray:
