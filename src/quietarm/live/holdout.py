@@ -158,6 +158,9 @@ class GroupTotals:
             ]
             for when, part in ({"": 1.0} if self.guarded else parts).items()
         ]
+        self._totals = [total for stage in self._stages for total in stage]
+        names = "pairs", "cut", "together", "exact", *range(len(self._totals))
+        self._stored_as = [f"{self.key}.{name}" for name in names]
 
     def _total(self, whose: str, when: str, share: float) -> Total:
         if not isinstance(privacy := self._privacy, Privacy):
@@ -182,12 +185,9 @@ class GroupTotals:
         )
         return Clause(epsilon=sum(x.epsilon for x in own), mechanisms=own, holdout_mechanisms=held)
 
-    def _totals(self) -> list[Total]:
-        return [total for stage in self._stages for total in stage]
-
     def totals(self) -> HoldoutTotals:
         """The totals, as kernels take them."""
-        (low, high), arrays = self.ends, tuple(each.array for each in self._totals())
+        (low, high), arrays = self.ends, tuple(each.array for each in self._totals)
         span, reach = float(high - low or 1), self._stages[0][HELD].reach
         caps = self._cap_steps, round(min(max(-low / span, 0.0), 1.0) * GRID), self.pairs, self.cut
         return HoldoutTotals(arrays, float(low), span, reach, *caps, self.exact)
@@ -270,22 +270,16 @@ class GroupTotals:
 
     def state(self) -> dict[str, np.ndarray]:
         """Everything that changes."""
-        own = {
-            "pairs": self.pairs,
-            "cut": self.cut,
-            "together": self._together,
-            "exact": self.exact,
-        }
-        own |= {str(number): total.array for number, total in enumerate(self._totals())}
-        return {f"{self.key}.{name}": array for name, array in own.items()}
+        arrays = [total.array for total in self._totals]
+        own = self.pairs, self.cut, self._together, self.exact
+        return dict(zip(self._stored_as, (*own, *arrays), strict=True))
 
     def restore(self, state: dict[str, np.ndarray]) -> None:
         """Take on what `state` gave."""
-        self.pairs, self.cut, self._together, self.exact = (
-            state[f"{self.key}.{name}"] for name in ("pairs", "cut", "together", "exact")
-        )
-        for number, total in enumerate(self._totals()):
-            total.array = state[f"{self.key}.{number}"]
+        stored = [state[name] for name in self._stored_as]
+        self.pairs, self.cut, self._together, self.exact, *arrays = stored
+        for total, array in zip(self._totals, arrays, strict=True):
+            total.array = array
 
 
 class Holdout(GroupTotals):

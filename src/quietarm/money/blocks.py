@@ -55,6 +55,8 @@ class BlockArrays(NamedTuple):
 
 NO_BLOCKS = BlockArrays(np.zeros((0, 0)), np.zeros(0), np.zeros((0, 0)), np.zeros(0, np.int64))
 
+_STORED_AS = [f"blocks.{name}" for name in BlockArrays._fields]
+
 
 def holds_at(rates: np.ndarray, outcomes: np.ndarray) -> np.ndarray:
     """What each arm holds, where its logistic is known. The last axis is the arms."""
@@ -167,8 +169,8 @@ class HoldBlocks:
 
     def sizes(self, start: float, end: float) -> np.ndarray:
         """How many of the decisions between two counts are in each block."""
-        edges = self.table[:, START].clip(start, end)
-        return np.append(end, edges[:-1]) - edges
+        edges = np.minimum(np.maximum(self.table[:, START], start), end)
+        return np.concatenate(([end], edges[:-1])) - edges
 
     def waiting(self) -> int:
         """How many holds the newest block's total has, if it is still to be released."""
@@ -198,9 +200,8 @@ class HoldBlocks:
 
     def state(self) -> dict[str, np.ndarray]:
         """Everything that changes."""
-        return {f"blocks.{name}": array for name, array in self.arrays()._asdict().items()}
+        return dict(zip(_STORED_AS, self.arrays(), strict=True))
 
     def restore(self, state: Mapping[str, np.ndarray]) -> None:
         """Take on what `state` gave."""
-        arrays = (state[f"blocks.{name}"] for name in BlockArrays._fields)
-        self.table, self._marks, self._rates, self._total.array = arrays
+        self.table, self._marks, self._rates, self._total.array = map(state.__getitem__, _STORED_AS)

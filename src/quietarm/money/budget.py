@@ -168,7 +168,7 @@ class Budget:
         needed = meter.draws_needed(state)
         draws = noise.laplace(state[SCALE], needed) if needed else _NO_DRAWS
         if needed and self.terms.tests:
-            draws = np.append(noise.laplace(self.test_scale, 1), draws[1:])
+            draws = np.concatenate((noise.laplace(self.test_scale, 1), draws[1:]))
         passed = meter.admit(state, draws)
         state[RESERVED], state[GRANT] = reserved, request.money if passed else debt
         self.counts[GRANTED] = request.decisions * passed

@@ -229,7 +229,7 @@ class TotalSpend(Spend):
         if self.in_order:
             return means
         sizes = self.blocks.sizes(0, budget.counts.item(FUNDED))
-        whole = means * np.maximum(sizes / np.maximum(table[:, OPEN], 1), 1)
+        whole = means * np.maximum(sizes / np.maximum(table[:, OPEN], 1.0), 1.0)
         return np.minimum(whole, np.maximum(means, table[:, DEAREST]))
 
     def held(self, budget: "Budget") -> int:
@@ -238,13 +238,16 @@ class TotalSpend(Spend):
         table = self.blocks.table
         still_open, means = table[:, OPEN], table[:, MEAN]
         means = np.where(table[:, MEASURED], self._open_means(budget, means), means)
-        held = still_open @ means + 2 * np.linalg.norm(still_open * table[:, DOUBT])
+        doubts = still_open * table[:, DOUBT]
+        held = still_open @ means + 2 * math.sqrt(doubts @ doubts)
         return int(min(held, still_open.sum() * self._worst) * budget.terms.per_coin)
 
     def _planned(self, start: float, end: float, unknown: float = np.nan) -> float:
         """What the funded decisions between two counts were to cost, by the policy's fit."""
-        people = np.diff(np.append(self._plans[:, 0], np.inf).clip(start, end))
-        return float(people[people > 0] @ np.nan_to_num(self._plans[people > 0, 1], nan=unknown))
+        edges = np.concatenate((self._plans[:, 0], [np.inf])).clip(start, end)
+        people = edges[1:] - edges[:-1]
+        costs = self._plans[(some := people > 0), 1]
+        return float(people[some] @ np.where(np.isnan(costs), unknown, costs))
 
     def report(self) -> tuple[float, int, Callable[[int], float], float]:
         """The released spend, the decisions behind it, their plan from some count on, and noise."""
@@ -357,9 +360,12 @@ class TotalSpend(Spend):
         self.blocks.table[:, OPEN] = 0
 
     def state(self) -> dict[str, np.ndarray]:
-        own = {"total": self.total.array, "marks": self._marks, "plans": self._plans}
-        own["ratios"] = self._ratios
-        return {f"spend.{name}": array for name, array in own.items()} | self.blocks.state()
+        return {
+            "spend.total": self.total.array,
+            "spend.marks": self._marks,
+            "spend.plans": self._plans,
+            "spend.ratios": self._ratios,
+        } | self.blocks.state()
 
     def restore(self, state: Mapping[str, np.ndarray]) -> None:
         self.total.array, self._marks = state["spend.total"], state["spend.marks"]

@@ -118,7 +118,8 @@ class Total:
         """What the releases say, if there are any. The variance errs on the high side."""
         if not (count := self.released):
             return None
-        value, spread = (self.array[_SUMS] / (GRID * count)).tolist()
+        total, spread = self.array[_SUMS].tolist()
+        value, spread = total / (GRID * count), spread / (GRID * count)
         noise = self.noise * math.sqrt(self.batches) / count
         if self.reach:
             variance = max(value * (1 - value) - spread, 0.0)

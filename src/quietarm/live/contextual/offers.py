@@ -88,10 +88,12 @@ class Offers:
         """What people will hold at a price, and what each arm would hold for each made-up one."""
         rates, settings = self._rates(people), self._chooser.settings
         holds = blocks.holds_at(rates, people.outcomes if people else np.zeros((1, len(rates))))
-        mean = dearest = settings.largest(holds.mean(axis=0) * available)
+        usual = holds.mean(axis=0)
+        mean = dearest = settings.largest(usual * available)
         if people:
             mean = people.spend(holds, price, available, settings.constraint)
-        most = np.minimum(holds.mean(axis=0) + 3 * holds.std(axis=0), holds.max(axis=0))
+        deviation = np.sqrt(np.square(holds - usual).mean(axis=0))
+        most = np.minimum(usual + 3 * deviation, holds.max(axis=0))
         unit = min(settings.largest(most), self._worst) or self._worst
         doubt = _OFF_FORECAST if self._informed(people) else _OFF_FIRST_FORECAST
         return HoldForecast(rates, mean, dearest, unit, doubt), holds
@@ -158,7 +160,8 @@ class Offers:
         people, paced = self.pace(budget, available, target)
         if people is None:
             return
-        holds, room = self._forecast(people, available, paced)[1], terms.room / terms.people
+        holds = blocks.holds_at(self._rates(people), people.outcomes)
+        room = terms.room / terms.people
         fitting = people.prices_around(
             holds, room / spend.blocks.correction, available, constraint
         )[1]
