@@ -110,3 +110,15 @@ def test_a_persons_cap_holds_across_it_in_a_batch_that_is_out_of_order(kind):
     bandit.feedback_many(after + before, np.zeros(100), metrics={"bleed": 1})
     assert releases(bandit) == (2, 2040)
     assert bandit.operator_readout().outcomes["bleed"].clipped == 40
+
+
+def test_without_a_deadline_harm_that_is_reported_late_halts_it_again(kind):
+    bandit = start(kind, **TRIAL)
+    earlier = decide_many(bandit, 1000)[::2]
+    bleed(bandit, *decide_many(bandit, 4000)[::2])
+    assert bandit.progress().halted
+    bandit.resume()
+    bandit.feedback_many(decide_many(bandit, 1000)[0], np.zeros(1000))
+    assert not bandit.progress().halted
+    bleed(bandit, *earlier)
+    assert bandit.progress().halted

@@ -234,8 +234,9 @@ class Engine:
                 if looks.waits_until and looks.waits_until < max(ids):
                     self._look(looks)
                     self.note_look(looks)
-            guards = self.guardrails
-            counted = guards and guards.without_halts(ids, chooser.tickets.roles(table), closed)
+            counted = None
+            if self.guardrails:
+                counted = self.guardrails.without_halts(ids, chooser.tickets.roles(table), closed)
             if (rows := self.order.close(ids, closed, counted)) is not None:
                 table, values = table[rows], values[rows]
                 tallies = tallies and tallies.in_order(rows)
