@@ -1,5 +1,6 @@
 """`quietarm decide` and `quietarm feedback`."""
 
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -195,3 +196,89 @@ def test_a_kill_around_a_commit_loses_and_doubles_nothing(shop, when):
     with qa.ContextualBandit.reopen("shop.db", clock=tomorrow(400).timestamp) as bandit:
         bandit.confirm_clock()
         assert bandit.operator_log()["reward"].to_list() == [50.5, 0, 900] + [0] * 37  # as reported
+
+
+@pytest.mark.parametrize("kind", SPECS)
+def test_a_list_says_who_went_without_and_money_can_be_added(shop, command, kind):
+    spec = SPECS[kind].replace("100_000", "20").replace("holdout = 0.2", "privacy = false")
+    Path("shop.toml").write_text(spec, "utf-8")
+    shop.decide()
+    before = shop.books()["unfunded"]
+    warnings = shop.decide("--name", "tuesday")["warnings"]
+    assert (unfunded := shop.books()["unfunded"] - before) > 0
+    assert any(x.startswith(f"{unfunded} of these people got the control") for x in warnings)
+
+    Path("shop.toml").write_text(spec.replace("budget = 20", "budget = 900"), "utf-8")
+    assert "run `quietarm budget shop.toml`" in shop.decide("--name", "friday")
+    assert "and not shop.toml's budget." in command("readout", "shop.toml")[1]
+    Path("shop.toml").write_text(spec, "utf-8")
+    assert command("budget", "shop.toml", "--top-up", "980")[1] == "The budget is 1,000.\n"
+    assert "shop.toml's" not in command("readout", "shop.toml")[1]
+    assert command("budget", "shop.toml", "--lower-to", "900", "--json")[1] == '{"budget": 900.0}\n'
+    spent = shop.books()["spent"]
+    assert "A cost of 7.5 is" in command("budget", "shop.db", "--book-cost", "7.5")[1]
+    assert shop.books()["spent"] == spent + 7.5
+    assert "Give one of" in command("budget", "shop.toml")[2]
+
+
+def test_values_beyond_a_range_are_counted(shop):
+    result = shop.decide(text=LIST.replace("61.75", "6175"))
+    assert not result["warnings"] and result["notes"][-1] == (
+        "list.csv, row 2, column 'spend': 6,175 is outside the campaign's range of 0 to 5,000. "
+        "Such values count as the nearest end, in 1 row."
+    )
+    in_cents = "customer,spend,city\n" + "".join(f"n{n},{n}000,Oslo\n" for n in range(10))
+    assert "in 4 rows. Check that the column" in shop.decide(text=in_cents)["warnings"][0]
+
+
+def test_a_backup_that_is_used_says_so(shop, command):
+    assert not shop.decide()["warnings"]
+    command("backup", "shop.toml", "copy.db")
+    assert "is a copy" in shop.decide("--name", "next", source="copy.db")["warnings"][-1]
+    assert "is a copy" in shop.feedback(text=ORDERS, source="copy.db")["warnings"][-1]
+
+
+def test_the_first_list_warns_of_a_missing_deadline(shop):
+    Path("shop.toml").write_text(re.sub("(deadline|window) = .*", "", SPECS["contextual"]), "utf-8")
+    assert "has no deadline" in shop.decide()["warnings"][0]
+    assert "deadline" in shop.feedback(text=ORDERS)
+
+
+def test_a_night_after_the_deadline_warns_of_late_orders_alone(shop, command):
+    arguments = load_service(Path("shop.toml")).arguments()
+    with qa.ContextualBandit(**arguments, clock=lambda: tomorrow(-18 * 24).timestamp()) as bandit:
+        bandit.decide(context={"spend": 1, "city": "Oslo"}, person="early")
+    header = "order,customer,time,amount\n"
+    code, _, aside = command("budget", "shop.toml", "--top-up", "1")
+    assert (code, aside) == (0, "")
+    late = shop.feedback(text=f"{header}B1,early,{tomorrow(-17 * 24).isoformat()},5\n")
+    assert late["late"] == 1 and "as 1 of these events were" in late["warnings"][0]
+    assert not shop.decide()["warnings"]
+    early = shop.feedback(text=f"{header}B2,0001,{tomorrow(-48).isoformat()},5\n")
+    assert "their time zone" in early["warnings"][0]
+
+
+def test_a_campaign_outlives_the_file_that_it_started_from(shop, command):
+    shop.decide()
+    command("readout", "shop.toml", "--out", "readout")
+    Path("next.toml").write_text(
+        f'start_from = "readout/model.json"\n{SPECS["contextual"]}', "utf-8"
+    )
+    assert shop.decide(source="next.toml")["new"] == 40
+    model = Path("readout/model.json").read_text("utf-8")
+    command("readout", "next.toml", "--out", "readout")
+    assert Path("readout/model.json").read_text("utf-8") != model
+    assert shop.decide("--name", "tuesday", source="next.toml")["new"] == 40
+    Path("readout/model.json").unlink()
+    assert shop.decide("--name", "friday", source="next.toml")["new"] == 40
+
+
+def test_starting_from_a_model_and_a_table_is_questioned_once(shop, command):
+    shop.decide()
+    command("readout", "shop.toml", "--out", "readout")
+    Path("past.csv").write_text("spend,city,arm,sales\n" + "1,Oslo,ten,9\n" * 50)
+    table = 'data.path = "past.csv"\nproblem = { kind = "table", arm = "arm", reward = "sales" }\n'
+    both = f'start_from = "readout/model.json"\nwarm_start = {{}}\n{table}'
+    Path("next.toml").write_text(both + SPECS["contextual"], "utf-8")
+    flags = "next.toml", "list.csv", "--person", "customer", "--out", "offers.csv"
+    assert ["count twice" in command("decide", *flags)[2] for _ in range(2)] == [True, False]

@@ -64,6 +64,7 @@ def test_paths_take_variables_and_packages(load, tmp_path, monkeypatch):
         ("reward_range", "reward-range", "Did you mean 'reward_range'?"),
         ("[privacy]", "[privcy]", "Did you mean 'privacy'?"),
         ("size = 2", "runs = 2", "constraint.runs is not a known key. It belongs at the top"),
+        ("horizon", "costs", "Did you mean 'cost', under [problem]?"),
         ("horizon", "delta", "It belongs under [privacy]."),
         ("budget = 100", "", "budget is missing."),
         ('reward = "y"', "", "reward is missing. Add it under [problem]."),

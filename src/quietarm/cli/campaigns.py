@@ -6,6 +6,8 @@ from typing import Annotated, Any
 
 import typer
 
+from quietarm.errors import StoreError
+
 CALLER_TOKEN, OPERATOR_TOKEN = "QUIETARM_CALLER_TOKEN", "QUIETARM_OPERATOR_TOKEN"
 
 Source = Annotated[
@@ -39,8 +41,15 @@ def campaign_at(
     """A client of a service, with the token that the environment has, or a store's bandit."""
     if not is_service(source):
         from quietarm.live.status import open_for_reading
+        from quietarm.store.tracker import stored_settings
 
-        return open_for_reading(store_named(source))
+        store = store_named(source)
+        if store != source and stored_settings(store) is None:
+            raise StoreError(
+                f"{source} has no store yet, so its campaign has not started. The first "
+                "`quietarm decide` or `quietarm serve` starts it."
+            )
+        return open_for_reading(store)
     from quietarm.service.client import Client
 
     tokens = tokens_in(OPERATOR_TOKEN)

@@ -10,9 +10,12 @@ import polars as pl
 
 from quietarm._checks import shown, suggestion
 from quietarm.errors import InvalidInput
+from quietarm.report.phrases import exactly
 from quietarm.settings.declarations import Feature, feature_of
 from quietarm.tables import Table
 from quietarm.tables.table import EMPTY_NAME, counted
+
+_MANY_CLIPPED = 0.1  # A larger share of a list suggests another unit, or another column.
 
 
 class ListColumns:
@@ -20,6 +23,7 @@ class ListColumns:
 
     def __init__(self, table: Table, campaign: Mapping[str, Any]) -> None:
         self._table, self._campaign = table.with_options(exact_names=True), campaign
+        self.notes: list[str] = []
         self.warnings: list[str] = []
 
     def contexts(self, person: str, columns: Sequence[str]) -> pl.DataFrame:
@@ -80,6 +84,8 @@ class ListColumns:
                     f"{table.name}: {shown(one.name)} has no number, and counts as missing, in "
                     f"{counted(values.null_count(), 'row')}."
                 )
+            if one.range:
+                self._count_clipped(one.name, values, *one.range)
         if table.blanks(one.name).all():
             self.warnings.append(
                 f"{table.name}: column {shown(one.name)} is empty, so the offers cannot use it."
@@ -89,6 +95,19 @@ class ListColumns:
                 f"{table.place(row, one.name)}: the campaign refuses a missing value. Fill it in."
             )
         return values
+
+    def _count_clipped(self, name: str, values: pl.Series, low: float, high: float) -> None:
+        if not len(rows := (~values.is_between(low, high)).arg_true()):
+            return
+        said = (
+            f"{self._table.place(rows[0], name)}: {exactly(values[rows[0]])} is outside the "
+            f"campaign's range of {exactly(low)} to {exactly(high)}. Such values count as the "
+            f"nearest end, in {counted(len(rows), 'row')}."
+        )
+        if len(rows) > _MANY_CLIPPED * len(values):
+            self.warnings.append(f"{said} Check that the column has the unit that was declared.")
+        else:
+            self.notes.append(said)
 
     def _categories(self, one: Feature, declared: Mapping[str, int]) -> pl.Series:
         """Each cell as its category is declared, or null. No cell affects another's."""

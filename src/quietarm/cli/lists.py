@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,7 +13,8 @@ import polars as pl
 from quietarm._checks import shown
 from quietarm.cli.campaigns import campaign_at, is_service
 from quietarm.cli.output import Bar, prepare, progress, say
-from quietarm.errors import InvalidInput
+from quietarm.errors import InvalidInput, QuietarmWarning
+from quietarm.report.campaign import COPY_WARNING
 from quietarm.report.formats import write_csv
 from quietarm.store.names import LONGEST_NAME
 from quietarm.tables import ReadOptions, Table, read_table
@@ -24,6 +26,16 @@ _ROUNDED = r"^\d(?:[.,]\d+)?[eE]\+\d+$"
 _WHOLE = r"^-?[0-9]+(?:[.,]0{1,2})?$"  # perhaps shown with decimals
 _GROUPED = r"^[1-9][0-9]{0,2}(?:[,.'\u00a0\u202f][0-9]{3})+(?:[.,]0{1,2})?$"
 _ERRORS = [gap.upper() for gap in GAPS if gap.startswith("#")]  # of a spreadsheet's formulas
+# The change that follows closes what is overdue, and progress then tells of people who came back.
+_NEEDLESS = "By this machine's clock some deadlines have passed|Some visits get the control"
+
+
+@contextmanager
+def changing() -> Iterator[None]:
+    """Leave out the warnings that say nothing to someone who is about to change a campaign."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", _NEEDLESS, QuietarmWarning)
+        yield
 
 
 def campaign_to_change(source: str, *, start: bool = False, cafile: Path | None) -> Any:
@@ -36,7 +48,20 @@ def campaign_to_change(source: str, *, start: bool = False, cafile: Path | None)
 
     spec = load_service(Path(source))
     check_not_renamed(spec, Path(spec.store))
-    return open_bandit(spec, spec.store)
+    try:
+        return open_bandit(spec, spec.store)
+    except InvalidInput:
+        if edited := spec.edit_warning():
+            raise InvalidInput(edited) from None
+        raise
+
+
+def store_warnings(campaign: Any) -> list[str]:
+    """A warning if the campaign's store is a copy."""
+    if not hasattr(campaign, "tracker"):
+        return []
+    with campaign.tracker.reading as tracker:
+        return [COPY_WARNING] * tracker.restored
 
 
 def settings_of(campaign: Any) -> dict[str, Any]:
@@ -61,7 +86,7 @@ def say_asides(result: dict[str, Any]) -> None:
 def working(description: str, steps: int | None = None) -> Iterator[Bar]:
     """A progress bar. A refusal names the reader's flags alone, as no spec describes this file."""
     try:
-        with progress(description, steps) as bar:
+        with changing(), progress(description, steps) as bar:
             yield bar
     except InvalidInput as error:
         raise type(error)(as_flags(str(error))) from None

@@ -164,7 +164,10 @@ class CampaignView:
         ):
             found.append(f"The spend is about {units.cash(over)} over the budget.")
         if self.state is CampaignState.STOPPED:
-            found.append("Offers have stopped, as the money is used up. Top up to go on.")
+            found.append(
+                "Offers have stopped, as the money is used up. Top up to go on, as with "
+                "`quietarm budget --top-up`."
+            )
         if unfunded := progress["unfunded"]:
             share = percent(unfunded / progress["decisions"])
             found.append(f"{unfunded:,} {units.people} ({share}) got no offer for want of money.")

@@ -9,15 +9,9 @@ from typing import Any
 
 from quietarm.errors import QuietarmError, UnsafeUse
 from quietarm.service.worker import log
-from quietarm.settings.budgeted import BudgetedSettings
-from quietarm.settings.contextual import ContextualSettings
 from quietarm.spec.load import read_toml
-from quietarm.store.opening import CHANGEABLE
 from quietarm.store.tracker import stored_settings
 from quietarm.study.serving import Served, load_service
-
-# The policy, its options and the ladders that prices imply are resolved when a campaign starts.
-_MAY_DIFFER = ("policy", "policy_in_use", "options", "ladders", *CHANGEABLE)
 
 
 def check_not_renamed(spec: Served, store: Path) -> None:
@@ -67,11 +61,4 @@ def _named_stores(specs: Path) -> Iterator[str]:
 
 
 def _has_settings(spec: Served, kept: dict[str, Any]) -> bool:
-    if kept["kind"] != spec.job or spec.federation:  # most of a site's settings are in its manifest
-        return False
-    kind: Any = BudgetedSettings if spec.job == "budgeted" else ContextualSettings
-    wanted, kept = (
-        json.loads(json.dumps(kind.among(spec.arguments()).stored())),
-        kind.upgraded(kept),
-    )
-    return all(kept.get(key) == wanted[key] for key in wanted.keys() - _MAY_DIFFER)
+    return spec.is_like(kept) and not spec.edited_keys(kept)

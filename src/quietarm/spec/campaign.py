@@ -180,6 +180,16 @@ class CampaignSpec(Spec):
         """Whether the problem is of a kind that is studied for what its sites gain together."""
         return False
 
+    def doubts_about_the_start(self) -> list[str]:
+        """A warning if the campaign may start from the same people twice."""
+        if self.warm_start is None or getattr(self, "start_from", None) is None:
+            return []
+        return [
+            "It has both start_from and [warm_start]. If the earlier campaign started from the "
+            "same rows, its model holds them already: they then count twice, and their people "
+            "spend their privacy again. In that case, delete [warm_start]."
+        ]
+
     def undeclared(self) -> list[str]:
         """The keys that a live campaign needs, and that only the data could fill in."""
         raise NotImplementedError

@@ -6,6 +6,7 @@ import re
 import tomllib
 import warnings
 from collections.abc import Iterator
+from difflib import get_close_matches
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
@@ -19,6 +20,7 @@ from quietarm.tables.text import CERTAIN, encoding_of
 JOBS = ("budgeted", "contextual")
 Model = TypeVar("Model", bound=BaseModel)
 _MOST_BYTES, _MOST_KEY_PARTS = 16 * 2**20, 50
+_NEARLY = 0.8  # how like a key of another section a mistake must be
 _KEY_PART = r"""[\w-]++|"(?:[^"\\\n]|\\.){0,200}+"|'[^'\n]{0,200}+'"""
 _DEEP_KEY = re.compile(rf"(?<![\w-])(?:(?:{_KEY_PART})[ \t]*+\.[ \t]*+){{{_MOST_KEY_PARTS}}}")
 _EXPECTED = {
@@ -105,6 +107,8 @@ def read_toml(path: str | Path) -> dict[str, Any]:
     except ValueError as error:
         pasted = re.search("```|[\u00a0“”]", text)
         hint = f" It holds {shown(pasted[0])}, perhaps from a paste. Retype that." if pasted else ""
+        if Path(path).suffix.lower() != ".toml":
+            hint += " If it is a table, draft a spec from it with quietarm init."
         raise InvalidInput(f"{path} is not valid TOML: {error}.{hint}") from None
     if not encoding.startswith(CERTAIN):
         message = f"{path} was read as {encoding}. If names look wrong, save it as UTF-8."
@@ -199,11 +203,16 @@ def _remedy(location: tuple[Any, ...], model: type[BaseModel]) -> str:
     # In TOML a key belongs to the last [section] above it, which is easy to get wrong.
     if parents and key in model.model_fields:
         return "It belongs at the top of the file, above every [section]."
+    sections: dict[str, str] = {}
     for name, field in model.model_fields.items():
-        homes = _models(field.annotation)
-        if [name] != parents[:1] and any(key in home.model_fields for home in homes):
-            return f"It belongs under [{name}]."
+        for home in _models(field.annotation) if [name] != parents[:1] else ():
+            sections = dict.fromkeys(home.model_fields, name) | sections
+    if key in sections:
+        return f"It belongs under [{sections[key]}]."
     known = [field.alias or name for each in models for name, field in each.model_fields.items()]
+    for meant in get_close_matches(str(key)[:100], [*known, *sections], n=1, cutoff=_NEARLY):
+        if meant not in known:
+            return f"Did you mean {shown(meant)}, under [{sections[meant]}]?"
     return suggestion(key, known)
 
 

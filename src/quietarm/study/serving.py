@@ -1,21 +1,28 @@
 """From the spec that was studied to the arguments of the bandit that is served."""
 
+import json
 import warnings
 from collections.abc import Mapping
-from contextlib import ExitStack
-from dataclasses import dataclass
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from quietarm.errors import InvalidInput, QuietarmWarning
+from quietarm.settings.budgeted import BudgetedSettings
+from quietarm.settings.contextual import ContextualSettings
 from quietarm.spec.campaign import CampaignSpec
+from quietarm.spec.contextual import is_inline
 from quietarm.spec.jobs import spec_from
 from quietarm.spec.load import read_toml
 from quietarm.spec.service import ServiceSection
+from quietarm.store.opening import CHANGEABLE
 from quietarm.store.tracker import stored_settings
 
 # How drafts marked their ranges before they had from_data.
 _OLD_DRAFT = b"# Read from the data: replace with declared"
+# The policy, its options and the ladders that prices imply are resolved when a campaign starts.
+_MAY_DIFFER = {"policy", "policy_in_use", "options", "ladders", *CHANGEABLE}
 
 
 @dataclass(frozen=True)
@@ -50,13 +57,48 @@ class Served:
             )
         return spec.arguments(**self._implied()) | {"store": self.store}
 
+    def is_like(self, kept: Mapping[str, Any]) -> bool:
+        """Whether a store's settings can be compared with these. A site's are in its manifest."""
+        return kept["kind"] == self.job and not self.federation
+
+    def edited_keys(self, kept: dict[str, Any]) -> list[str]:
+        """The settings in which the spec differs from a store that it `is_like`."""
+        kind: Any = BudgetedSettings if self.job == "budgeted" else ContextualSettings
+        wanted = json.loads(json.dumps(kind.among(self._as_started(kept).arguments()).stored()))
+        kept = kind.upgraded(kept)
+        return sorted(key for key in wanted.keys() - _MAY_DIFFER if kept.get(key) != wanted[key])
+
+    def _as_started(self, kept: Mapping[str, Any] | None) -> Self:
+        """The spec with the store's own earlier model, whose file a readout may have replaced."""
+        named, model = getattr(self.spec, "start_from", None), (kept or {}).get("start_from")
+        if named is None or model is None or is_inline(named):
+            return self
+        return replace(self, spec=self.spec.model_copy(update={"start_from": model}))
+
+    def edit_warning(self) -> str | None:
+        """What to tell someone who has edited the spec since its campaign started."""
+        keys = []
+        with suppress(InvalidInput):  # A spec that could not start a campaign may still name one.
+            if (kept := stored_settings(self.store)) and self.is_like(kept):
+                keys = self.edited_keys(kept)
+        if not keys:
+            return None
+        money = f" To change its money, run `quietarm budget {self.path}`." * ("budget" in keys)
+        return (
+            f"The campaign keeps the settings that it started with, and not {self.path.name}'s "
+            f"{', '.join(keys)}. Undo that edit, or start another campaign from a copy of the spec "
+            f"under a new name.{money}"
+        )
+
     def open(self, kind: Any, store: str) -> Any:
         """The campaign's bandit of this class, after the warm start that the spec asks for.
 
         The table is read only until one process has released it. A lone bandit's is read before
-        its store is made, so that a mistake in it leaves nothing behind.
+        its store is made, so that a mistake in it leaves nothing behind. The file of an earlier
+        model is read only until the store has it.
         """
-        arguments = self.arguments() | {"store": store}
+        kept = stored_settings(store) if getattr(self.spec, "start_from", None) else None
+        arguments = self._as_started(kept).arguments() | {"store": store}
         implied = "ladders" in arguments and "ladders" not in self.spec.declared()
         if implied and (kept := stored_settings(store)) and not kept.get("ladders"):
             del arguments["ladders"]  # the campaign began before its prices were a ladder
@@ -72,6 +114,8 @@ class Served:
             with bandit.tracker.untimed:
                 cold = not bandit._warmed
             if cold:
+                for doubt in self.spec.doubts_about_the_start():
+                    warnings.warn(f"{self.path}: {doubt}", QuietarmWarning, stacklevel=1)
                 past = past or read_past(self.spec, bandit.settings.arguments())
                 try:
                     with bandit.tracker:

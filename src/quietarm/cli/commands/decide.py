@@ -16,6 +16,8 @@ from quietarm.errors import InvalidInput
 if TYPE_CHECKING:
     import polars as pl
 
+    from quietarm.cli.list_columns import ListColumns
+
 _STEPS = 4
 _OWN_COLUMNS = ("id", "arm", "holdout")
 
@@ -67,6 +69,7 @@ def decide(
     nothing, so after any failure just run it again.
     """
     from quietarm.cli import lists
+    from quietarm.cli.list_columns import ListColumns
 
     lists.check_out(out, file)
     with lists.working("Reading the list", _STEPS) as bar:
@@ -75,41 +78,41 @@ def decide(
         bar.step("Opening the campaign")
         with lists.campaign_to_change(source, start=True, cafile=cafile) as campaign:
             settings = lists.settings_of(campaign)
-            columns, warnings = _columns(table, settings, person, feature, allowed, predicted)
+            reader = ListColumns(table, settings)
+            columns = _columns(reader, settings, person, feature, allowed, predicted)
             first = people.is_first_distinct()
             distinct, columns = (
                 people.filter(first),
                 {k: x.filter(first) for k, x in columns.items()},
             )
             bar.step(f"Deciding for {len(distinct):,} people")
-            before = campaign.progress().decisions
+            before = campaign.progress()
             made = campaign.decide_many(
                 **({"count": len(distinct)} if settings["kind"] == "budgeted" else {}),
                 **columns,
                 people=distinct.to_list(),
                 name=name if name is not None else _name_of(distinct, columns),
             )
-            warnings += campaign.progress().warnings
+            warnings = [*_overrides(before, campaign.progress()), *lists.store_warnings(campaign)]
         bar.step("Writing the offers")
         offers = _offers(made, distinct)
         lists.write_table(_for_each_row(offers, people), out)
-    result = _result(offers, people, before) | {"out": str(out), "notes": table.notes}
-    result["warnings"] = [*table.warnings, *warnings, *_shortfalls(result)]
+    result = _result(offers, people, before.decisions) | {"out": str(out)}
+    result["notes"] = [*table.notes, *reader.notes]
+    result["warnings"] = [*table.warnings, *reader.warnings, *_shortfalls(result), *warnings]
     lists.say_asides(result)
     _tell(result, named=name is not None, as_json=as_json)
 
 
 def _columns(
-    table: Any,
+    reader: "ListColumns",
     settings: dict[str, Any],
     person: str,
     features: list[str] | None,
     allowed: str | None,
     predicted: str | None,
-) -> tuple[dict[str, "pl.DataFrame"], list[str]]:
-    """The arguments of `decide_many` that come from the table, and any warnings."""
-    from quietarm.cli.list_columns import ListColumns
-
+) -> dict[str, "pl.DataFrame"]:
+    """The arguments of `decide_many` that come from the table."""
     if settings["arms"] is None:
         raise InvalidInput(
             "This campaign has no arms: each call brings its own actions, which a list cannot "
@@ -120,14 +123,34 @@ def _columns(
             f"This campaign takes no {'predictions' if predicted else 'features'}. Leave "
             f"{'--predicted' if predicted else '--feature'} out."
         )
-    reader, columns = ListColumns(table, settings), {}
+    columns = {}
     if settings["kind"] == "contextual":
         columns["contexts"] = reader.contexts(person, features or ())
     if settings["predictions"]:
         columns["predicted"] = reader.by_arm(predicted or "{arm}", "--predicted")
     if allowed is not None:
         columns["allowed"] = reader.by_arm(allowed, "--allowed", control=1.0) != 0
-    return columns, reader.warnings
+    return columns
+
+
+def _overrides(before: Any, after: Any) -> list[str]:
+    """Why a list got less than the policy would give, by the progress before and after it."""
+    found, new = list(after.warnings), after.decisions > before.decisions
+    if unfunded := after.unfunded - before.unfunded:
+        remedy = " Offers have stopped until `quietarm budget --top-up`." * after.stopped
+        found.append(f"{unfunded:,} of these people got the control for want of money.{remedy}")
+    if new and after.halted:
+        found.append(
+            "A guardrail has halted the campaign, so people get what the holdout gets. See "
+            "`quietarm status`, and go on with `quietarm resume`."
+        )
+    if new and not before.decisions and after.open and after.closes_by is None:
+        found.append(
+            "This campaign has no deadline, so `quietarm feedback` will refuse its events, and it "
+            "cannot be given one later. If that is how you will send outcomes, do not send these "
+            "offers: set deadline and window in the spec, and start again with a new store."
+        )
+    return found
 
 
 def _name_of(people: "pl.Series", columns: dict[str, "pl.DataFrame"]) -> str:

@@ -98,12 +98,14 @@ def feedback(
                 return receipt
 
             receipt = in_pieces(rows, PIECE, send)
+            cautions = lists.store_warnings(campaign)
     lines = {name: table.row_numbers[list(found)] for name, found in receipt.rows.items()}
     if out is not None:
         lists.write_table(_left_out(table, receipt, people, events), out)
     result = vars(receipt) | {"rows": {name: found.tolist() for name, found in lines.items()}}
     result["notes"] = [*table.notes, *notes]
     result["warnings"] = [*table.warnings, *_warnings(table, receipt, people, events, rewards)]
+    result["warnings"] += cautions
     lists.say_asides(result)
     _tell(result, table.rows, out, as_json=as_json)
 
@@ -158,10 +160,21 @@ def _warnings(
             "Nobody in this file has a decision. Check that its ids are spelt as in the lists: a "
             "spreadsheet drops leading zeros."
         )
+    if receipt.outside and not (receipt.taken or receipt.repeated or receipt.late):
+        found.append(
+            "No event in this file falls within the window after its person's decision. Check "
+            "the dates, their time zone, and that the spec's window is in seconds."
+        )
+    if receipt.late:
+        found.append(
+            f"The readout leaves out what is reported after its deadline, as {receipt.late:,} of "
+            "these events were. Send the files sooner, or give the next campaign a longer deadline."
+        )
     if receipt.unbooked > 0:
         found.append(
             f"These events cost {receipt.unbooked:,.10g} more than their decisions can, which the "
-            "budget does not know. If the campaign paid it, enter it with book_cost."
+            "budget does not know. If the campaign paid it, enter it with book_cost, or "
+            "`quietarm budget --book-cost`."
         )
     return found
 

@@ -64,16 +64,19 @@ def view_at(
         books = vars(campaign.operator_view()) if operator else None
         now = replace(campaign.status(), operator=books)
         return CampaignView(now, campaign.readout(), time.time())
-    title, units = None if is_database_address(source) else Path(source).stem, None
-    if source.lower().endswith(".toml"):
-        from quietarm.spec.jobs import read_spec
-
-        spec = read_spec(source)
-        title, units = spec.title or title, spec.units.model_dump(exclude_defaults=True) or None
+    title, units, edited = None if is_database_address(source) else Path(source).stem, None, None
     quiet = warnings.catch_warnings(action="ignore", category=QuietarmWarning)  # the view has them
-    with quiet, campaign.tracker.reading:
-        now = replace(status_of(campaign, operator=operator), title=title, units=units)
-        return view_of(campaign, now, is_copy=is_copy)
+    with quiet:
+        if source.lower().endswith(".toml"):
+            from quietarm.study.serving import load_service
+
+            served = load_service(Path(source))
+            title, edited = served.title or title, served.edit_warning()
+            units = served.spec.units.model_dump(exclude_defaults=True) or None
+        with campaign.tracker.reading:
+            now = replace(status_of(campaign, operator=operator), title=title, units=units)
+            view = view_of(campaign, now, is_copy=is_copy)
+    return replace(view, cautions=[*view.cautions, edited]) if edited else view
 
 
 def _write_log(frame: Any, log: Path) -> None:

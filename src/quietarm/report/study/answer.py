@@ -191,7 +191,7 @@ def left_out(spec: CampaignSpec, runs: Comparison) -> tuple[list[str], list[str]
 
 def spec_warnings(spec: CampaignSpec) -> list[str]:
     """What a spec says of itself that a reader must know."""
-    found, declared = [], spec.declared()
+    found, declared = spec.doubts_about_the_start(), spec.declared()
     if spec.from_data:
         found.append(
             f"The values of {listing(spec.from_data)} were read from the data, which is not "
