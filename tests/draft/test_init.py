@@ -1,4 +1,5 @@
 import json
+import re
 import tomllib
 
 import numpy as np
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 import quietarm as qa
 from quietarm import InvalidInput
 from quietarm.draft.sheet import Sheet, rounded_out
+from quietarm.spec.jobs import read_spec
 from quietarm.study.serving import load_service
 
 RNG = np.random.default_rng(0)
@@ -244,3 +246,50 @@ def test_any_name_stays_text_in_a_spec(key, value):
 def test_a_rounded_range_holds_the_exact_one(first, second):
     low, high = rounded_out(*sorted([first, second]))
     assert low <= min(first, second) <= max(first, second) <= high
+
+
+def letters():
+    rng = np.random.default_rng(0)
+    arms = rng.choice(["control", "post card", "letter"], 3000)
+    return pl.DataFrame(
+        {"age": rng.integers(18, 90, 3000), "variant": arms, "bought": rng.integers(0, 2, 3000)}
+    )
+
+
+@pytest.mark.parametrize(
+    ("flags", "costs"),
+    [
+        (["--cost", "post card=0.4", "--cost", "letter=1.5"], (1.5, 0.4)),
+        (["--cost", "0.4"], (0.4, 0.4)),
+        (["--cost", "letter=1.5", "--cost", "0.4"], (1.5, 0.4)),
+    ],
+)
+@pytest.mark.parametrize("job", ["contextual", "budgeted"])
+def test_costs_can_be_given_as_amounts(drafted, flags, costs, job):
+    found = drafted(letters(), *flags, "--value", "20", "--job", job)
+    assert found.problem["cost"] == {"control": 0, "letter": costs[0], "post card": costs[1]}
+    assert "budget" not in found.spec
+    spec = drafted(letters(), *flags, "--horizon", "90000", "--job", job).spec
+    assert spec["budget"] == pytest.approx(30_000 * sum(costs), rel=0.06)
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        (["leter=1", "0.4"], "--cost names 'leter', which is no arm. Did you mean 'letter'?"),
+        (["letter=1"], "--cost has nothing for the arm 'post card'"),
+        (["letter=1", "age"], "both amounts and 'age'"),
+        (["letter=-1", "1"], "--cost"),
+        (["0"], "every arm free"),
+        (["price"], "has no column 'price'"),
+    ],
+)
+def test_wrong_amounts_are_refused(drafted, flags, words):
+    assert words in drafted(letters(), *(f"--cost={each}" for each in flags)).error
+
+
+def test_the_settings_in_a_drafts_comments_work(drafted):
+    path = drafted(letters(), "--value", "20").path
+    path.write_text(re.sub(r"(?m)^# (cost|window|deadline) =", r"\1 =", path.read_text("utf-8")))
+    spec = read_spec(path)
+    assert spec.problem.cost == {"letter": 1, "post card": 1} and spec.window < spec.deadline

@@ -38,6 +38,7 @@ class Hints(NamedTuple):
     within: Sequence[str] = ()
     split: Mapping[str, float] | None = None  # empty for an even one
     value: float | None = None
+    amounts: Sequence[str] = ()  # each --cost, as ARM=AMOUNT or one amount for all
 
 
 @dataclass

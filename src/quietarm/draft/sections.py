@@ -8,6 +8,7 @@ import numpy as np
 from quietarm._checks import shown
 from quietarm.draft import vocabulary as usual
 from quietarm.draft.account import Account, label_account, trial_account
+from quietarm.draft.amounts import amounts_given
 from quietarm.draft.columns import Column, named, sampled
 from quietarm.draft.dates import time_of_rows
 from quietarm.draft.labels import Labels
@@ -176,8 +177,15 @@ class TrialSections:
         self._minimize = is_unwanted(self.found.reward) if said is None else said
         if costs is not None and not self._minimize and len(self._arms) <= _MOST_LISTED:
             self._rates = trial.arms.rates(trial.rewards, costs)
-        self._has_budget = job == "budgeted" or cost is not None or self._hints.budget is not None
-        if self._hints.value and cost is not None:  # An offer is then given wherever it pays.
+        self._amounts, self._costs = None, costs
+        if self._hints.amounts:
+            self._amounts = amounts_given(self._hints.amounts, self._arms, trial.control)
+            self._costs = np.array(list(self._amounts.values()))[trial.arms.given]
+            if not self._costs.any():
+                raise InvalidInput("--cost makes every arm free. Give an amount, or leave it out.")
+        priced = self._costs is not None
+        self._has_budget = job == "budgeted" or priced or self._hints.budget is not None
+        if self._hints.value and priced:  # An offer is then given wherever it pays.
             self._has_budget = self._hints.budget is not None
 
     def account(self) -> Account:
@@ -209,7 +217,7 @@ class TrialSections:
 
     def write_top(self, sheet: Sheet) -> None:
         """The keys above every section."""
-        found, control, costs = self.found, self.trial.control, self.trial.costs
+        found, control, costs = self.found, self.trial.control, self._costs
         if self.job == "contextual":
             sheet.set("arms", self._arms)
             _write_unknown(sheet)
@@ -243,18 +251,27 @@ class TrialSections:
         if self._has_budget:
             self._write_budget(sheet, people)
         self._write_prices(sheet)
+        self._write_waits(sheet)
         budgeted = 10 if self._why_cold() else 4  # a warm start needs the slower, live bandit
         sheet.set("runs", budgeted if self.job == "budgeted" else 5, _RUNS)
         has_range = found.cost is not None and not self._rates
         features = ["features"] * (self.job == "contextual")
         sheet.from_data(["reward_range", *["cost_range"] * has_range, *features])
 
+    def _write_waits(self, sheet: Sheet) -> None:
+        sheet.comment(
+            "To send outcomes as files (quietarm feedback), set these before the first decision:"
+        )
+        sheet.comment("window = 1_209_600 # seconds; an outcome counts for 14 days")
+        sheet.comment("deadline = 1_382_400 # and its file may take 2 more")
+
     def _write_budget(self, sheet: Sheet, people: int) -> None:
         found, budget = self.found, self._hints.budget
         if budget is None:
-            each = 1.0 if self.trial.costs is None else float(abs(self.trial.costs).mean())
-            unit = f"the units of {shown(found.cost.name)}" if found.cost else "people approached"
-            rate = "at the table's average cost" if found.cost else "in full"
+            each, unit, rate = 1.0, "people approached", "in full"
+            if self._costs is not None:
+                each, rate = float(abs(self._costs).mean()), "at the table's average cost"
+                unit = f"the units of {shown(found.cost.name) if found.cost else '--cost'}"
             sheet.guess(f"The budget, in {unit}, pays for them {rate}. Put in your own (--budget).")
             budget = rounded_out(0, people * each)[1]
         sheet.set("budget", budget, "at each site" if self._site else "")
@@ -265,7 +282,7 @@ class TrialSections:
         if self._hints.value:
             sheet.comment(f"This is {meaning}. An offer is given only where it pays.")
             sheet.set("value_per_reward", self._hints.value)
-        elif found.cost is not None:
+        elif self._costs is not None:
             sheet.guess(
                 "The campaign is judged by its reward, whether or not that pays. To judge it by "
                 f"profit, set {meaning}, before the offer's cost (--value)."
@@ -344,13 +361,21 @@ class TrialSections:
 
     def _write_cost(self, sheet: Sheet) -> None:
         cost = self.found.cost
-        if cost is None and self._has_budget:
-            sheet.guess("No column looks like a cost (--cost), so each person approached costs 1.")
+        if self._amounts:
+            sheet.set("cost", self._amounts, "paid for each person who gets the arm")
+        elif cost is None and self._has_budget:
+            sheet.guess(
+                "No column looks like a cost, so each person approached costs 1. Name one with "
+                "--cost, or give each arm's as --cost ARM=AMOUNT."
+            )
             sheet.set("cost", 1)
         elif cost is None:
             sheet.guess(
-                "No column looks like what an arm costs you (--cost), so there is no budget."
+                "No column looks like what an arm costs you (--cost), so every arm is free and "
+                "there is no budget. If they have fixed costs, give them as here:"
             )
+            paid = {arm: 1 for arm in self._arms if arm != self.trial.control}
+            sheet.comment(f"cost = {toml(paid)}", whole=True)
         elif not self._rates:
             if self._hints.cost is None:
                 sheet.guess(f"{shown(cost.name)} is what each person uses of the budget (--cost).")

@@ -53,10 +53,10 @@ class Sheet:
         self.guesses: list[str] = []
         self._lines: list[str] = []
 
-    def comment(self, text: str) -> None:
-        """Add a remark. Nothing in it can end the comment."""
+    def comment(self, text: str, *, whole: bool = False) -> None:
+        """Add a remark, on one line if it must stay `whole`. Nothing in it can end the comment."""
         plain = "".join(each if each.isprintable() else " " for each in text)
-        self._lines += [f"# {line}" for line in textwrap.wrap(plain, 96)]
+        self._lines += [f"# {line}" for line in ([plain] if whole else textwrap.wrap(plain, 96))]
 
     def guess(self, text: str) -> None:
         """Add a remark that owns up to a guess."""

@@ -69,7 +69,7 @@ class TrialColumns:
         if self.arm:
             self._arms = ArmRows(roles.table, [column.name for column in self.arm])
             self._read_flag()
-            self.cost = roles.take(hints.cost, self._costs(bool(by_name)))
+            self.cost = roles.take(hints.cost, [] if hints.amounts else self._costs(bool(by_name)))
             self._find_reward()
 
     @property

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from quietarm._checks import one_of, positive, shown, whole
 from quietarm.draft.account import Account
+from quietarm.draft.amounts import with_costs_sorted
 from quietarm.draft.columns import describe, sampled
 from quietarm.draft.labels import Labels
 from quietarm.draft.people import MOST_PERSONAL_ARMS, TrialPeople
@@ -68,7 +69,11 @@ def _names_a_trial(hints: Hints) -> bool:
     amounts = hints.budget, hints.value
     said = (hints.reward, hints.cost, hints.control, hints.propensity, hints.person, *amounts)
     listed = hints.arm or hints.within or hints.blanks or hints.split is not None or hints.minimize
-    return bool(listed) or hints.job == "budgeted" or any(each is not None for each in said)
+    return (
+        bool(listed or hints.amounts)
+        or hints.job == "budgeted"
+        or any(each is not None for each in said)
+    )
 
 
 def _job_for(trial: TrialPeople, hints: Hints) -> str:
@@ -85,7 +90,7 @@ def _sections_for(table: Table, hints: Hints) -> LabelSections | TrialSections:
     if hints.reward and "=" in hints.reward and table.find(hints.reward) is None:
         column, _, values = hints.reward.partition("=")
         hints = hints._replace(reward=column, reward_when=tuple(map(str.strip, values.split(","))))
-    sample = sampled(table)
+    hints, sample = with_costs_sorted(table, hints), sampled(table)
     columns = describe(sample, table.rows)
     labels = None if _names_a_trial(hints) else Labels(Roles.of(sample, hints, columns))
     found = None if hints.label else TrialColumns(Roles.of(sample, hints, columns))

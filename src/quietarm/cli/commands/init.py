@@ -67,7 +67,10 @@ def init(
     minimize: Annotated[
         bool | None, _switch("--minimize/--no-minimize", "Less of the outcome is better.")
     ] = None,
-    cost: Annotated[str | None, _column("What each row used of the budget.")] = None,
+    cost: Annotated[
+        list[str] | None,
+        _column("What each row cost. Or an amount for every arm, or ARM=AMOUNT for each."),
+    ] = None,
     label: Annotated[str | None, _column("Each person's right choice.")] = None,
     control: Annotated[str | None, _column("What people get with no campaign.", "ARM")] = None,
     site: Annotated[str | None, _column("The site that holds each row.")] = None,
@@ -104,7 +107,7 @@ def init(
     if spec.suffix.lower() != ".toml":
         spec /= f"{data.name.lstrip('.').partition('.')[0]}.toml"
     prepare(spec.parent)
-    columns = reward, cost, label, control, site, propensity, date
+    columns = reward, cost[-1] if cost else None, label, control, site, propensity, date
     hints = Hints(job, arm or (), *columns, feature or (), horizon, budget)._replace(
         minimize=minimize,
         person=person,
@@ -113,6 +116,7 @@ def init(
         within=within or (),
         split=_shares(split),
         value=value,
+        amounts=cost or (),
     )
     draft = draft_spec(data, spec, hints, reading)
     content = draft.text.encode(errors="replace")
