@@ -1,6 +1,7 @@
 """A study compares with what a user would do instead, and does not take luck for a gain."""
 
 import math
+import re
 
 import numpy as np
 import polars as pl
@@ -9,6 +10,7 @@ import pytest
 import quietarm as qa
 from quietarm.simulate.baselines import Alternatives
 from quietarm.simulate.intervals import mean_of
+from quietarm.simulate.population import RowPopulation
 from tests.study.helpers import export, simulated, spec_of
 
 MEANS = np.array([[0.01, 0.02, 0.04], [0.0, 1.0, 2.0]])
@@ -130,3 +132,34 @@ def test_a_plan_warns_of_a_placebo_by_the_same_rule(tmp_path):
     assert result.summary["warnings"][0].startswith("Not worthwhile")
     assert "nan" not in " ".join(result.summary["answer"])
     result.save(tmp_path)
+
+
+def test_a_table_too_small_to_tell_says_so_and_how_much_doubt_it_leaves():
+    table = export(lambda x: (0.3, 0.34), rows=800)
+    summary = simulated("contextual", table, horizon=4000, privacy=False).summary
+    assert not summary["worthwhile"] and "More rows would narrow that" in summary["answer"][1]
+    reach = float(re.search(r"leaves (\S+) either way", summary["answer"][1])[1])
+    gain = summary["gains"]["best_fixed"]
+    assert 0.7 < reach / (gain["high"] - gain["mean"]) <= 1.01
+    assert "flatters it" in summary["answer"][1]
+
+
+def test_a_plan_with_no_gain_tries_no_other_epsilon_and_draws_no_empty_plot(tmp_path):
+    spec = spec_of("budgeted", {"cost": 1}, budget=4000, plan={"largest": 2})
+    result = qa.Study(spec, data=export(lambda x: (0.3, 0.3))).plan(of="gain")
+    assert result.tables["epsilon"]["epsilon"].to_list() == [1.0]
+    assert "no size can be advised" in result.summary["answer"][1]
+    assert "How small can" not in result.save(tmp_path).read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("values", "names"),
+    [
+        (np.arange(1921.0, 1988), ["up to 1943", "1943 to 1965", "over 1965"]),
+        (93 + np.arange(100) / 1e4, ["up to 93.0033", "93.0033 to 93.0066", "over 93.0066"]),
+        (np.array([1234567.0, 1234568.0]), ["1234567", "1234568"]),
+    ],
+)
+def test_groups_are_named_by_numbers_that_tell_them_apart(values, names):
+    people = RowPopulation(constraint=qa.Uniform(["a"]), rewards=values, features={"x": values})
+    assert people.groups["x"][0] == [*names, "other"]

@@ -37,13 +37,13 @@ def percent(share: float) -> str:
     return f"{round(value, decimals) + 0.0:,.10g}%"
 
 
-def listing(items: Sequence[str]) -> str:
+def listing(items: Sequence[str], last: str = "and") -> str:
     """Items as a sentence lists them.
 
     >>> listing(["a", "b", "c"])
     'a, b and c'
     """
-    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
+    return f" {last} ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
 
 
 def json_values(value: Any) -> Any:

@@ -88,6 +88,12 @@ class Comparison:
         """A variant beside what a user could do instead."""
         return gains_of(self.results[variant or self.main])
 
+    def doubts(self, baseline: str) -> tuple[float, float]:
+        """The variances of the main gain in all over a baseline: the table's, and the runs'."""
+        table = np.mean([run["variances"].get(baseline, 0.0) for run in self.results[self.main]])
+        gains = self.each("score") - self.baseline(baseline)
+        return float(table), float(np.var(gains, ddof=1) / len(gains))
+
     def advantages(self, variant: Variant, other: Variant, key: str = "score") -> np.ndarray:
         """By how much one variant does better than another in each run."""
         return self.scenario.score_sign * (self.each(key, variant) - self.each(key, other))

@@ -123,6 +123,8 @@ def make_plan(spec: Any, scenario: Scenario, runner: Runner) -> StudyPlan:
 
     now, largest, by_sites = point(privacy.epsilon), spec.plan.largest, None
     limits = min(EPSILONS[0], privacy.epsilon), max(EPSILONS[1], privacy.epsilon)
+    if math.isnan(now.kept.mean):  # no ε can keep a share of no gain
+        limits = now.x, now.x
     by_epsilon = search(
         lambda x: point(x, privacy=replace(privacy, epsilon=x)), now.x, limits, keep
     )

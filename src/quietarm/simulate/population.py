@@ -1,5 +1,6 @@
 """The people whom a simulated campaign meets."""
 
+import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -193,6 +194,11 @@ class RowPopulation(Population):
         }
 
 
+def _written(value: float, decimals: int = 6) -> str:
+    """A number with no exponent, and no separator that a year would not have."""
+    return np.format_float_positional(round(value, decimals) + 0.0, trim="-")
+
+
 def _grouped(values: np.ndarray) -> tuple[list[str], np.ndarray]:
     """Thirds of a range, or the commonest values. The last group holds the rest."""
     numeric = values.dtype.kind == "f"
@@ -201,13 +207,14 @@ def _grouped(values: np.ndarray) -> tuple[list[str], np.ndarray]:
     if numeric and len(levels) > _MOST_LEVELS:
         edges = np.unique(np.quantile(values[known], [1 / 3, 2 / 3], method="nearest"))
         codes = edges.searchsorted(values[known])
-        names = [f"up to {edges[0]:.3g}", f"{edges[0]:.3g} to {edges[-1]:.3g}"][: len(edges)]
-        names.append(f"over {edges[-1]:.3g}")
+        decimals = max(2 - math.floor(math.log10(np.ptp(edges) or abs(edges[0]) or 1)), 0)
+        first, last = (_written(edge, decimals) for edge in edges[[0, -1]])
+        names = [*[f"up to {first}", f"{first} to {last}"][: len(edges)], f"over {last}"]
     else:
         common = np.sort(np.argsort(-counts, kind="stable")[:_MOST_LEVELS])
         places = np.full(len(levels), len(common))
         places[common] = range(len(common))
-        codes, names = places[codes], [f"{x:g}" if numeric else str(x) for x in levels[common]]
+        codes, names = places[codes], [_written(x) if numeric else str(x) for x in levels[common]]
     groups = np.full(len(values), len(names))
     groups[known] = codes
     return [*names, "other"], groups

@@ -23,6 +23,7 @@ from quietarm.simulate.scenario import SECURE, Variant
 from quietarm.spec.campaign import CampaignSpec
 
 _NOTICEABLE = 0.05  # of the people
+_Z = 1.96  # standard errors on each side of a 95% interval
 # By the verdict on federating, and whether the campaign is worthwhile.
 _OPENINGS = {
     (None, True): "Worthwhile:",
@@ -41,6 +42,7 @@ def answer(runs: Comparison, verdict: Verdict, summary: dict[str, Any]) -> list[
     held_out = f" Unlike the campaign, they keep no holdout of {percent(holdout)}."
     paragraphs = [
         f"{opening} {verdict.claim()}",
+        doubt(runs, verdict),
         metrics_paragraph(summary),
         verdict.alternatives(testable=testable) + (held_out if holdout else ""),
         _start(runs, verdict) if runs.scenario.starts_warm else "",
@@ -50,6 +52,29 @@ def answer(runs: Comparison, verdict: Verdict, summary: dict[str, Any]) -> list[
         " ".join([runs.guarantee().headline(), *runs.guarantee().about_the_past()]),
     ]
     return list(filter(None, paragraphs))
+
+
+def doubt(runs: Comparison, verdict: Verdict) -> str:
+    """Where a campaign is neither clearly better nor clearly worse: why, and what would tell."""
+    gains = verdict.gains
+    if gains.worthwhile or any(map(gains.loses_to, gains.unbeaten())):
+        return ""
+    _, low, high = gains.over[rival := gains.unbeaten()[0]]
+    best = high if gains.sign > 0 else -low
+    if not 0 < best < math.inf or low == high:
+        return ""
+    said = f"A gain over {verdict.name(rival)} is not ruled out."
+    table, luck = runs.doubts(rival)
+    if table <= luck:
+        return f"{said} Most of the doubt is the luck of {len(runs.seeds):,} runs, so raise runs."
+    reach = verdict.style(_Z * math.sqrt(table) / gains.people)
+    said += (
+        f" Most of the doubt is the table's, which is only a sample: it alone leaves {reach} "
+        "either way. More rows would narrow that, and more runs would not."
+    )
+    if rival == "best_fixed":
+        said += " That rival is also picked as the best in this very table, which flatters it."
+    return said
 
 
 def _start(runs: Comparison, verdict: Verdict) -> str:

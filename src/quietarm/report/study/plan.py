@@ -10,7 +10,7 @@ import polars as pl
 
 from quietarm.report.formats import figure, listing, percent
 from quietarm.report.page import Report, source_note
-from quietarm.report.study.answer import run_warnings, spec_warnings
+from quietarm.report.study.answer import doubt, run_warnings, spec_warnings
 from quietarm.report.study.page import add_method
 from quietarm.report.study.summary import gains_summary
 from quietarm.report.study.verdict import BASELINES, Verdict, capital
@@ -52,8 +52,10 @@ def plan_report(plan: StudyPlan) -> Report:
             f"As it stands, with about {_rough(now.people)} people at ε = {now.x:g}, it keeps "
             f"{percent(now.kept.mean)} ({percent(now.kept.low)} to {percent(now.kept.high)})."
         )
-    if now.gains and now.gains.without:
-        answer.append(capital(Verdict(now.gains, now.x).claim()))
+    if plan.runs:
+        verdict = Verdict.of(plan.runs)
+        answer += [capital(verdict.claim())] if verdict.gains.without else []
+        answer += filter(None, [doubt(plan.runs, verdict)])
     report = Report(f"Plan: {spec.title}" if spec.title else "Plan", answer, summary)
     report.note(source_note(spec))
     troubles = run_warnings(plan.runs) if plan.runs else []
@@ -72,8 +74,10 @@ def plan_report(plan: StudyPlan) -> Report:
     ]
     for title, name, x_label, search, place in questions:
         if search and any(not point.refused for point in search.points):
-            report.section(title).export(_points(search, name), name)
-            report.figure(partial(_plot, search, place, x_label, spec), caption=_BAND)
+            report.export(_points(search, name), name)
+            if any(not (p.refused or math.isnan(p.kept.mean)) for p in search.points):
+                plot = partial(_plot, search, place, x_label, spec)
+                report.section(title).figure(plot, caption=_BAND)
     method = (
         "Each point is set against the same campaign without privacy. Ranges in brackets are "
         "where the band crosses the share to keep."
@@ -134,10 +138,10 @@ def _size_answer(plan: StudyPlan) -> str:
         if started:
             best = started[-1]
             reached = f"With {people(best.x)} people it keeps {percent(best.kept.mean)}."
-        reached += " Raise largest under [plan] to look further."
+        sizes = f"No campaign up to {search.points[-1].x:g} times this size"
         if started and math.isnan(started[-1].kept.mean):
-            reached = "Even the largest shows no clear gain without privacy."
-        return f"No campaign up to {search.points[-1].x:g} times this size keeps {goal}. {reached}"
+            return f"{sizes} shows a clear gain without privacy, so no size can be advised."
+        return f"{sizes} keeps {goal}. {reached} Raise largest under [plan] to look further."
     if scale == 0:
         return f"Every size tried, down to {people(search.points[0].x)} people, keeps {goal}."
     means = f"{_rough(scale)} times this campaign"
@@ -171,7 +175,8 @@ def _too_small(plan: StudyPlan) -> list[str]:
     rivals = listing(
         [BASELINES[name][0] for name in now.gains.unbeaten()]
         if now.gains
-        else ["choosing at random"]
+        else ["choosing at random"],
+        "or",
     )
     enough = [point for point in plan.size.points if point.worthwhile and point.x > 1]
     fault = "is too small to beat" if enough or now.refused else "does not clearly beat"
