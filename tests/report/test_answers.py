@@ -13,6 +13,7 @@ from quietarm.live.results import Interval
 from quietarm.live.status import status_of
 from quietarm.report.answers import pace_answer, result_answer
 from quietarm.report.campaign import view_of
+from quietarm.report.readout import arms_table
 from quietarm.report.status import exact_books
 from tests.service.helpers import play
 from tests.store.toy import Clock, budgeted
@@ -146,3 +147,18 @@ def test_a_top_up_ends_the_warning_about_unspent_money(tmp_path):
         bandit.top_up(29_700)
         assert not look(replica).warnings
         assert replica.guarantee.expected_unspent == pytest.approx(share / 100)
+
+
+def test_a_final_readout_promises_nothing_more():
+    progress = {"for_profit": True, "finished": True}
+    unknown = tuple(replace(arm, reward=Interval(None, 0, 1)) for arm in usual().readout.arms)
+    view = view_with(progress, final=True, arms=unknown, spend=Interval(19_900, 19_800, 20_000))
+    assert pace_answer(view).lines == [
+        "About €19,900 (€19,800 to €20,000) is spent: 99.5% of the budget of €20,000."
+    ]
+    assert set(arms_table(view)["sales for every 100 people"]) == {"not known"}
+
+
+def test_a_campaign_past_its_horizon_says_how_to_get_the_final_result():
+    before, past = (str(result_answer(view_with({"horizon": count}))) for count in (101, 99))
+    assert "has finished the campaign" in past and "has finished" not in before

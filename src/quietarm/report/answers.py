@@ -8,7 +8,7 @@ from typing import Literal
 from quietarm.live.results import Interval
 from quietarm.report.campaign import CampaignState, CampaignView
 from quietarm.report.formats import percent
-from quietarm.report.phrases import NOT_KNOWN, known, plain, when, with_ends
+from quietarm.report.phrases import known, plain, when, with_ends
 
 _NEAR = 0.1  # a spend within this share of the plan is on pace
 _SURE = 0.25  # and surely so, if its interval is within this share
@@ -41,9 +41,10 @@ def pace_answer(view: CampaignView) -> PlainAnswer:
     """The spend so far, against the budget and the plan."""
     progress, units, spend = view.progress, view.units, view.spend
     answer = partial(PlainAnswer, "Is it on pace?")
-    amount = spend and f"About {with_ends(spend, units.cash)} is spent or promised"
+    promised = "" if view.readout.final else " or promised"
+    amount = spend and f"About {with_ends(spend, units.cash)} is spent{promised}"
     if (budget := progress["budget"]) is None:
-        lines = [f"{amount}." if amount else "The spend is not known yet."]
+        lines = [f"{amount}." if amount else f"The spend is {view.absent}."]
         return answer("There is no budget to keep to", "open", lines if view.readout.spend else [])
     whole, plan = units.exact_cash(budget), progress["planned_spend"]
     if spend:
@@ -57,9 +58,9 @@ def pace_answer(view: CampaignView) -> PlainAnswer:
     elif progress["decisions"]:
         by = "by now" if progress["ends"] else "for the decisions so far"
         lines.append(f"The plan {by} is {units.cash(plan)}.")
-    if progress["for_profit"]:
-        lines.append("Offers are given only where they pay, so the budget need not be used up.")
     verdict, tone = _pace_verdict(view, budget, plan)
+    if progress["for_profit"] and not (progress["stopped"] or (view.is_over and tone == "good")):
+        lines.append("Offers are given only where they pay, so the budget need not be used up.")
     return answer(verdict, tone, lines, _money_notes(view))
 
 
@@ -141,7 +142,7 @@ def metric_answers(view: CampaignView) -> list[PlainAnswer]:
         change, ends = _change(rise, 100, 2)
         found = f"{change} for every 100 {view.units.people} than in the holdout{ends}"
         limit = f" The limit is {plain(100 * limits[name])} more." if name in limits else ""
-        lines.append(f"{name}: {found if known(rise) else NOT_KNOWN}.{limit}")
+        lines.append(f"{name}: {found if known(rise) else view.absent}.{limit}")
     if limits:
         return [PlainAnswer("Is it within its limits?", *_limits_verdict(view), lines)]
     clear = [name for name, rise in readout.metrics.items() if not rise.low <= 0 <= rise.high]
@@ -217,9 +218,10 @@ def _change(interval: Interval, times: int, digits: int) -> tuple[str, str]:
 
 
 def _wait(view: CampaignView) -> list[str]:
-    """When the final result comes, once there are no more decisions."""
+    """When the final result comes, once no more decisions are planned."""
     progress = view.progress
-    if view.readout.final or not view.is_over:
+    all_made = progress["horizon"] and progress["decisions"] >= progress["horizon"]
+    if view.readout.final or not (view.is_over or all_made):
         return []
     if not progress["finished"]:
         return ["The final result comes once the operator has finished the campaign."]

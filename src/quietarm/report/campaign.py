@@ -10,7 +10,7 @@ from typing import Any
 from quietarm.live.results import Interval, Readout
 from quietarm.live.status import Status
 from quietarm.report.formats import percent
-from quietarm.report.phrases import Units, duration, known, plain, when
+from quietarm.report.phrases import NOT_KNOWN, Units, duration, known, plain, when
 
 COPY_WARNING = (
     "This store is a copy or a restored backup. If it is used further, people whose feedback the "
@@ -57,6 +57,11 @@ class CampaignView:
     def spend(self) -> Interval | None:
         """The spend so far, if a release has measured it."""
         return known(self.readout.spend)
+
+    @property
+    def absent(self) -> str:
+        """What stands for a figure that is not measured, and in a final readout never will be."""
+        return NOT_KNOWN.removesuffix(" yet") if self.readout.final else NOT_KNOWN
 
     @property
     def date(self) -> str:

@@ -38,10 +38,12 @@ def known(interval: Interval | None) -> Interval | None:
     return interval if interval and interval.value is not None else None
 
 
-def with_ends(interval: Interval | None, write: Callable[[float], str] = plain) -> str:
+def with_ends(
+    interval: Interval | None, write: Callable[[float], str] = plain, absent: str = NOT_KNOWN
+) -> str:
     """An estimate, and the ends of its interval in brackets."""
     if interval is None or interval.value is None:
-        return NOT_KNOWN
+        return absent
     value, low, high = map(write, (interval.value, interval.low, interval.high))
     return value if low == high else f"{value} ({low} to {high})"
 

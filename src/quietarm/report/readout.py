@@ -26,13 +26,14 @@ def readout_report(view: CampaignView, *, plot: bool = True) -> Report:
     result, pace = result_answer(view), pace_answer(view)
     stage = "Final readout" if readout.final else "Readout so far"
     stage = "Exact readout, not to be shared" if isinstance(readout, OperatorReadout) else stage
+    caution = readout.notes[0] if isinstance(readout, OperatorReadout) else None
     answer = [
         " ".join([result.question, f"{result.verdict}.", *result.lines[:1]]),
         " ".join(result.lines[1:]),
         *map(str, metric_answers(view)),
         str(pace) if pace.lines else "",
         f"As of {view.date}: {view.activity()[0]}",
-        " ".join([*result.notes, *pace.notes]),
+        " ".join(note for note in (*result.notes, *pace.notes) if note != caution),
     ]
     labels = {"title": view.status.title, "date": view.date, "guarantee": guarantee.as_dict()}
     title = ": ".join(filter(None, [view.status.title, stage]))
@@ -62,7 +63,7 @@ def arms_table(view: CampaignView) -> pl.DataFrame:
     table = {
         "arm": [f"{x.arm} in {x.group}" if x.group else str(x.arm) for x in arms],
         "given to": ["–" if each.people is None else f"{each.people:,}" for each in arms],
-        _reward_label(view): [with_ends(each.reward, per_hundred) for each in arms],
+        _reward_label(view): [with_ends(each.reward, per_hundred, view.absent) for each in arms],
     }
     if any(each.chance_of_best is not None for each in arms):
         table["chance of being best"] = [chance(each.chance_of_best) for each in arms]

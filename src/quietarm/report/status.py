@@ -80,9 +80,9 @@ def estimates_frame(status: Status) -> pl.DataFrame:
 
 def estimates_lines(status: Status) -> list[str]:
     """The estimates, with their 95% intervals, as a table for a terminal."""
-    return table_lines(
-        (_arms_table if status.kind == "budgeted" else _weights_table)(status.estimates)
-    )
+    if status.kind == "budgeted":
+        return table_lines(_arms_table(status.estimates))
+    return [*table_lines(_weights_table(status.estimates)), "", _about(status.estimates)]
 
 
 def table_lines(table: pl.DataFrame) -> list[str]:
@@ -134,11 +134,21 @@ def _add_arms(report: Report, arms: list[dict[str, Any]]) -> None:
     )
 
 
+def about_categories(weights: list[dict[str, Any]]) -> list[str]:
+    """How to read the weights of categories, if there are any."""
+    return [
+        "A category's weight means something only beside those of the feature's other categories. "
+        "Their common level is not measured, which widens each one's interval and the intercept's."
+    ] * any("=" in each["feature"] for each in weights)
+
+
+def _about(weights: list[dict[str, Any]]) -> str:
+    meaning = "The change in reward for one unit of a feature, with approximate 95% intervals."
+    return " ".join([meaning, *about_categories(weights)])
+
+
 def _add_weights(report: Report, weights: list[dict[str, Any]]) -> None:
-    report.table(
-        _weights_table(weights),
-        caption="The change in reward for one unit of a feature, with approximate 95% intervals.",
-    )
+    report.table(_weights_table(weights), caption=_about(weights))
 
 
 def _plot(arms: list[dict[str, Any]]) -> "Figure":

@@ -15,6 +15,7 @@ from quietarm import __version__
 from quietarm.report import phrases
 from quietarm.report.answers import answers
 from quietarm.report.formats import percent
+from quietarm.report.status import about_categories
 from quietarm.service.guards import route_path
 
 MOST_ROWS = 200
@@ -62,6 +63,7 @@ def _templates() -> jinja2.Environment:
         "most_rows": MOST_ROWS,
         "script": _SCRIPT,
         "answers": answers,
+        "about_categories": about_categories,
         "plain": phrases.plain,
     }
     environment.filters |= {
