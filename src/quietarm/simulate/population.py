@@ -194,9 +194,9 @@ class RowPopulation(Population):
         }
 
 
-def _written(value: float, decimals: int = 6) -> str:
-    """A number with no exponent, and no separator that a year would not have."""
-    return np.format_float_positional(round(value, decimals) + 0.0, trim="-")
+def _written(value: float, digits: int = 10) -> str:
+    """A number to so many figures, as a year is written: with no exponent and no separator."""
+    return f"{float(f'{value:.{digits}g}'):.15g}"
 
 
 def _grouped(values: np.ndarray) -> tuple[list[str], np.ndarray]:
@@ -207,8 +207,10 @@ def _grouped(values: np.ndarray) -> tuple[list[str], np.ndarray]:
     if numeric and len(levels) > _MOST_LEVELS:
         edges = np.unique(np.quantile(values[known], [1 / 3, 2 / 3], method="nearest"))
         codes = edges.searchsorted(values[known])
-        decimals = max(2 - math.floor(math.log10(np.ptp(edges) or abs(edges[0]) or 1)), 0)
-        first, last = (_written(edge, decimals) for edge in edges[[0, -1]])
+        low, high = edges[[0, -1]].tolist()
+        narrow = max(abs(low), abs(high)) / (high - low) if high > low else 1000
+        digits = 3 + int(math.log10(max(narrow, 1)))  # so that the edges differ in about three
+        first, last = _written(low, digits), _written(high, digits)
         names = [*[f"up to {first}", f"{first} to {last}"][: len(edges)], f"over {last}"]
     else:
         common = np.sort(np.argsort(-counts, kind="stable")[:_MOST_LEVELS])
