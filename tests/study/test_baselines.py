@@ -163,3 +163,11 @@ def test_a_plan_with_no_gain_tries_no_other_epsilon_and_draws_no_empty_plot(tmp_
 def test_groups_are_named_by_numbers_that_tell_them_apart(values, names):
     people = RowPopulation(constraint=qa.Uniform(["a"]), rewards=values, features={"x": values})
     assert people.groups["x"][0] == [*names, "other"]
+
+
+def test_a_clear_profit_is_called_one_though_a_simpler_plan_may_match_it():
+    table = export(lambda x: (0.3, 0.5 + 0.25 * x), rows=1500)
+    keys = {"control": "a", "value_per_reward": 10, "horizon": 4000, "privacy": False}
+    summary = simulated("contextual", table, {"cost": 1}, **keys).summary
+    assert summary["profit_low"] > 0 and summary["worthwhile"] is False
+    assert summary["answer"][0].startswith("Profitable, but not clearly better")

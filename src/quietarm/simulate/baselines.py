@@ -123,6 +123,11 @@ class Gains(NamedTuple):
         return not self.unbeaten()
 
     @property
+    def unsettled(self) -> bool:
+        """Whether it is not worthwhile, and yet clearly loses to none of them."""
+        return not self.worthwhile and not any(map(self.loses_to, self.unbeaten()))
+
+    @property
     def rival(self) -> str:
         """The strongest of those."""
         return self._rivals()[0]

@@ -104,8 +104,8 @@ def feedback(
         lists.write_table(_left_out(table, receipt, people, events), out)
     result = vars(receipt) | {"rows": {name: found.tolist() for name, found in lines.items()}}
     result["notes"] = [*table.notes, *notes]
-    result["warnings"] = [*table.warnings, *_warnings(table, receipt, people, events, rewards)]
-    result["warnings"] += cautions
+    doubts = _warnings(table, receipt, people, events, rewards)
+    result["warnings"] = [*table.warnings, *doubts, *cautions]
     lists.say_asides(result)
     _tell(result, table.rows, out, as_json=as_json)
 

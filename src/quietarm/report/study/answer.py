@@ -17,8 +17,9 @@ from quietarm.report.study.verdict import (
     on_federating,
     policy_label,
 )
+from quietarm.simulate.baselines import Gains
 from quietarm.simulate.comparison import Comparison
-from quietarm.simulate.population import SpherePopulation
+from quietarm.simulate.population import RowPopulation, SpherePopulation
 from quietarm.simulate.scenario import SECURE, Variant
 from quietarm.spec.campaign import CampaignSpec
 
@@ -36,7 +37,9 @@ _OPENINGS = {
 
 def answer(runs: Comparison, verdict: Verdict, summary: dict[str, Any]) -> list[str]:
     """The paragraphs at the top of the report."""
-    opening = _OPENINGS.get((summary["verdict"], summary["worthwhile"]), "Not worthwhile:")
+    opening = _OPENINGS.get(
+        (summary["verdict"], summary["worthwhile"]), _other_opening(verdict.gains)
+    )
     testable = not isinstance(runs.scenario.population, SpherePopulation)
     holdout = runs.scenario.arguments.get("holdout", 0)
     held_out = f" Unlike the campaign, they keep no holdout of {percent(holdout)}."
@@ -54,10 +57,21 @@ def answer(runs: Comparison, verdict: Verdict, summary: dict[str, Any]) -> list[
     return list(filter(None, paragraphs))
 
 
+def _other_opening(gains: Gains) -> str:
+    """The opening for a campaign that is not worthwhile, which may still clearly pay."""
+    if gains.unsettled and gains.without and gains.beats(gains.without):
+        return "Profitable, but not clearly better than a simpler plan:"
+    return "Not worthwhile:"
+
+
+def _worthwhile(gains: Gains) -> str:
+    return f"{'not ' * (not gains.worthwhile)}{'clearly ' * gains.unsettled}worthwhile"
+
+
 def doubt(runs: Comparison, verdict: Verdict) -> str:
     """Where a campaign is neither clearly better nor clearly worse: why, and what would tell."""
     gains = verdict.gains
-    if gains.worthwhile or any(map(gains.loses_to, gains.unbeaten())):
+    if not gains.unsettled:
         return ""
     _, low, high = gains.over[rival := gains.unbeaten()[0]]
     best = high if gains.sign > 0 else -low
@@ -72,9 +86,14 @@ def doubt(runs: Comparison, verdict: Verdict) -> str:
         f" Most of the doubt is the table's, which is only a sample: it alone leaves {reach} "
         "either way. More rows would narrow that, and more runs would not."
     )
-    if rival == "best_fixed":
-        said += " That rival is also picked as the best in this very table, which flatters it."
-    return said
+    leanings = ["its runs learn from only half of the table"]
+    leanings *= isinstance(runs.scenario.population, RowPopulation)
+    leanings += ["that rival is picked in hindsight, which flatters it"] * (rival == "best_fixed")
+    return (
+        f"{said} The study also leans against the campaign: {', and '.join(leanings)}."
+        if leanings
+        else said
+    )
 
 
 def _start(runs: Comparison, verdict: Verdict) -> str:
@@ -85,7 +104,7 @@ def _start(runs: Comparison, verdict: Verdict) -> str:
     gains = runs.gains(cold)
     return (
         f"It starts from {source}. A cold start gets {verdict.said(gains.score)}, "
-        f"which is {'not ' * (not gains.worthwhile)}worthwhile."
+        f"which is {_worthwhile(gains)}."
     )
 
 
@@ -105,12 +124,12 @@ def _privacy(runs: Comparison, verdict: Verdict, summary: dict[str, Any]) -> str
         )
     if summary["worthwhile"]:
         return said
-    if runs.gains(runs.main.without_privacy()).worthwhile:
+    if (plain := runs.gains(runs.main.without_privacy())).worthwhile:
         return (
             f"{said} It would then be worthwhile. Run quietarm plan to find the size or the ε "
             "that it needs."
         )
-    return f"{said} Even then it would not be worthwhile."
+    return f"{said} Even then it is {_worthwhile(plain)}."
 
 
 def _money(runs: Comparison, summary: dict[str, Any]) -> str:
