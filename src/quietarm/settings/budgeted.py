@@ -99,8 +99,12 @@ class BudgetedSettings(Settings):
 
     @classmethod
     def upgraded(cls, kept: Mapping[str, Any]) -> dict[str, Any]:
-        """Version 1 kept the policy that was asked for beside the one in use."""
-        settings = super().upgraded(kept)
+        """What any release stored, as this one would.
+
+        Version 0.1 kept the policy that was asked for beside the one in use. Until 0.3, an arm that
+        is played alone was explored for longer.
+        """
+        settings = {"lone_skew": 7.0} | super().upgraded(kept)
         if "policy_in_use" in settings:
             settings["policy"] = settings.pop("policy_in_use")
         return settings

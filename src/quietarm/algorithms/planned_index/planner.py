@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from quietarm.algorithms.planned_index.policy.plans import SetPlan
+from quietarm.algorithms.planned_index.releases import LONE_SKEW
 from quietarm.constraints.structure import Structure
 from quietarm.policies.interface import Policy
 from quietarm.releases.arms import COST, Campaign
@@ -26,7 +27,7 @@ class Planner:
     ) -> None:
         self._policy, self._options, self._learner = policy, options, learner
         self.guesses: np.ndarray | None = None  # the user's, at each arm's mean cost
-        self.least_price = 0.0
+        self.least_price, self.lone_skew = 0.0, LONE_SKEW
         self.ladders: tuple[np.ndarray, ...] = ()
         self.plan, self._events = (
             SetPlan(np.zeros((0, 1), np.int64), np.zeros(0), np.zeros(0), 0),
@@ -43,6 +44,7 @@ class Planner:
                 most_costs=self._most_costs(campaign),
                 least_price=self.least_price,
                 ladders=self.ladders,
+                lone_skew=self.lone_skew,
             )
             made = policy.plan(options, structure, campaign, evidence, round_number)
             learner.follow(made[1])

@@ -9,6 +9,8 @@ import numpy as np
 
 IDENTITY = np.eye(2)
 _SIGNS = np.array([[1.0, -1.0], [-1.0, 1.0]])
+# How far an arm that is played alone may be better than a few rare rewards make it seem.
+LONE_SKEW = 3.5
 
 
 class ArmEvidence(NamedTuple):
@@ -26,6 +28,7 @@ class ArmEvidence(NamedTuple):
     most_costs: np.ndarray | float = np.inf  # in money: guesses that no release has contradicted
     least_price: float = 0.0  # the reward that one unit of money must bring, if it is to pay
     ladders: tuple[np.ndarray, ...] = ()  # arms along which the scaled reward is said never to fall
+    lone_skew: float = LONE_SKEW  # a stored campaign keeps the one that it began with
 
 
 class BatchRequest(NamedTuple):

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from quietarm._checks import shown, whole
 from quietarm._values import check_rows, columns, people_of
 from quietarm.algorithms.budgeted.registry import POLICIES
+from quietarm.algorithms.planned_index.releases import LONE_SKEW
 from quietarm.constraints import Arm, Constraint, constraint_from
 from quietarm.errors import InvalidInput, VisitsUsed
 from quietarm.live import books
@@ -29,7 +30,7 @@ from quietarm.privacy.settings import LocalPrivacy, Privacy
 from quietarm.settings.budgeted import BudgetedSettings, checked_constraint
 from quietarm.settings.costs import both_ends, costs_of
 from quietarm.settings.ranges import Range, range_ends
-from quietarm.store.tracker import Name, Store
+from quietarm.store.tracker import Name, Store, stored_settings
 
 if TYPE_CHECKING:
     import polars as pl
@@ -153,8 +154,10 @@ class BudgetedBandit(Bandit):
         _noise: Noise | None = None,
     ) -> None:
         settings = self._resumed(BudgetedSettings.among(locals()), store)
-        self._chooser = BudgetedChooser(settings, _noise or SecureNoise())
-        self._open(settings, store, clock)
+        kept = stored_settings(store)
+        skew = settings.upgraded(kept)["lone_skew"] if kept else LONE_SKEW
+        self._chooser = BudgetedChooser(settings, _noise or SecureNoise(), skew)
+        self._open(settings, store, clock, lone_skew=skew)
 
     def decide(
         self, *, key: Name | None = None, person: Name | None = None, allowed: Any = None

@@ -52,7 +52,7 @@ class BudgetedChooser(Chooser):
     costs: Costs
     terms: BudgetTerms
 
-    def __init__(self, settings: BudgetedSettings, noise: Noise) -> None:
+    def __init__(self, settings: BudgetedSettings, noise: Noise, lone_skew: float) -> None:
         self._settings, self._in_campaign = settings, 1 - (settings.holdout or 0.0)
         self.shares = with_trial_shares(Shares(holdout_share(settings)), settings)
         prices = settings.costs.prices if settings.costs else None
@@ -81,7 +81,7 @@ class BudgetedChooser(Chooser):
         self.learner = design.learner(noise, half_life)
         self._planner = self.learner.planner(design.policy, design.options)
         if self._planner:
-            self._planner.least_price = settings.least_price
+            self._planner.least_price, self._planner.lone_skew = settings.least_price, lone_skew
         elif settings.least_price and self.policy.name != "fixed":  # which only reports a profit
             raise InvalidInput('value_per_reward needs policy="auto". Leave one of them out.')
         self._spend = ArmSpend(self.learner)

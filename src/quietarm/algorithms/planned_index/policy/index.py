@@ -45,7 +45,6 @@ _LENGTH, _LONGEST, _STEPS = 1.7, 0.04, 12
 _PAYBACK, _OWN_PAYBACK = 6.0, 40.0
 # The sizes of the bonus, and of the three parts of what an arm's own evidence allows.
 _REACH, _NOISE_REACH, _SAMPLING_REACH, _SKEW = 0.55, 1.3, 0.85, 1.2
-_LONE_SKEW = 3.5
 # With one arm a round, all are tried if the campaign is this many times their first batches.
 _SWEEPS = 4.0
 # Ample money says little of how long a campaign will run, so look at most this many times as far.
@@ -232,7 +231,8 @@ class _Index:
         # alone, missing it can lose most of the reward.
         skew = tail * view.worth[:, REWARD] / (evidence.counts + 1)
         allowed = np.sqrt(allowed + (_SKEW * skew) ** 2 / view.size)
-        self._own_bonus = exploration * seen * (allowed + (view.size == 1) * _LONE_SKEW * skew)
+        lone = (view.size == 1) * evidence.lone_skew
+        self._own_bonus = exploration * seen * (allowed + lone * skew)
         self._first_bonus = exploration * view.tries_all * ~seen * best_case
 
     def __call__(self, filled: np.ndarray, awaited: list[float]) -> np.ndarray:
