@@ -25,6 +25,7 @@ def run(bandit, scale=(0, 1)):
 @pytest.mark.parametrize("scale", [(0, 1), (-3, 7)])
 def test_the_arm_with_least_wins_and_the_figures_say_so(kind, scale, tmp_path):
     settings = COSTS | {"holdout": 0.2, "horizon": 8000, "reward_range": scale}
+    settings["options"] = {"exploration": 1.5}  # so that the other arms are measured too
     start(kind, minimize=True, store=tmp_path / "churn.db", **settings).close()
     with start(kind, minimize=True, store=tmp_path / "churn.db", **settings) as bandit:
         given, readout = run(bandit, scale), bandit.readout()

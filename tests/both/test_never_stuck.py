@@ -3,6 +3,7 @@
 import tracemalloc
 from datetime import UTC, datetime
 
+import numpy as np
 import pytest
 
 import quietarm as qa
@@ -48,10 +49,10 @@ def test_nor_can_the_last_arm_without_a_private_cap(kind):
     assert decide(bandit).id == 1
 
 
-def spend_by_thirds(kind, fast, jump=25 * DAY):
+def spend_by_thirds(kind, fast, jump, seed):
     """A month of 400 people a day, with the clock ahead in the quarters of days in `fast`."""
     now, spent, ends = [START], [0], datetime.fromtimestamp(START + 30 * DAY, UTC)
-    bandit = start(kind, budget=15_000, ends=ends, clock=lambda: now[0])
+    bandit = start(kind, budget=15_000, ends=ends, clock=lambda: now[0], seed=seed)
     for quarter in range(120):
         now[0] = START + quarter * DAY / 4 + jump * (quarter in fast)
         serve(bandit, 100)
@@ -66,7 +67,7 @@ def spend_by_thirds(kind, fast, jump=25 * DAY):
 @pytest.mark.parametrize("kind", ["budgeted", "contextual"])
 @pytest.mark.parametrize(("fast", "jump"), [([12], 25), ([0, 1], 20), (range(8, 16), 10)])
 def test_pacing_is_right_again_after_a_fast_clock(kind, fast, jump):
-    first, *later = spend_by_thirds(kind, fast, jump * DAY)
+    first, *later = np.mean([spend_by_thirds(kind, fast, jump * DAY, s) for s in range(5)], axis=0)
     assert later == pytest.approx([(15_000 - first) / 2] * 2, rel=0.2)
     if len(fast) < 4:  # While the clock is fast, the end seems near and money goes sooner.
         assert first == pytest.approx(5000, rel=0.25)

@@ -24,10 +24,10 @@ def taught(bandit, features, chances, people, **more):
     ("settings", "policy", "noise"),
     [
         ({"dim": 2}, "toeplitz-thompson", "gaussian"),
-        ({"dim": 2, "half_life": 100}, "logistic-thompson", "gaussian"),
-        ({"dim": 2, "arms": [0, 1]}, "logistic-thompson", "gaussian"),
-        ({"features": SEGMENTS, "arms": [0, 1]}, "logistic-thompson", "laplace"),
-        ({"features": {"zip": range(64)}, "arms": [0, 1]}, "logistic-thompson", "gaussian"),
+        ({"dim": 2, "half_life": 100}, "logistic-thompson-2", "gaussian"),
+        ({"dim": 2, "arms": [0, 1]}, "logistic-thompson-2", "gaussian"),
+        ({"features": SEGMENTS, "arms": [0, 1]}, "logistic-thompson-2", "laplace"),
+        ({"features": {"zip": range(64)}, "arms": [0, 1]}, "logistic-thompson-2", "gaussian"),
     ],
 )
 def test_auto_follows_the_settings(settings, policy, noise):

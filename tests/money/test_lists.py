@@ -205,11 +205,11 @@ def test_a_move_to_a_dear_arm_does_not_overspend(hold, more):
 
 
 @pytest.mark.parametrize(
-    ("more", "least"), [(worlds.NIGHTLY, 0.83), (worlds.NIGHTLY | {"rates": 1.3}, 0.8)]
+    ("more", "least"), [(worlds.NIGHTLY, 0.86), (worlds.NIGHTLY | {"rates": 1.3}, 0.83)]
 )
 def test_nightly_lists_with_late_sales_are_served(more, least):
-    lift, spent = worlds.coupon_lists(0, "quietarm", **more)
-    assert lift > least and 0.85 < spent <= 1
+    lifts, spent = np.transpose([worlds.coupon_lists(s, "quietarm", **more) for s in range(3)])
+    assert lifts.mean() > least and spent.mean() > 0.86 and spent.max() <= 1
 
 
 def test_few_go_without_under_a_hard_cap():

@@ -27,7 +27,7 @@ def sync(world, number):
 
 def test_a_manifest_records_its_policy_and_one_of_format_1_keeps_the_first(new_world):
     for plan, format, policy in [
-        ({"format": 2, "model": OFFERS}, 2, "logistic-thompson"),
+        ({"format": 2, "model": OFFERS}, 2, "logistic-thompson-2"),
         ({"format": 2}, 2, "toeplitz-thompson"),
         ({"format": 1, "model": OFFERS}, 1, None),
     ]:

@@ -39,7 +39,7 @@ def setup_of(policy, sites=5, dim=2, **more):
     )
 
 
-@pytest.mark.parametrize("policy", ["logistic-thompson", "toeplitz-thompson"])
+@pytest.mark.parametrize("policy", ["logistic-thompson-2", "toeplitz-thompson"])
 @pytest.mark.parametrize("limit", [None, qa.Privacy(0.6, delta=5e-7)])
 @pytest.mark.parametrize("share", [0.1, 0.7, 1.0])
 def test_the_furthest_neighbours_against_an_accountant(policy, limit, share):
@@ -64,7 +64,7 @@ def test_the_furthest_neighbours_against_an_accountant(policy, limit, share):
 @pytest.mark.parametrize("sites", [3, 100, 10_000])
 @pytest.mark.parametrize("dim", [1, 300])
 def test_the_room_covers_rounding_and_the_slack_of_shares(sites, dim):
-    for policy in ("logistic-thompson", "toeplitz-thompson"):
+    for policy in ("logistic-thompson-2", "toeplitz-thompson"):
         setup = setup_of(policy, sites, dim)
         (mechanism,) = start_learner(setup, NoNoise(), 0).guarantee.mechanisms
         stated, exact = mechanism.sensitivity, moment_sums.sensitivity(setup.blocks, 1, 2)[0]

@@ -96,3 +96,19 @@ def test_a_site_summary_is_still_studied(then, tmp_path, command):
     assert [(each["site"], each["decisions"]) for each in now] == [
         (each["site"], each["decisions"]) for each in then
     ]
+
+
+def test_a_store_keeps_the_policy_and_the_exploration_that_it_began_with(
+    unpack, tmp_path
+):
+    def began_with(name, store):
+        with Campaign(name, store, NOW).bandit as bandit:
+            planner = getattr(bandit._chooser, "_planner", None)
+            return planner.lone_skew if planner else bandit.policy
+
+    for name, then, now in [
+        ("budgeted-priced", 7, 3.5),
+        ("contextual-priced", "logistic-thompson", "logistic-thompson-2"),
+    ]:
+        old, new = unpack(f"v0.2.0/offers/{name}.db"), tmp_path / f"new-{name}.db"
+        assert [began_with(name, store) for store in (old, old, new, new)] == [then, then, now, now]

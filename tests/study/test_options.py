@@ -165,7 +165,7 @@ def test_an_option_that_cannot_bind_changes_neither_keys_nor_method(kind, keys, 
     keys = keys | {
         "runs": 4,
         "privacy": False,
-        "policy": "logistic-thompson" if kind == "sphere" else "auto",
+        "policy": "logistic-thompson-2" if kind == "sphere" else "auto",
     }
     plain, capped = (study_of(kind, keys | more, folder=tmp_path).simulate() for more in ({}, idle))
     assert keys_of(plain.summary | {"guarantee": 0}) == keys_of(capped.summary | {"guarantee": 0})

@@ -73,4 +73,4 @@ def _choose(
 
 POLICY = Policy(name=FIXED, label="Fixed shares", start=start, releases="batched", by_arm=True)
 # The default's model is still fitted, for the readout's arms and for `model()`.
-WITH_FEATURES = replace(POLICY, start=voters.start, releases=voters.POLICY.releases)
+WITH_FEATURES = replace(POLICY, start=voters.start_first_version, releases="moments")

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from quietarm._checks import shown, suggestion
-from quietarm.algorithms.contextual.registry import DEFAULT
+from quietarm.algorithms.contextual.registry import DEFAULT, LOGISTIC
 from quietarm.errors import InvalidInput, QuietarmError, StoreError, UnsafeUse
 from quietarm.live.contextual.remote import RemoteSite
 from quietarm.live.results import SiteProgress
@@ -234,7 +234,7 @@ def _check_own_settings(
             f"A site has no setting {shown(name)}; the manifest sets the model and the schedule. "
             f"{suggestion(name, own_settings())}"
         )
-    if "budget" in own and (manifest.policy or FIRST_POLICY) != DEFAULT:
+    if "budget" in own and (manifest.policy or FIRST_POLICY) not in LOGISTIC:
         raise InvalidInput(
             f"A budget needs the policy {DEFAULT}, and this federation keeps "
             f"{manifest.policy or FIRST_POLICY}. Start a new one, from a plan with arms."

@@ -5,7 +5,7 @@ from itertools import product
 from typing import Any
 
 from quietarm.algorithms.budgeted.registry import POLICIES, policy_named
-from quietarm.algorithms.contextual.registry import DEFAULT, LINEAR
+from quietarm.algorithms.contextual.registry import LINEAR, LOGISTIC
 from quietarm.federation.sharing import no_gain_note
 from quietarm.privacy.settings import Privacy
 from quietarm.simulate.comparison import Comparison, compared
@@ -24,7 +24,7 @@ def with_policy(variant: Variant, policy: str) -> Variant:
 
 def _rival(scenario: Scenario, variant: Variant, policy: str) -> Variant:
     """The same, where another policy that cannot start from the past starts cold."""
-    able = policy in (variant.policy, "auto", DEFAULT, policy_named("auto").name)
+    able = policy in (variant.policy, "auto", *LOGISTIC, policy_named("auto").name)
     return with_policy(variant._replace(cold=scenario.starts_warm and not able), policy)
 
 
@@ -79,7 +79,7 @@ def run_study(spec: Any, scenario: Scenario, runner: Runner) -> Comparison:
         """The same sites alone and together; with masks too, where they can be used."""
         if variant.sites == scenario.sites == 1:
             return [variant]
-        masks = variant.privacy and variant.policy in ("auto", DEFAULT, LINEAR)
+        masks = variant.privacy and variant.policy in ("auto", *LOGISTIC, LINEAR)
         masks = masks and variant.way != GRAPH and variant.sites > scenario.federation.colluders
         joined = [ALONE, GRAPH if variant.way == GRAPH else PLAIN, *[SECURE] * bool(masks)]
         return [variant._replace(way=way) for way in joined]

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from quietarm._checks import one_of
-from quietarm.algorithms.contextual.registry import LABELS, LINEAR
+from quietarm.algorithms.contextual.registry import LABELS
 from quietarm.errors import InvalidInput
 from quietarm.federation.sharing import default_quorum
 from quietarm.settings.contextual import AGREED, ContextualSettings
@@ -144,7 +144,6 @@ def is_inline(start_from: Any) -> bool:
 
 
 # A site's own [privacy] is the weakest that it accepts.
-_BEYOND_LINEAR = {"predictions", "half_life", "start_from", "value_per_reward"}
 _SET_BY_A_MANIFEST = set(AGREED) - {"privacy"}
 
 
@@ -212,17 +211,11 @@ class ContextualSpec(bandit_keys(ContextualSettings)):  # type: ignore[misc]
         arms = list(self.arms or problem.arms or problem.rewards or ())
         return {"arms": arms, **self._implied_costs(arms)} if arms else None
 
-    def policy_for(self, name: str) -> str:
-        """Where one arm is right, "auto" is the linear policy, if that can serve the settings."""
-        beyond = self.budget or self.constraint or self.declared().keys() & _BEYOND_LINEAR
-        labelled = isinstance(self.problem, ContextualTable) and self.problem.label is not None
-        return LINEAR if name == "auto" and labelled and not beyond else name
-
     def arguments(self, **found: Any) -> dict[str, Any]:
         """The bandit's arguments, or the site's, for which `privacy` is its own limit."""
         arguments = super().arguments(**found)
         if not (site := self.site()):
-            return arguments | {"policy": self.policy_for(self.policy[0])}
+            return arguments
         if "privacy" not in self.model_fields_set:
             del arguments["privacy"]
         return {key: arguments[key] for key in arguments.keys() - _SET_BY_A_MANIFEST} | site

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from quietarm._checks import whole
-from quietarm.algorithms.contextual.registry import DEFAULT, LINEAR, POLICIES
+from quietarm.algorithms.contextual.registry import DEFAULT, LINEAR, LOGISTIC, POLICIES
 from quietarm.algorithms.contextual.schedule import MOST_SYNCS
 from quietarm.algorithms.logistic.releases import Blocks, CostModel, EarlierEvidence, RowLayout
 from quietarm.algorithms.logistic.sums import blocks_for
@@ -119,7 +119,7 @@ class Setup:
 
         A networked site does if its manifest asks, since earlier ones did not.
         """
-        able = self.sharing.sites > 1 and self.policy in (DEFAULT, LINEAR)
+        able = self.sharing.sites > 1 and self.policy in (*LOGISTIC, LINEAR)
         return able and bool(self.option("own_evidence", not self.remote))
 
     @property

@@ -196,6 +196,7 @@ class SyncedLearner(ContextualLearner):
     def warm_start(self, site: int, records: PastRecords, *, overlap: bool) -> None:
         """Release past records with noise of their own, or in a federation, in the next sync."""
         self.check_warm_start(site, overlap=overlap)
+        self.skip_pilot()
         if self.membership:
             self.membership.warm[site], self.membership.past_syncs[site] = True, self.closed + 1
             unsent = self.arrays.unsent[site : site + 1]
@@ -204,6 +205,9 @@ class SyncedLearner(ContextualLearner):
             self.past = PAST_OVERLAPS if overlap else PAST_APART
             self._release_past(records)
         self.guarantee = self._guarantee()
+
+    def skip_pilot(self) -> None:
+        """Do without a first batch that only compares the arms, if the learner has one."""
 
     def check_more_arms(self, count: int) -> None:
         """Refuse in a federation, or if the sums would be too many."""

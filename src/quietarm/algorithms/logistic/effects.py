@@ -110,7 +110,7 @@ class _Stretch:
         total = max(self.people.sum(), 0) + np.sqrt(doubt.sum()) + 1
         centre = features[..., 1:].sum(axis=(0, 1)) / total
         self.offsets = features[..., 1:] - self.people[..., None] * centre
-        evidence = evidence_of(releases, basis, discount_noise=True)
+        evidence = evidence_of(releases, basis)
         precision, pull = evidence.combined(np.ones(evidence.people.shape), evidence.pull)
         priors = np.full(pull.shape, (_SLOPE_PRIOR * rate * (1 - rate)) ** 2)
         priors[:, 0] = 1.0

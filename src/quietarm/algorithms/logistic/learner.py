@@ -16,8 +16,14 @@ from quietarm.algorithms.logistic.pacing import Pricer
 from quietarm.algorithms.logistic.policy import least_squares as linear
 from quietarm.algorithms.logistic.policy.drift import AFTER_CHANGE, changed_batches
 from quietarm.algorithms.logistic.policy.fitting import LogisticFit, fit
-from quietarm.algorithms.logistic.policy.frames import Spread, better_frame, first_frame
+from quietarm.algorithms.logistic.policy.frames import (
+    PILOT_LENGTH,
+    Spread,
+    better_frame,
+    first_frame,
+)
 from quietarm.algorithms.logistic.policy.pricing import PricedPeople
+from quietarm.algorithms.logistic.policy.tuning import tuning_of
 from quietarm.algorithms.logistic.releases import (
     CLOSED,
     FRAME,
@@ -34,7 +40,7 @@ from quietarm.releases.outcomes import ArmEffects
 
 _MOST_FRAMES = 8
 # Of a long warm start, the rows at every so many places are released first, to find a frame.
-_PILOTS, _LEAST_PILOT = (20, 7), 500
+_PROBES, _LEAST_PROBE = (20, 7), 500
 
 
 class LogisticLearner(SyncedLearner):
@@ -64,8 +70,19 @@ class LogisticLearner(SyncedLearner):
         scale = self.stream.mechanism.scale / UNIT if self.stream else 0.0
         adding = min(len(topology.circles[0]), setup.sharing.sites)
         scale *= np.sqrt(adding / setup.sharing.shares) / self.blocks.play
-        self._schedule = GrowingSchedule(setup, scale * self.blocks.models)
+        self._tuning = tuning = tuning_of(setup.policy, costs=bool(setup.costs))
+        self._schedule = GrowingSchedule(setup, tuning, scale * self.blocks.models)
+        # A pilot batch compares arms of which nothing is known, with all of its people's allowance.
+        unknown = self.layout.per_arm and not (setup.earlier or self.layout.predictions)
+        self._pilot_frame = None
+        if tuning.pilot and unknown and scale and self._adapts and not self._schedule.is_given:
+            self._pilot_frame = first_frame(self.layout, PILOT_LENGTH)
+            self.frames = self._pilot_frame[None]
         self._begin(OwnBatches)
+
+    @property
+    def _in_pilot(self) -> bool:
+        return self._pilot_frame is not None and np.array_equal(self.frames[-1], self._pilot_frame)
 
     def _calibrated(self, privacy: Privacy, *, past: bool = False) -> CarriedNoise:
         setup = self.setup
@@ -80,11 +97,13 @@ class LogisticLearner(SyncedLearner):
             self.own.restart_noise()
 
     def _next_sync(self) -> int:
+        if self._in_pilot and not self.released_at:
+            return self._schedule.pilot
         return self._schedule.after(self.released_at, self.changes[-1] if self.changes else 0)
 
     def _steps(self, sync: int) -> int:
         """How much the batch that ends at this sync carries over."""
-        if not self.stream:
+        if not self.stream or self._in_pilot:
             return 0
         since, rate = self.changes[-1] if self.changes else 0, self.fits[0].evidence[0].rate
         wanted = self._schedule.carry(sync, self._next_sync(), since, rate)
@@ -113,7 +132,15 @@ class LogisticLearner(SyncedLearner):
         ]
         self.received = max(self.received, sync)
         self._refit(self.arrays.unsent)
-        self._reframe()
+
+    def _sync(self, vectors: np.ndarray) -> None:
+        super()._sync(vectors)
+        if (frame := self._next_frame()) is None:
+            return
+        if self.carried and self._tuning.ends_frames and not self._schedule.is_given:
+            # An empty batch spends what the old frame's people have left, which halves their noise.
+            super()._sync(self.close(last=True))
+        self._reframe(frame)
 
     def _noise_at(self, sync: int) -> tuple[float, float]:
         """The variance of one site's noise at a sync, and its covariance with the sync before."""
@@ -132,19 +159,28 @@ class LogisticLearner(SyncedLearner):
             age = (self.seen - batches.facts[-1, CLOSED]) / self.setup.half_life
             batches = batches.discounted(0.5 ** min(age, 50))
         batches = batches.add(sums, sync, self.seen, len(self.frames) - 1, noise)
-        if sync <= self.received or not (new := changed_batches(self._reading(batches))):
+        if sync <= self.received:
+            return batches
+        if self._tuning.ends_frames and self._adapts and batches.ends_empty:
+            return batches.joined(len(batches) - 2)
+        targeted = self._tuning.sees_through_noise and self.fits[circle].posteriors[0].targeted
+        if not (new := changed_batches(self._reading(batches), targeted=targeted)):
             return batches
         if (since := int(batches.facts[-new - 1, CLOSED])) > max(self.changes, default=-1):
             self.changes = [*self.changes, since]
         old = np.arange(len(batches)) < len(batches) - new
         return batches.discounted(np.where(old, AFTER_CHANGE, 1))
 
-    def _reframe(self) -> None:
-        """Begin a better frame, if there is one and no record waits in the old one."""
+    def _next_frame(self) -> np.ndarray | None:
+        """A better frame, if there is one and no record waits in the old one."""
         if not self._adapts or self.seen > self.released_at:
-            return
-        if (frame := better_frame(self.frames[-1], self.fits[0].spread)) is None:
-            return
+            return None
+        if not self._in_pilot:
+            return better_frame(self.frames[-1], self.fits[0].spread)
+        better = better_frame(usual := first_frame(self.layout), self.fits[0].spread)
+        return usual if better is None else better
+
+    def _reframe(self, frame: np.ndarray) -> None:
         self.frames = np.concatenate([self.frames, frame[None]])
         # Noise from another frame would cancel nothing. Leaving it out only spends less privacy.
         self._restart_noise()
@@ -155,11 +191,18 @@ class LogisticLearner(SyncedLearner):
             self._refit(self.arrays.unsent)
         self.arrays = self.arrays._replace(frame=self._row_frame())
 
+    def skip_pilot(self) -> None:
+        """Begin in the usual frame, with noise that is carried over, unless a pilot has begun."""
+        if self._in_pilot and not self.seen:
+            self.frames = first_frame(self.layout)[None]
+            self.arrays = self.arrays._replace(frame=self._row_frame())
+            self.next_sync = self._next_sync()
+
     def _release_past(self, records: PastRecords) -> None:
         left, privacy = np.ones(len(records.models), bool), self.setup.privacy
         stream = privacy and self._calibrated(privacy, past=True)
-        pilots = [step for step in _PILOTS if self._adapts and len(left) >= step * _LEAST_PILOT]
-        for sync, step in enumerate([*pilots, 1], -len(pilots)):
+        probes = [step for step in _PROBES if self._adapts and len(left) >= step * _LEAST_PROBE]
+        for sync, step in enumerate([*probes, 1], -len(probes)):
             part = left & (np.arange(len(left)) % step == 0)
             left &= ~part
             sums, variance = np.zeros((1, self.size), np.int64), 0.0
@@ -170,7 +213,8 @@ class LogisticLearner(SyncedLearner):
             frame = len(self.frames) - 1
             self.batches = [self.batches[0].add(sums[0], sync, 0, frame, (variance, 0.0))]
             self._refit(self.arrays.unsent)
-            self._reframe()
+            if (better := self._next_frame()) is not None:
+                self._reframe(better)
 
     def add_models(self, count: int) -> None:
         """Make room for more arms. Their sums begin at the next batch."""
@@ -203,8 +247,9 @@ class LogisticLearner(SyncedLearner):
         return self._reading(self.batches[circle])
 
     def _reading(self, batches: Batches) -> MomentReleases:
-        known = self.setup.costs, self.setup.earlier
-        return MomentReleases(batches, self.blocks, self.frames, self.layout, *known)
+        known = self.layout, self.setup.costs, self.setup.earlier, self._tuning
+        to_come = self._schedule.to_come(batches.facts[:, CLOSED].max(initial=0))
+        return MomentReleases(batches, self.blocks, self.frames, *known, to_come)
 
     def linear_weights(self, site: int) -> tuple[np.ndarray, np.ndarray]:
         """Each model's linear weights of a scaled row, and their standard errors."""

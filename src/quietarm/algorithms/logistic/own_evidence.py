@@ -100,7 +100,7 @@ class OwnBatches(OwnEvidence):
         for site in self._to_check(departed) if learner.closed and learner.received else ():
             fitted = learner.fit_of(site)
             mean, joint, own, _ = fitted.posteriors[0]
-            evidence = evidence_of(self.releases(site), fitted.basis, discount_noise=True)
+            evidence = evidence_of(self.releases(site), fitted.basis)
             precision, pull = linearised(evidence, _levelled(mean, evidence, fitted), 0 * mean[0])
             pull -= (precision @ mean[..., None])[..., 0]
             shared = SharedModel(mean, joint @ joint.mT + own @ own.mT, 0)

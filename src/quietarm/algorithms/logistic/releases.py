@@ -125,6 +125,12 @@ class Batches:
     def __len__(self) -> int:
         return len(self.sums)
 
+    @property
+    def ends_empty(self) -> bool:
+        """Whether the last batch holds nobody, and only takes back noise of the one before."""
+        last = self.facts[-2:]
+        return len(last) == 2 and last[0, CLOSED] == last[1, CLOSED] and last[1, COVARIANCE] < 0
+
     def rows(self, chosen: np.ndarray | slice) -> Self:
         """Some of the batches."""
         return replace(self, sums=self.sums[chosen], facts=self.facts[chosen])
@@ -159,7 +165,10 @@ class Batches:
         alike = (np.diff(facts[:, [FRAME, KEPT]], axis=0) == 0).all(axis=1)
         if not alike.any():
             return self.rows(slice(1, None))
-        at = int(np.where(alike, sizes[1:] + sizes[:-1], np.inf).argmin())
+        return self.joined(int(np.where(alike, sizes[1:] + sizes[:-1], np.inf).argmin()))
+
+    def joined(self, at: int) -> Self:
+        """With one batch added to the next, under the number of that."""
         sums, facts = np.delete(self.sums, at, axis=0), np.delete(self.facts, at, axis=0)
         sums[at] += self.sums[at]
         facts[at, VARIANCE] += self.facts[at, VARIANCE] + 2 * facts[at, COVARIANCE]
@@ -192,6 +201,20 @@ class EarlierEvidence(NamedTuple):
     spent: tuple[float, float] = (0.0, 0.0)  # the ε and δ of all the campaigns behind it
 
 
+class Tuning(NamedTuple):
+    """How a policy times and reads its releases. None of this changes the guarantee."""
+
+    # Whether the fit allows for noise in ΣWzzᵀ, and for slopes that are nil or huge.
+    sees_through_noise: bool
+    # Whether a frame's noise is spent in full before the next frame begins.
+    ends_frames: bool
+    # The people in a pilot batch, and those who could show little, in units of the noise.
+    pilot: float
+    hold: float
+    held_parts: float  # the latter are at most one of so many parts of the horizon
+    power: float  # of the data's growth, which gives γ
+
+
 class MomentReleases(NamedTuple):
     """All that has been released, and what it takes to read it."""
 
@@ -200,4 +223,6 @@ class MomentReleases(NamedTuple):
     frames: np.ndarray  # (frames, 1 + dim, 1 + dim): each maps (1, features) to z
     layout: RowLayout
     costs: CostModel | None
-    earlier: EarlierEvidence | None = None
+    earlier: EarlierEvidence | None
+    tuning: Tuning
+    to_come: float  # the people still expected, in units of the noise

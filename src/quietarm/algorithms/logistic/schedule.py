@@ -7,31 +7,46 @@ import math
 
 from quietarm.algorithms.contextual.schedule import NEVER, PRIVATE_SYNCS, next_count, sync_counts
 from quietarm.algorithms.contextual.setup import Setup
+from quietarm.algorithms.logistic.releases import Tuning
 
 # A batch adds this share to the decisions since the start or the last change, up to a share of
 # the horizon, or with none, of those decisions. Short batches notice a change soon.
 _GROWTH, _OF_HORIZON, _OF_PAST = 0.4, 0.04, 0.08
-# The first batch, and the people who could show little through the noise, in units of the noise.
-_FIRST, _HOLD = 16, 3.0
-# γ is the growth of the data to this power, and near the horizon spends so many times its share.
-_POWER, _END = 1.25, 3.0
+# The least batch, in units of the noise.
+_FIRST = 16
+# Near the horizon, γ spends so many times its share.
+_END = 3.0
 
 
 class GrowingSchedule:
     """`noise` is the scale of a single release's noise, in people, times the number of models."""
 
-    def __init__(self, setup: Setup, noise: float) -> None:
+    def __init__(self, setup: Setup, tuning: Tuning, noise: float) -> None:
+        self._tuning = tuning
         self._horizon, self._remote, self._noise = setup.decisions, setup.remote, noise
         syncs = setup.option("syncs")
         self._syncs = syncs or PRIVATE_SYNCS
         self._counts = sync_counts(self._horizon, syncs) if syncs and not setup.remote else ()
         self._longest = setup.half_life / 3 if setup.half_life else math.inf
         # A batch that noise would drown is not worth a release.
-        self._first = min(max(_FIRST * noise, 16), (self._horizon or math.inf) / 10)
+        most = (self._horizon or math.inf) / 10
+        self._first = min(max(_FIRST * noise, 16), most)
+        self.pilot = math.ceil(min(max(tuning.pilot * noise, 16), most))
+
+    @property
+    def is_given(self) -> bool:
+        """Whether the user or a manifest has said how many releases there are."""
+        return bool(self._remote or self._counts)
+
+    def to_come(self, seen: float) -> float:
+        """The people still expected, in units of the noise. Past the horizon that grows again."""
+        if self._remote or not (self._horizon and self._noise):
+            return math.inf
+        return abs(self._horizon - seen) / self._noise
 
     def after(self, seen: int, since: int) -> int:
         """The count at which the batch that begins at `seen` ends."""
-        if self._remote or self._counts:
+        if self.is_given:
             return next_count(self._counts, seen) if self._counts else NEVER
         horizon = self._horizon if self._horizon and seen < self._horizon else None
         longest = _OF_HORIZON * horizon if horizon else max(_OF_PAST * seen, 5 * self._first)
@@ -47,9 +62,9 @@ class GrowingSchedule:
         if (end := self.after(seen, since)) == NEVER or seen == self._horizon:
             return 0.0
         # While the data could show little through the noise, it is better to keep more back.
-        start = _HOLD * self._noise / max(rate * (1 - rate), 0.005)
-        start = min(start, (self._horizon or math.inf) / 20) - since
-        carry = ((start + seen) / (start + end)) ** _POWER
+        start = self._tuning.hold * self._noise / max(rate * (1 - rate), 0.005)
+        start = min(start, (self._horizon or math.inf) / self._tuning.held_parts) - since
+        carry = ((start + seen) / (start + end)) ** self._tuning.power
         if self._horizon and seen < self._horizon:
             carry = min(carry, math.sqrt(max(1 - _END * (end - seen) / (self._horizon - seen), 0)))
         return float(carry)

@@ -46,6 +46,7 @@ def _messages(plan: Setup, noise: Noise, first: Any) -> Iterator[np.ndarray]:
     """
     learner = start_learner(plan, noise, 0)
     assert isinstance(learner, SyncedLearner)
+    learner.skip_pilot()  # whose people are in one release alone
     own: list[np.ndarray] = []
     if learner.own:
         vars(learner.own)["add"] = lambda released, weights: own.append(released)

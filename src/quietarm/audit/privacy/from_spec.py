@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from quietarm.algorithms.budgeted.registry import policy_named
-from quietarm.algorithms.contextual.registry import DEFAULT, LINEAR
+from quietarm.algorithms.contextual.registry import LINEAR, LOGISTIC
 from quietarm.algorithms.contextual.setup import Setup
 from quietarm.algorithms.contextual.start import start_learner
 from quietarm.audit.privacy.budgeted_live import design_of
@@ -98,9 +98,9 @@ def _simulated(spec: Any) -> Iterator[Design | Setup]:
                 privacy=privacy,
                 decisions=int(sites.horizons().sum()),
                 sharing=Sharing(
-                    sites=sites.sites, **(chosen if name in ("auto", DEFAULT, LINEAR) else {})
+                    sites=sites.sites, **(chosen if name in ("auto", *LOGISTIC, LINEAR) else {})
                 ),
-                policy=sites.policy_for(name),
+                policy=name,
                 options=spec.options_of(name),
             )
 

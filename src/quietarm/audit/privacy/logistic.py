@@ -79,6 +79,7 @@ def live_check(name: str, privacy: Privacy) -> Check:
         )
         learner, rows = bandit._chooser.learner, []
         assert isinstance(learner, LogisticLearner)
+        learner.skip_pilot()  # in whose frame people lie closer together
         restore, contexts = checkpoint(learner), np.full((people, 1), 9.0 * (2 * side - 1))
         for _ in range(runs):
             learner.traffic = Traffic()

@@ -12,7 +12,7 @@ import numpy as np
 from quietarm._jit.shortcut import Shortcut
 from quietarm._values import Arm
 from quietarm.algorithms.contextual.base import ContextualLearner
-from quietarm.algorithms.contextual.registry import DEFAULT
+from quietarm.algorithms.contextual.registry import LOGISTIC
 from quietarm.algorithms.contextual.setup import Setup
 from quietarm.algorithms.contextual.start import start_learner
 from quietarm.algorithms.fixed import weights_of
@@ -81,7 +81,7 @@ def start_shared(
         least_price=settings.least_price / (np.ptp(settings.reward_range) or 1),
         **place,
     )
-    if exact and settings.privacy and setup.sharing.sites == 1 and setup.policy == DEFAULT:
+    if exact and settings.privacy and setup.sharing.sites == 1 and setup.policy in LOGISTIC:
         gains = learner_may_gain(settings)
         shares = shares.composed(settings.privacy, gaussian=setup.norm == 2, gains=gains)
         setup = replace(setup, privacy=shares.rest(settings.privacy))

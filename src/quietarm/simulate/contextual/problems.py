@@ -6,8 +6,6 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from quietarm._checks import whole
-from quietarm.algorithms.contextual.registry import LINEAR
-from quietarm.algorithms.contextual.setup import Setup
 from quietarm.algorithms.linear.sums import Scaling, scaling_for
 from quietarm.algorithms.logistic.releases import RowLayout
 from quietarm.errors import InvalidInput
@@ -57,7 +55,6 @@ class ContextualProblem(ABC):
     horizon: int = 10_000
     traffic: tuple[float, ...] | None = None
     scaling: Scaling = field(default_factory=lambda: scaling_for(1, (-1.0, 1.0), 1.0, False))
-    labelled: bool = False  # whether the reward is 1 for the right label, and so an accuracy
     layout: RowLayout | None = None  # of the declared features, if there are any
 
     def __post_init__(self) -> None:
@@ -71,11 +68,6 @@ class ContextualProblem(ABC):
         shares = np.array(self.traffic or [1.0], float)
         if not (np.isfinite(shares).all() and shares.min() >= 0 and shares.max() > 0):
             raise InvalidInput("traffic must hold shares of at least 0, and not all 0.")
-
-    def policy_for(self, name: str) -> str:
-        """The policy that a name means here. Where one arm is right, "auto" is the linear one."""
-        plain = Setup(shape=self.shape, layout=self.layout, privacy=None, decisions=None)
-        return name if name != "auto" else LINEAR if self.labelled else plain.policy
 
     def horizons(self) -> np.ndarray:
         """Each site's decisions."""

@@ -78,7 +78,7 @@ def setups_for(
     """
     if policy == "random":
         policy, privacy, options, alone = LINEAR, None, {"uniform": 1, "syncs": 1}, True
-    shared = {"privacy": privacy, "policy": problem.policy_for(policy), "options": options}
+    shared = {"privacy": privacy, "policy": policy, "options": options}
     setup = partial(Setup, shape=problem.shape, layout=problem.layout, **shared)  # type: ignore[arg-type]
     horizons, sites = problem.horizons().tolist(), problem.sites
     if alone:

@@ -42,7 +42,6 @@ def problem_of(scenario: Scenario, sites: int) -> ContextualProblem:
         rewards=inputs.scaling.rewards(population.rewards),
         arms=population.arms,
         origin=population.origin,
-        labelled=scenario.labelled,
         notes=(*scenario.notes, *scenario.warnings),
         coin=population.ends is not None,
     )

@@ -28,8 +28,12 @@ _LARGE_SLOPES = 0.6
 _MOVED = 0.25
 
 
-def changed_batches(releases: MomentReleases) -> int:
-    """How many of the latest batches clearly differ from those before them, or 0."""
+def changed_batches(releases: MomentReleases, *, targeted: bool) -> int:
+    """How many of the latest batches clearly differ from those before them, or 0.
+
+    Where arms are `targeted` at very different people, an arm's rewards rise as its aim improves,
+    and by more than a linear fit foretells. There only an arm whose rewards fall is a sign.
+    """
     batches, blocks = releases.batches, releases.blocks
     facts = batches.facts
     batches = batches.rows((facts[:, FRAME] == facts[-1, FRAME]) & (facts[:, KEPT] > 0.05))
@@ -74,5 +78,7 @@ def changed_batches(releases: MomentReleases) -> int:
     moved = ((gram[..., 0, 1:] - squares[..., :1] * usual) ** 2).sum(axis=-1)
     by_chance = 2 * blocks.dim * noise[:, None, None] + 3 * squares[..., 1:].sum(axis=-1)
     alike = moved * blocks.dim <= (_MOVED * squares[..., 0]) ** 2 + by_chance * blocks.dim
+    if targeted:
+        alike &= moment[..., 0] < expected[..., 0]
     found = np.where((level | slopes) & alike, surprise.sum(axis=-1), 0).max(axis=(1, 2))
     return int(windows[found.argmax()]) if found.any() else 0

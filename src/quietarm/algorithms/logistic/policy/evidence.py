@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from quietarm._jit import lean
+from quietarm.algorithms.logistic.policy.grams import likely_grams
 from quietarm.algorithms.logistic.releases import (
     COVARIANCE,
     KEPT,
@@ -15,6 +16,9 @@ from quietarm.algorithms.logistic.releases import (
     entry_weights,
 )
 from quietarm.policies.contextual.ridge import cleaned
+
+# Beyond this, which a member's nonsense can reach, rounding would break the fit.
+_MOST_PRECISION = 1e9
 
 
 class FrameTotals(NamedTuple):
@@ -120,10 +124,18 @@ def _solve_tridiagonal(diagonal: np.ndarray, before: np.ndarray, right: np.ndarr
             right[i, j] = (right[i, j] - before[i + 1] * right[i + 1, j]) / diagonal[i, j]
 
 
-def weigh(totals: FrameTotals, maps: np.ndarray, *, discount_noise: bool = False) -> WeightEvidence:
+def weigh(
+    totals: FrameTotals,
+    maps: np.ndarray,
+    everyone: tuple[np.ndarray, np.ndarray] | None = None,
+    *,
+    discount_noise: bool = False,
+) -> WeightEvidence:
     """The likelihood that ΣWyz = ΣWzzᵀθ gives, up to sampling and noise.
 
-    Noise in ΣWzzᵀ looks like data. A prior outweighs that; without one, `discount_noise`.
+    Noise in ΣWzzᵀ looks like data, and makes the slopes seem small. Given the mean and covariance
+    of u for `everyone`, that matrix is replaced by its likely value. Figures must not lean on such
+    a guess, and `discount_noise` instead.
     """
     gram, moment, noise, sampling_ratio = totals
     people, rewards, width = gram[..., 0, 0], moment[..., 0], gram.shape[-1]
@@ -135,13 +147,20 @@ def weigh(totals: FrameTotals, maps: np.ndarray, *, discount_noise: bool = False
     # In these coordinates the noise in every entry of `residual` is alike.
     stretch = entry_weights(width)
     square = stretch[:, None] * stretch
-    values, vectors = cleaned(gram * square, 2 * noise)
+    if everyone:
+        values, vectors = np.linalg.eigh(likely_grams(gram[0], noise[0], *everyone)[None] * square)
+        values = np.maximum(values, 0)
+    else:
+        values, vectors = cleaned(gram * square, 2 * noise)
     along = ((residual * stretch)[..., None, :] @ vectors)[..., 0, :]
     blur = 2 * width * noise[..., None]
     mix = (rate**2 + (1 - rate) ** 2)[..., None]
-    rough = np.maximum(along**2 - mix * noise[..., None], 0) / (values**2 + blur + 1e-9)
     variance = (rate * (1 - rate) * sampling_ratio)[..., None] * values + 1e-9
-    variance = variance + noise[..., None] * (mix + 2 * rough.sum(axis=-1, keepdims=True))
+    if everyone:
+        variance = variance + noise[..., None] * mix + values**2 / _MOST_PRECISION
+    else:
+        rough = np.maximum(along**2 - mix * noise[..., None], 0) / (values**2 + blur + 1e-9)
+        variance = variance + noise[..., None] * (mix + 2 * rough.sum(axis=-1, keepdims=True))
     trust = values**2 / (values**2 + 4 * blur + 1e-300) if discount_noise else 1.0
     back = vectors / stretch[:, None]
     precision = (back * (trust * values**2 / variance)[..., None, :]) @ back.mT

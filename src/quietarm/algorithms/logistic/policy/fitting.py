@@ -16,9 +16,11 @@ from quietarm.algorithms.logistic.policy.evidence import (
 from quietarm.algorithms.logistic.policy.frames import (
     LENGTH,
     Spread,
+    cleaned_spread,
+    declared_spread,
     first_frame,
     frame_of,
-    spread_of,
+    likely_spread,
     whitening,
 )
 from quietarm.algorithms.logistic.policy.pooling import Posterior, Prior, expit, linearised, pool
@@ -93,34 +95,39 @@ class LogisticFit(NamedTuple):
 
 def fit(releases: MomentReleases) -> LogisticFit:
     """Read the releases."""
-    totals = _totals(releases, 0)
-    spread = _spread(releases, totals[-1][0])
+    outcomes = [_totals(releases, outcome) for outcome in range(len(releases.blocks.outcomes))]
+    spread, in_frames = _spread(releases, outcomes[0])
     basis = _basis(releases, spread)
-    evidence = [joined([weigh(each, maps @ basis.T) for each, maps in totals])]
-    evidence += [evidence_of(releases, basis, 1)] if len(releases.blocks.outcomes) > 1 else []
+    evidence = [
+        joined(
+            [
+                weigh(each, maps @ basis.T, u)
+                for (each, maps), u in zip(totals, in_frames, strict=True)
+            ]
+        )
+        for totals in outcomes
+    ]
+    if releases.costs:
+        evidence[1:] = [_of_arms(each, releases.costs.span > 0) for each in evidence[1:]]
     fitted = LogisticFit((), tuple(evidence), basis, spread, releases)
     priors = tuple(_prior(fitted, each, outcome) for outcome, each in enumerate(evidence))
     return fitted._replace(posteriors=tuple(map(pool, evidence, priors)), priors=priors)
 
 
-def evidence_of(
-    releases: MomentReleases, basis: np.ndarray, outcome: int = 0, *, discount_noise: bool = False
-) -> WeightEvidence:
-    """The likelihood of an outcome's linear weights on `basis` times (1, features)."""
-    totals = _totals(releases, outcome)
-    evidence = joined(
-        [weigh(each, maps @ basis.T, discount_noise=discount_noise) for each, maps in totals]
+def evidence_of(releases: MomentReleases, basis: np.ndarray) -> WeightEvidence:
+    """The likelihood of the reward's linear weights on `basis` times (1, features), for figures."""
+    totals = _totals(releases, 0)
+    return joined([weigh(each, maps @ basis.T, discount_noise=True) for each, maps in totals])
+
+
+def _of_arms(evidence: WeightEvidence, told: np.ndarray) -> WeightEvidence:
+    """The evidence of some arms alone. One whose cost is known says nothing about the others'."""
+    return evidence._replace(
+        precision=evidence.precision * told[:, None, None],
+        pull=evidence.pull * told[:, None],
+        people=evidence.people * told,
+        rewards=evidence.rewards * told,
     )
-    if outcome and releases.costs:
-        # An arm whose cost is known says nothing about the others'.
-        told = releases.costs.span > 0
-        evidence = evidence._replace(
-            precision=evidence.precision * told[:, None, None],
-            pull=evidence.pull * told[:, None],
-            people=evidence.people * told,
-            rewards=evidence.rewards * told,
-        )
-    return evidence
 
 
 def _totals(releases: MomentReleases, outcome: int) -> list[tuple[FrameTotals, np.ndarray]]:
@@ -137,16 +144,29 @@ def _totals(releases: MomentReleases, outcome: int) -> list[tuple[FrameTotals, n
     ]
 
 
-def _spread(releases: MomentReleases, latest: FrameTotals) -> Spread:
-    layout = releases.layout
+def _spread(
+    releases: MomentReleases, totals: list[tuple[FrameTotals, np.ndarray]]
+) -> tuple[Spread, list[tuple[np.ndarray, np.ndarray] | None]]:
+    """How features are spread, and the mean and covariance of u in each frame, if `weigh` may know.
+
+    Each frame's people are expected to be as those of the frames before it were.
+    """
+    layout, earlier = releases.layout, releases.earlier
     if layout.cells is not None:
         dim = len(layout.centre)
-        return Spread(layout.centre, np.eye(dim) * layout.length**2 / dim, 1.0)
-    frame = releases.frames[int(releases.batches.facts[:, FRAME].max(initial=0))]
-    if (earlier := releases.earlier) is None:
-        return spread_of(latest).before(frame)
-    expected = Spread(earlier.mean, earlier.covariance, 0.0).before(np.linalg.inv(frame))
-    return spread_of(latest, expected).before(frame)
+        return Spread(layout.centre, np.eye(dim) * layout.length**2 / dim, 1.0), [None]
+    spread = earlier and Spread(earlier.mean, earlier.covariance, 1.0)
+    if not releases.tuning.sees_through_noise:
+        frame = releases.frames[int(releases.batches.facts[:, FRAME].max(initial=0))]
+        expected = spread and spread.before(np.linalg.inv(frame))
+        return cleaned_spread(totals[-1][0], expected).before(frame), [None] * len(totals)
+    spread = spread or declared_spread(layout)
+    in_frames: list[tuple[np.ndarray, np.ndarray] | None] = []
+    for each, (maps,) in totals:
+        found = likely_spread(each, spread.before(maps.T))
+        in_frames.append((found.mean, found.covariance))
+        spread = found.before(np.linalg.inv(maps.T))
+    return spread, in_frames
 
 
 def _basis(releases: MomentReleases, spread: Spread) -> np.ndarray:
@@ -170,7 +190,8 @@ def _prior(fitted: LogisticFit, evidence: WeightEvidence, outcome: int) -> Prior
     if releases.costs and np.ptp(worth := np.sum(releases.costs, axis=0)):
         # Offers of like worth tend to work alike.
         loadings = np.column_stack([loadings, (worth - worth.mean()) / np.ptp(worth)])
-    prior, basis = Prior(mean, predicted, loadings), fitted.basis
+    prior = Prior(mean, predicted, loadings, nil_or_huge=releases.tuning.sees_through_noise)
+    basis = fitted.basis
     if (earlier := releases.earlier) is None:
         return prior
     # It fades with the oldest batch, and says nothing of arms that were added since.

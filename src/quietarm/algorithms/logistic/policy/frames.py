@@ -10,11 +10,14 @@ from typing import NamedTuple
 import numpy as np
 
 from quietarm.algorithms.logistic.policy.evidence import FrameTotals
+from quietarm.algorithms.logistic.policy.grams import likely_moments
 from quietarm.algorithms.logistic.releases import RowLayout
 from quietarm.policies.contextual.ridge import cleaned
 
 # The typical length of u. Below 1, the intercepts gain more than the slopes lose.
 LENGTH = 0.85
+# And in a pilot batch, which is too small to show slopes and is spent on the arms' mean rewards.
+PILOT_LENGTH = 0.5
 # Variances below this share of the mean one are not stretched in full, as they seldom matter.
 _FLOOR = 0.2
 # A new frame starts its sums afresh, so it must promise this many times the information.
@@ -42,16 +45,36 @@ def frame_of(centre: np.ndarray, stretch: np.ndarray) -> np.ndarray:
     return frame
 
 
-def first_frame(layout: RowLayout) -> np.ndarray:
+def first_frame(layout: RowLayout, length: float = LENGTH) -> np.ndarray:
     """The frame for features that are spread evenly over what was declared."""
     features, predicted = len(layout.centre), int(layout.predictions)
-    each = LENGTH / np.sqrt(features + 2 * predicted)
+    each = length / np.sqrt(features + 2 * predicted)
     stretch = [each * np.sqrt(features) / layout.length] * features + [0.15, 2 * each] * predicted
     return frame_of(np.append(layout.centre, [-1.5, 0.0] * predicted), np.diag(stretch))
 
 
-def spread_of(totals: FrameTotals, expected: Spread | None = None) -> Spread:
-    """How u is spread over all models' people, drawn towards what is `expected`, or the frame's."""
+def declared_spread(layout: RowLayout) -> Spread:
+    """The spread of the features that the first frame expects."""
+    dim = len(layout.columns)
+    return Spread(np.zeros(dim), np.eye(dim) * LENGTH**2 / dim, 1.0).before(first_frame(layout))
+
+
+def likely_spread(totals: FrameTotals, expected: Spread) -> Spread:
+    """How u is spread over all models' people: as `expected`, but for what stands out."""
+    gram, noise = totals.gram.sum(axis=(0, 1)), totals.noise.sum()
+    dim = len(gram) - 1
+    doubt = np.sqrt(noise * dim) + 4 * dim
+    share = float(doubt / (max(gram[0, 0], 0) + doubt))
+    mean, covariance = likely_moments(gram, noise, expected.mean, expected.covariance)
+    values, vectors = np.linalg.eigh(covariance)
+    covariance = (vectors * np.maximum(values, 0)) @ vectors.T
+    mean += share * (expected.mean - mean)
+    covariance += share * (expected.covariance - covariance)
+    return Spread(mean, covariance, min(share, expected.doubt))
+
+
+def cleaned_spread(totals: FrameTotals, expected: Spread | None) -> Spread:
+    """The first version's spread of u, which leans on the frame if nothing is `expected`."""
     gram, noise = totals.gram.sum(axis=(0, 1)), totals.noise.sum()
     dim = len(gram) - 1
     doubt = np.sqrt(noise * dim) + 4 * dim

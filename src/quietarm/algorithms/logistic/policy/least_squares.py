@@ -28,7 +28,7 @@ def row_weights(releases: MomentReleases) -> tuple[np.ndarray, np.ndarray]:
 def _fitted(releases: MomentReleases, origin: float | None) -> tuple[np.ndarray, np.ndarray]:
     """Weights of (1, features), and their covariance. An intercept near `origin` is set to it."""
     width = 1 + len(releases.layout.columns)
-    evidence = evidence_of(releases, np.eye(width), discount_noise=True)
+    evidence = evidence_of(releases, np.eye(width))
     precision, pull = evidence.combined(np.ones(evidence.people.shape), evidence.pull)
     variances = np.ones((len(pull), width))
     mean, _ = ridge(precision, pull, variances, 0.5)

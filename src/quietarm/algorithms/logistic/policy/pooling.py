@@ -22,10 +22,17 @@ _USUAL = np.log([0.24, 0.35, 0.5, 0.5, 0.5])
 _USUAL_WITH_WORTHS = np.log([0.1, 0.1, 0.5, 0.6, 0.5])
 _USUAL_WITH_PREDICTIONS = np.log([0.02, 0.02, 0.1, 0.02, 0.05])
 _TAIL, _TAIL_WITH_PREDICTIONS = 2.5, 13.0
+# The odds of each size of the arms' own slopes, where neither predictions nor worths say more.
+# Often nothing is personal. Where one arm is right for each person they are huge. That needs rates
+# which add up to 1, so its odds fall with this power of their total.
+_PERSONAL = np.array([4, 0.1, 0.2, 0.4, 0.8, 0.8, 0.25, 0.03, 0.005, 0.001])
+_ONE_RIGHT, _ONE_RIGHT_POWER = np.array([0, 0, 0, 0, 0, 0, 0, 10, 20, 0]), 5
+# Arms whose own slopes are larger than this suit very different people.
+_TARGETED = 0.8
 _DISTRUSTED = np.log([0.15, 0.5])
 # Larger slopes are put down to each arm, or an arm that is seldom played would be taken to share
 # them, and would never be tried where the others do badly.
-_MOST_SHARED = np.log(0.6)
+_MOST_SHARED, _MOST_SHARED_IF_TARGETED = np.log([0.6, 0.1])
 _MOST_STEPS = 5
 _NODES, _NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(11)
 _NODE_WEIGHTS /= _NODE_WEIGHTS.sum()
@@ -38,6 +45,7 @@ class Prior(NamedTuple):
     predicted: int  # how many of the last coordinates are predictions
     loadings: np.ndarray  # (models, factors): ones, and each arm's relative worth if it has one
     earlier: tuple[np.ndarray, np.ndarray] | None = None  # a likelihood, as `linearised` gives one
+    nil_or_huge: bool = False  # whether the arms' own slopes may well be either
 
     @property
     def follows(self) -> bool:
@@ -52,6 +60,11 @@ class Posterior(NamedTuple):
     shared: np.ndarray  # (models, dim, factors × dim)
     own: np.ndarray  # (models, dim, dim)
     sizes: np.ndarray
+
+    @property
+    def targeted(self) -> bool:
+        """Whether the arms suit very different people."""
+        return bool(self.sizes[OWN_SLOPES] > _TARGETED)
 
     def draw(self, widths: np.ndarray, generator: np.random.Generator) -> np.ndarray:
         """(models, dim, draws), in mirrored pairs. `widths` scales each weight's spread in each."""
@@ -80,10 +93,16 @@ def pool(evidence: WeightEvidence, prior: Prior) -> Posterior:
         trials = sizes[None].repeat(len(_SIZES), axis=0)
         trials[:, kind] = _SIZES
         scores = _eliminated(precision, pull, prior, np.exp(trials))[0]
-        # The tail is a power's, so strong evidence soon overrules what is usual.
-        scores -= tail * np.log1p((_SIZES - usual[kind]) ** 2 / 4)
-        chances = np.exp(scores - scores.max())
-        sizes[kind] = 2 * np.log(chances @ np.exp(_SIZES / 2) / chances.sum())
+        if kind == OWN_SLOPES and prior.nil_or_huge and not (worths or prior.follows):
+            total = min(len(start) * evidence.rate, 1)
+            odds = _PERSONAL + _ONE_RIGHT * total**_ONE_RIGHT_POWER
+            # Under faint evidence, the slopes' posterior mean grows with their mean square size.
+            sizes[kind] = _mean_size(scores + np.log(odds), 2)
+            if sizes[kind] > math.log(_TARGETED):
+                sizes[SHARED_SLOPES] = min(sizes[SHARED_SLOPES], _MOST_SHARED_IF_TARGETED)
+        else:
+            # The tail is a power's, so strong evidence soon overrules what is usual.
+            sizes[kind] = _mean_size(scores - tail * np.log1p((_SIZES - usual[kind]) ** 2 / 4), 0.5)
         sizes[SHARED_SLOPES] = min(sizes[SHARED_SLOPES], _MOST_SHARED)
         if kind == DISTRUST and prior.follows:
             # The further predictions are seen to be off, the less else they are trusted for.
@@ -91,6 +110,12 @@ def pool(evidence: WeightEvidence, prior: Prior) -> Posterior:
             usual, tail = usual + doubt * (unaided - usual), tail + doubt * (_TAIL - tail)
             sizes[:DISTRUST] = usual[:DISTRUST]
     return _improved(evidence, prior, sizes, posterior.mean)[0]
+
+
+def _mean_size(scores: np.ndarray, power: float) -> float:
+    """The logarithm of a power mean of the sizes, given the logarithms of their odds."""
+    chances = np.exp(scores - scores.max())
+    return float(np.log(chances @ np.exp(power * _SIZES) / chances.sum()) / power)
 
 
 def _improved(

@@ -11,6 +11,7 @@ import numpy as np
 from quietarm._jit import lean
 from quietarm.algorithms.logistic.policy.fitting import LogisticFit
 from quietarm.algorithms.logistic.policy.pooling import OWN_SLOPES, Posterior
+from quietarm.algorithms.logistic.policy.tuning import FIRST_NAME, NAME
 from quietarm.policies.contextual.votes import VOTERS, score
 from quietarm.policies.interface import Policy
 
@@ -18,8 +19,14 @@ from quietarm.policies.interface import Policy
 _WIDTHS = np.array([1.0] * 15 + [3.0])
 # People differ, so slopes are explored whatever is chosen, and their draws can be narrower.
 _SLOPES = 0.75
-# As arms' own slopes grow through these log odds, optimism grows to this multiple of `exploration`.
-_STRONG, _BONUS = (0.6, 1.0), 3.5
+# Exploring pays as far as later rewards can show through the noise. As their variance grows from
+# the first number to the second, in units of the noise, so do the widths of levels and of slopes.
+_PROSPECT, _LEVEL_WIDTHS, _SLOPE_WIDTHS = (60, 300), (0.75, 1.1), (0.375, 1.1)
+# Where arms suit very different people, their differences and the bonus below explore enough.
+_TARGETED_WIDTHS = 0.4, 0.25
+# As arms' own slopes grow through these log odds, optimism grows to this multiple of `exploration`,
+# times the logarithm of the number of arms. The first version has one multiple for all.
+_STRONG, _BONUS, _FIRST_BONUS = (0.6, 1.0), 1.2, 3.5
 # The columns of an arm's costs.
 _FIXED, _PER_REWARD, _SPAN = range(3)
 
@@ -34,26 +41,50 @@ def start(
     fitted: LogisticFit, generator: np.random.Generator, *, exploration: float = 0.4
 ) -> Voters:
     """Draw the voters. With nothing to go on, and no money to mind, they all tie."""
+    releases, rate = fitted.releases, fitted.evidence[0].rate
+    shares = 1.0, _SLOPES
+    if releases.blocks.dim and not (releases.costs or releases.layout.predictions):
+        prospect, ends = np.log(releases.to_come * rate * (1 - rate) + 1), np.log(_PROSPECT)
+        shares = np.interp(prospect, ends, _LEVEL_WIDTHS), np.interp(prospect, ends, _SLOPE_WIDTHS)
+        shares = _TARGETED_WIDTHS if fitted.posteriors[0].targeted else shares
+    return _drawn(fitted, generator, exploration, shares, _BONUS * np.log(releases.blocks.models))
+
+
+def start_first_version(
+    fitted: LogisticFit, generator: np.random.Generator, *, exploration: float = 0.4
+) -> Voters:
+    """Draw the voters as version 0.2 did, whatever the time that is left."""
+    return _drawn(fitted, generator, exploration, (1.0, _SLOPES), _FIRST_BONUS)
+
+
+def _drawn(
+    fitted: LogisticFit,
+    generator: np.random.Generator,
+    exploration: float,
+    shares: tuple[float, float],
+    bonus: float,
+) -> Voters:
+    """Levels and slopes get these `shares` of `exploration`."""
     releases, layout = fitted.releases, fitted.releases.layout
     weights = np.zeros((len(fitted.posteriors) * releases.blocks.models, layout.width + 1, VOTERS))
     if (informed := fitted.informed) or layout.predictions or releases.costs:
         widths = _WIDTHS * (exploration if informed or layout.predictions else 1.0)
         if informed and releases.blocks.dim:
-            widths = np.outer([1, *[_SLOPES] * releases.blocks.dim], widths)
+            widths = np.outer([shares[0], *[shares[1]] * releases.blocks.dim], widths)
         drawn = [posterior.draw(widths, generator) for posterior in fitted.posteriors]
-        drawn[0][:, 0] += _optimism(fitted.posteriors[0])[:, None] * exploration
+        drawn[0][:, 0] += _optimism(fitted.posteriors[0], bonus)[:, None] * exploration
         weights[:, [-1, *layout.columns]] = fitted.basis.T @ np.concatenate(drawn)
     return Voters(weights)
 
 
-def _optimism(posterior: Posterior) -> np.ndarray:
+def _optimism(posterior: Posterior, bonus: float) -> np.ndarray:
     """A bonus for the arms about which least is known, where arms suit very different people.
 
     An arm that does badly on average may then be the best for some, whom it must meet to find out.
     """
     variances = (posterior.own**2).sum(axis=2)
     doubt = np.sqrt(variances[:, 0] + variances[:, 1:].mean(axis=1))
-    return np.interp(posterior.sizes[OWN_SLOPES], _STRONG, (0, _BONUS)) * (doubt - doubt.mean())
+    return np.interp(posterior.sizes[OWN_SLOPES], _STRONG, (0, bonus)) * (doubt - doubt.mean())
 
 
 @lean
@@ -91,6 +122,13 @@ def _chance(logit: float) -> float:
     return up * up / (up * up + down * down)
 
 
-POLICY = Policy(
-    name="logistic-thompson", label="Default", start=start, releases="moments", automatic=True
+POLICIES = (
+    Policy(name=NAME, label="Default", start=start, releases="moments", automatic=True),
+    Policy(
+        name=FIRST_NAME,
+        label="Logistic Thompson, first version",
+        start=start_first_version,
+        releases="moments",
+        automatic=True,
+    ),
 )
