@@ -98,9 +98,7 @@ def test_a_site_summary_is_still_studied(then, tmp_path, command):
     ]
 
 
-def test_a_store_keeps_the_policy_and_the_exploration_that_it_began_with(
-    unpack, tmp_path
-):
+def test_a_store_keeps_the_policy_and_the_exploration_that_it_began_with(unpack, tmp_path):
     def began_with(name, store):
         with Campaign(name, store, NOW).bandit as bandit:
             planner = getattr(bandit._chooser, "_planner", None)
