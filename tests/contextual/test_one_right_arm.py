@@ -45,6 +45,18 @@ def test_it_notices_when_other_arms_become_right():
     assert accuracy(bandit, features, chances, 5000, 2) > 0.8
 
 
+@pytest.mark.parametrize("seed", range(2))
+def test_it_notices_when_an_arm_becomes_right_for_everyone(seed):
+    features = np.random.default_rng(seed).uniform(-0.5, 0.5, (4000, 4))
+    chances = 1 / (1 + np.exp(1 + 8 * features[:, :1] * [1, -1]))
+    bandit = seeded(seed, dim=4, arms=[0, 1], horizon=50_000)
+    accuracy(bandit, features, chances, 20_000, seed)
+    assert not bandit.progress().changes
+    chances[:, 1] = 0.95
+    assert accuracy(bandit, features, chances, 30_000, seed + 10) > 0.9
+    assert bandit.progress().changes
+
+
 def usual(dim):
     return np.zeros(dim), np.eye(dim) * 0.64 / dim
 

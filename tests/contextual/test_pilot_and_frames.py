@@ -71,6 +71,14 @@ def test_past_rows_take_the_place_of_the_pilot(tmp_path):
         assert bandit._chooser.learner.closed > 0
 
 
+def test_past_rows_end_a_pilot_that_has_begun():
+    learner = served(bandit := start(), 1)
+    bandit.warm_start(contexts=FEATURES, arms=[0, 1] * 1000, rewards=[0, 1] * 1000)
+    past, pilot = learner.batches[0].facts
+    assert (pilot[CLOSED], pilot[FRAME], past[FRAME]) == (1, 0, 1)
+    assert not learner.arrays.unsent.any() and learner.next_sync < 300
+
+
 @pytest.mark.parametrize("people", [300, 700, 3000])
 def test_a_store_carries_on_from_any_stage(people, tmp_path):
     with start(store=tmp_path / "a.db") as bandit:

@@ -207,7 +207,7 @@ class SyncedLearner(ContextualLearner):
         self.guarantee = self._guarantee()
 
     def skip_pilot(self) -> None:
-        """Do without a first batch that only compares the arms, if the learner has one."""
+        """End a first batch that only compares the arms, if the learner has one."""
 
     def check_more_arms(self, count: int) -> None:
         """Refuse in a federation, or if the sums would be too many."""

@@ -192,8 +192,10 @@ class LogisticLearner(SyncedLearner):
         self.arrays = self.arrays._replace(frame=self._row_frame())
 
     def skip_pilot(self) -> None:
-        """Begin in the usual frame, with noise that is carried over, unless a pilot has begun."""
-        if self._in_pilot and not self.seen:
+        """Go on to the usual frame. A pilot that has begun is released as it is."""
+        if self._in_pilot and self.seen:
+            self._sync(self.close())
+        elif self._in_pilot:
             self.frames = first_frame(self.layout)[None]
             self.arrays = self.arrays._replace(frame=self._row_frame())
             self.next_sync = self._next_sync()

@@ -1,7 +1,7 @@
 """Contextual bandits and federations: their messages in bulk, and the live objects."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -13,6 +13,8 @@ from quietarm.algorithms.contextual.setup import Setup
 from quietarm.algorithms.contextual.start import start_learner
 from quietarm.algorithms.contextual.synced import SyncedLearner
 from quietarm.algorithms.linear.sums import add_record
+from quietarm.algorithms.logistic.learner import LogisticLearner
+from quietarm.algorithms.logistic.policy.frames import first_frame
 from quietarm.audit.privacy.checks import GAUSSIAN_GROUP, AuditNoise, Check, checkpoint, group_size
 from quietarm.audit.privacy.logistic import furthest_record
 from quietarm.federation.topology import Topology
@@ -22,6 +24,7 @@ from quietarm.live.federation import Federation
 from quietarm.privacy.noise import Noise
 from quietarm.privacy.settings import Privacy
 
+Messages = Callable[[Setup, Noise, Any], Iterator[np.ndarray]]
 # The two records that lie furthest apart: unit features at 60°, with opposite rewards.
 _FEATURES, _REWARDS = np.array([[1.0, 0.0], [0.5, math.sqrt(0.75)]]), (1.0, -1.0)
 # The draws that one input of a quick check may use, and that are held at once.
@@ -59,8 +62,27 @@ def _messages(plan: Setup, noise: Noise, first: Any) -> Iterator[np.ndarray]:
         yield np.array([learner.close(), *own[: plan.sharing.shares > 1]])
 
 
-def messages_check(name: str, plan: Setup) -> Check:
-    """Every message of a site whose first batch holds the people who differ.
+def through_frames(plan: Setup, noise: Noise, first: Any, *, batch: int) -> Iterator[np.ndarray]:
+    """Like `_messages`, for a pilot and two more batches, each of which ends its frame.
+
+    The people who differ are in this `batch`, where 0 is the pilot.
+    """
+    learner, sent = LogisticLearner(plan, noise, 0), []
+    frame = first_frame(learner.layout)
+
+    def tap(vectors: np.ndarray, sync: int) -> np.ndarray:
+        sent.append(vectors[None])
+        return 0 * vectors[0]  # so that no site's run depends on another's
+
+    vars(learner).update(add_up=tap, _next_frame=lambda: frame)
+    for number in range(3):
+        learner.arrays.unsent[:] = first * (number == batch)
+        learner.advance(learner.next_sync - learner.seen)
+    return iter(sent)
+
+
+def messages_check(name: str, plan: Setup, messages: Messages = _messages) -> Check:
+    """Every message of a site, one of whose batches holds the people who differ.
 
     Sites draw their noise apart, so each site of one large group is a run. Under secure
     aggregation a run is the sum of the honest sites, as a coordinator and its colluders know it,
@@ -73,7 +95,7 @@ def messages_check(name: str, plan: Setup) -> Check:
     # The schedule follows the number of sites that are added up, so no group has fewer.
     least = -(-plan.sharing.sites // honest)
     smallest = replace(plan, topology=Topology(least * honest))
-    syncs = len(list(_messages(smallest, AuditNoise(new_stream(0)), 0)))
+    syncs = len(list(messages(smallest, AuditNoise(new_stream(0)), 0)))
     records = [_record(plan, side) for side in (0, 1)]
     direction, draws = (
         (records[1] - records[0]).astype(float),
@@ -85,7 +107,7 @@ def messages_check(name: str, plan: Setup) -> Check:
         for start in range(0, runs, step):
             count = max(min(step, runs - start), least)
             group = replace(plan, topology=Topology(count * honest))
-            sent = _messages(group, noise, records[side] * people * privacy.visits)
+            sent = messages(group, noise, records[side] * people * privacy.visits)
             seen = np.array([vectors @ direction for vectors in sent]).T.reshape(
                 count, honest, -1, syncs
             )

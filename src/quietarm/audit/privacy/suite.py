@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from quietarm._checks import whole
 from quietarm.algorithms.contextual.setup import Setup
@@ -67,6 +68,12 @@ def default_checks(epsilon: float) -> list[Check]:
         contextual.messages_check("logistic, secure", logistic.vectors(privacy, secure=True)),
         contextual.messages_check("logistic, few categories", logistic.categories(privacy)),
         contextual.messages_check("logistic, sets and costs", logistic.sets(privacy)),
+        *(
+            contextual.messages_check(
+                name, logistic.vectors(privacy), partial(contextual.through_frames, batch=batch)
+            )
+            for batch, name in enumerate(["logistic, the pilot", "logistic, a frame's end"])
+        ),
         logistic.live_check("logistic", privacy),
         *campaigns.campaign_checks(privacy),
         *limits.limit_checks(privacy),

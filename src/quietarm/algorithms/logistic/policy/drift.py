@@ -26,13 +26,16 @@ _LARGE = 0.3
 _LARGE_SLOPES = 0.6
 # How far the mean features may have moved, in about their standard deviations.
 _MOVED = 0.25
+# An arm's aim has settled when its ΣWzzᵀ is so many times the noise and the number of its weights.
+_SETTLED = 8.0
 
 
 def changed_batches(releases: MomentReleases, *, targeted: bool) -> int:
     """How many of the latest batches clearly differ from those before them, or 0.
 
     Where arms are `targeted` at very different people, an arm's rewards rise as its aim improves,
-    and by more than a linear fit foretells. There only an arm whose rewards fall is a sign.
+    and by more than a linear fit foretells. There a rise is a sign only once the arm's people are
+    many times the noise, so that its aim has settled.
     """
     batches, blocks = releases.batches, releases.blocks
     facts = batches.facts
@@ -43,7 +46,9 @@ def changed_batches(releases: MomentReleases, *, targeted: bool) -> int:
     totals, width = add_up(batches, blocks, 0), 1 + blocks.dim
     rate = mean_outcome(totals.moment[..., 0], totals.gram[..., 0, 0], totals.noise)
     values, vectors = cleaned(totals.gram, totals.noise)
-    values += np.sqrt(width * totals.noise)[..., None] + 1
+    ridge = np.sqrt(width * totals.noise) + 1
+    settled = np.median(values, axis=-1) > _SETTLED * (ridge + width)
+    values += ridge[..., None]
     residual = totals.moment - rate * totals.gram[..., 0, :]
     weights = vectors @ (vectors.mT @ residual[..., None] / values[..., None])
     weights[..., 0, 0] += rate
@@ -79,6 +84,6 @@ def changed_batches(releases: MomentReleases, *, targeted: bool) -> int:
     by_chance = 2 * blocks.dim * noise[:, None, None] + 3 * squares[..., 1:].sum(axis=-1)
     alike = moved * blocks.dim <= (_MOVED * squares[..., 0]) ** 2 + by_chance * blocks.dim
     if targeted:
-        alike &= moment[..., 0] < expected[..., 0]
+        alike &= settled | (moment[..., 0] < expected[..., 0])
     found = np.where((level | slopes) & alike, surprise.sum(axis=-1), 0).max(axis=(1, 2))
     return int(windows[found.argmax()]) if found.any() else 0
