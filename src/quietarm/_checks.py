@@ -168,6 +168,11 @@ def interval(value: Any, place: str) -> tuple[float, float]:
     return low, high
 
 
+def counted(count: int, thing: str) -> str:
+    """A count with its noun: "1 row", "2,000 rows"."""
+    return f"{count:,} {thing}{'s' * (count != 1)}"
+
+
 def suggestion(word: object, known: Iterable[object]) -> str:
     """A sentence that offers the nearest of the `known` names, or lists them."""
     names = {str(name): name for name in known}

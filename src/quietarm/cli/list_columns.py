@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from quietarm._checks import shown, suggestion
+from quietarm._checks import counted, shown, suggestion
 from quietarm.errors import InvalidInput
 from quietarm.report.phrases import exactly
 from quietarm.settings.declarations import Feature, feature_of
 from quietarm.tables import Table
-from quietarm.tables.table import EMPTY_NAME, counted
+from quietarm.tables.table import EMPTY_NAME
 
 _MANY_CLIPPED = 0.1  # A larger share of a list suggests another unit, or another column.
 

@@ -4,10 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from quietarm._checks import counted
 from quietarm.draft.people import TrialPeople
 from quietarm.draft.rewards import title
 from quietarm.tables import Table
-from quietarm.tables.table import counted
 
 _MOST_SHOWN, _WIDEST = 20, 40
 

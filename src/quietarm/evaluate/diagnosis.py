@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from quietarm._checks import counted
 from quietarm.evaluate.estimators import WeightedLog
 from quietarm.evaluate.intervals import Terms, mean_interval, parts
-from quietarm.tables.table import counted
 
 FEWEST_ROWS, FEW_ROWS = 30, 100
 FEWEST_EVENTS, FEW_EVENTS = 3, 10

@@ -168,8 +168,8 @@ def _lift_notes(engine: Engine, lift: Lift, decisions: int, still_open: int) -> 
     if lift.interval.value is None:
         campaign, held = engine.holdout.people()
         return [
-            f"Too few people have been released to say anything about the lift. {campaign:,} "
-            f"decisions have closed in the campaign, and {held:,} in the holdout.{coming}"
+            f"Too few people have been released to say anything about the lift. Of the decisions "
+            f"that have closed, the campaign has {campaign:,} and the holdout {held:,}.{coming}"
             + " A campaign needs more people, or a larger holdout."
             * final
         ]

@@ -6,14 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from quietarm._checks import shown, suggestion
+from quietarm._checks import counted, shown, suggestion
 from quietarm.errors import InvalidInput
 from quietarm.settings.costs import Costs, control_arms, costs_of
 from quietarm.settings.ranges import range_ends
 from quietarm.simulate.stack import Stack
 from quietarm.spec.campaign import amounts_of, pays, with_arms_named
 from quietarm.spec.common import MOST_ARMS, TableColumns
-from quietarm.tables.table import counted
 
 _FEW_ROWS = 30
 

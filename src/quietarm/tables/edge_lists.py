@@ -8,11 +8,11 @@ from typing import Any
 
 import networkx as nx
 
-from quietarm._checks import shown
+from quietarm._checks import counted, shown
 from quietarm.errors import InvalidInput
 from quietarm.tables.options import ReadOptions, setting
 from quietarm.tables.read import table_from_bytes
-from quietarm.tables.table import Table, counted
+from quietarm.tables.table import Table
 
 MAX_LINKS = 1_000_000
 

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from quietarm._checks import counted
 from quietarm.errors import InvalidInput
 from quietarm.tables.layout import Layout
 from quietarm.tables.numbers import readings, tidy
 from quietarm.tables.options import ReadOptions, setting
-from quietarm.tables.table import LeftOut, Table, counted
+from quietarm.tables.table import LeftOut, Table
 
 TOTAL = re.compile(r"(?i)(grand |sub)?(totals?|totale|sum|summe|gesamt|totaal|somme)\s*:?")
 

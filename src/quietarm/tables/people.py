@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import polars as pl
 
-from quietarm._checks import shown
+from quietarm._checks import counted, shown
 from quietarm.errors import InvalidInput
-from quietarm.tables.table import MOST_LEFT_OUT, Table, counted
+from quietarm.tables.table import MOST_LEFT_OUT, Table
 
 _ROUNDED_ID = r"^\s*\d[.,]\d+E\+\d+\s*$"
 

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from quietarm._checks import counted
 from quietarm.errors import InvalidInput
 from quietarm.tables.files import check_shape
 from quietarm.tables.options import ReadOptions, setting
-from quietarm.tables.table import counted
 
 
 def parsed_json(text: str, name: str, first_line: int = 1) -> Any:

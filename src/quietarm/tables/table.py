@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import polars as pl
 
-from quietarm._checks import shown, suggestion
+from quietarm._checks import counted, shown, suggestion
 from quietarm.errors import InvalidInput
 from quietarm.tables.columns import CellError, Converter
 from quietarm.tables.files import check_shape
@@ -20,11 +20,6 @@ from quietarm.tables.options import ReadOptions, setting
 Kind = Literal["number", "name", "time"]
 EMPTY_NAME = "(empty)"
 MOST_LEFT_OUT = 0.03  # the share of rows that may go without a warning
-
-
-def counted(count: int, thing: str) -> str:
-    """A count with its noun: "1 row", "2,000 rows"."""
-    return f"{count:,} {thing}{'s' * (count != 1)}"
 
 
 def renumbered(codes: np.ndarray) -> np.ndarray:

@@ -12,13 +12,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from quietarm._checks import counted
 from quietarm.errors import InvalidInput
 from quietarm.evaluate.vowpal.events import json_example
 from quietarm.evaluate.vowpal.examples import Example
 from quietarm.evaluate.vowpal.text import text_examples
 from quietarm.tables import ReadOptions, Table
 from quietarm.tables.records import json_records, skipped_lines
-from quietarm.tables.table import counted
 
 _MOST_FEATURES = 100
 _JSON_KEY = re.compile(

@@ -3,6 +3,7 @@
 from dataclasses import KW_ONLY, dataclass, field, is_dataclass
 from typing import Any
 
+from quietarm._checks import counted
 from quietarm._display import Displayed, Summary, figure
 from quietarm._values import Arm
 from quietarm.live.results.estimates import Interval, interval_text
@@ -179,9 +180,8 @@ class Readout(Displayed):
             ]
             for each in self.arms
         ]
-        title = (
-            f"{'Final readout' if self.final else 'Readout so far'}, {self.decisions:,} decisions"
-        )
+        stage = "Final readout" if self.final else "Readout so far"
+        title = f"{stage}, {counted(self.decisions, 'decision')}"
         lines = [self.headline(), *lines, *self.notes, *self.arm_notes]
         return Summary(title, lines, table if self.arms else ())
 
@@ -235,7 +235,7 @@ class OperatorReadout(Readout):
         ]
 
     def _summary(self) -> Summary:
-        title = f"Exact readout, not to be shared, {self.decisions:,} decisions"
+        title = f"Exact readout, not to be shared, {counted(self.decisions, 'decision')}"
         return Summary(title, super()._summary().lines, self.table())
 
 
