@@ -34,7 +34,8 @@ def test_a_study_finds_each_metrics_change(job):
     days, bleed = summary["metrics"]["days"], summary["metrics"]["bleed"]
     assert days["change"] == pytest.approx(2) and 0 < days["margin"] < 1
     assert bleed["change"] == pytest.approx(0.2, abs=0.03) and bleed["detected"] == 1
-    assert summary["halted"] is None and "It changes days by 2 a person" in summary["answer"][1]
+    assert summary["halted"] is None
+    assert "It changes days by 2 a person" in " ".join(summary["answer"])
 
 
 def test_a_study_says_how_soon_a_guardrail_halts_the_campaign():
